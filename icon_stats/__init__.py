@@ -1,0 +1,58 @@
+"""Audit neural networks by splitting each layer's variance among concepts.
+
+The public interface is the names in ``__all__`` and the modules ``datasets``, ``plots`` and
+``rbridge``. Everything else is internal and may change.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from icon_stats._errors import IconError, IconWarning
+from icon_stats._version import __version__
+
+if _TYPE_CHECKING:
+    from icon_stats._fit import fit
+    from icon_stats.io.store import open_store
+    from icon_stats.results.fit import IconResults
+    from icon_stats.results.storage import load
+
+__all__ = [
+    "IconError",
+    "IconResults",
+    "IconWarning",
+    "__version__",
+    "fit",
+    "load",
+    "open_store",
+]
+
+# Each name is imported on first use, so that `import icon_stats` does not wait for pandas,
+# statsmodels or torch.
+_HOMES = {
+    "IconResults": "results.fit",
+    "balance": "checks.balancing",
+    "capture": "networks.capturing",
+    "compare": "baselines.comparing",
+    "fit": "_fit",
+    "inspect_table": "design.inspection",
+    "load": "results.storage",
+    "ood_test": "checks.ood",
+    "open_store": "io.store",
+    "partial_r2_test": "checks.partial_r2",
+    "read_nifti": "io.nifti",
+    "read_table": "io.tables",
+    "validate": "checks.validating",
+}
+_MODULES = ("datasets", "plots", "rbridge")
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name in _MODULES:
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

@@ -1,0 +1,21 @@
+"""Progress bars for long work."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+_QUIET_SECONDS = 3.0
+
+
+def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+    """Iterate with a bar on stderr that appears only once the work proves slow.
+
+    Setting the environment variable ``TQDM_DISABLE=1`` turns it off.
+    """
+    bar: Iterable[T] = tqdm(
+        items, desc=label, total=total, delay=_QUIET_SECONDS, mininterval=0.5, leave=False
+    )
+    return bar

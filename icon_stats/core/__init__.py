@@ -1,0 +1,1 @@
+"""The estimator: arrays in, frozen dataclasses out. Internal."""

@@ -1,0 +1,1 @@
+"""Files in and out: tables, NIfTI images and the Arrow store. Internal."""

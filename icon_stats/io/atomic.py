@@ -1,0 +1,34 @@
+"""Writing a file so that it is either whole or untouched."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from icon_stats._errors import IconError
+
+
+@contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path to write to, which replaces `path` only on success.
+
+    The temporary name ends as `path` does, for libraries that choose a format by the suffix.
+    """
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise IconError(f"Cannot write {path}: it is not a regular file. Give a file name.")
+    draft = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")
+    try:
+        yield draft
+        with draft.open("rb+") as handle:
+            os.fsync(handle.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise IconError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
