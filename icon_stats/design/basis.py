@@ -1,0 +1,55 @@
+"""Step 2 of the method: a centred orthonormal basis of each concept's span, at unit variance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Values that differ by no more than this many rounding errors are one value.
+_ROUNDING_STEPS = 4
+# A direction this much weaker than a block's strongest is rounding error, even from float32.
+_RANK_TOLERANCE = 1e-6
+
+
+def number_basis(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Standardise finite numbers: (n,) to (n, 1), or to (n, 0) if they are constant.
+
+    >>> number_basis(np.array([0.3, 0.1 + 0.2])).shape
+    (2, 0)
+    """
+    low, high = float(values.min()), float(values.max())
+    size = max(abs(low), abs(high))
+    precision = np.float32 if values.dtype == np.float32 else np.float64
+    if high - low <= _ROUNDING_STEPS * float(np.finfo(precision).eps) * size:
+        return np.empty((len(values), 0))
+    # A power of two scales exactly, and keeps the squares of 1e200 or 1e-200 in range.
+    column = np.ldexp(values.astype(np.float64, copy=False), -np.frexp(size)[1])
+    column -= column[0]
+    column -= column.mean()
+    column /= np.sqrt(np.square(column).mean())
+    return np.asarray(column[:, None])
+
+
+def factor_basis(codes: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The span of the centred indicators of k levels that all occur: (n,) to (n, k - 1)."""
+    root = np.sqrt(np.bincount(codes) / len(codes))
+    # The reflection that takes the first axis to -root takes the others to its complement.
+    mirror = root.copy()
+    mirror[0] += 1
+    complement = np.eye(len(root))[:, 1:] - np.outer(mirror, mirror[1:] / mirror[0])
+    return np.asarray((complement / root[:, None])[codes])
+
+
+def joint_basis(bases: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """A basis of what several bases span together."""
+    block = np.hstack(bases)
+    if block.shape[1] < 2:
+        return block
+    left, strengths, _ = np.linalg.svd(block, full_matrices=False)
+    return np.asarray(left[:, strengths > _RANK_TOLERANCE * strengths[0]] * np.sqrt(len(block)))
+
+
+def block_basis(block: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A basis of the centred columns of `block`, whatever their scales."""
+    return joint_basis([block[:, :0], *map(number_basis, block.T)])
