@@ -1,0 +1,132 @@
+"""Step 1: the layer, centred and scaled one block of columns at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icon_stats.core.types import Columns, Floats
+
+_BLOCK_VALUES = 2**20  # a block stays in the processor's cache between its passes
+_MAX_BLOCK_VALUES = 2**24
+_BLOCKS_PER_JOB = 4
+_RUN = 256  # rows added up in the block's own precision before float64 takes over
+_SAFE_VARIANCE = (1e-24, 1e24)  # outside it, float32 squares underflow or overflow
+
+
+class NonFiniteError(ArithmeticError):
+    """A layer holds NaN or an infinity."""
+
+    def __init__(self, row: int, column: int, value: float) -> None:
+        super().__init__(row, column, value)
+        self.row, self.column, self.value = row, column, value
+
+
+@dataclass(frozen=True)
+class Block:
+    """Centred columns of a layer, from column `start`. ``values * scale`` has unit variance.
+
+    The scale is kept apart because it is cheaper to apply to a small product than to the block.
+
+    Attributes
+    ----------
+    values : ndarray, shape (n, width)
+        In the layer's working type. The caller owns it.
+    scale : ndarray, shape (width,)
+        Zero for a constant column.
+    """
+
+    start: int
+    values: NDArray[Any]
+    scale: Floats
+
+    def standardised(self) -> NDArray[Any]:
+        """The columns with unit variance, and zeros in place of the constant ones."""
+        return np.multiply(self.values, self.scale, dtype=self.values.dtype)
+
+
+def working_type(layer: Columns) -> np.dtype[Any]:
+    """float32 where it holds the layer's values exactly, otherwise float64."""
+    return np.dtype(np.float32 if np.can_cast(layer.dtype, np.float32) else np.float64)
+
+
+def precision(layer: Columns) -> float:
+    """The relative error of a sum over the layer, below which two shares count as equal."""
+    return 1e-6 if working_type(layer) == np.float32 else 1e-11
+
+
+def block_jobs(layer: Columns, width: int | None = None) -> list[range]:
+    """Split the columns into jobs: each a range of block starts, whose step is the width.
+
+    The split depends on the layer's shape alone, so sums come out the same wherever they run.
+    """
+    if width is None:
+        width = min(max(_BLOCK_VALUES // layer.n_rows, 128), 4096)
+        width = max(min(width, _MAX_BLOCK_VALUES // layer.n_rows) // 16 * 16, 4)
+    stride = width * _BLOCKS_PER_JOB
+    return [
+        range(start, min(start + stride, layer.n_columns), width)
+        for start in range(0, layer.n_columns, stride)
+    ]
+
+
+def blocks(layer: Columns, job: range) -> Iterator[Block]:
+    """The blocks of one job."""
+    for start in job:
+        yield standardise_layer(layer, start, min(start + job.step, job.stop))
+
+
+def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
+    """Centre columns `start` to `stop` and find their scales. Raises `NonFiniteError`."""
+    source = layer.block(start, stop)
+    dtype = working_type(layer)
+    rounding = 4 * float(np.finfo(dtype).eps) * (source.dtype.kind == "f")
+    with np.errstate(all="ignore"):
+        # Subtracting a row first removes a large offset exactly and turns constants into zeros.
+        first = source[0].astype(dtype)
+        values = np.subtract(source, first, dtype=dtype)
+        variance = _centre(values)
+        jitter = rounding * np.abs(first, dtype=np.float64)
+        usual = (variance > _SAFE_VARIANCE[0]) & (variance < _SAFE_VARIANCE[1])
+        suspect = ~usual | (variance <= jitter**2)
+        if suspect.any():
+            columns = np.flatnonzero(suspect & values.any(axis=0))
+            if columns.size:
+                _require_finite(source, columns, start)
+                values[:, columns], variance[columns] = _rescale(source[:, columns], rounding)
+        scale = np.where(variance > 0, variance**-0.5, 0.0)
+    return Block(start, values, scale)
+
+
+def _centre(values: NDArray[Any]) -> Floats:
+    """Centre the columns in place and return their variances."""
+    n, width = values.shape
+    whole = n - n % _RUN
+    runs, rest = values[:whole].reshape(-1, _RUN, width), values[whole:]
+    ones = np.ones(_RUN, values.dtype)
+    total = (ones @ runs).sum(axis=0, dtype=np.float64) + ones[: len(rest)] @ rest
+    values -= (total / n).astype(values.dtype)
+    squares = np.einsum("kij,kij->kj", runs, runs).sum(axis=0, dtype=np.float64)
+    variance: Floats = (squares + np.einsum("ij,ij->j", rest, rest)) / n
+    return variance
+
+
+def _rescale(source: NDArray[Any], rounding: float) -> tuple[Floats, Floats]:
+    """Centre columns of extreme size. Those that vary by rounding alone become constant."""
+    values = source.astype(np.float64)
+    values /= np.abs(values).max(axis=0)
+    values -= values[0].copy()
+    reach = np.abs(values).max(axis=0)
+    values *= np.where(reach > rounding, 1 / reach, 0.0)
+    values -= values.mean(axis=0)
+    return values, np.mean(values**2, axis=0)
+
+
+def _require_finite(source: NDArray[Any], columns: NDArray[np.intp], start: int) -> None:
+    bad = ~np.isfinite(source[:, columns])
+    if bad.any():
+        row, place = np.unravel_index(bad.argmax(), bad.shape)
+        column = int(columns[place])
+        raise NonFiniteError(int(row), start + column, float(source[row, column]))

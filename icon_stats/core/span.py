@@ -1,0 +1,131 @@
+"""Step 2: the space that the concepts span, and each concept's place in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from icon_stats.core.types import Floats, Indices
+
+ALIASED_VARIANCE = 1e-10
+"""A combination of unit-variance columns that varies less than this counts as constant."""
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Which of the D columns belong to which of the q concepts.
+
+    Attributes
+    ----------
+    sizes : ndarray, shape (q,)
+        Each concept's number of columns, which stand side by side. It may be zero.
+    """
+
+    sizes: Indices
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def owner(self) -> Indices:
+        """The concept of each column, shape (D,)."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        return [slice(at, at + size) for at, size in zip(self.starts, self.sizes, strict=True)]
+
+    def total(self, values: Floats) -> Floats:
+        """Add up the last axis by concept: (..., D) to (..., q)."""
+        totals = np.zeros((*values.shape[:-1], len(self.sizes)))
+        present = self.sizes > 0
+        if present.any():
+            totals[..., present] = np.add.reduceat(values, self.starts[present], axis=-1)
+        return totals
+
+
+@dataclass(frozen=True)
+class Span:
+    """The concepts' columns ``X = basis @ coordinates``.
+
+    The layer is multiplied by the orthonormal `basis` rather than by `X`, so that its rounding
+    errors are not magnified where concepts are nearly collinear.
+
+    Attributes
+    ----------
+    basis : ndarray, shape (n, r)
+        Centred, with ``basis.T @ basis / n`` the identity.
+    coordinates : ndarray, shape (r, D)
+    """
+
+    basis: Floats
+    coordinates: Floats
+    grouping: Grouping
+
+    @property
+    def rank(self) -> int:
+        return int(self.basis.shape[1])
+
+    @cached_property
+    def twins(self) -> Indices:
+        """For each concept, the first concept with the same span, shape (q,)."""
+        sizes, total = self.grouping.sizes, self.grouping.total
+        overlap = total(total((self.coordinates.T @ self.coordinates) ** 2).T)
+        same = np.maximum.outer(sizes, sizes) - overlap < 4 * ALIASED_VARIANCE
+        first: Indices = same.argmax(axis=1)
+        return first
+
+    @cached_property
+    def aliases(self) -> Floats:
+        """The combinations of columns that are constant: orthonormal, shape (D, D - r)."""
+        columns = self.coordinates.shape[1]
+        if self.rank == columns:
+            return np.empty((columns, 0))
+        return np.linalg.qr(self.coordinates.T, mode="complete").Q[:, self.rank :]
+
+    @cached_property
+    def unique(self) -> tuple[Floats, Grouping]:
+        """For each concept, an orthonormal basis of what it adds to all the others.
+
+        Returns their coordinates side by side, shape (r, at most r), and their grouping.
+        """
+        # Column j of the dual is orthogonal to every other column of X. With aliasing, that holds
+        # only for the combinations of a concept's columns that take part in no alias.
+        dual = np.linalg.pinv(self.coordinates, rcond=0).T
+        parts = []
+        for columns in self.grouping.slices:
+            part = dual[:, columns]
+            if self.aliases.size and part.size:
+                combinations, involvement, _ = np.linalg.svd(self.aliases[columns])
+                part = part @ combinations[:, np.count_nonzero(involvement**2 > ALIASED_VARIANCE) :]
+            parts.append(np.linalg.qr(part).Q if part.size else part)
+        return np.hstack(parts), Grouping(np.array([part.shape[1] for part in parts]))
+
+
+def whitening(covariance: Floats) -> tuple[Floats, Floats]:
+    """Matrices `forth` and `back` such that ``Z @ forth`` is orthonormal and undone by `back`.
+
+    `covariance` is that of `Z`, shape (..., m, m). Directions without variance come out as
+    zeros, which keeps the shape the same throughout a batch.
+    """
+    variances, directions = np.linalg.eigh(covariance)
+    kept = variances > ALIASED_VARIANCE
+    spread = np.sqrt(np.where(kept, variances, 1.0))
+    forth = directions * (kept / spread)[..., None, :]
+    return forth, (directions * (kept * spread)[..., None, :]).mT
+
+
+def span_concepts(bases: Sequence[Floats]) -> Span:
+    """Join the concepts' own orthonormal bases, each of shape (n, df)."""
+    columns = np.hstack(bases)
+    n = len(columns)
+    forth, back = whitening(columns.T @ columns / n)
+    kept = back.any(axis=1)
+    basis = columns @ forth[:, kept]
+    basis -= basis.mean(axis=0)
+    # Whitening loses digits with the square of the condition number; a second pass restores them.
+    repair = np.linalg.cholesky(basis.T @ basis / n).T
+    grouping = Grouping(np.array([part.shape[1] for part in bases]))
+    return Span(basis @ np.linalg.inv(repair), repair @ back[kept], grouping)
