@@ -1,0 +1,61 @@
+"""The ``icon-stats`` command. Internal."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from icon_stats._errors import IconError
+from icon_stats._version import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+for _name in ("demo", "fit", "compare", "validate", "extract", "report", "inspect"):
+    if find_spec(f"{__name__}.{_name}"):
+        app.command(_name)(import_module(f"{__name__}.{_name}").command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"icon-stats {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Audit a neural network: split each layer's variance among concepts."""
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    typer.echo(f"Warning: {message}", err=True)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line and exit: with 0, with 1 on a refusal, or with 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console that cannot show a name must not lose the whole result.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            # On Windows a pattern of columns would otherwise be expanded as one of files.
+            app(args=arguments, prog_name="icon-stats", windows_expand_args=False)
+        except (IconError, OSError, MemoryError) as error:
+            typer.echo(f"Error: {str(error) or 'there is not enough memory.'}", err=True)
+            sys.exit(1)
