@@ -1,0 +1,1 @@
+"""Studies and benchmarks that check the package through its public interface."""

@@ -1,0 +1,1 @@
+"""Experiment 2: a shortcut planted in real dermoscopy images."""
