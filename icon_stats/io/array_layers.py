@@ -33,6 +33,12 @@ def array_layer(values: Any, where: str) -> Layer:
 
 def as_numbers(values: Any, where: str) -> NDArray[Any]:
     """An array of real numbers with at least one axis, in the type that it came in."""
+    if type(values).__module__.startswith("rpy2."):
+        # NumPy would silently read R's integer NA as -2147483648, and a factor as its codes.
+        raise InputError(
+            f"An R object was given as {where}. Use icon_stats.rbridge.fit, or convert it with "
+            "icon_stats.rbridge.from_r."
+        )
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         first = np.unravel_index(np.argmax(values.mask), values.shape or (1,))[0]
         raise InputError(
