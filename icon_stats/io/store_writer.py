@@ -51,6 +51,8 @@ class StoreWriter:
         self._ids: list[str] = []
         self._seen: set[str] = set()
         self._n_rows = 0
+        self._done: list[Entry] = []
+        self._done_rows: tuple[int, list[str]] | None = None
 
     def __enter__(self) -> Self:
         with _writing(self._out or "a temporary folder"):
@@ -94,16 +96,31 @@ class StoreWriter:
                 self._files[key].append(values)
         self._n_rows += n_rows
 
+    def next_layers(self) -> None:
+        """Close the layers so far. Later batches bring other layers, from the first row again."""
+        if not self._files:
+            return
+        if self._done_rows not in (None, (self._n_rows, self._ids)):
+            raise InputError(
+                f"The rows of {_describe(next(iter(self._files)))} are not those of the layers "
+                "before it. Every pass over the data must give the same rows in the same order."
+            )
+        with _writing(self._place.folder):
+            self._done += [file.finish(self._n_rows) for file in self._files.values()]
+        self._done_rows = self._n_rows, self._ids
+        self._files, self._ids, self._seen, self._n_rows = {}, [], set(), 0
+
     def finish(self) -> Store:
         """Put the store in place and open it."""
-        if not self._files:
+        self.next_layers()
+        if self._done_rows is None:
             raise InputError("There are no rows to store. Check that the data are not empty.")
+        entries, (n_rows, ids) = self._done, self._done_rows
         with _writing(self._place.folder):
-            entries = [file.finish(self._n_rows) for file in self._files.values()]
             manifest = Manifest(
                 token=self._token,
-                rows=self._n_rows,
-                ids_checksum=ids_checksum(self._ids) if self._ids else None,
+                rows=n_rows,
+                ids_checksum=ids_checksum(ids) if ids else None,
                 layers=[entry for entry in entries if entry.output is None],
                 gradients=[entry for entry in entries if entry.output is not None],
                 grid=self._write_grid(self._grid) if self._grid else None,
@@ -143,7 +160,9 @@ class StoreWriter:
         return n_rows
 
     def _start(self, batch: dict[Key, NDArray[Any]], with_ids: bool) -> None:
-        for number, ((output, name), values) in enumerate(batch.items()):
+        if twice := [entry.name for entry in self._done if (entry.output, entry.name) in batch]:
+            raise InputError(f"Two layers are named {twice[0]!r}. Rename one of them.")
+        for number, ((output, name), values) in enumerate(batch.items(), len(self._done)):
             label = name if output is None else f"gradient-{output}-{name}"
             stem = f"{number:03}-{re.sub(r'[^A-Za-z0-9-]+', '_', label)[:60]}"
             width = _MIN_PANEL_WIDTH
@@ -241,7 +260,8 @@ class _LayerFile:
         tiles = [panel[:count] for panel in (*self._full, self._rest) if panel.size]
         columns = [pa.FixedSizeListArray.from_arrays(t.reshape(-1), t.shape[1]) for t in tiles]
         if self._ids:
-            columns.insert(0, pa.array(self._ids[self._written :][:count], pa.string()))
+            ids = self._ids[self._written : self._written + count]
+            columns.insert(0, pa.array(ids, pa.string()))
         self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=self._schema))
         self._sums = [word_sum(tile, total) for tile, total in zip(tiles, self._sums, strict=True)]
         self._waiting, self._written = 0, self._written + count

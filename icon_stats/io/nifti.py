@@ -1,0 +1,188 @@
+"""NIfTI images as a store with one layer."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icon_stats._errors import InputError, quoted, warn
+from icon_stats._progress import progress
+from icon_stats.core.threads import run_on_threads
+from icon_stats.io.grid import Grid
+from icon_stats.io.nifti_image import Image
+from icon_stats.io.nifti_scans import Scans, find_scans
+from icon_stats.io.store import Store
+from icon_stats.io.store_writer import StoreWriter
+
+T = TypeVar("T")
+
+VOXELS = "voxels"
+
+
+def read_nifti(
+    images: Any,
+    *,
+    mask: Any = None,
+    atlas: Any = None,
+    ids: Iterable[object] | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Store:
+    """Read a cohort's images, which share a grid, into a store with one row an image.
+
+    Images whose axes are ordered or directed differently are turned to match the first. Nothing
+    is resampled: another grid is an error.
+
+    Parameters
+    ----------
+    images : path, pattern, list or mapping
+        A list of files or nibabel images, a pattern such as ``"scans/**/*_T1w.nii.gz"``, a folder
+        (plain or BIDS), one 4D image, or a mapping of id to file.
+    mask : path, nibabel image, array or "finite", optional
+        Keep the voxels where it is not zero. ``"finite"`` keeps those that are finite in every
+        image, and reads the images twice.
+    atlas : path, nibabel image or array, optional
+        Whole-number labels, 0 for none. The layer then holds each region's mean.
+    ids : sequence, optional
+        One for each row. By default they come from the file names: ``sub-01`` in BIDS, otherwise
+        the name without its extension. The volumes of a 4D image have none.
+    out : path, optional
+        The store's folder; a store already there is replaced. By default the store is temporary.
+
+    Returns
+    -------
+    Store
+        Its one layer, ``"voxels"``, has shape (images, voxels or regions). ``grid`` says where
+        each column lies.
+
+    Examples
+    --------
+    >>> import nibabel
+    >>> scans = nibabel.Nifti1Image(np.arange(24.0).reshape(2, 2, 2, 3), np.eye(4))
+    >>> atlas = np.array([1, 1, 1, 1, 7, 7, 0, 0]).reshape(2, 2, 2)
+    >>> store = read_nifti(scans, atlas=atlas, ids=["a", "b", "c"])
+    >>> store.grid.regions.tolist(), np.asarray(store["voxels"])[0].tolist()
+    ([1, 7], [4.5, 13.5])
+    """
+    paths = [Path(item) for item in (mask, atlas) if isinstance(item, str | os.PathLike)]
+    scans = find_scans(images, ids, skip={path.expanduser().resolve() for path in paths})
+    grid = _select_voxels(scans, mask, atlas)
+    to_row = _row_maker(scans, grid)
+    with StoreWriter(out, grid=grid) as writer:
+        for number, row in enumerate(_each_volume(scans, to_row, "Reading images")):
+            writer.append({VOXELS: row[None]}, ids=scans.ids and [scans.ids[number]])
+        return writer.finish()
+
+
+def _each_volume(scans: Scans, work: Callable[[int, NDArray[Any]], T], label: str) -> Iterator[T]:
+    results: Iterable[T]
+    if len(scans.images) == 1:
+        results = (work(row, volume) for row, volume in enumerate(scans.volumes()))
+    else:
+        results = run_on_threads(lambda row: work(row, scans.read(row)), range(len(scans)))
+    yield from progress(results, label, len(scans))
+
+
+def _row_maker(scans: Scans, grid: Grid) -> Callable[[int, NDArray[Any]], NDArray[Any]]:
+    """The function from a row's number and volume to its values in the layer."""
+    dtype = scans.dtype
+    region = None
+    if grid.atlas is not None:
+        _, region, sizes = np.unique(grid.atlas[grid.mask], return_inverse=True, return_counts=True)
+
+    def to_row(row: int, volume: NDArray[Any]) -> NDArray[Any]:
+        values = volume.ravel() if grid.mask is None else volume[grid.mask]
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise _not_finite(scans.describe(row), volume, grid)
+        if region is not None:
+            means: NDArray[Any] = np.bincount(region, weights=values) / sizes
+            return means
+        return values.astype(dtype, copy=False)
+
+    return to_row
+
+
+def _not_finite(name: str, volume: NDArray[Any], grid: Grid) -> InputError:
+    bad = np.argwhere(~np.isfinite(volume) & (True if grid.mask is None else grid.mask))
+    inside = (
+        "" if grid.mask is None else " inside the " + ("mask" if grid.atlas is None else "atlas")
+    )
+    return InputError(
+        f"{name} has NaN or infinite voxels{inside}: {len(bad):,}, the first at "
+        f'{tuple(bad[0].tolist())}. Give a mask that leaves them out; mask="finite" keeps the '
+        "voxels that are finite in every image."
+    )
+
+
+def _select_voxels(scans: Scans, mask: Any, atlas: Any) -> Grid:
+    inside: NDArray[np.bool_] | None = None
+    labels = None if atlas is None else _read_atlas(atlas, scans)
+    if isinstance(mask, str) and mask == "finite":
+        inside = np.ones(scans.grid.shape, bool)
+        for finite in _each_volume(scans, lambda _, volume: np.isfinite(volume), "Finding NaN"):
+            inside &= finite
+        if not inside.any():
+            raise InputError(
+                "No voxel is finite in every image. Look for an image that is all NaN."
+            )
+    elif mask is not None:
+        inside = _read_mask(mask, scans)
+    if labels is not None:
+        if inside is not None:
+            lost = np.setdiff1d(labels, np.append(labels[inside], 0))
+            labels = np.where(inside, labels, 0)
+            if not labels.any():
+                raise InputError("No region of the atlas lies inside the mask. Check both.")
+            if lost.size:
+                warn(f"Some regions lie wholly outside the mask and are left out: {quoted(lost)}.")
+        inside = labels != 0
+    return replace(scans.grid, mask=inside, atlas=labels)
+
+
+def _read_mask(mask: Any, scans: Scans) -> NDArray[np.bool_]:
+    values, name = _read_companion(mask, "mask", scans)
+    inside: NDArray[np.bool_] = np.ascontiguousarray(values != 0)
+    low, high = values[inside].min(), values[inside].max()
+    if low != high:
+        warn(
+            f"The mask, {name}, is not binary: all its non-zero voxels, from {low:.3g} to "
+            f"{high:.3g}, count as inside. Threshold it first, or for region means pass it as atlas=."
+        )
+    return inside
+
+
+def _read_atlas(atlas: Any, scans: Scans) -> NDArray[np.int64]:
+    values, name = _read_companion(atlas, "atlas", scans)
+    labels = np.round(values.astype(np.float64))
+    if np.abs(labels).max() > 2**53 or np.abs(values - labels).max() > 1e-3:
+        raise InputError(
+            f"The atlas, {name}, has labels that are not whole numbers. Give one label a region, "
+            "and resample an atlas by nearest neighbour only."
+        )
+    return labels.astype(np.int64, order="C")
+
+
+def _read_companion(source: Any, role: str, scans: Scans) -> tuple[NDArray[Any], str]:
+    """A mask's or atlas's values on the scans' grid, with 0 for NaN, and its name."""
+    if isinstance(source, np.ndarray):
+        values, name = source, "an array"
+        if values.shape != scans.grid.shape or values.dtype.kind not in "biuf":
+            raise InputError(
+                f"The {role} is an array of {values.dtype} with shape {values.shape}, and the "
+                f"images have shape {scans.grid.shape}. Give numbers in that shape, or a file."
+            )
+    else:
+        image = Image(source, f"the {role}")
+        name = str(image.path or "an image")
+        if image.n_volumes > 1:
+            raise InputError(f"The {role}, {name}, has {image.n_volumes} volumes. Give a 3D image.")
+        image.align(scans.images[0])
+        values = image.volume()
+    if values.dtype.kind == "f":
+        values = np.where(np.isnan(values), 0, values)
+    if not values.any():
+        raise InputError(f"The {role}, {name}, is zero everywhere. Give one that selects voxels.")
+    return values, name
