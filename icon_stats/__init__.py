@@ -35,6 +35,8 @@ _HOMES = {
     "compare": "baselines.comparing",
     "fit": "_fit",
     "inspect_table": "design.inspection",
+    "list_layers": "networks.listing",
+    "total_variation": "baselines.distance",
     "load": "results.storage",
     "ood_test": "checks.ood",
     "open_store": "io.store",

@@ -1,9 +1,11 @@
 """Progress bars for long work."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from tqdm import tqdm
+
+from icon_stats.core.threads import Job, Result, Runner
 
 T = TypeVar("T")
 
@@ -19,3 +21,12 @@ def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterab
         items, desc=label, total=total, delay=_QUIET_SECONDS, mininterval=0.5, leave=False
     )
     return bar
+
+
+def with_progress(runner: Runner, label: str) -> Runner:
+    """A runner that shows how many of its jobs are done."""
+
+    def run(work: Callable[[Job], Result], jobs: Sequence[Job], /) -> Iterator[Result]:
+        return iter(progress(runner(work, jobs), label, len(jobs)))
+
+    return run

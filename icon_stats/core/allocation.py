@@ -8,7 +8,7 @@ import numpy as np
 from icon_stats.core.chance import Noise
 from icon_stats.core.pls import Components
 from icon_stats.core.regressions import Regressions
-from icon_stats.core.span import Grouping
+from icon_stats.core.span import Grouping, Span
 from icon_stats.core.threads import Runner
 from icon_stats.core.types import Floats, Indices
 
@@ -37,29 +37,32 @@ class _Scores:
 
     sample: Indices
     covariance: Floats
+    position: Indices
     threshold: Floats  # for a concept to be active, per degree of freedom; shape (m, q)
     noise: Floats | None
 
 
 def allocate(
     components: Components,
+    span: Span,
     coordinates: Floats,
-    grouping: Grouping,
     noise: Noise,
     precision: float,
     runner: Runner,
 ) -> Allocation:
-    """Share out every live component. `coordinates` has shape (b, r, D)."""
-    live = components.live
+    """Share out every live component. `coordinates`, shape (b, r, D), are each sample's own."""
+    live, grouping = components.live, span.grouping
     sample = np.nonzero(live)[0]
     explained = components.explained[live]
     unit = np.where(explained > 0, explained, 1.0)
     # The floor gives an exact fit a threshold above its rounding errors.
     residual = np.maximum(components.variance[live] / unit - 1, precision)
     penalty = np.log(np.maximum(noise.effective_rows, 2)) / noise.residual_df
+    covariance = components.covariance[live] / np.sqrt(unit)[:, None]
     scores = _Scores(
         sample,
-        components.covariance[live] / np.sqrt(unit)[:, None],
+        covariance,
+        order_by_loading(covariance, grouping, span.precedence, precision),
         residual[:, None] * (penalty[:, None] * noise.inflation(coordinates, grouping))[sample],
         None if noise.root is None else coordinates.mT @ noise.root,
     )
@@ -69,7 +72,7 @@ def allocate(
 
     step = max(_BATCH_VALUES // size**2, 1)
     batches = [slice(start, start + step) for start in range(0, len(sample), step)]
-    parts = list(runner(partial(_allocate_batch, regressions, scores, precision), batches))
+    parts = list(runner(partial(_allocate_batch, regressions, scores), batches))
     added, df = np.zeros((2, *live.shape, len(grouping.sizes)))
     added[live] = np.concatenate([part[0] for part in parts]) * explained[:, None]
     df[live] = np.concatenate([part[1] for part in parts])
@@ -77,10 +80,10 @@ def allocate(
 
 
 def _allocate_batch(
-    regressions: Regressions, scores: _Scores, precision: float, batch: slice
+    regressions: Regressions, scores: _Scores, batch: slice
 ) -> tuple[Floats, Floats]:
     sample, covariance = scores.sample[batch], scores.covariance[batch]
-    position = order_by_loading(covariance, regressions.grouping, precision)
+    position = scores.position[batch].copy()
     added, df = send_back_stand_ins(
         regressions, sample, covariance, position, scores.threshold[batch]
     )
@@ -90,17 +93,20 @@ def _allocate_batch(
     return added / np.where(total > 0, total, 1.0), df
 
 
-def order_by_loading(covariance: Floats, grouping: Grouping, precision: float) -> Indices:
+def order_by_loading(
+    covariance: Floats, grouping: Grouping, precedence: Indices, precision: float
+) -> Indices:
     """Each concept's place, in falling order of its part of the loading, shape (m, q).
 
-    Loadings that differ by rounding alone are ties, which the earlier concept wins.
+    Loadings that differ by rounding alone are ties, which `precedence` decides.
     """
     loading = grouping.total(covariance**2)
     order = np.argsort(-loading, axis=1, kind="stable")
     falling = np.take_along_axis(loading, order, axis=1)
     drops = np.diff(falling, axis=1, prepend=falling[:, :1]) < -precision * falling
-    position = np.empty_like(order)
-    np.put_along_axis(position, order, np.cumsum(drops, axis=1), axis=1)
+    tier = np.empty_like(order)
+    np.put_along_axis(tier, order, np.cumsum(drops, axis=1), axis=1)
+    position: Indices = (tier * len(precedence) + precedence).argsort(axis=1).argsort(axis=1)
     return position
 
 
@@ -129,8 +135,11 @@ def send_back_stand_ins(
         own = regressions.beyond_others(sample[pending], covariance[pending], active)
         ratio = np.divide(own, bar, out=np.full(own.shape, np.inf), where=candidate)
         # Ratios that are zero but for rounding are ties, which the later concept loses.
-        weakest = q - 1 - np.maximum(ratio, 1e-6)[:, ::-1].argmin(axis=1)
-        moving = ratio.min(axis=1) < 1
+        smallest = ratio.min(axis=1, keepdims=True)
+        weakest = np.where(ratio <= np.maximum(smallest, 1e-6), position[pending], -1).argmax(
+            axis=1
+        )
+        moving = smallest[:, 0] < 1
         pending = pending[moving]
         if not pending.size:
             break

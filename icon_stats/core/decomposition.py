@@ -43,7 +43,7 @@ def decompose(
     score_covariance = moments.scores.T @ moments.scores / len(moments.scores)
 
     components = pls(coordinates, moments.explained[None], score_covariance, moments.n_varying)
-    allocation = allocate(components, coordinates, span.grouping, noise, moments.precision, runner)
+    allocation = allocate(components, span, coordinates, noise, moments.precision, runner)
     (raw,), (df,) = raw_shares(allocation, span.twins)
     raw /= max(raw.sum(), 1.0)  # rounding can carry an exact fit past one
     rsquared = np.minimum(raw.sum(), 1.0)

@@ -58,11 +58,14 @@ class Span:
     basis : ndarray, shape (n, r)
         Centred, with ``basis.T @ basis / n`` the identity.
     coordinates : ndarray, shape (r, D)
+    precedence : ndarray, shape (q,)
+        The concepts' ranks where their loadings are tied.
     """
 
     basis: Floats
     coordinates: Floats
     grouping: Grouping
+    precedence: Indices
 
     @property
     def rank(self) -> int:
@@ -117,8 +120,11 @@ def whitening(covariance: Floats) -> tuple[Floats, Floats]:
     return forth, (directions * (kept * spread)[..., None, :]).mT
 
 
-def span_concepts(bases: Sequence[Floats]) -> Span:
-    """Join the concepts' own orthonormal bases, each of shape (n, df)."""
+def span_concepts(bases: Sequence[Floats], names: Sequence[str] = ()) -> Span:
+    """Join the concepts' own orthonormal bases, each of shape (n, df).
+
+    Ties go to the concept with fewer columns and then by name, never by the order given.
+    """
     columns = np.hstack(bases)
     n = len(columns)
     forth, back = whitening(columns.T @ columns / n)
@@ -128,4 +134,5 @@ def span_concepts(bases: Sequence[Floats]) -> Span:
     # Whitening loses digits with the square of the condition number; a second pass restores them.
     repair = np.linalg.cholesky(basis.T @ basis / n).T
     grouping = Grouping(np.array([part.shape[1] for part in bases]))
-    return Span(basis @ np.linalg.inv(repair), repair @ back[kept], grouping)
+    precedence = np.lexsort((names or range(len(bases)), grouping.sizes)).argsort()
+    return Span(basis @ np.linalg.inv(repair), repair @ back[kept], grouping, precedence)

@@ -1,0 +1,58 @@
+"""How much each row adds to the variance of the layer's columns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icon_stats.core.allocation import split_among
+from icon_stats.core.blocks import Block, working_type
+from icon_stats.core.decomposition import Decomposition
+from icon_stats.core.moments import covariances, sum_over_blocks
+from icon_stats.core.span import Span
+from icon_stats.core.threads import Runner
+from icon_stats.core.types import Columns, Floats
+
+
+@dataclass(frozen=True)
+class Energy:
+    """Means of each row's squared standardised values. Every column here has a mean of one.
+
+    Attributes
+    ----------
+    total : ndarray, shape (n,)
+        Over all the layer's columns: the diagonal of its Gram matrix.
+    by_share : ndarray, shape (n, q + 1)
+        Weighting each column by the part of it that a concept explains, or lastly that none does.
+    """
+
+    total: Floats
+    by_share: Floats
+
+
+def row_energy(layer: Columns, span: Span, fit: Decomposition, runner: Runner) -> Energy:
+    """Read the layer once more, now that its components are known."""
+    terms = partial(
+        _energy_terms,
+        span.basis.astype(working_type(layer)),
+        fit.components.weights[0],
+        split_among(fit.allocation.added[0], span.twins),
+    )
+    (energy,) = sum_over_blocks(layer, terms, runner)
+    mean = energy.mean(axis=0)
+    energy = np.divide(energy, mean, out=np.ones(energy.shape), where=mean > 0)
+    return Energy(energy[:, -1], np.where(mean[:-1] > 0, energy[:, :-1], energy[:, -1:]))
+
+
+def _energy_terms(
+    basis: NDArray[Any], weights: Floats, added: Floats, block: Block
+) -> Iterable[Any]:
+    covariance = covariances(block, basis)
+    unexplained = np.maximum(1 - np.sum(covariance**2, axis=1), 0)
+    parts = np.column_stack(
+        [(covariance @ weights) ** 2 @ added, unexplained, np.ones(len(covariance))]
+    )
+    return (block.standardised() ** 2 @ parts.astype(basis.dtype),)

@@ -1,0 +1,81 @@
+"""Permutation tests of each concept's unique contribution.
+
+As in the Freedman-Lane scheme, the layer's residuals from the other concepts are shuffled against
+the concept. Shuffling the concept's own part instead and projecting the others out again gives the
+same sum of squares, and lets all concepts share one product with the kernel. The statistic is
+studentised, so it stays valid where the residual variance differs between rows.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from icon_stats.core.decomposition import explained_by
+from icon_stats.core.types import Floats
+from icon_stats.inference.resampling import FittedLayer, generator, resample
+
+_STREAM = 1
+
+
+def shuffled_statistics(layer: FittedLayer, count: int, seed: int) -> Iterator[Floats]:
+    """Yield the q statistics of the sample itself, then those of `count` shuffles."""
+    own = layer.span.basis @ layer.span.unique[0]
+    draw = partial(_shuffle, layer, own, seed)
+    evaluate = partial(_statistic, layer, _residual_spread(layer, own))
+    return resample(1 + count, own.shape, layer.kernel, draw, evaluate)
+
+
+def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Floats:
+    """The share of statistics, the sample's own among them, that reach the sample's."""
+    table = np.array(list(statistics))
+    precision = layer.moments.precision
+    pvalues = np.mean(table >= table[0] * (1 - 100 * precision), axis=0)
+    nothing_to_test = explained_by(*layer.span.unique, layer.moments) < precision / 1000
+    return np.where(nothing_to_test, 1.0, pvalues)
+
+
+def _shuffle(layer: FittedLayer, own: Floats, seed: int, draws: range) -> Floats:
+    """Each concept's own part, shuffled and made orthogonal to the other concepts again."""
+    span, clusters = layer.span, layer.fit.dependence.clusters
+    shuffled = np.empty((len(draws), *own.shape))
+    for target, draw in zip(shuffled, draws, strict=True):
+        random = generator(seed, _STREAM, draw)
+        if draw == 0:
+            target[:] = own
+        elif clusters is None:
+            target[:] = own[random.permutation(len(own))]
+        else:
+            # Units of different sizes cannot change places, but each can change sign as a whole.
+            target[:] = own * random.choice([-1.0, 1.0], len(clusters.sizes))[clusters.unit, None]
+    shuffled -= shuffled.mean(axis=1, keepdims=True)
+    directions, grouping = span.unique
+    inside = span.basis.T @ shuffled / len(own)
+    inside -= directions @ ((directions.T @ inside) * (grouping.owner[:, None] == grouping.owner))
+    shuffled -= span.basis @ inside
+    return shuffled
+
+
+def _residual_spread(layer: FittedLayer, own: Floats) -> Floats:
+    """For each column of `own`, each row's residual standard deviation without that concept."""
+    basis, moments = layer.span.basis, layer.moments
+    directions, grouping = layer.span.unique
+    fitted = basis @ moments.explained
+    full = layer.energy.total + np.sum(basis * (fitted - 2 * moments.scores), axis=1)
+    within = (directions.T @ moments.explained @ directions) * (
+        grouping.owner[:, None] == grouping.owner
+    )
+    given_back = grouping.total(own * (2 * (moments.scores - fitted) @ directions + own @ within))
+    leverage = (1 + np.sum(basis**2, axis=1, keepdims=True) - grouping.total(own**2)) / len(own)
+    variance = np.maximum(full[:, None] + given_back, 0) / np.maximum(1 - leverage, 1e-3)
+    spread: Floats = np.sqrt(variance)[:, grouping.owner]
+    return spread
+
+
+def _statistic(layer: FittedLayer, spread: Floats, shuffled: Floats, product: Floats) -> Floats:
+    """The variance that each concept explains, over what it would explain by chance."""
+    grouping = layer.span.unique[1]
+    explained = grouping.total(np.einsum("bij,bij->bj", shuffled, product))
+    chance = grouping.total(layer.fit.dependence.squares(shuffled * spread))
+    # A shuffle that lands wholly within the other concepts counts against the concept.
+    return np.divide(explained, chance, out=np.full(chance.shape, np.inf), where=chance > 1e-12)

@@ -1,0 +1,31 @@
+"""What all result classes share."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from icon_stats.report.text import Summary
+
+
+class Results(ABC):
+    """A result shows itself as its summary.
+
+    Subclasses are frozen dataclasses, declared with ``repr=False, eq=False``, whose public tables
+    are made anew on each access, so that changing one leaves the result as it was.
+    """
+
+    @abstractmethod
+    def summary(self) -> "Summary":
+        """The result for reading, with ``as_text()``, ``as_html()`` and ``as_latex()``."""
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame:
+        """The result as one tidy table."""
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()

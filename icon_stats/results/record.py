@@ -1,0 +1,72 @@
+"""The plain data inside a fit's result: exactly what a saved file holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from icon_stats.core.types import Floats
+
+
+@dataclass(frozen=True)
+class ConceptRecord:
+    name: str
+    kind: str
+    df: int
+
+
+@dataclass(frozen=True)
+class LayerRecord:
+    name: str
+    n_columns: int
+    n_constant: int
+    cluster_correlation: float
+
+
+@dataclass(frozen=True)
+class FitRecord:
+    """A fit of q concepts to L layers.
+
+    Attributes
+    ----------
+    arrays : mapping of name to read-only ndarray
+        As `shapes` describes them.
+    n_units : int
+        The independent units: clusters, or else rows.
+    versions : mapping of name to str
+        Of the packages that computed the numbers.
+    """
+
+    concepts: tuple[ConceptRecord, ...]
+    layers: tuple[LayerRecord, ...]
+    arrays: Mapping[str, Floats]
+    outcome: str | None
+    cluster: str | None
+    nobs: int
+    n_dropped: int
+    n_units: int
+    rank: int
+    adjust: bool
+    n_boot: int
+    n_perm: int
+    seed: int | None
+    notes: tuple[str, ...]
+    versions: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        for array in self.arrays.values():
+            array.flags.writeable = False
+        object.__setattr__(self, "arrays", MappingProxyType(dict(self.arrays)))
+        object.__setattr__(self, "versions", MappingProxyType(dict(self.versions)))
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each array. A replicate's last row is the unexplained share."""
+        q, layers = len(self.concepts), len(self.layers)
+        shapes: dict[str, tuple[int, ...]] = {
+            **dict.fromkeys(["importance", "importance_raw", "unique", "marginal"], (q, layers)),
+            **dict.fromkeys(["rsquared", "rsquared_adj"], (layers,)),
+        }
+        if self.n_boot:
+            shapes["replicates"] = (self.n_boot, q + 1, layers)
+        if self.n_perm:
+            shapes["pvalues"] = (q, layers)
+        return shapes
