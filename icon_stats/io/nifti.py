@@ -149,7 +149,7 @@ def _read_mask(mask: Any, scans: Scans) -> NDArray[np.bool_]:
     if low != high:
         warn(
             f"The mask, {name}, is not binary: all its non-zero voxels, from {low:.3g} to "
-            f"{high:.3g}, count as inside. Threshold it first, or for region means pass it as atlas=."
+            f"{high:.3g}, count as inside. Threshold it, or for region means pass it as atlas=."
         )
     return inside
 

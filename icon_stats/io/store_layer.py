@@ -32,7 +32,6 @@ class StoredLayer(Layer):
         self._folder, self._token, self._entry = folder, token, entry
         self._lock = Lock()
         self._file: _MappedFile | None = None
-        self._panel_locks = [Lock() for _ in entry.checksums]
         self._checked: set[int] = set()
         self._bytes_read = 0
         self.owner: object = None
@@ -61,14 +60,14 @@ class StoredLayer(Layer):
         stop = max(start, min(stop, self.n_columns))
         width = self._entry.panel_width
         values = np.empty((self.n_rows, stop - start), self.dtype)
-        while (done := stop - start) > 0:
-            panel, first = divmod(start, width)
-            count = min(width - first, done)
-            target = values[:, values.shape[1] - done :][:, :count]
-            tiles = [tile[:, first : first + count] for tile in self._tiles(panel)]
-            np.concatenate(tiles, out=target)
-            self._release_after(target.nbytes)
-            start += count
+        for panel in range(start // width, -(-stop // width) if stop > start else 0):
+            origin = panel * width
+            first, last = max(start, origin), min(stop, origin + width)
+            # Every pass reads a panel's first column, so of many workers only one checks it.
+            tiles = self._tiles(panel, verify=first == origin)
+            parts = [tile[:, first - origin : last - origin] for tile in tiles]
+            np.concatenate(parts, out=values[:, first - start : last - start])
+        self._release_after(values.nbytes)
         return values
 
     def open(self) -> "_MappedFile":
@@ -78,8 +77,7 @@ class StoredLayer(Layer):
                 self._check_store()
                 with reading(self._folder, self._entry.file):
                     file = _MappedFile(self._folder / self._entry.file, self._entry.bytes)
-                    with_ids = "id" in file.schema.names
-                    expected = self._entry.schema(self._token, with_ids)
+                    expected = self._entry.schema(self._token, file.has_ids)
                     if not file.schema.equals(expected, check_metadata=True):
                         raise ValueError(f"its columns are not those that {MANIFEST} describes")
                     if sum(map(len, file.batches)) != self.n_rows:
@@ -99,21 +97,20 @@ class StoredLayer(Layer):
                 f"The store {self._folder} has been replaced since it was opened. Open it again."
             )
 
-    def _tiles(self, panel: int) -> list[NDArray[Any]]:
-        """A panel's values in each record batch, verified the first time that they are read."""
+    def _tiles(self, panel: int, *, verify: bool) -> list[NDArray[Any]]:
+        """A panel's values in each record batch."""
         file = self.open()
         with reading(self._folder, self._entry.file):
-            column = panel + ("id" in file.schema.names[:1])
+            column = panel + file.has_ids
             tiles = file.tiles(column)
-            with self._panel_locks[panel]:
-                if panel not in self._checked:
-                    file.read_ahead(column + 1)
-                    total = 0
-                    for tile in tiles:
-                        total = word_sum(tile, total)
-                    if f"{total:016x}" != self._entry.checksums[panel]:
-                        raise ValueError("its values are not those that were written")
-                    self._checked.add(panel)
+            if verify and panel not in self._checked:
+                file.read_ahead(column + 1)
+                total = 0
+                for tile in tiles:
+                    total = word_sum(tile, total)
+                if f"{total:016x}" != self._entry.checksums[panel]:
+                    raise ValueError("its values are not those that were written")
+                self._checked.add(panel)
         return tiles
 
     def _release_after(self, n_bytes: int) -> None:
@@ -135,6 +132,7 @@ class _MappedFile:
         self._buffer = pa.py_buffer(self._map)
         reader = pa.ipc.open_file(self._buffer)
         self.schema = reader.schema
+        self.has_ids = "id" in self.schema.names
         self.batches = [reader.get_batch(number) for number in range(reader.num_record_batches)]
         for batch in self.batches:
             batch.validate()
