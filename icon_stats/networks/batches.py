@@ -1,0 +1,324 @@
+"""The user's data as batches whose rows are in a known order."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._errors import InputError
+from icon_stats.io.ids import as_ids, index_labels
+from icon_stats.io.nifti_scans import Scans, find_scans
+from icon_stats.networks._torch import torch
+from icon_stats.networks.nested import tensors
+
+_BATCH_SIZE = 32
+_SCAN_BATCH_SIZE = 2
+
+
+class Batches(ABC):
+    """Rows 0 to `n_rows` of the data, `size` at a time.
+
+    Attributes
+    ----------
+    fixed : bool
+        Whether the model takes batches of exactly `size` rows.
+    spread : bool
+        Whether every item of a tuple batch is an argument of the model, or only the first.
+    """
+
+    n_rows: int
+    size: int
+    ids: tuple[str, ...] | None = None
+    fixed = False
+    spread = False
+
+    @abstractmethod
+    def take(self, rows: Sequence[int]) -> Any:
+        """These rows as one batch."""
+
+    def trial_rows(self, count: int) -> list[int]:
+        """Rows for a trial run, spread out because neighbours are often alike."""
+        if self.n_rows < count:
+            return [row % self.n_rows for row in range(count)]
+        return [int(row) for row in np.linspace(0, self.n_rows - 1, count)]
+
+    def plan(self) -> list[list[int]]:
+        """The rows of each batch. A short last batch repeats its last row where it has to."""
+        starts = range(0, self.n_rows, self.size)
+        plan = [list(range(start, min(start + self.size, self.n_rows))) for start in starts]
+        # A lone row loses its batch axis in a model that calls squeeze().
+        least = self.size if self.fixed else min(2, self.size)
+        plan[-1] += plan[-1][-1:] * (least - len(plan[-1]))
+        return plan
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.take, self.plan())
+
+
+class _Tensors(Batches):
+    """A tensor or array, or a tuple or mapping of them, with rows first."""
+
+    spread = True
+
+    def __init__(self, data: Any, size: int) -> None:
+        self._keys = list(data) if isinstance(data, Mapping) else None
+        self._alone = not isinstance(data, Mapping | tuple)
+        values = [data] if self._alone else data.values() if self._keys is not None else data
+        self._columns = [_column(value) for value in values]
+        lengths = [len(column) for column in self._columns]
+        if len(set(lengths)) > 1:
+            raise InputError(
+                f"The parts of the data differ in their number of rows: {lengths}. Put the rows "
+                "on the first axis of each."
+            )
+        self.n_rows, self.size = max(lengths, default=0), size
+
+    def take(self, rows: Sequence[int]) -> Any:
+        parts = [_gather(column, list(rows)) for column in self._columns]
+        if self._keys is not None:
+            return dict(zip(self._keys, parts, strict=True))
+        return parts[0] if self._alone else tuple(parts)
+
+
+def _column(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        try:
+            value = np.asarray(value)
+        except ValueError as error:
+            raise InputError(
+                "The rows of the data differ in length. Pad them; a tokenizer does so with "
+                'padding=True, return_tensors="pt".'
+            ) from error
+    if value.ndim == 0:
+        raise InputError(f"The data holds a single value, {value!r}, where rows are expected.")
+    return value
+
+
+def _gather(column: Any, rows: list[int]) -> Any:
+    values = column[rows]
+    if isinstance(values, torch.Tensor):
+        return values.detach()
+    if values.dtype.kind not in "biufc":
+        return values.tolist()
+    return torch.from_numpy(np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("=")))
+
+
+class _Indexed(Batches):
+    """A map-style dataset, read in its own order with the settings of the user's loader."""
+
+    def __init__(self, dataset: Any, size: int, loader: Any = None) -> None:
+        self._dataset, self.n_rows, self.size = dataset, len(dataset), size
+        self._collate = loader.collate_fn if loader is not None else None
+        names = ("num_workers", "worker_init_fn", "timeout", "multiprocessing_context")
+        self._workers = {} if loader is None else {name: getattr(loader, name) for name in names}
+
+    def _load(self, plan: list[list[int]], **workers: Any) -> Iterator[Any]:
+        loader = torch.utils.data.DataLoader(
+            self._dataset, batch_sampler=plan, collate_fn=self._collate, **workers
+        )
+        return _explained(loader)
+
+    def take(self, rows: Sequence[int]) -> Any:
+        # A dataset with a worker_init_fn may open its files only there.
+        workers = self._workers if self._workers.get("worker_init_fn") else {}
+        (batch,) = self._load([list(rows)], **workers)
+        return batch
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._load(self.plan(), **self._workers)
+
+
+def _explained(loader: Any) -> Iterator[Any]:
+    try:
+        yield from loader
+    except (RuntimeError, TypeError) as error:
+        raise InputError(
+            f"The dataset's samples could not be made into a batch ({type(error).__name__}: "
+            f"{error}). Samples must be tensors of one shape, or come in a DataLoader whose "
+            "collate_fn pads them."
+        ) from error
+
+
+class _Stream(Batches):
+    """An iterable dataset, read in this process: workers would interleave or repeat its rows."""
+
+    def __init__(self, dataset: Any, size: int, collate: Callable[..., Any]) -> None:
+        self._dataset, self.size, self._collate = dataset, size, collate
+        self._head = list(islice(dataset, size + 1))
+        self.n_rows = len(dataset) if hasattr(dataset, "__len__") else sum(1 for _ in dataset)
+
+    def check_repeatable(self, *, keyed: bool) -> None:
+        """Refuse a stream that runs dry, or is shuffled without the ids in its samples."""
+        again = list(islice(self._dataset, self.size + 1))
+        if len(again) != len(self._head):
+            raise InputError(
+                "This IterableDataset can be read only once. Let its __iter__ start anew each "
+                "time, or give a Dataset with __getitem__."
+            )
+        if not keyed and not all(map(self._same, self._head, again)):
+            raise InputError(
+                "This IterableDataset gives other samples each time it is read, so its rows "
+                "cannot be linked to the cohort. Turn off its shuffling and augmentation, or "
+                'yield dicts that hold the id and name its key, as in ids="subject".'
+            )
+
+    def _same(self, first: object, second: object) -> bool:
+        return same_values(self._collate([first]), self._collate([second]))
+
+    def trial_rows(self, count: int) -> list[int]:
+        return [row % len(self._head) for row in range(count)]
+
+    def take(self, rows: Sequence[int]) -> Any:
+        return self._collate([self._head[row] for row in rows])
+
+    def __iter__(self) -> Iterator[Any]:
+        stream = iter(self._dataset)
+        for rows in self.plan():
+            samples = list(islice(stream, len(set(rows))))
+            if len(samples) < len(set(rows)):
+                raise self._miscount("fewer")
+            yield self._collate(samples + samples[-1:] * (len(rows) - len(samples)))
+        if list(islice(stream, 1)):
+            raise self._miscount("more")
+
+    def _miscount(self, word: str) -> InputError:
+        return InputError(
+            f"The IterableDataset gave {word} samples than the {self.n_rows:,} expected. "
+            "Correct its __len__, and let it give the same samples each time."
+        )
+
+
+class _Volumes:
+    """NIfTI images as samples of shape (1, x, y, z)."""
+
+    def __init__(self, scans: Scans) -> None:
+        self._scans = scans
+
+    def __len__(self) -> int:
+        return len(self._scans)
+
+    def __iter__(self) -> Iterator[torch.Tensor]:
+        for volume in self._scans.volumes():
+            yield torch.from_numpy(np.array(volume, dtype=np.float32, order="C"))[None]
+
+
+def same_values(first: object, second: object) -> bool:
+    """Whether two batches hold equal tensors."""
+    one, other = dict(tensors(first)), dict(tensors(second))
+    return one.keys() == other.keys() and all(
+        one[part].shape == other[part].shape
+        and bool(one[part].isclose(other[part], rtol=0, atol=0, equal_nan=True).all())
+        for part in one
+    )
+
+
+def as_batches(data: Any, *, ids: Any, batch_size: int | None, fixed: int | None) -> Batches:
+    """Batches of whatever `capture` takes. `fixed` is the one batch size that a model takes."""
+    if batch_size is not None and not (isinstance(batch_size, int | np.integer) and batch_size > 0):
+        raise InputError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
+    if fixed is not None and batch_size not in (None, fixed):
+        raise InputError(
+            f"The model was exported for batches of exactly {fixed}, but batch_size is "
+            f"{batch_size}. Leave batch_size out, or export with a dynamic batch axis."
+        )
+    batches = _source(data, fixed or batch_size, ids)
+    batches.fixed = fixed is not None
+    if batches.n_rows == 0:
+        raise InputError("The data has no rows.")
+    if batches.ids is None and ids is not None and not isinstance(ids, str):
+        batches.ids = _given_ids(ids, batches.n_rows)
+    return batches
+
+
+def _source(data: Any, size: int | None, ids: Any) -> Batches:
+    utilities = torch.utils.data
+    loader = data if isinstance(data, utilities.DataLoader) else None
+    if loader is not None:
+        _check_loader(loader)
+        data, size = loader.dataset, size or loader.batch_sampler.batch_size  # type: ignore[union-attr]
+    elif _is_paths(data):
+        scans = find_scans(data, ids=ids)
+        batches = _Stream(_Volumes(scans), size or _SCAN_BATCH_SIZE, utilities.default_collate)
+        batches.ids = scans.ids
+        return batches
+    size = size or _BATCH_SIZE
+
+    if isinstance(data, utilities.IterableDataset):
+        collate = utilities.default_collate if loader is None else loader.collate_fn
+        batches = _Stream(data, size, collate)
+        batches.check_repeatable(keyed=isinstance(ids, str))
+        return batches
+    if loader is not None:
+        return _Indexed(data, size, loader)
+    if isinstance(data, pd.DataFrame):
+        return _table(data, size, labelled=ids is None)
+    if isinstance(data, torch.Tensor | np.ndarray | Mapping | tuple):
+        return _Tensors(data, size)
+    if hasattr(data, "__getitem__") and hasattr(data, "__len__"):
+        return _Indexed(data, size)
+    raise InputError(
+        f"Cannot take rows from data of type {type(data).__name__}. Give a tensor, a dict of "
+        "tensors, a Dataset with a length, a DataLoader or NIfTI files."
+    )
+
+
+def _is_paths(data: object) -> bool:
+    items = data if isinstance(data, list | tuple | pd.Series) and len(data) else [data]
+    return all(isinstance(item, str | os.PathLike) for item in items)
+
+
+def _table(table: pd.DataFrame, size: int, labelled: bool) -> Batches:
+    others = table.select_dtypes(exclude=["number", "bool"]).columns
+    if len(others):
+        raise InputError(
+            f"Column {others[0]!r} of the data is not numeric. Keep only the model's inputs; ids "
+            "can be the index."
+        )
+    batches = _Tensors(table.to_numpy(dtype=np.float64, na_value=np.nan), size)
+    labels = index_labels(table.index)
+    if labelled and labels is not None:
+        batches.ids = as_ids(labels, "the index of the data")
+    return batches
+
+
+def _check_loader(loader: Any) -> None:
+    """Refuse a loader that does more than batch, shuffle and drop the last rows."""
+    utilities = torch.utils.data
+    if type(loader).__iter__ is not utilities.DataLoader.__iter__:
+        raise InputError(
+            f"{type(loader).__name__} has its own way to iterate, so the order of its rows is "
+            "unknown. Give its dataset, and put any preprocessing of batches in forward=."
+        )
+    if type(loader.batch_sampler) is not utilities.BatchSampler:
+        raise InputError(
+            "This DataLoader has a batch_sampler of its own, or batch_size=None, so its rows "
+            "cannot be linked to the cohort. Give a DataLoader with a batch_size."
+        )
+    if isinstance(loader.dataset, utilities.IterableDataset):
+        return
+    sampler = loader.batch_sampler.sampler
+    plain = type(sampler) in (utilities.SequentialSampler, utilities.RandomSampler)
+    if not plain or getattr(sampler, "replacement", False) or len(sampler) != len(loader.dataset):
+        raise InputError(
+            f"This DataLoader's sampler ({type(sampler).__name__}) may skip, repeat or reorder "
+            "rows, so they cannot be linked to the cohort. Leave the sampler out; to use some "
+            "rows only, give torch.utils.data.Subset(dataset, indices) and those rows' ids."
+        )
+
+
+def _given_ids(ids: Any, n_rows: int) -> tuple[str, ...]:
+    if isinstance(ids, set | frozenset | Mapping | pd.DataFrame) or not np.iterable(ids):
+        raise InputError(f"ids must be a sequence in row order, not a {type(ids).__name__}.")
+    texts = as_ids(ids, "ids")
+    if len(texts) != n_rows:
+        raise InputError(
+            f"There are {len(texts):,} ids for {n_rows:,} rows of data. Give one id per row, in "
+            "the dataset's order; for a Subset, that is [ids[i] for i in subset.indices]."
+        )
+    return texts

@@ -1,0 +1,169 @@
+"""Weights saved during training: reading them safely and putting them into a model."""
+
+from __future__ import annotations
+
+import copy
+import glob
+import os
+import pickle
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from icon_stats._errors import InputError, Notes, quoted, require
+from icon_stats.networks._torch import torch
+from icon_stats.networks.batches import same_values
+
+Weights = Mapping[str, Any]
+Source = str | os.PathLike[str] | Weights
+Checkpoints = str | os.PathLike[str] | Iterable[Source] | Mapping[Any, Source]
+
+_WEIGHT_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
+_PREFIXES = ("module.", "_orig_mod.", "model.")
+
+
+def read_checkpoints(
+    checkpoints: Checkpoints, model: torch.nn.Module, notes: Notes
+) -> dict[str, Weights]:
+    """The weights by label, each set known to fit the model."""
+    expected = model.state_dict()
+    live = {_address(value) for value in expected.values()} - {None}
+    sets: dict[str, Weights] = {}
+    for label, source in _labelled(checkpoints).items():
+        in_memory = isinstance(source, Mapping)
+        weights = _fitted(source if in_memory else _read(source), expected, label)
+        # state_dict() gives views of the model's own weights, which are about to be overwritten.
+        sets[label] = {
+            key: value.clone() if _address(value) in live else value
+            for key, value in weights.items()
+        }
+    for (earlier, one), (later, other) in pairwise(sets.items()):
+        if same_values(one, other):
+            notes.warn(
+                f"Checkpoints {earlier!r} and {later!r} hold the same weights. If you kept "
+                "model.state_dict() in memory, it followed the training: keep a copy.deepcopy."
+            )
+    return sets
+
+
+@contextmanager
+def weights_restored(model: torch.nn.Module) -> Iterator[None]:
+    """Put the model's present weights back on leaving."""
+    saved = model.state_dict()
+    for key, value in saved.items():
+        is_tensor = isinstance(value, torch.Tensor)
+        saved[key] = value.to("cpu", copy=True) if is_tensor else copy.deepcopy(value)
+    try:
+        yield
+    finally:
+        model.load_state_dict(saved)
+
+
+def _labelled(checkpoints: Checkpoints) -> dict[str, Any]:
+    sources: list[Any]
+    if isinstance(checkpoints, Mapping):
+        labels, sources = [str(label) for label in checkpoints], list(checkpoints.values())
+    else:
+        if isinstance(checkpoints, str | os.PathLike):
+            sources = _matching(os.fspath(checkpoints))
+        else:
+            sources = list(checkpoints) if isinstance(checkpoints, Iterable) else [checkpoints]
+        labels = [str(place) for place in range(len(sources))]
+        if all(isinstance(source, str | os.PathLike) for source in sources):
+            stems = [Path(source).stem for source in sources]
+            folders = [Path(source).parent.name for source in sources]
+            labels = next((n for n in (stems, folders) if len(set(n)) == len(n)), stems)
+    if not sources or not all(isinstance(s, str | os.PathLike | Mapping) for s in sources):
+        raise InputError(
+            "checkpoints must be a pattern such as 'run/epoch*.pt', a list of files, or a mapping "
+            "of label to file or state dict."
+        )
+    if len(set(labels)) < len(labels) or "" in labels:
+        raise InputError(
+            f"The checkpoints' names do not tell them apart: {quoted(labels)}. Give a mapping of "
+            "label to file."
+        )
+    return dict(zip(labels, sources, strict=True))
+
+
+def _matching(pattern: str) -> list[str]:
+    """The files that fit a pattern, with epoch 2 before epoch 10."""
+    pattern = str(Path(pattern).expanduser())
+    files = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
+    if not files:
+        raise InputError(f"No checkpoint matches {pattern}.")
+    return sorted(
+        files, key=lambda file: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", file)]
+    )
+
+
+def _read(source: str | os.PathLike[str]) -> object:
+    file = Path(source).expanduser()
+    if not file.is_file():
+        raise InputError(f"The checkpoint {source} is not a file. Name files, as in 'run/*.pt'.")
+    reader = require("safetensors.torch", "torch") if file.suffix == ".safetensors" else None
+    try:
+        if reader is not None:
+            return reader.load_file(file)
+        # Mapped, many checkpoints need not fit in memory together.
+        return torch.load(file, "cpu", weights_only=True, mmap=zipfile.is_zipfile(file))
+    except Exception as error:
+        found = re.search(r"GLOBAL ([\w.]+)", str(error))
+        if isinstance(error, pickle.UnpicklingError) and found:
+            raise InputError(
+                f"The checkpoint {source} holds a pickled {found[1]}, and unpickling can run any "
+                "code. If you trust the file, load it yourself and pass its state dict."
+            ) from error
+        raise InputError(
+            f"The checkpoint {source} cannot be read: it is damaged, or is not a state dict "
+            "written by torch.save or safetensors."
+        ) from error
+
+
+def _fitted(saved: object, expected: Weights, label: str) -> Weights:
+    """The state dict inside a checkpoint, under the model's own names."""
+    if not isinstance(saved, Mapping):
+        raise InputError(f"Checkpoint {label!r} holds a {type(saved).__name__}, not a state dict.")
+    inner = (saved[key] for key in _WEIGHT_KEYS if isinstance(saved.get(key), Mapping))
+    weights = {str(key): value for key, value in next(inner, saved).items()}
+    while weights and not weights.keys() <= expected.keys():
+        prefix = next((p for p in _PREFIXES if all(key.startswith(p) for key in weights)), None)
+        if prefix is None:
+            break
+        weights = {key.removeprefix(prefix): value for key, value in weights.items()}
+
+    # safetensors keeps a tied weight under one of its names only.
+    tied = {_view(expected[key]): value for key, value in weights.items() if key in expected}
+    tied.pop(None, None)
+    weights = {k: tied[_view(v)] for k, v in expected.items() if _view(v) in tied} | weights
+    problems = {
+        "lacks": [key for key in expected if key not in weights],
+        "has the unknown": [key for key in weights if key not in expected],
+        "has another shape for": [
+            key
+            for key, value in weights.items()
+            if key in expected
+            and getattr(value, "shape", None) != getattr(expected[key], "shape", None)
+        ],
+    }
+    if found := [f"{problem} {quoted(keys, 3)}" for problem, keys in problems.items() if keys]:
+        raise InputError(
+            f"Checkpoint {label!r} does not fit the model: it {'; it '.join(found)}. Give the "
+            "state dict of this very network."
+        )
+    return weights
+
+
+def _address(value: object) -> int | None:
+    if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+        return value.untyped_storage().data_ptr() or None
+    return None
+
+
+def _view(value: Any) -> object:
+    """What two names for one tensor have in common."""
+    return _address(value) and (value.data_ptr(), value.shape, value.stride())

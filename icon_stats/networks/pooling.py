@@ -1,0 +1,177 @@
+"""Averaging a layer over space or tokens, with padding left out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from icon_stats._errors import InputError, Notes, quoted, unknown_name
+from icon_stats.networks._torch import torch
+from icon_stats.networks.nested import tensors
+from icon_stats.networks.selecting import Site, matches
+
+Pool = str | Mapping[str, str | None] | None
+TokenMask = str | Callable[[Any], Any] | None
+
+POOLS = ("spatial", "tokens", "first", "last")
+
+
+def pools_by_layer(pool: Pool, sites: Mapping[str, Site]) -> dict[str, str | None]:
+    """The pooling of each layer. In a mapping, the first key that fits a layer counts."""
+    rules = pool if isinstance(pool, Mapping) else {"**": pool}
+    pools: dict[str, str | None] = {}
+    for pattern, kind in rules.items():
+        if kind is not None and kind not in POOLS:
+            raise unknown_name("pool", kind, POOLS)
+        fitting = [
+            name
+            for name, site in sites.items()
+            if matches(str(pattern), name) or matches(str(pattern), site.module)
+        ]
+        if not fitting:
+            raise InputError(f"pool names {pattern!r}, but the layers are {quoted(sites, 10)}.")
+        pools = dict.fromkeys(fitting, kind) | pools
+    return {name: pools.get(name) for name in sites}
+
+
+def find_mask(batch: Any, token_mask: TokenMask) -> torch.Tensor | None:
+    """Which tokens are real, as (rows, tokens) booleans, if the batch says."""
+    if isinstance(batch, tuple | list) and isinstance(batch[0], Mapping):
+        keyed = batch[0]
+    else:
+        keyed = batch if isinstance(batch, Mapping) else {}
+    if callable(token_mask):
+        mask = token_mask(batch)
+    elif isinstance(token_mask, str):
+        if token_mask not in keyed:
+            raise unknown_name("token_mask key", token_mask, keyed)
+        mask = keyed[token_mask]
+    elif token_mask is not None:
+        raise InputError(
+            "token_mask must be a key of the batch or a function of it, as in "
+            "lambda batch: batch != 0."
+        )
+    elif "attention_mask" in keyed:
+        mask = keyed["attention_mask"]
+    elif "src_key_padding_mask" in keyed:
+        mask = keyed["src_key_padding_mask"] == 0
+    else:
+        return None
+    return torch.as_tensor(mask).clone()
+
+
+def pooled(
+    values: torch.Tensor,
+    pool: str | None,
+    mask: torch.Tensor | None,
+    name: str,
+    *,
+    gradient: bool = False,
+) -> torch.Tensor:
+    """Pool a tensor that has its rows first.
+
+    Moving a pooled layer along a direction moves each pooled position by as much, so its
+    `gradient` is the sum over those positions, not their mean.
+
+    >>> values = torch.tensor([[[1.0], [3.0], [50.0]]])
+    >>> pooled(values, "tokens", torch.tensor([[1, 1, 0]]), "layer")
+    tensor([[2.]])
+    """
+    if pool is None or values.ndim <= 2:
+        return values
+    if pool == "spatial":
+        if mask is None or values.ndim != 3 or mask.shape[-1] != values.shape[2]:
+            axes = tuple(range(2, values.ndim))
+            return values.sum(axes) if gradient else values.mean(axes)
+        values = values.transpose(1, 2)
+    real = _real_tokens(values, mask, pool, name)
+    values = values.flatten(1, -2)
+    if pool in ("first", "last"):
+        order = real.cumsum(1)
+        real = real & (order == (1 if pool == "first" else order[:, -1:]))
+    # Multiplying by the mask would let a NaN in the padding through.
+    total = values.where(real[..., None], 0).sum(1)
+    return total if gradient else total / real.sum(1, keepdim=True)
+
+
+def _real_tokens(
+    values: torch.Tensor, mask: torch.Tensor | None, pool: str, name: str
+) -> torch.Tensor:
+    if values.ndim != 3 and (mask is not None or pool != "tokens"):
+        raise InputError(
+            f"Pooling over tokens needs (tokens, features) for each row, but layer {name!r} has "
+            f"{tuple(values.shape[1:])}. Choose the pooling by layer, as in pool={{name: ...}}."
+        )
+    if mask is None:
+        return values.new_ones((len(values), values.shape[1:-1].numel()), dtype=torch.bool)
+    if mask.shape != values.shape[:2]:
+        raise InputError(
+            f"The token mask has shape {tuple(mask.shape)}, but layer {name!r} has (rows, tokens) "
+            f"{tuple(values.shape[:2])}. Give one that fits with token_mask=lambda batch: ..."
+        )
+    if not ((mask == 0) | (mask == 1)).all() or not mask.any(1).all():
+        raise InputError(
+            "The token mask must be 1 for a real token and 0 for padding, with a real token in "
+            "every row. Leave empty rows out, or give another with token_mask=lambda batch: ..."
+        )
+    return mask.to(values.device, torch.bool)
+
+
+def warn_of_padding(
+    values: torch.Tensor, pool: str | None, mask: torch.Tensor | None, name: str, notes: Notes
+) -> None:
+    """Padding that stays in a layer makes it encode each row's length."""
+    if mask is None or values.ndim <= 2 or pool not in (None, "spatial") or mask.all():
+        return
+    if pool is None or values.ndim != 3 or mask.shape[-1] != values.shape[2]:
+        notes.warn(
+            f"The batches are padded, and layer {name!r} keeps the padding, so it reflects each "
+            "row's length. pool='tokens' leaves the padding out."
+        )
+
+
+def check_masking(batch: Any, token_mask: TokenMask, pools: set[str | None], notes: Notes) -> None:
+    """Ask for a mask where the batch suggests that the default is not the right one."""
+    if token_mask is not None or not pools & {"tokens", "first", "last"}:
+        return
+    found = dict(tensors(batch))
+    if any(part.startswith("[decoder_input") for part in found):
+        raise InputError(
+            "The batch has tokens for an encoder and a decoder. Say which mask fits the layers "
+            "that you pool, as in token_mask='attention_mask'."
+        )
+    first = next(iter(found.values()), None)
+    coded = first is not None and first.dtype in (torch.int32, torch.int64)
+    if coded and find_mask(batch, None) is None:
+        notes.warn(
+            "No attention_mask was found, so any padding is pooled as if it were text. Say which "
+            "tokens are real, as in token_mask=lambda batch: batch != 0."
+        )
+
+
+def check_layout(
+    shape: tuple[int, ...],
+    pool: str | None,
+    module: torch.nn.Module | None,
+    name: str,
+    notes: Notes,
+) -> None:
+    """Warn where the module's width shows that the pooling averages over its features."""
+    if module is None or pool is None or len(shape) < 2:
+        return
+    widths = [width for width in map(_width, module.modules()) if width]
+    kept, other = (shape[0], shape[-1]) if pool == "spatial" else (shape[-1], shape[0])
+    if widths and other == widths[-1] and kept not in widths:
+        better = "tokens" if pool == "spatial" else "spatial"
+        notes.warn(
+            f"Layer {name!r} has shape {shape} for each row and seems to have {other} features, "
+            f"which pool={pool!r} averages away. pool={better!r} would keep them."
+        )
+
+
+def _width(module: torch.nn.Module) -> int | None:
+    names = ("out_channels", "out_features", "num_features", "embedding_dim", "hidden_size")
+    sizes = [getattr(module, name, None) for name in names]
+    if isinstance(module, torch.nn.LayerNorm):
+        sizes = [module.normalized_shape[-1]] if len(module.normalized_shape) == 1 else []
+    return next((size for size in sizes if isinstance(size, int)), None)
