@@ -1,0 +1,118 @@
+"""Linear probes: how well a layer predicts each concept in rows that the probe has not seen."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GroupKFold
+
+from icon_stats._errors import InputError
+from icon_stats.baselines.coordinates import Coordinates, principal_coordinates
+from icon_stats.baselines.tuning import (
+    Penalty,
+    expected_kappa,
+    fit_classifier,
+    indicators,
+    quiet_solver,
+    tune,
+)
+from icon_stats.core.threads import run_on_threads
+from icon_stats.core.types import Floats, Indices
+from icon_stats.design.model import Concept
+from icon_stats.io.layer import Layer
+
+N_FOLDS = 3
+Fold = tuple[Indices, Indices]
+
+
+def make_folds(units: Indices, rng: np.random.Generator) -> list[Fold]:
+    """Random training and test rows for each fold, never splitting a unit."""
+    n_units = int(units.max()) + 1
+    if n_units < N_FOLDS:
+        raise InputError(
+            f"The probe's {N_FOLDS} folds need at least {N_FOLDS} clusters, but there are "
+            f"{n_units}. Name a finer cluster column, or leave 'probe' out of methods."
+        )
+    return list(GroupKFold(N_FOLDS).split(units, groups=rng.permutation(n_units)[units]))
+
+
+def probe_scores(
+    layer: Layer, concepts: Sequence[Concept], units: Indices, folds: Sequence[Fold]
+) -> Floats:
+    """Each concept's mean test R² or kappa, floored at 0; NaN if no fold can score it."""
+    with quiet_solver():
+        scores = np.array(list(run_on_threads(partial(_score_fold, layer, concepts, units), folds)))
+    means = np.ma.masked_invalid(scores).mean(axis=0).filled(np.nan)
+    return np.asarray(np.maximum(means, 0.0))
+
+
+def _score_fold(layer: Layer, concepts: Sequence[Concept], units: Indices, fold: Fold) -> Floats:
+    train, test = fold
+    targets = [_target(concept) for concept in concepts]
+    scores = np.full(len(concepts), np.nan)
+    # R² and kappa are undefined where the concept is constant.
+    usable = [k for k, target in enumerate(targets) if all(_varies(target[rows]) for rows in fold)]
+    scores[usable] = 0.0
+    coordinates = principal_coordinates(layer, train, test, scale=True)
+    if not usable or not coordinates.squares.size:
+        return scores
+    penalties = tune(coordinates, [targets[k][train] for k in usable], units[train])
+    numeric = {}
+    for k, penalty in zip(usable, penalties, strict=True):
+        codes = concepts[k].codes
+        if codes is None:
+            numeric[k] = penalty
+        else:
+            scores[k] = kappa(codes[test], _classify(coordinates, codes[train], penalty))
+    if numeric:
+        chosen = [targets[k] for k in numeric]
+        scores[list(numeric)] = _ridge_scores(coordinates, chosen, list(numeric.values()), fold)
+    return scores
+
+
+def _target(concept: Concept) -> Floats:
+    if concept.codes is not None:
+        return indicators(concept.codes)
+    return concept.basis
+
+
+def _varies(target: Floats) -> bool:
+    # The columns have about unit variance, and equal values may differ by rounding in a basis.
+    return bool(np.ptp(target, axis=0).max(initial=0.0) > 1e-9)
+
+
+def _ridge_scores(
+    coordinates: Coordinates, targets: list[Floats], penalties: list[Penalty], fold: Fold
+) -> Floats:
+    """Test R² of every numeric concept from one fit, pooled over a concept's columns."""
+    train, test = fold
+    widths = [target.shape[1] for target in targets]
+    stacked = np.hstack(targets)
+    alphas = np.repeat([penalty.alpha for penalty in penalties], widths)
+    model = Ridge(alpha=alphas, solver="svd").fit(coordinates.train, stacked[train])
+    truth = stacked[test]
+    errors = np.square(truth - model.predict(coordinates.test).reshape(truth.shape)).mean(axis=0)
+    starts = np.cumsum([0, *widths[:-1]])
+    return 1 - np.add.reduceat(errors, starts) / np.add.reduceat(truth.var(axis=0), starts)
+
+
+def _classify(coordinates: Coordinates, codes: Indices, penalty: Penalty) -> Indices:
+    """Predict the test rows' classes by the rule that maximises the expected kappa.
+
+    That rule picks the largest ``probability - (1 - kappa) * prevalence``. Picking the most
+    probable class instead would score a rare concept near 0 unless it is nearly separable.
+    """
+    model = fit_classifier(coordinates.train, codes, penalty)
+    prevalence = np.bincount(codes)[model.classes_] / len(codes)
+    handicap = (1 - expected_kappa(codes, penalty)) * prevalence
+    best = (model.predict_proba(coordinates.test) - handicap).argmax(axis=1)
+    return np.asarray(model.classes_[best], dtype=np.intp)
+
+
+def kappa(truth: Indices, predicted: Indices) -> float:
+    """Cohen's kappa. scikit-learn's takes as long to check its input as a probe takes to fit."""
+    size = max(truth.max(), predicted.max()) + 1
+    chance = np.bincount(truth, minlength=size) @ np.bincount(predicted, minlength=size)
+    chance = chance / len(truth) ** 2
+    return float((np.mean(truth == predicted) - chance) / (1 - chance))
