@@ -15,6 +15,9 @@ from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.design.model import Concept
 from icon_stats.io.layer import Layer
 
+# A score turns on the direction's weakest components, which settle long after the predictions.
+_TOLERANCE = 1e-6
+
 Direction = Callable[[Layer, Mask, Indices], Floats]
 """From a layer, splits (n, m) and units to weights (n, m): the CAVs are ``centred.T @ weights``."""
 
@@ -75,7 +78,7 @@ def classic_direction(layer: Layer, members: Mask, units: Indices) -> Floats:
     penalties = tune(coordinates, [indicators(codes) for codes in labels], units)
     with quiet_solver():
         slopes = [
-            fit_classifier(coordinates.train, codes, penalty).coef_[0]
+            fit_classifier(coordinates.train, codes, penalty, _TOLERANCE).coef_[0]
             for codes, penalty in zip(labels, penalties, strict=True)
         ]
     return coordinates.train @ (np.array(slopes) / coordinates.squares).T

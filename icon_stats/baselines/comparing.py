@@ -165,12 +165,12 @@ def compare(
 
 
 def _check_orders(n_orders: int) -> int:
-    if check_count("n_orders", n_orders) < _MIN_ORDERS or n_orders % 2:
+    n_orders = check_count("n_orders", n_orders, _MIN_ORDERS)
+    if n_orders % 2:
         raise InputError(
-            f"n_orders must be even and at least {_MIN_ORDERS}, not {n_orders}. Each order is "
-            "paired with its reverse, and the pairs give the standard error."
+            f"n_orders must be even, as each order is paired with its reverse; got {n_orders}."
         )
-    return int(n_orders)
+    return n_orders
 
 
 def _choose_methods(

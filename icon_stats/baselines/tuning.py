@@ -17,7 +17,7 @@ from icon_stats.core.types import Floats, Indices
 PENALTIES = np.logspace(-6, 3, 19)
 # Classes that separate perfectly would otherwise ask for no penalty, and never converge.
 _MIN_ERROR = 0.01
-_MAX_ITERATIONS = 300
+_MAX_ITERATIONS = 1000
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,9 @@ def expected_kappa(codes: Indices, penalty: Penalty) -> float:
     return max(float((agreement - chance) / (1 - chance)), 0.0)
 
 
-def fit_classifier(features: Floats, codes: Indices, penalty: Penalty) -> LogisticRegression:
+def fit_classifier(
+    features: Floats, codes: Indices, penalty: Penalty, tolerance: float = 1e-4
+) -> LogisticRegression:
     """Fit a logistic regression as strongly penalised as the tuned ridge on its indicators.
 
     A ridge penalty ``alpha`` with error variance ``error`` is a normal prior on the slopes, of
@@ -104,7 +106,9 @@ def fit_classifier(features: Floats, codes: Indices, penalty: Penalty) -> Logist
     # A line fits well-separated classes worse than a logistic curve will; kappa shows that.
     explained = max(penalty.rsquared, expected_kappa(codes, penalty) ** 2)
     error = indicators(codes).var(axis=0).mean() * max(1 - explained, _MIN_ERROR)
-    model = LogisticRegression(C=1 / (penalty.alpha * error), max_iter=_MAX_ITERATIONS)
+    model = LogisticRegression(
+        C=1 / (penalty.alpha * error), tol=tolerance, max_iter=_MAX_ITERATIONS
+    )
     with config_context(assume_finite=True, skip_parameter_validation=True):
         return model.fit(features, codes)
 

@@ -23,7 +23,7 @@ def summarise(result: Comparison, *, normalize: bool, top: int | None) -> Summar
     normalize = check_flag("normalize", normalize)
     scores = result.normalized if normalize else result.importance
     concepts, layers = scores[result.methods[0]].axes
-    shown = len(concepts) if top is None else min(check_count("top", top), len(concepts))
+    shown = len(concepts) if top is None else min(check_count("top", top, 1), len(concepts))
     tables = [_settings(result, len(concepts), len(layers))]
     for layer in layers:
         frame = pd.DataFrame({method: table[layer] for method, table in scores.items()})
