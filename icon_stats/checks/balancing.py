@@ -1,0 +1,122 @@
+"""A subsample to retrain on, in which a concept says nothing about the outcome."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._errors import InputError, Notes
+from icon_stats._options import check_count, check_flag
+from icon_stats.checks.inputs import NO_VARIATION, as_name, as_names, check_between, read_sample
+from icon_stats.checks.matching import Limits, Matcher, Pair
+from icon_stats.checks.pools import outcome_bins
+from icon_stats.checks.strata import concept_levels
+from icon_stats.core.threads import serial_blas
+from icon_stats.design.basis import block_basis
+from icon_stats.io.tables import load_table
+
+_LEAST_ROWS = 20
+_CONCEPT_BINS = 5
+# The twin and the balanced sample share their bin counts, so their likeness to the whole table
+# need not be as close as a test's sets are to its reference.
+_MEAN_IN_SD = 0.02
+_VARIANCE = 0.05
+
+
+def balance(
+    data: Any,
+    *,
+    outcome: str,
+    concept: str,
+    twin: bool = False,
+    match: str | Sequence[str] = (),
+    size: int | None = None,
+    max_correlation: float = 0.01,
+    seed: int = 0,
+    id: str | None = None,
+    categorical: str | Sequence[str] = (),
+    na_values: Any = None,
+    date_format: str | None = None,
+) -> pd.DataFrame:
+    """Draw a subsample in which a concept is uncorrelated with the outcome, to retrain on.
+
+    Train one model on it and one on its twin, which has the same size and the same distributions
+    of outcome and concept but keeps their natural correlation. The gap in accuracy is what that
+    correlation gave the model.
+
+    Parameters
+    ----------
+    data : table or path
+    outcome, concept : str
+        Columns, each a number or a factor.
+    twin : bool
+        Return the twin. Leave every other argument as it was for the balanced sample.
+    match : str or list of str
+        Other columns, such as age, whose mean and variance or whose levels' shares should agree
+        between the two samples.
+    size : int, optional
+        The number of rows. By default, about the most that can be balanced.
+    max_correlation : float
+        The correlation that may remain.
+    seed : int
+        It is fixed by default, so that two calls give a sample and its twin.
+    id, categorical, na_values, date_format
+        As in `fit`.
+
+    Returns
+    -------
+    DataFrame
+        The rows drawn, each once, in their order, with every column. They keep a pandas table's
+        index; for any other input the index is the row's position.
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> data = icon_stats.datasets.brain_age().data
+    >>> roles = {"outcome": "age", "concept": "grip_strength"}
+    >>> balanced = icon_stats.balance(data, **roles)
+    >>> twin = icon_stats.balance(data, **roles, twin=True)
+    >>> len(balanced) == len(twin), bool(abs(balanced.age.corr(balanced.grip_strength)) < 0.01)
+    (True, True)
+    """
+    notes, twin = Notes(), check_flag("twin", twin)
+    name, others = as_name("concept", concept), as_names("match", match, required=False)
+    rng = np.random.default_rng(check_count("seed", seed))
+    size = None if size is None else check_count("size", size, _LEAST_ROWS)
+    correlation = check_between("max_correlation", max_correlation, 0, 1)
+    table = load_table(data, id=id, na_values=na_values, date_format=date_format, notes=notes)
+    sample = read_sample(
+        table,
+        outcome=outcome,
+        folds=[],
+        concepts=[name, *others],
+        required=[name, *others],
+        categorical=categorical,
+        id=id,
+        notes=notes,
+    )
+
+    pair = Pair.refused(NO_VARIATION)
+    if (typed := sample.concept(name)[1]) is not None:
+        bins = outcome_bins(sample)
+        mean = None if bins.sd is None else _MEAN_IN_SD * bins.sd
+        columns = [bins.basis[:, :0]]
+        for other in filter(None, (sample.concept(other)[1] for other in others)):
+            columns += [other.basis, other.basis**2] if other.codes is None else [other.basis]
+        matcher = Matcher(
+            bins,
+            concept_levels(typed, _CONCEPT_BINS),
+            Limits(correlation, size or _LEAST_ROWS, mean, _VARIANCE, size),
+            covariates=block_basis(np.hstack(columns)),
+        )
+        with serial_blas():
+            pair = matcher.draw(rng)
+    if pair.reason:
+        raise InputError(
+            f"No subsample balances {name!r} against {sample.outcome.name!r} "
+            f"({pair.reason}). Try a smaller size=, a larger max_correlation= or fewer levels, or "
+            "keep only the range of the outcome in which every level occurs."
+        )
+    rows = sample.positions[pair.control if twin else pair.balanced]
+    return (data if isinstance(data, pd.DataFrame) else table).iloc[rows].copy()
