@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 _ROUNDING_STEPS = 4
 # A direction this much weaker than a block's strongest is rounding error, even from float32.
 _RANK_TOLERANCE = 1e-6
+# And this much of a block's size is all that centring leaves of a constant.
+_ROUNDING_FLOOR = 1e-13
 
 
 def number_basis(values: NDArray[Any]) -> NDArray[np.float64]:
@@ -18,6 +20,9 @@ def number_basis(values: NDArray[Any]) -> NDArray[np.float64]:
     >>> number_basis(np.array([0.3, 0.1 + 0.2])).shape
     (2, 0)
     """
+    if values.dtype.kind in "iu":
+        # Subtracting first keeps the last digits of integers that are too long for a float.
+        values = (values - values.min()).view(f"u{values.itemsize}")
     low, high = float(values.min()), float(values.max())
     size = max(abs(low), abs(high))
     precision = np.float32 if values.dtype == np.float32 else np.float64
@@ -41,13 +46,16 @@ def factor_basis(codes: NDArray[np.intp]) -> NDArray[np.float64]:
     return np.asarray((complement / root[:, None])[codes])
 
 
-def joint_basis(bases: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """A basis of what several bases span together."""
-    block = np.hstack(bases)
-    if block.shape[1] < 2:
+def joint_basis(blocks: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """A basis of what some blocks span together once centred. Their scales must be alike."""
+    block = np.hstack(blocks)
+    if not block.shape[1]:
         return block
+    rounding = _ROUNDING_FLOOR * np.linalg.norm(block)
+    block -= block.mean(axis=0)
     left, strengths, _ = np.linalg.svd(block, full_matrices=False)
-    return np.asarray(left[:, strengths > _RANK_TOLERANCE * strengths[0]] * np.sqrt(len(block)))
+    basis = left[:, strengths > max(_RANK_TOLERANCE * strengths[0], rounding)]
+    return np.asarray((basis - basis.mean(axis=0)) * np.sqrt(len(block)))
 
 
 def block_basis(block: NDArray[np.float64]) -> NDArray[np.float64]:

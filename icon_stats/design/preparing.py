@@ -1,16 +1,39 @@
-"""From a user's inputs to a `Design`."""
+"""From a user's inputs to a `Design`: read, join, complete and encode."""
 
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from icon_stats._errors import InputError, Notes
-from icon_stats.design.columns import to_concept
-from icon_stats.design.model import Design
+from icon_stats._errors import InputError, Notes, unknown_name
+from icon_stats.design.columns import (
+    count_columns,
+    level_codes,
+    refuse_infinite,
+    refuse_too_many,
+    to_concept,
+)
+from icon_stats.design.grouping import merge_groups, read_groups
+from icon_stats.design.incomplete import complete_rows, impute, refuse_empty
+from icon_stats.design.joining import Joiner, Rows
+from icon_stats.design.model import UNEXPLAINED, Concept, Design
+from icon_stats.design.screening import QuietNotes
 from icon_stats.io.activations import as_layers
-from icon_stats.io.tables import load_table
-from icon_stats.io.tables.ids import row_labels
+from icon_stats.io.tables import Table, is_table_path, load_table, open_table
+from icon_stats.io.tables.loading import with_id
+from icon_stats.io.tables.missing import NaValues
+from icon_stats.io.tables.opening import as_column
+from icon_stats.io.tables.problems import ROW_NUMBER
+from icon_stats.io.tables.source import as_names, column_name
+
+if TYPE_CHECKING:
+    from icon_stats.design.formula import Formula
+
+OUTCOME = "outcome"
+"""The name of an outcome that is given as a vector."""
 
 
 def prepare(
@@ -29,33 +52,236 @@ def prepare(
     date_format: str | None = None,
     notes: Notes,
 ) -> Design:
-    if formula or groups:
-        raise InputError("formula and groups are not available.")
-    layers = as_layers(activations, id=id, na_values=na_values, notes=notes)
-    table = load_table(concepts, id=id, na_values=na_values, notes=notes)
-    if outcome is not None and not isinstance(outcome, str):
-        table, outcome = table.assign(outcome=np.asarray(outcome)), "outcome"
-    keep = np.flatnonzero(table.notna().all(axis=1))
-    ids = tuple(table[id]) if id else row_labels(table)
-    rows = {}
-    for name, layer in layers.items():
-        order = np.arange(layer.n_rows)
-        if ids and layer.ids:
-            order = pd.Index(layer.ids).get_indexer(pd.Index(ids))
-        if layer.n_rows != len(table) or (order < 0).any():
-            raise InputError(f"The rows of layer {name!r} do not match those of the concepts.")
-        rows[name] = order[keep]
-    used = table.iloc[keep]
+    """Check and encode the inputs of `fit`, whose arguments these are. Rows follow the first layer.
+
+    >>> table = {"age": [31, 45, 52, 60, None, 28], "sex": list("fmfmff")}
+    >>> design = prepare(np.eye(6), table, "age", notes=Notes())
+    >>> [concept.kind for concept in design.concepts], design.n_rows
+    (['numeric', 'binary'], 5)
+    """
+    _check_choice("missing", missing, ("drop", "raise", "impute"))
+    _check_choice("join", join, ("exact", "inner"))
+    id, cluster = _one_name(id, "id"), _one_name(cluster, "cluster")
+    table = with_id(open_table(concepts), id)
+    is_vector = not (outcome is None or isinstance(outcome, str | Integral))
+    vector = as_column(outcome, "The outcome") if is_vector else None
+    outcome = OUTCOME if is_vector else _one_name(outcome, "outcome")
+    plan = _plan(table, formula, outcome, is_vector, id, cluster, categorical, groups)
+    _check_na_columns(na_values, plan, table, activations)
+
+    reading = {"na_values": na_values, "date_format": date_format, "strict": True, "notes": notes}
+    labels = {*plan.factors, *([] if cluster in plan.columns else [cluster])}
+    frame = load_table(plan.table, id=id, categorical=labels, **reading)
+    joiner = Joiner(table, frame, id, join, notes)
+    ids = joiner.ids
+    layers = as_layers(_loaded(activations, id, reading), id=id, na_values=na_values, notes=notes)
+    rows = joiner.layers(layers, activations)
+    first = next(iter(layers))
+    matched = np.logical_and.reduce([places >= 0 for places in rows.values()])
+    if cluster is not None and cluster not in frame:
+        frame = frame.assign(**{cluster: _index_level(frame, cluster, table)})
+    if vector is not None:
+        places = joiner.outcome(vector, layers[first], rows[first])
+        column = load_table(vector.to_frame(OUTCOME), categorical=labels, **reading)[OUTCOME]
+        frame = frame.assign(**{OUTCOME: column.array.take(np.maximum(places, 0))})
+        matched &= places >= 0
+    if not matched.any():
+        raise InputError("No id is in all of the inputs. Check that they describe the same rows.")
+
+    used = np.flatnonzero(matched)
+    used = used[np.argsort(rows[first][used])]
+    frame = frame if ids is None else frame.set_axis(pd.Index(ids.ids, dtype=object))
+    encoded, used = _encode(frame, used, plan, missing, notes)
+    _check_size(sum(concept.df for concept in encoded), len(used))
     return Design(
-        concepts=tuple(
-            to_concept(name, used[name], categorical=name in categorical, notes=notes)
-            for name in used.columns
-            if name not in (id, cluster)
-        ),
-        layers={name: layer.take(rows[name]) for name, layer in layers.items()},
-        rows=rows,
+        concepts=tuple(encoded),
+        layers={name: layer.take(rows[name][used]) for name, layer in layers.items()},
+        rows={name: places[used] for name, places in rows.items()},
         outcome=outcome,
         cluster=cluster,
-        clusters=pd.factorize(used[cluster])[0] if cluster else None,
-        n_dropped=len(table) - len(keep),
+        clusters=None if cluster is None else level_codes(frame[cluster].iloc[used])[0],
+        n_dropped=layers[first].n_rows - len(used),
     )
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What to read and which concepts to make of it, worked out from the header alone."""
+
+    table: Table
+    columns: list[str]
+    factors: set[str]
+    formula: "Formula | None"
+    groups: dict[str, list[str]]
+    outcome: str | None
+    cluster: str | None
+
+
+def _plan(
+    table: Table,
+    text: str | None,
+    outcome: str | None,
+    is_vector: bool,
+    id: str | None,
+    cluster: str | None,
+    categorical: Any,
+    groups: Any,
+) -> _Plan:
+    roles = {outcome: "outcome", id: "id"} | ({cluster: "cluster"} if text is None else {})
+    members = read_groups(groups, roles)
+    names = list(dict.fromkeys([*table.names, *([OUTCOME] if is_vector else [])]))
+    factors = set(as_names(categorical, "categorical"))
+    _require([outcome], names)
+    _require(factors, [*names, *table.header])
+    if outcome is not None and outcome == id:
+        raise InputError(f"Column {id!r} cannot be both the id and the outcome.")
+
+    formula = None
+    if text is None:
+        columns = [name for name in names if name == outcome or name not in (id, cluster)]
+        _require([name for group in members.values() for name in group], names)
+    else:
+        from icon_stats.design.formula import Formula
+
+        formula = Formula(text, names, outcome, (id, cluster))
+        for name in (name for group in members.values() for name in group):
+            _require([name], [*names, *formula.terms])
+            formula.add_column(name)
+        columns, factors = formula.columns, factors | formula.categorical
+    if is_vector and OUTCOME in table.names:
+        raise InputError(
+            f"The concepts have a column {OUTCOME!r}, which is the name that an outcome vector "
+            f"gets. Rename the column, or pass outcome={OUTCOME!r} to use it."
+        )
+    if not columns:
+        raise InputError(
+            f"There are no concepts in {table.where} or the formula. Give at least one."
+        )
+    if UNEXPLAINED in (*columns, *members):
+        raise InputError(f"The name {UNEXPLAINED!r} is kept for the unexplained share. Rename it.")
+    refuse_too_many(len(columns), "The concepts")
+    if formula is not None:
+        read = [name for name in columns if not (is_vector and name == OUTCOME)]
+        table = table.select(read, also=[cluster])
+    return _Plan(table, columns, factors, formula, members, outcome, cluster)
+
+
+def _encode(
+    frame: pd.DataFrame, used: Rows, plan: _Plan, missing: str, notes: Notes
+) -> tuple[list[Concept], Rows]:
+    """The concepts, and the rows among `used` that they cover."""
+    needed = list(dict.fromkeys([*plan.columns, *filter(None, [plan.cluster])]))
+    frame = _rows(frame[needed], used)
+    gaps = frame.isna()
+    refuse_empty(gaps)
+    if missing == "impute":
+        # An invented outcome or person would be no harmless stand-in.
+        gaps = gaps[[name for name in needed if name in (plan.outcome, plan.cluster)]]
+    if plan.formula is not None:
+        gaps = _with_transform_gaps(frame, gaps, plan, missing, notes)
+    keep = np.flatnonzero(complete_rows(gaps, missing, notes))
+    frame = _rows(frame, keep)
+    if missing == "impute":
+        for name in plan.columns:
+            refuse_infinite(name, frame[name])
+        frame = impute(frame, plan.factors, notes)
+
+    if plan.formula is not None:
+        concepts = plan.formula.encode(plan.formula.evaluate(frame), plan.factors, notes)
+    else:
+        columns = [(name, frame[name], name in plan.factors) for name in plan.columns]
+        refuse_too_many(sum(count_columns(*column) for column in columns), "The concepts")
+        concepts = [
+            to_concept(name, series, categorical=is_factor, notes=notes)
+            for name, series, is_factor in columns
+        ]
+    return merge_groups(concepts, plan.groups), used[keep]
+
+
+def _with_transform_gaps(
+    frame: pd.DataFrame, gaps: pd.DataFrame, plan: _Plan, missing: str, notes: Notes
+) -> pd.DataFrame:
+    """Add the rows where a transform, such as the logarithm of a negative number, gives NaN."""
+    assert plan.formula is not None
+    complete = np.flatnonzero(~gaps.to_numpy(bool).any(axis=1))
+    if not len(complete):
+        return gaps
+    rows = _rows(frame, complete)
+    for name in plan.columns:
+        refuse_infinite(name, rows[name])
+    if missing == "impute":
+        rows = impute(rows, plan.factors, QuietNotes())
+    for factor, block in plan.formula.evaluate(rows).items():
+        undefined = np.zeros(len(frame), bool)
+        undefined[complete] = block.isna().any(axis=1)
+        if undefined.any():
+            gaps = gaps.assign(**{factor.label: undefined})
+            notes.warn(
+                f"The term {factor.label!r} is undefined (NaN) in {undefined.sum():,} rows whose "
+                "values are not missing. They count as incomplete."
+            )
+    return gaps
+
+
+def _rows(frame: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    """Some rows, labelled so that a message can name them as the user knows them."""
+    if np.array_equal(rows, np.arange(len(frame))):
+        return frame
+    is_numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    return (frame.rename_axis(ROW_NUMBER) if is_numbered else frame).iloc[rows]
+
+
+def _loaded(activations: Any, id: str | None, reading: Mapping[str, Any]) -> Any:
+    """The activations with any opened `Table` read, as the command line passes them."""
+    if isinstance(activations, Table):
+        return load_table(activations, id=id, **reading)
+    if isinstance(activations, dict):
+        return {name: _loaded(source, id, reading) for name, source in activations.items()}
+    return activations
+
+
+def _check_na_columns(na_values: Any, plan: _Plan, table: Table, activations: Any) -> None:
+    """A misspelt column in `na_values` would leave its codes in the data."""
+    known = {*table.header, *plan.columns}
+    wanted = [name for name in NaValues(na_values).by_column if name not in known]
+    sources = activations.values() if isinstance(activations, dict) else [activations]
+    for source in sources if wanted else ():
+        if is_table_path(source) or isinstance(source, Table) or hasattr(source, "columns"):
+            known.update(open_table(source).header)
+    _require(wanted, known)
+
+
+def _check_size(n_columns: int, n_rows: int) -> None:
+    refuse_too_many(n_columns, "The concepts")
+    if n_columns >= n_rows - 1:
+        raise InputError(
+            f"The concepts take {n_columns:,} columns and there are only {n_rows:,} usable rows, "
+            f"so they would explain any layer fully. That many columns need at least "
+            f"{n_columns + 2:,} rows: use fewer concepts, or merge the levels of factors."
+        )
+
+
+def _check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def _one_name(value: object, option: str) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str | Integral) or not column_name(value):
+        raise InputError(
+            f"{option} must be the name of a column of the concepts, not {str(value)[:40]!r}."
+        )
+    return column_name(value)
+
+
+def _require(names: Collection[str | None], known: Collection[str]) -> None:
+    for name in sorted(set(filter(None, names)) - set(known)):
+        raise unknown_name("column", name, filter(None, known))
+
+
+def _index_level(frame: pd.DataFrame, name: str, table: Table) -> Any:
+    if name not in frame.index.names:
+        raise unknown_name("column", name, table.names)
+    return frame.index.get_level_values(name).array

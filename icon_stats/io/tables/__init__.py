@@ -1,42 +1,99 @@
 """One reader for concept tables and feature tables, from a file or from memory."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from icon_stats._errors import Notes, unknown_name
-from icon_stats.io.tables.ids import id_texts
+from icon_stats.io.ids import as_ids
+from icon_stats.io.tables.loading import load_table
+from icon_stats.io.tables.missing import NaValues
+from icon_stats.io.tables.opening import is_table_path, open_table
+from icon_stats.io.tables.source import Table, as_names, column_name
+
+__all__ = ["Table", "is_table_path", "load_table", "open_table", "read_table", "table_ids"]
 
 
-def load_table(
-    source: Any,
+def read_table(
+    path: str | os.PathLike[str],
     *,
     id: str | None = None,
     na_values: Any = None,
-    columns: Sequence[str] | None = None,
-    notes: Notes,
+    columns: Iterable[str] | None = None,
+    categorical: Iterable[str] = (),
+    date_format: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
-    if isinstance(source, str | os.PathLike):
-        name = os.fspath(source)
-        if name.endswith(".parquet"):
-            frame = pd.read_parquet(name)
-        elif name.endswith((".arrow", ".feather")):
-            frame = pd.read_feather(name)
-        else:
-            sep = "\t" if ".tsv" in name else ","
-            frame = pd.read_csv(name, sep=sep, dtype={id: str}, na_values=na_values)
-    else:
-        frame = source.to_pandas() if hasattr(source, "to_pandas") else pd.DataFrame(source)
-    frame = frame.rename(columns=str)
-    wanted = [*([id] if id else []), *(frame.columns if columns is None else columns)]
-    for name in wanted:
-        if name not in frame:
-            raise unknown_name("column", name, frame.columns)
-    frame = frame[[name for name in frame.columns if name in set(wanted)]]
-    return frame.assign(**{id: id_texts(frame[id])}) if id else frame
+    """Read a table of concepts or features as `fit` would read it.
+
+    The delimiter, encoding, header row and column types are found from the file. Blank cells,
+    ``n/a``, ``NA`` and ``NaN`` are missing. Nothing else is recoded on a guess: a doubtful value
+    gets a warning, and a file that can be read in two ways is refused.
+
+    Parameters
+    ----------
+    path : str or path
+        A CSV or TSV file, plain or gzipped, or an xlsx, Parquet or Feather file.
+    id : str, optional
+        The column that identifies a row. It is kept as text, and must be complete and unique.
+    na_values : value, list or mapping, optional
+        Further values that mean missing, everywhere or by column: ``{"iq": [-9999]}``.
+    columns : list of str, optional
+        Read only these columns, and `id`.
+    categorical : list of str, optional
+        Columns to return as factors, whatever they hold.
+    date_format : str, optional
+        A `strptime` format such as ``"%d/%m/%Y"``, where the order of day and month is ambiguous.
+    decimal : {".", ","}, optional
+        The decimal mark, where a value such as ``1,234`` is ambiguous.
+    sheet : str, optional
+        The sheet of a workbook. By default, the first that holds a table.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A column that is nearly numbers (an age of ``89+``) stays text, with a warning, so that
+        you can correct it. `fit` refuses it until then.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, icon_stats
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "cohort.csv")
+    ...     _ = path.write_text("id;age\\n0506;31,5\\n0507;n/a\\n")
+    ...     icon_stats.read_table(path, id="id")
+         id   age
+    0  0506  31.5
+    1  0507   NaN
+    """
+    table = open_table(path, decimal=decimal, sheet=sheet)
+    factors = as_names(categorical, "categorical")
+    table.select([*factors, *NaValues(na_values).by_column])
+    id = None if id is None else column_name(id)
+    notes = Notes()
+    frame = load_table(
+        table,
+        id=id,
+        na_values=na_values,
+        columns=None if columns is None else as_names(columns, "columns"),
+        categorical=factors,
+        date_format=date_format,
+        notes=notes,
+    )
+    if id is not None:
+        table_ids(frame, id, table)
+    frame = frame.astype({name: "category" for name in factors if name in frame})
+    frame.attrs["notes"] = notes.texts()
+    return frame
 
 
-def read_table(path: Any, *, id: str | None = None, na_values: Any = None) -> pd.DataFrame:
-    return load_table(path, id=id, na_values=na_values, notes=Notes())
+def table_ids(frame: pd.DataFrame, id: str, table: Table) -> tuple[str, ...]:
+    """The complete, unique ids in the column or index level `id` of a loaded table."""
+    if id in frame.columns:
+        return as_ids(frame[id], f"column {id!r} of {table.where}")
+    if id in frame.index.names:
+        return as_ids(frame.index.get_level_values(id), f"index {id!r} of {table.where}")
+    raise unknown_name("column", id, table.names)

@@ -1,0 +1,315 @@
+"""Formulas. formulaic parses them and supplies the transforms; each term becomes one concept."""
+
+import ast
+import keyword
+import math
+import re
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS
+from numpy.typing import NDArray
+
+from icon_stats._errors import InputError, Notes, unknown_name
+from icon_stats.design.basis import block_basis, joint_basis
+from icon_stats.design.columns import as_days, refuse_too_many, to_concept
+from icon_stats.design.model import Concept
+from icon_stats.design.screening import QuietNotes
+from icon_stats.io.tables.problems import describe_row
+
+_SPLINES = ("bs", "cr", "cs", "cc")
+_TOKEN = re.compile(
+    r"""`(?P<quoted>[^`]*)` | \bQ\(\s*(?P<mark>["'])(?P<q>.*?)(?P=mark)\s*\) | "[^"]*" | '[^']*'
+    | (?P<word>[\w.]+)""",
+    re.VERBOSE,
+)
+_ALIAS = re.compile(r"_icon_column_\d+_")
+
+
+def _as_factor(values: Any, *_: object, **__: object) -> pd.Series:
+    """``C()``. Its contrasts and levels choose a coding, and no share depends on the coding."""
+    return pd.Series(values).astype("category")
+
+
+_FUNCTIONS = {**TRANSFORMS, "C": _as_factor, "abs": np.abs, "sqrt": np.sqrt}
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A column, or an expression of columns. A term is a product of these.
+
+    `code` refers to an awkward column by an alias, so that no name is ever evaluated.
+    """
+
+    label: str
+    code: str | None
+    columns: tuple[str, ...]
+    function: str | None = None
+    only_recodes: bool = False
+
+
+class Formula:
+    """A parsed right-hand side.
+
+    >>> formula = Formula("C(site) + `a b`*bs(age, df=4)", ["age", "site", "a b"])
+    >>> list(formula.terms)
+    ['C(site)', 'a b', 'bs(age, df=4)', 'a b:bs(age, df=4)']
+    """
+
+    def __init__(
+        self,
+        text: str,
+        names: Sequence[str],
+        outcome: str | None = None,
+        not_concepts: Collection[str | None] = (),
+    ) -> None:
+        if not isinstance(text, str):
+            raise InputError(f"formula must be text such as 'sex + C(site)', not {text!r}.")
+        self._text, self._names, self._not_concepts = text, names, not_concepts
+        self._known = set(names)
+        self._aliases: dict[str, str] = {}
+        self.terms: dict[str, tuple[Factor, ...]] = {}
+        for term in self._parse():
+            parts = [part for part in term.factors if part.eval_method.value != "literal"]
+            if factors := tuple(map(self._factor, parts)):
+                name = ":".join(factor.label for factor in factors)
+                if self.terms.setdefault(name, factors) != factors:
+                    raise InputError(f"Two terms are named {name!r}. Rename that column.")
+        if outcome is not None:
+            self._add_outcome(outcome)
+
+    @property
+    def factors(self) -> list[Factor]:
+        return list(dict.fromkeys(factor for term in self.terms.values() for factor in term))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for factor in self.factors for name in factor.columns))
+
+    @property
+    def categorical(self) -> set[str]:
+        """The columns that appear only as ``C(column)``."""
+        others = [f for f in self.factors if not (f.function == "C" and f.only_recodes)]
+        return set(self.columns) - {name for factor in others for name in factor.columns}
+
+    def add_column(self, name: str) -> None:
+        """Make a column a term of its own, unless it is one."""
+        self.terms.setdefault(name, (Factor(name, None, (name,)),))
+
+    def evaluate(self, frame: pd.DataFrame) -> dict[Factor, pd.DataFrame]:
+        """Every factor's values, which may hold NaN."""
+        return {
+            factor: frame[[factor.label]] if factor.code is None else self._run(factor, frame)
+            for factor in self.factors
+        }
+
+    def encode(
+        self, values: Mapping[Factor, pd.DataFrame], categorical: Collection[str], notes: Notes
+    ) -> list[Concept]:
+        """One concept for each term, from the complete values of its factors."""
+        encoded = {
+            factor: _encode(factor, block, factor.label in categorical, notes)
+            for factor, block in values.items()
+        }
+        width = sum(math.prod(encoded[f].df for f in term) for term in self.terms.values())
+        refuse_too_many(width, "The formula")
+        present = {frozenset(term) for term in self.terms.values()}
+        concepts = []
+        for name, term in self.terms.items():
+            if len(term) == 1:
+                concepts.append(replace(encoded[term[0]], name=name))
+                continue
+            # R's rule: a factor is centred where the term without it is in the formula too.
+            blocks = [
+                encoded[factor].basis
+                if frozenset(term) - {factor} in present
+                else _uncentred(encoded[factor], values[factor])
+                for factor in term
+            ]
+            concepts.append(Concept(name, "term", joint_basis([_products(name, blocks)])))
+        return concepts
+
+    def _parse(self) -> Any:
+        left, tilde, right = _TOKEN.sub(self._alias_token, self._text).partition("~")
+        if tilde and re.fullmatch(r"\s*[\w.]+\s*", left):
+            raise InputError(
+                f"The formula {self._text!r} has a left-hand side. Give only the terms after "
+                "'~', and name the outcome with outcome=."
+            )
+        code = right if tilde and not left.strip() else left + tilde + right
+        try:
+            parsed = formulaic.Formula(code, _ordering="none")
+        except Exception as error:  # Its parser raises Python's errors beside its own.
+            cause = self._restore(str(error).partition("\n")[0])
+            raise InputError(
+                f"Cannot read the formula {self._text!r}: {cause} Put backticks around a name "
+                "with spaces or signs."
+            ) from error
+        if not isinstance(parsed, formulaic.SimpleFormula):
+            raise InputError(
+                f"The formula {self._text!r} has several parts. Join its terms with '+', and name "
+                "repeated units with cluster=."
+            )
+        return parsed
+
+    def _alias_token(self, token: re.Match[str]) -> str:
+        word = token["word"]
+        if word == "." and not token.string[: token.start()].endswith((")", "]", "`")):
+            names = [name for name in self._names if name not in self._not_concepts]
+            refuse_too_many(len(names), "The formula")
+            return f"({' + '.join(map(self._alias, names))})"
+        name = token["quoted"] if token["quoted"] is not None else token["q"]
+        if name is None and word in self._known and not (word.isascii() and word.isidentifier()):
+            name = None if re.fullmatch(r"[\d.]+", word) else word
+        return token[0] if name is None else self._alias(name.strip())
+
+    def _alias(self, name: str) -> str:
+        if name not in self._known:
+            raise unknown_name("column", name, self._names)
+        # A plain name stays as it is, so that `age` and age are the same term.
+        if name.isascii() and name.isidentifier() and _is_variable(name):
+            return name
+        alias = f"_icon_column_{self._names.index(name)}_"
+        self._aliases[alias] = name
+        return alias
+
+    def _restore(self, code: str) -> str:
+        return _ALIAS.sub(lambda found: f"`{self._aliases.get(found[0], found[0])}`", code)
+
+    def _column(self, variable: str) -> str:
+        name = self._aliases.get(variable, variable)
+        if name in self._known:
+            return name
+        for whole in self._names:
+            if name in whole and name != whole and whole in self._text and not whole.isidentifier():
+                raise InputError(f"In a formula, put backticks around the name `{whole}`.")
+        raise unknown_name("column", name, self._names)
+
+    def _factor(self, part: Any) -> Factor:
+        if part.eval_method.value == "lookup":
+            name = self._column(part.expr)
+            return Factor(name, None, (name,))
+        label = self._restore(part.expr)
+        tree = ast.parse(part.expr.strip(), mode="eval").body
+        nodes = list(ast.walk(tree))
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        owners = {node.value for node in nodes if isinstance(node, ast.Attribute)}
+        columns = []
+        for node in nodes:
+            if isinstance(node, ast.Attribute) and node.attr.startswith("_"):
+                raise InputError(f"The term {label!r} uses {node.attr}, which no formula may.")
+            if not isinstance(node, ast.Name):
+                continue
+            if node in called and node.id not in _FUNCTIONS:
+                raise unknown_name("function for formulas", self._restore(node.id), _FUNCTIONS)
+            is_tool = node in called or node in owners or node.id not in self._known
+            if not (is_tool and node.id in _FUNCTIONS):
+                columns.append(self._column(node.id))
+        if not columns:
+            raise InputError(f"The term {label!r} uses no column. Remove it from the formula.")
+        call = tree if isinstance(tree, ast.Call) else None
+        function = call.func.id if call and isinstance(call.func, ast.Name) else None
+        direct = bool(call and call.args and isinstance(call.args[0], ast.Name))
+        recodes = direct and len(columns) == 1 and function in ("C", "poly", *_SPLINES)
+        return Factor(label, part.expr, tuple(dict.fromkeys(columns)), function, recodes)
+
+    def _add_outcome(self, outcome: str) -> None:
+        """``C(dx)`` or ``bs(age)`` is the outcome itself, not a second concept of its span."""
+        own = [
+            name
+            for name, term in self.terms.items()
+            if len(term) == 1 and term[0].only_recodes and term[0].columns == (outcome,)
+        ]
+        if own and outcome not in self.terms:
+            self.terms = {outcome if n == own[0] else n: term for n, term in self.terms.items()}
+        self.add_column(outcome)
+
+    def _run(self, factor: Factor, frame: pd.DataFrame) -> pd.DataFrame:
+        by_name = {name: alias for alias, name in self._aliases.items()}
+        data = {by_name.get(name, name): _operand(frame[name]) for name in factor.columns}
+        tree = _CallRenamer().visit(ast.parse(str(factor.code).strip(), mode="eval"))
+        tools = {f"{_CallRenamer.PREFIX}{name}": tool for name, tool in _FUNCTIONS.items()}
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                scope = {"__builtins__": {}, **_FUNCTIONS, **tools, **data}
+                result = eval(compile(tree, "<formula>", "eval"), scope)
+                result = getattr(result, "__wrapped__", result)
+                block = pd.DataFrame(result).set_axis(frame.index)
+        except Exception as error:  # The expression is the user's own code.
+            raise InputError(
+                f"Cannot compute the term {factor.label!r}: {self._restore(str(error))[:300]}. "
+                "Check its arguments, and that the columns hold numbers where it needs them."
+            ) from error
+        for _, column in block.items():
+            if column.dtype.kind == "c" or (block.shape[1] > 1 and column.dtype.kind not in "biuf"):
+                raise InputError(f"The term {factor.label!r} does not give real numbers.")
+            if column.dtype.kind == "f" and (infinite := np.isinf(column.to_numpy())).any():
+                raise InputError(
+                    f"The term {factor.label!r} is infinite in "
+                    f"{describe_row(column, int(infinite.argmax()))}. Use a transform that is "
+                    "finite there, such as np.log1p for a logarithm of zeros."
+                )
+        return block
+
+
+class _CallRenamer(ast.NodeTransformer):
+    """Keeps a column named ``C`` or ``center`` from hiding the function of that name."""
+
+    PREFIX = "_icon_call_"
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Name):
+            node.func.id = self.PREFIX + node.func.id
+        return node
+
+
+def _is_variable(name: str) -> bool:
+    return not keyword.iskeyword(name) and not _ALIAS.fullmatch(name)
+
+
+def _operand(column: pd.Series) -> pd.Series:
+    """A copy for an expression to use. Floats, since a power of small integers would overflow."""
+    if column.dtype.kind == "M":
+        return pd.Series(as_days(column))
+    column = column.reset_index(drop=True)
+    return column.astype(np.float64) if column.dtype.kind in "iuf" else column.copy()
+
+
+def _encode(factor: Factor, block: pd.DataFrame, categorical: bool, notes: Notes) -> Concept:
+    if block.shape[1] == 1:
+        column = block.iloc[:, 0]
+        if factor.code is None or factor.function == "C":
+            declared = categorical or factor.function == "C"
+            return to_concept(factor.label, column, categorical=declared, notes=notes)
+        # A transform shows how its column is meant, so it gets no warning about codes.
+        return to_concept(factor.label, column, notes=QuietNotes())
+    refuse_too_many(block.shape[1], f"The term {factor.label!r}")
+    numbers = block.to_numpy(np.float64)
+    if factor.function in _SPLINES:
+        return Concept(factor.label, "spline", joint_basis([numbers]))
+    return Concept(factor.label, "term", block_basis(numbers))
+
+
+def _uncentred(concept: Concept, block: pd.DataFrame) -> NDArray[np.float64]:
+    """A factor's indicators, or the numbers themselves at unit size."""
+    if concept.codes is not None and concept.values is None:
+        return np.column_stack([np.ones(len(block)), concept.basis])
+    numbers = block.to_numpy(np.float64) if concept.values is None else concept.values[:, None]
+    sizes = np.abs(numbers).max(axis=0)
+    return np.asarray(numbers / np.where(sizes > 0, sizes, 1))
+
+
+def _products(name: str, blocks: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Every product of one column from each block."""
+    refuse_too_many(math.prod(block.shape[1] for block in blocks), f"The term {name!r}")
+    product = blocks[0]
+    for block in blocks[1:]:
+        product = (product[:, :, None] * block[:, None, :]).reshape(len(block), -1)
+    return product

@@ -1,0 +1,148 @@
+"""Missing values: the usual spellings, the user's own codes, and codes that nobody declared."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from icon_stats._errors import InputError, Notes, quoted
+from icon_stats.io.ids import id_text
+from icon_stats.io.tables.numbers import WITH_POINT
+from icon_stats.io.tables.source import column_name
+
+# "None" and "null" are not here: they are real levels of a medication or a genotype.
+SPELLINGS = frozenset(["", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A", "<NA>", "NaT"])
+
+EVERY_COLUMN = object()
+"""A key of `na_values`, with which the command line mixes general and per-column codes."""
+
+_LONG_CODES = {
+    sign * float(text)
+    for sign in (1, -1)
+    for length in range(2, 10)
+    for text in (*(digit * length for digit in "6789"), *("9" * (length - 1) + d for d in "678"))
+} | {999.9, 999.99, 9999.9, 9999.99, -99.9, -99.99, -999.9, -999.99, -9999.9, -9999.99, -32768.0}
+_CODES = _LONG_CODES | {-1.0, -2.0, -3.0, -7.0, -8.0, -9.0}
+_CODE_LIST = sorted(_CODES)
+_CODE_TEXT = re.compile(r"-9{2,}(\.0+)?|9{3,}(\.0+)?")
+
+
+@dataclass(frozen=True)
+class Codes:
+    """What `na_values` declares missing in one column."""
+
+    texts: frozenset[str] = frozenset()
+    numbers: tuple[float, ...] = ()
+
+    def covers(self, cell: str) -> bool:
+        """Whether a trimmed cell is a code. The code -9 covers ``-9.0`` too."""
+        if cell in self.texts:
+            return True
+        return bool(self.numbers) and _as_float(cell) in self.numbers
+
+
+class NaValues:
+    """The argument `na_values`: a value, a list, or a mapping of column to either."""
+
+    def __init__(self, na_values: Any) -> None:
+        given = dict(na_values) if isinstance(na_values, Mapping) else {EVERY_COLUMN: na_values}
+        self._general = _listed(given.pop(EVERY_COLUMN, None))
+        self.by_column = {column_name(name): _listed(values) for name, values in given.items()}
+
+    def codes(self, name: str, *, is_id: bool = False) -> Codes:
+        """The codes of a column. General ones spare the ids, where 999 is just another person."""
+        texts = [*self.by_column.get(name, ()), *(() if is_id else self._general)]
+        numbers = [number for number in map(_as_float, texts) if number is not None]
+        return Codes(frozenset(texts), () if is_id else tuple(numbers))
+
+
+def _listed(values: Any) -> list[str]:
+    if values is None:
+        return []
+    items = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    items = list(items)
+    for item in items:
+        if item is not None and not isinstance(item, str | Real):
+            raise InputError(
+                f"na_values holds {item!r}. It takes numbers or text, as in [-9999, 'unknown'], "
+                "or a mapping of column to those."
+            )
+    return [id_text(item) or "" for item in items]
+
+
+def _as_float(cell: str) -> float | None:
+    cell = cell.replace("\u2212", "-")
+    return (
+        float(cell)
+        if re.fullmatch(r"[-+.\deE]+|-?(?i:inf)", cell) and WITH_POINT.match(cell)
+        else None
+    )
+
+
+def undeclared_codes(name: str, column: pd.Series) -> list[str]:
+    """Values such as -9999 that lie far outside a column's other values.
+
+    >>> undeclared_codes("iq", pd.Series([95, 110, -9999, 999]))
+    ['-9999', '999']
+    >>> undeclared_codes("age", pd.Series([20, 25, 99]))
+    []
+    """
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return [f"{code:.10g}" for code in _outlying_codes(name, column.to_numpy())]
+    if column.dtype.kind != "O":
+        return []
+    levels = column.dropna().unique()
+    if len(levels) > max(len(column) / 2, 20):
+        return []
+    texts = [text for text in map(id_text, levels.tolist()) if text]
+    numbered = sum(text.isdigit() for text in texts) > 100
+    return [t for t in texts if _CODE_TEXT.fullmatch(t) and (t.startswith("-") or not numbered)]
+
+
+def _outlying_codes(name: str, values: NDArray[Any]) -> list[float]:
+    if (
+        not len(values)
+        or not {float(np.fmin.reduce(values)), float(np.fmax.reduce(values))} & _CODES
+    ):
+        return []
+    distinct = np.unique(values[np.isfinite(values)]).astype(np.float64)
+    is_code = np.isin(distinct, _CODE_LIST)
+    # The other values may include a real 99 or -1, so only the long codes are set aside.
+    others = distinct[
+        ~is_code | ((distinct > -9) & (distinct < 0) & (distinct[~is_code] < 0).any())
+    ]
+    if not len(others):
+        return [code for code in distinct if abs(code) >= 999]
+    low, high = others[0], others[-1]
+
+    def is_far(code: float) -> bool:
+        gap, spread = max(low - code, code - high), high - low
+        if -9 < code < 0:
+            return bool(low > 0 and len(others) > 5 and gap > spread / 2)
+        if 0 < code < 100:
+            is_age = re.search(r"(?<![a-z])age", name.lower())
+            return bool(not is_age and high < code / 3 and gap > 3 * spread)
+        return bool((code <= -99 and low >= 0) or gap > max(spread, abs(code) / 2))
+
+    return [code for code in distinct[is_code] if is_far(code)]
+
+
+def warn_of_codes(found: Mapping[str, list[str]], notes: Notes) -> None:
+    """One warning for each set of undeclared codes, naming the columns that hold it."""
+    columns: dict[tuple[str, ...], list[str]] = {}
+    for name, codes in found.items():
+        if codes:
+            columns.setdefault(tuple(codes), []).append(name)
+    for group, names in columns.items():
+        listed = f"[{', '.join(group)}]"
+        subject = "Column {} holds" if len(names) == 1 else "Columns {} hold"
+        notes.warn(
+            f"{subject.format(quoted(names, 50))} {' and '.join(group)}, far from the other "
+            f"values, and this is used as data. If it means missing, pass na_values={listed}, or "
+            f"na_values={{{names[0]!r}: {listed}}} for one column."
+        )

@@ -1,0 +1,124 @@
+"""Numbers written as text, with either decimal mark."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icon_stats._errors import InputError
+
+Meaning = Literal["decimal", "thousands", "unclear"]
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} '\u2019\u00a0\u202f]\d{{3}})+)"
+    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
+    # Arrow's regular expressions have no \u escapes.
+    return re.sub(
+        r"\\u(....)",
+        lambda found: chr(int(found[1], 16)),
+        rf"^[+\u2212-]?(?:{digits}|(?i:inf|infinity))$",
+    )
+
+
+WITH_POINT = re.compile(_pattern(".", ","), re.ASCII)
+WITH_COMMA = re.compile(_pattern(",", "."), re.ASCII)
+_GROUPED = r"^[+-]?(?:[1-9]\d{0,2}\.\d{3}|\d{1,3})$"
+# A float64 holds every whole number of up to 15 digits, and no measurement has more.
+_LABEL = r"^(?:0\d+|\d{16,})$"
+_PROBE = 64
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number with either decimal mark."""
+    return bool(WITH_POINT.match(cell) or WITH_COMMA.match(cell))
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What the point of ``1.234`` and the comma of ``1,234`` mean in one table."""
+
+    point: Meaning = "decimal"
+    comma: Meaning = "unclear"
+
+    @classmethod
+    def given(cls, decimal: str) -> Self:
+        if decimal not in (".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+        return cls("decimal", "thousands") if decimal == "." else cls("thousands", "decimal")
+
+    @classmethod
+    def inferred(cls, cells: Iterable[str], delimiter: str) -> Self:
+        """Judge from the cells that can be read in only one way."""
+        marked = {cell.strip() for cell in cells if "," in cell or "." in cell}
+        points = any(WITH_POINT.match(cell) and not WITH_COMMA.match(cell) for cell in marked)
+        if points and delimiter == ",":
+            return cls("decimal", "thousands")
+        if any("," in c and WITH_COMMA.match(c) and not WITH_POINT.match(c) for c in marked):
+            return cls("decimal", "unclear") if points else cls("unclear", "decimal")
+        return cls("decimal", "decimal" if delimiter == ";" and not points else "unclear")
+
+
+def plain_numbers(cells: Any, marks: Marks) -> Any:
+    """Arrow text as numbers, if it needs no cleaning, or else None. This is the quick path."""
+    try:
+        # A cast that fails is slow, so a few cells go first.
+        cells[:_PROBE].cast(pa.float64())
+        values = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    if marks.point != "decimal" and _any(cells, r"\."):
+        return None
+    return _narrowed(cells, values)
+
+
+def written_numbers(cells: Any, marks: Marks) -> Any:
+    """Trimmed Arrow text as numbers, or None if some cell is no number or is open to doubt."""
+    if not all(cell is None or is_number(cell) for cell in cells[:_PROBE].to_pylist()):
+        return None
+    point = marks.point != "thousands" and _all(cells, WITH_POINT.pattern)
+    if point and not _any(cells, ","):
+        doubtful = marks.point == "unclear" and _all(cells, _GROUPED) and _any(cells, r"\.")
+        return None if doubtful else _converted(cells, ".")
+    comma = marks.comma != "thousands" and _all(cells, WITH_COMMA.pattern)
+    if point and comma:
+        return _converted(cells, ",") if marks.comma == "decimal" else None
+    return _converted(cells, "." if point else ",") if point or comma else None
+
+
+def _converted(cells: Any, decimal: str) -> Any:
+    thousands = "," if decimal == "." else "."
+    for mark, plain in ((thousands, ""), (",", "."), ("\u2212", "-")):
+        cells = pc.replace_substring(cells, mark, plain)
+    if _any(cells, r"[^\d.eE-]"):
+        cells = pc.replace_substring_regex(cells, r"^\+|[^\w.+-]", "")
+    return _narrowed(cells, cells.cast(pa.float64()))
+
+
+def _narrowed(cells: Any, values: Any) -> Any:
+    """Whole numbers as integers, but None for padded or long ones, which are labels."""
+    head = values[:_PROBE]
+    if not all(pc.all(pc.equal(pc.floor(v), v), min_count=0).as_py() for v in (head, values)):
+        return values
+    lengths = pc.binary_length(cells)
+    suspect = pc.or_(
+        pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1)), pc.greater(lengths, 15)
+    )
+    if _any(cells.filter(suspect), _LABEL):
+        return None
+    try:
+        cells[:_PROBE].cast(pa.int64())
+        return values.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return values
+
+
+def _any(cells: Any, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _all(cells: Any, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py())

@@ -1,0 +1,79 @@
+"""A table that has been opened: its header is known, and its cells are read on demand."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from icon_stats._errors import InputError, unknown_name
+from icon_stats.io.ids import id_text
+from icon_stats.io.tables.numbers import Marks
+
+Column = Any
+"""A file's untyped text as an Arrow array, or a typed pandas Series."""
+
+# What pandas and readr call a column that had no name when they read it.
+_PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")
+
+
+def column_name(label: object) -> str:
+    """A column's name as text without surrounding spaces, or "" if it has none."""
+    name = id_text(label) or ""
+    return "" if _PLACEHOLDER.fullmatch(name) else name
+
+
+def as_names(value: Any, option: str) -> list[str]:
+    """An option that takes one column's name or several, as a list."""
+    if value is None:
+        return []
+    if isinstance(value, bool) or not isinstance(value, str | int | Iterable):
+        raise InputError(f"{option} takes the names of columns, not {value!r}.")
+    items = [value] if isinstance(value, str | int) else value
+    return list(dict.fromkeys(map(column_name, items)))
+
+
+@dataclass(frozen=True)
+class Table:
+    """An opened table.
+
+    Attributes
+    ----------
+    where : str
+        Names the table in a message.
+    header : tuple of str
+        One name for each column. Some may be empty or repeated.
+    read : callable
+        Takes positions in `header`, and returns those columns and the row index.
+    chosen : tuple of str, or None
+        The columns to use, if not all.
+    remarks, cautions : tuple of str
+        Notes and warnings about how the file was understood.
+    """
+
+    where: str
+    header: tuple[str, ...]
+    read: Callable[[Sequence[int]], tuple[list[Column], pd.Index]]
+    path: Path | None = None
+    marks: Marks = field(default_factory=Marks)
+    chosen: tuple[str, ...] | None = None
+    remarks: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the columns to use, each once."""
+        return tuple(
+            dict.fromkeys(filter(None, self.header if self.chosen is None else self.chosen))
+        )
+
+    def select(self, names: Iterable[str], also: Iterable[str | None] = ()) -> Self:
+        """The table with only `names`, in that order, and those of `also` that it has."""
+        known, wanted = set(self.header), list(names)
+        for name in wanted:
+            if not name or name not in known:
+                raise unknown_name("column", name, filter(None, self.header))
+        extra = [name for name in also if name and name in known]
+        return replace(self, chosen=tuple(dict.fromkeys([*wanted, *extra])))

@@ -1,0 +1,95 @@
+"""Excel workbooks. Cells become the text that a CSV of the sheet would hold, at full precision."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from icon_stats._errors import IconError, InputError, quoted, unknown_name
+from icon_stats.io.ids import id_text
+from icon_stats.io.tables.grid import SAMPLE_ROWS, Row, filled, find_header, gather, title_remarks
+from icon_stats.io.tables.numbers import Marks
+from icon_stats.io.tables.source import Column, Table, column_name
+
+
+def open_workbook(path: Path, sheet: str | None) -> Table:
+    """The named sheet, or else the first visible one that holds a table."""
+    with _workbook(path) as book:
+        titles = [page.title for page in book.worksheets]
+        if sheet is not None and sheet not in titles:
+            raise unknown_name("sheet", sheet, titles)
+        visible = [page.title for page in book.worksheets if page.sheet_state == "visible"]
+        samples = {
+            title: list(islice(_rows(book[title]), SAMPLE_ROWS))
+            for title in (visible if sheet is None else [sheet])
+        }
+    used = [title for title, rows in samples.items() if any(map(filled, rows))]
+    if not used:
+        raise InputError(f"{path} is empty. A table needs a header and rows.")
+    # A cover sheet has a single column of text.
+    title = next((t for t in used if max(map(filled, samples[t])) > 1), used[0])
+    rows = samples[title]
+    first = find_header(rows, str(path))
+    width = max(map(len, rows[first:]))
+
+    def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
+        with _workbook(path) as book:
+            columns = gather(islice(_rows(book[title]), first + 1, None), [*places, 0])
+        return columns[:-1], pd.RangeIndex(len(columns[0]))
+
+    caution = (
+        f"{path} has the sheets {quoted(used)}, and {title!r} was read. Choose one with "
+        "read_table(..., sheet=)."
+    )
+    # A number cell always comes out with a point, so only the comma can be in doubt.
+    marks = Marks.inferred(chain.from_iterable(rows[first + 1 :]), "")
+    return Table(
+        where=str(path),
+        header=tuple(map(column_name, [*rows[first], *[""] * (width - len(rows[first]))])),
+        read=read,
+        path=path,
+        marks=Marks(comma=marks.comma),
+        remarks=title_remarks(rows, first, str(path)),
+        cautions=(caution,) if len(used) > 1 else (),
+    )
+
+
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    import openpyxl
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings():
+            # openpyxl warns of styles and extensions that it would lose on saving.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            yield openpyxl.load_workbook(file, read_only=True, data_only=True)
+    except (IconError, MemoryError):
+        raise
+    except Exception as error:  # A damaged workbook fails in zip, XML or openpyxl's own ways.
+        raise InputError(
+            f"Cannot read {path} as an xlsx workbook ({error}). If it is a zip archive, unpack "
+            "it; otherwise save it again as xlsx or CSV."
+        ) from error
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    # Some programs state the wrong size, and the rows beyond it would be lost.
+    sheet.reset_dimensions()
+    for row in sheet.iter_rows():
+        yield [_text(cell) for cell in row]
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, float) and abs(value) >= 1e15:
+        return repr(value)
+    text = id_text(value) or ""
+    # The id 0506 is often the number 506 in the format 0000.
+    if cell.data_type == "n" and text.isdigit() and re.fullmatch("0{2,}", cell.number_format):
+        return text.zfill(len(cell.number_format))
+    return text
