@@ -26,7 +26,7 @@ from icon_stats.io.tables import Table, is_table_path, load_table, open_table
 from icon_stats.io.tables.loading import with_id
 from icon_stats.io.tables.missing import NaValues
 from icon_stats.io.tables.opening import as_column
-from icon_stats.io.tables.problems import ROW_NUMBER
+from icon_stats.io.tables.problems import take_rows
 from icon_stats.io.tables.source import as_names, column_name
 
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ def _encode(
 ) -> tuple[list[Concept], Rows]:
     """The concepts, and the rows among `used` that they cover."""
     needed = list(dict.fromkeys([*plan.columns, *filter(None, [plan.cluster])]))
-    frame = _rows(frame[needed], used)
+    frame = take_rows(frame[needed], used)
     gaps = frame.isna()
     refuse_empty(gaps)
     if missing == "impute":
@@ -180,7 +180,7 @@ def _encode(
     if plan.formula is not None:
         gaps = _with_transform_gaps(frame, gaps, plan, missing, notes)
     keep = np.flatnonzero(complete_rows(gaps, missing, notes))
-    frame = _rows(frame, keep)
+    frame = take_rows(frame, keep)
     if missing == "impute":
         for name in plan.columns:
             refuse_infinite(name, frame[name])
@@ -206,7 +206,7 @@ def _with_transform_gaps(
     complete = np.flatnonzero(~gaps.to_numpy(bool).any(axis=1))
     if not len(complete):
         return gaps
-    rows = _rows(frame, complete)
+    rows = take_rows(frame, complete)
     for name in plan.columns:
         refuse_infinite(name, rows[name])
     if missing == "impute":
@@ -221,14 +221,6 @@ def _with_transform_gaps(
                 "values are not missing. They count as incomplete."
             )
     return gaps
-
-
-def _rows(frame: pd.DataFrame, rows: Rows) -> pd.DataFrame:
-    """Some rows, labelled so that a message can name them as the user knows them."""
-    if np.array_equal(rows, np.arange(len(frame))):
-        return frame
-    is_numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
-    return (frame.rename_axis(ROW_NUMBER) if is_numbered else frame).iloc[rows]
 
 
 def _loaded(activations: Any, id: str | None, reading: Mapping[str, Any]) -> Any:

@@ -13,7 +13,15 @@ from icon_stats.io.tables.missing import NaValues
 from icon_stats.io.tables.opening import is_table_path, open_table
 from icon_stats.io.tables.source import Table, as_names, column_name
 
-__all__ = ["Table", "is_table_path", "load_table", "open_table", "read_table", "table_ids"]
+__all__ = [
+    "Table",
+    "is_table_path",
+    "load_table",
+    "open_table",
+    "read_table",
+    "request",
+    "table_ids",
+]
 
 
 def read_table(
@@ -56,7 +64,7 @@ def read_table(
     -------
     pandas.DataFrame
         A column that is nearly numbers (an age of ``89+``) stays text, with a warning, so that
-        you can correct it. `fit` refuses it until then.
+        you can correct it. `fit` refuses it until then. ``attrs["notes"]`` lists every remark.
 
     Examples
     --------
@@ -69,25 +77,34 @@ def read_table(
     0  0506  31.5
     1  0507   NaN
     """
-    table = open_table(path, decimal=decimal, sheet=sheet)
-    factors = as_names(categorical, "categorical")
-    table.select([*factors, *NaValues(na_values).by_column])
-    id = None if id is None else column_name(id)
+    table, id, factors = request(path, id, na_values, columns, categorical, decimal, sheet)
     notes = Notes()
     frame = load_table(
-        table,
-        id=id,
-        na_values=na_values,
-        columns=None if columns is None else as_names(columns, "columns"),
-        categorical=factors,
-        date_format=date_format,
-        notes=notes,
+        table, id=id, na_values=na_values, categorical=factors, date_format=date_format, notes=notes
     )
     if id is not None:
         table_ids(frame, id, table)
     frame = frame.astype({name: "category" for name in factors if name in frame})
     frame.attrs["notes"] = notes.texts()
     return frame
+
+
+def request(
+    source: Any,
+    id: str | None,
+    na_values: Any,
+    columns: Iterable[str] | None,
+    categorical: Iterable[str],
+    decimal: str | None,
+    sheet: str | None,
+) -> tuple[Table, str | None, list[str]]:
+    """Check a user's options against the header: the table to read, its id and its factors."""
+    table = open_table(source, decimal=decimal, sheet=sheet)
+    factors = as_names(categorical, "categorical")
+    table.select([*factors, *NaValues(na_values).by_column])
+    if columns is not None:
+        table = table.select(as_names(columns, "columns"))
+    return table, None if id is None else column_name(id), factors
 
 
 def table_ids(frame: pd.DataFrame, id: str, table: Table) -> tuple[str, ...]:

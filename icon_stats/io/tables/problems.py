@@ -3,18 +3,21 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from icon_stats._errors import quoted
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.dates import DATE, readings
 from icon_stats.io.tables.numbers import WITH_COMMA, WITH_POINT, is_number
 
-ROW_NUMBER = "row number"
-"""The name of an index that holds positions in the user's table, not labels."""
+_Rows = TypeVar("_Rows", pd.Series, pd.DataFrame)
 
+# The name of an index that holds positions in the user's table, not labels.
+_ROW_NUMBER = "row number"
 _MEASURE = re.compile(
     r"[$\u20ac\u00a3<>=~ ]*[-+]?\d[\d.,]* ?(?:[%$\u20ac\u00a3+]|[^\W\d]{1,6}\S{0,4})?"
 )
@@ -30,10 +33,18 @@ class Problem:
     ambiguous: bool = False
 
 
+def take_rows(table: _Rows, rows: NDArray[np.intp]) -> _Rows:
+    """Some rows, labelled so that `describe_row` can name them as the user knows them."""
+    if np.array_equal(rows, np.arange(len(table))):
+        return table
+    is_numbered = isinstance(table.index, pd.RangeIndex) and table.index.name is None
+    return (table.rename_axis(_ROW_NUMBER) if is_numbered else table).take(rows)
+
+
 def describe_row(column: pd.Series, position: int) -> str:
     """Name a row for a message: by its label, or by its number if it has none."""
     index = column.index
-    if index.name == ROW_NUMBER or (index.name is None and isinstance(index, pd.RangeIndex)):
+    if index.name == _ROW_NUMBER or (index.name is None and isinstance(index, pd.RangeIndex)):
         return f"row {index[position]} (counting from 0)"
     return f"the row labelled {id_text(index[position])!r}"
 
@@ -52,14 +63,14 @@ def text_problem(name: str, column: pd.Series) -> Problem | None:
     cells = [id_text(cell) or "" for cell in distinct.tolist()]
     counts = np.bincount(codes + 1)[1:]
 
-    def test(check: Callable[[str], object]) -> np.ndarray:
+    def test(check: Callable[[str], object]) -> NDArray[np.bool_]:
         return np.array([bool(check(cell)) for cell in cells], dtype=bool)
 
-    def prevails(marked: np.ndarray) -> bool:
+    def prevails(marked: NDArray[np.bool_]) -> bool:
         many = marked.sum() >= max(len(cells) / 2, 3)
         return bool(many or (marked.sum() > 1 and 2 * counts[marked].sum() > counts.sum()))
 
-    def stray(what: str, fits: np.ndarray) -> Problem:
+    def stray(what: str, fits: NDArray[np.bool_]) -> Problem:
         odd = [cell for cell, good in zip(cells, fits, strict=True) if not good]
         row = describe_row(column, int(np.argmax(codes == np.argmin(fits))))
         return Problem(
@@ -98,7 +109,7 @@ def text_problem(name: str, column: pd.Series) -> Problem | None:
 
 
 def _date_problem(
-    name: str, cells: list[str], stray: Callable[[str, np.ndarray], Problem]
+    name: str, cells: list[str], stray: Callable[[str, NDArray[np.bool_]], Problem]
 ) -> Problem:
     dates = pd.Series(cells, dtype=object).str.extract(DATE)["date"]
     found = readings(dates)

@@ -1,0 +1,98 @@
+"""The result of `inspect_table`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from icon_stats.results.base import Results
+
+if TYPE_CHECKING:
+    from icon_stats.report.text import Summary
+
+_SHOWN_PAIRS = 20
+_VALUES_WIDTH = 44
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Inspection(Results):
+    """How a table's columns are read, and how they are associated. `inspect_table` returns one.
+
+    Attributes
+    ----------
+    source : str
+        The file's name.
+    nobs, n_complete : int
+        The rows, and those with no missing value.
+    notes : tuple of str
+        Whatever `fit` would note, warn about or refuse in these columns.
+    """
+
+    source: str
+    nobs: int
+    n_complete: int
+    notes: tuple[str, ...]
+    _columns: pd.DataFrame
+    _associations: pd.DataFrame
+    _strong: pd.DataFrame
+
+    @property
+    def associations(self) -> pd.DataFrame:
+        """Concepts by concepts, from 0 to 1: |r|, the correlation ratio, or Cramér's V.
+
+        Each pair uses the rows that both have, and is NaN if either is constant in those.
+        """
+        return self._associations.copy()
+
+    @property
+    def strong(self) -> pd.DataFrame:
+        """The pairs at 0.5 or more beyond chance (and p < 0.001), strongest first."""
+        return self._strong.copy()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each column: its type, df, missing and distinct values, and any remark."""
+        return self._columns.copy()
+
+    def summary(self) -> "Summary":
+        """The columns, the strongest associations, and the notes."""
+        from icon_stats.report.text import Summary, Table, share
+
+        facts = [
+            ("Table", self.source),
+            ("Rows", f"{self.nobs:,} ({self.n_complete:,} complete)"),
+            ("Columns", f"{len(self._columns):,}"),
+        ]
+        columns = [
+            (name, kind, df, f"{missing:,}", f"{distinct:,}", _shortened(values))
+            for name, kind, df, missing, distinct, values, _ in self._columns.to_numpy()
+        ]
+        headers = ["Column", "Read as", "df", "Missing", "Distinct", "Values"]
+        tables = [
+            Table(facts, title="How the table is read", align="ll"),
+            Table(columns, headers, title="Columns", align="llrrrl"),
+        ]
+        pairs = [
+            (first, second, share(value, 2), f"{n:,}")
+            for first, second, value, n in self._strong.head(_SHOWN_PAIRS).to_numpy()
+        ]
+        if not pairs:
+            return Summary(tables, self.notes, guide=["No two concepts are strongly associated."])
+        title = "Strongly associated concepts"
+        if len(pairs) < len(self._strong):
+            title += f" ({len(pairs)} of {len(self._strong):,} pairs)"
+        tables.append(
+            Table(pairs, ["Concept", "With", "Association", "Rows"], title=title, align="ll")
+        )
+        guide = (
+            "Association runs from 0 to 1: |r| for two numbers, the correlation ratio for a number "
+            "and a factor, Cramér's V for two factors. The data can hardly separate the shares of "
+            "strongly associated concepts."
+        )
+        return Summary(tables, self.notes, guide=[guide])
+
+
+def _shortened(values: str) -> str:
+    if len(values) <= _VALUES_WIDTH:
+        return values
+    head = values[: _VALUES_WIDTH - 4]
+    return f"{head.rpartition(', ')[0] or head} ..."
