@@ -1,7 +1,8 @@
 """One measure of association for numbers and factors.
 
 It is the root mean square of the canonical correlations between two encoded concepts. That is
-|r| for two numbers, the correlation ratio for a number and a factor, and Cramér's V for two factors.
+|r| for two numbers, the correlation ratio for a number and a factor, and Cramér's V for two
+factors.
 """
 
 from collections.abc import Sequence

@@ -22,7 +22,7 @@ from icon_stats.design.model import Concept
 from icon_stats.design.screening import QuietNotes
 from icon_stats.io.tables.problems import describe_row
 
-_SPLINES = ("bs", "cr", "cs", "cc")
+_SPLINES = ("bs", "cr", "cs", "cc", "ns")
 _TOKEN = re.compile(
     r"""`(?P<quoted>[^`]*)` | \bQ\(\s*(?P<mark>["'])(?P<q>.*?)(?P=mark)\s*\) | "[^"]*" | '[^']*'
     | (?P<word>[\w.]+)""",
@@ -36,7 +36,25 @@ def _as_factor(values: Any, *_: object, **__: object) -> pd.Series:
     return pd.Series(values).astype("category")
 
 
-_FUNCTIONS = {**TRANSFORMS, "C": _as_factor, "abs": np.abs, "sqrt": np.sqrt}
+def _natural_spline(x: Any, df: int | None = None, knots: Any = None) -> Any:
+    """R's ``ns()``: a natural cubic spline with its inner knots at quantiles."""
+    if knots is None:
+        if not isinstance(df, int) or df < 1:
+            raise ValueError("ns needs a whole number df of at least 1, or knots")
+        knots = np.nanquantile(x, np.arange(1, df) / df)
+    low, high = np.nanmin(x), np.nanmax(x)
+    inner = [knot for knot in np.unique(knots) if low < knot < high]
+    return TRANSFORMS["cr"](x, knots=inner, lower_bound=low, upper_bound=high) if inner else x
+
+
+_FUNCTIONS = {
+    **TRANSFORMS,
+    "C": _as_factor,
+    "factor": _as_factor,
+    "ns": _natural_spline,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+}
 
 
 @dataclass(frozen=True)
@@ -214,6 +232,7 @@ class Formula:
             raise InputError(f"The term {label!r} uses no column. Remove it from the formula.")
         call = tree if isinstance(tree, ast.Call) else None
         function = call.func.id if call and isinstance(call.func, ast.Name) else None
+        function = "C" if function == "factor" else function
         direct = bool(call and call.args and isinstance(call.args[0], ast.Name))
         recodes = direct and len(columns) == 1 and function in ("C", "poly", *_SPLINES)
         return Factor(label, part.expr, tuple(dict.fromkeys(columns)), function, recodes)

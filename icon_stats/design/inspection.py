@@ -181,9 +181,11 @@ def _associate(columns: dict[str, NDArray[Any]]) -> tuple[pd.DataFrame, pd.DataF
     matrix, strong = np.eye(len(names)), []
     for (first, second), found in associations(list(columns.values())).items():
         matrix[first, second] = matrix[second, first] = found.value
-        if found.beyond_chance() >= _STRONG and found.pvalue() < _ALPHA:
+        # The p-value is an approximation, which needs a few rows for each level.
+        enough = found.n >= 4 * (max(found.df) + 1)
+        if enough and found.beyond_chance() >= _STRONG and found.pvalue() < _ALPHA:
             strong.append((names[first], names[second], found.value, found.n))
-    strong.sort(key=lambda pair: -pair[2])
+    strong.sort(key=lambda pair: (-round(pair[2], 6), -pair[3]))
     return (
         pd.DataFrame(matrix, index=names, columns=names),
         pd.DataFrame(strong, columns=["first", "second", "association", "n"]),

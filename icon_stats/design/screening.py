@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 
 from icon_stats._errors import Notes, quoted
 
-_LABEL_WORDS = re.compile(
-    r"site|scanner|center|centre|batch|cohort|study|dataset|hospital|clinic|lab|device|machine"
-    r"|manufacturer|vendor|protocol|coil|plate|rater|region|country|race|ethnicity|ethnic|group"
-    r"|dx|diagnosis|class|label|category|type|subtype|code|id|sex|gender|(site|scanner)(id|code)"
+# These match a name's words, joined by spaces. The last word tells most: "patient weight" and
+# "lab glucose" are measurements.
+_NUMBER = r"(?: ?(?:id|no|nr|num|number|code))?$"
+_LABEL_NAME = re.compile(
+    r"\b(?:site|scanner|center|centre|batch|cohort|study|dataset|hospital|clinic|lab|device|machine"
+    r"|manufacturer|vendor|protocol|coil|plate|rater|region|country|race|ethnicity|group|dx"
+    rf"|diagnosis|class|label|category|type|subtype|code|id){_NUMBER}|^(?:sex|gender)$"
 )
-_MEASURE_WORDS = re.compile(
-    r"(age|year|month|week|day|hour|count|score|visit|hole)s?|time|n|num|total|sum|scale|severity"
-    r"|rating|iq|dose|size|volume|percent|rank"
+_ID_NAME = re.compile(rf"\b[eifr]?id$|\b(?:sub|subj|subject|participant|patient|sample){_NUMBER}")
+_MEASURE_NAME = re.compile(
+    r"\b(?:(?:age|year|month|week|day|hour|count|score|visit|hole)s?|time|n|total|sum|scale"
+    r"|severity|rating|iq|dose|size|volume|percent|rank)\b|^num"
 )
-_ID_WORDS = re.compile(r"[eifr]?id|(sub|subj|subject|participant|patient)(id)?|(sample|pt)id")
-_REMARK_WORDS = re.compile(r"(note|comment|remark)s?")
+_REMARK_NAME = re.compile(r"\b(?:note|comment|remark)s?\b")
 _SYNONYMS = (
     {"m", "male", "males", "man", "men"},
     {"f", "female", "females", "woman", "women", "w"},
@@ -43,18 +46,18 @@ class QuietNotes(Notes):
 
 
 def _says(name: str, words: re.Pattern[str]) -> bool:
-    """Whether one of `words` is a word of a column's name.
+    """Whether `words` occur among the words of a column's name.
 
-    >>> _says("MriScanner_2", _LABEL_WORDS), _says("parasite", _LABEL_WORDS)
+    >>> _says("MriScanner_2", _LABEL_NAME), _says("parasite", _LABEL_NAME)
     (True, False)
     """
     parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
-    return any(words.fullmatch(part.lower()) for part in parts)
+    return bool(words.search(" ".join(parts).lower()))
 
 
 def is_id_name(name: str) -> bool:
     """Whether a column's name suggests that it identifies rows."""
-    return _says(name, _ID_WORDS) and not _says(name, _MEASURE_WORDS)
+    return _says(name, _ID_NAME) and not _says(name, _MEASURE_NAME)
 
 
 def screen_numbers(name: str, values: NDArray[np.float64], notes: Notes) -> None:
@@ -64,7 +67,7 @@ def screen_numbers(name: str, values: NDArray[np.float64], notes: Notes) -> None
     distinct, counts = np.unique(values, return_counts=True)
     low, high, size = distinct[0], distinct[-1], len(distinct)
     gapless = high - low + 1 == size
-    measures = _says(name, _MEASURE_WORDS)
+    measures = _says(name, _MEASURE_NAME)
     counts_rows = gapless and size == len(values) > 20 and not measures
     if counts_rows or (is_id_name(name) and 2 * size > len(values)):
         notes.warn(
@@ -78,7 +81,7 @@ def screen_numbers(name: str, values: NDArray[np.float64], notes: Notes) -> None
         )
     elif size <= _MOST_CODES and not measures:
         numbered = gapless and low in (0, 1) and 2 * size <= len(values) and not _tails_off(counts)
-        if numbered or _says(name, _LABEL_WORDS):
+        if numbered or _says(name, _LABEL_NAME):
             notes.warn(
                 f"Column {name!r} is read as a number, but its {size} whole values from {low:.0f} "
                 f"to {high:.0f} look like codes. If they are labels, such as sites, pass "
@@ -110,14 +113,14 @@ def screen_levels(name: str, levels: Sequence[str], *, declared: bool, notes: No
         )
     if declared or len(levels) < 3:
         return
-    if all(map(str.isdigit, levels)) and not _says(name, _LABEL_WORDS):
+    if all(map(str.isdigit, levels)) and not _says(name, _LABEL_NAME):
         notes.warn(
             f"Column {name!r} holds digits as text or with leading zeros, such as {levels[0]!r}, "
             f"so it is read as a factor with {len(levels):,} levels. If it is a measurement, "
             f"convert it to plain numbers; if not, pass categorical=[{name!r}]."
         )
     prose = sum(len(level.split()) >= _PROSE_WORDS for level in levels)
-    if _says(name, _REMARK_WORDS) or (len(levels) > 10 and 2 * prose > len(levels)):
+    if _says(name, _REMARK_NAME) or (len(levels) > 10 and 2 * prose > len(levels)):
         notes.warn(
             f"Column {name!r} looks like free text, such as {max(levels, key=len)[:50]!r}, but is "
             f"used as a factor with {len(levels):,} levels. Code it, or leave it out."
