@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 
 from icon_stats._errors import InputError
 from icon_stats.io.ids import as_ids, index_labels
+from icon_stats.io.nifti_files import is_image_name
 from icon_stats.io.nifti_scans import Scans, find_scans
 from icon_stats.networks._torch import torch
 from icon_stats.networks.nested import tensors
@@ -211,11 +213,12 @@ class _Volumes:
 def same_values(first: object, second: object) -> bool:
     """Whether two batches hold equal tensors."""
     one, other = dict(tensors(first)), dict(tensors(second))
-    return one.keys() == other.keys() and all(
-        one[part].shape == other[part].shape
-        and bool(one[part].isclose(other[part], rtol=0, atol=0, equal_nan=True).all())
-        for part in one
-    )
+    return one.keys() == other.keys() and all(_equal(one[part], other[part]) for part in one)
+
+
+def _equal(one: torch.Tensor, other: torch.Tensor) -> bool:
+    one, other = (t.nan_to_num() if t.is_floating_point() else t for t in (one.cpu(), other.cpu()))
+    return one.equal(other)
 
 
 def as_batches(data: Any, *, ids: Any, batch_size: int | None, fixed: int | None) -> Batches:
@@ -269,8 +272,15 @@ def _source(data: Any, size: int | None, ids: Any) -> Batches:
 
 
 def _is_paths(data: object) -> bool:
-    items = data if isinstance(data, list | tuple | pd.Series) and len(data) else [data]
-    return all(isinstance(item, str | os.PathLike) for item in items)
+    items: Any = data if isinstance(data, list | tuple | pd.Series) and len(data) else [data]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return False
+    if items is data and not any(is_image_name(Path(item)) for item in items):
+        raise InputError(
+            f"The data is a list of text, such as {str(next(iter(items)))[:40]!r}, and only NIfTI "
+            "files are read by name. Tokenise text first; load other files in a Dataset."
+        )
+    return True
 
 
 def _table(table: pd.DataFrame, size: int, labelled: bool) -> Batches:
@@ -302,7 +312,7 @@ def _check_loader(loader: Any) -> None:
         )
     if isinstance(loader.dataset, utilities.IterableDataset):
         return
-    sampler = loader.batch_sampler.sampler
+    sampler: Any = loader.batch_sampler.sampler
     plain = type(sampler) in (utilities.SequentialSampler, utilities.RandomSampler)
     if not plain or getattr(sampler, "replacement", False) or len(sampler) != len(loader.dataset):
         raise InputError(

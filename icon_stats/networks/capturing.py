@@ -140,12 +140,18 @@ def _plan(
             rowless[name] = error
             continue
         tensor = survey.tensor(site)
-        shape = tuple(tap.rows_first(tensor, survey.size).shape[1:])
-        check_layout(shape, tap.pool, network.modules[site.module], name, notes)
+        if tap.axis is not None:
+            shape = tuple(tap.rows_first(tensor, survey.size).shape[1:])
+            check_layout(shape, tap.pool, network.modules[site.module], name, notes)
         if tensor.dtype in (torch.int32, torch.int64):
             notes.warn(
                 f"Layer {name!r} holds integers. If they are codes, such as token ids or "
                 "classes, their variance has no meaning."
+            )
+        if network.rebuilt and site.part and network.modules[site.module] is not None:
+            notes.warn(
+                f"An exported program does not keep the order of a module's outputs, so the parts "
+                f"of {site.module!r} may be numbered otherwise than in the original model."
             )
         taps.append(tap)
     if not taps:
@@ -174,10 +180,9 @@ def _write(
     finite = True
     for rows, batch in progress(zip(plan, batches, strict=True), "Capturing", len(plan)):
         start, count = rows[0], rows[-1] - rows[0] + 1
+        ids = None if batches.ids is None else batches.ids[start : start + count]
         if id_key is not None:
             ids = _batch_ids(batch, id_key, len(rows))[:count]
-        else:
-            ids = None if batches.ids is None else batches.ids[start : start + count]
         values, gradients = _record(recorder, batch, len(rows), weights)
         for name, array in values.items():
             if shapes.setdefault(name, array.shape[1:]) != array.shape[1:]:

@@ -70,14 +70,17 @@ def with_modules(program: torch.export.ExportedProgram) -> torch.nn.Module:
         ) from error
 
 
-def fixed_batch_size(program: torch.export.ExportedProgram) -> int | None:
-    """The batch size of the example input, unless that axis was exported as dynamic."""
-    for node in program.graph.nodes:
-        if node.name in program.graph_signature.user_inputs:
-            shape = getattr(node.meta.get("val"), "shape", ())
-            if shape:
-                return shape[0] if type(shape[0]) is int else None
-    return None
+def fixed_batch_size(model: object) -> int | None:
+    """The batch size of an exported model's example, unless that axis was exported as dynamic."""
+    if isinstance(model, torch.export.ExportedProgram):
+        inputs = [n for n in model.graph.nodes if n.name in model.graph_signature.user_inputs]
+    elif isinstance(model, torch.fx.GraphModule):
+        inputs = [node for node in model.graph.nodes if node.op == "placeholder"]
+    else:
+        return None
+    shapes = (getattr(node.meta.get("val"), "shape", ()) for node in inputs)
+    rows = next((shape[0] for shape in shapes if shape), None)
+    return rows if type(rows) is int else None
 
 
 def refuse_training_graph(model: object) -> None:

@@ -66,11 +66,12 @@ def list_layers(
             rows.append(
                 (name, name, None, "gives no tensor" if survey.calls[name] else "never ran")
             )
+    columns = [math.prod(shape) if shape else None for _, _, shape, _ in rows]
     return pd.DataFrame(
         {
             "type": [_type_name(network.modules[module]) for _, module, _, _ in rows],
             "shape": [shape for _, _, shape, _ in rows],
-            "columns": pd.array([shape and math.prod(shape) for _, _, shape, _ in rows], "Int64"),
+            "columns": pd.array(columns, "Int64"),
             "note": [note for *_, note in rows],
         },
         index=pd.Index([name for name, *_ in rows], name="layer"),

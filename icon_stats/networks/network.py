@@ -35,6 +35,8 @@ class Network:
         Their names: "input" and "output", in brackets where a module has taken the word.
     fixed_batch : int or None
         The only batch size that an exported model takes.
+    rebuilt : bool
+        Whether the modules were recovered from an exported graph.
     """
 
     def __init__(self, model: Any, forward: Forward | None, id_key: str | None = None) -> None:
@@ -43,9 +45,9 @@ class Network:
         if isinstance(model, str | os.PathLike):
             model = exported.load_model(model)
         exported.refuse_training_graph(model)
-        self.fixed_batch = None
-        if isinstance(model, torch.export.ExportedProgram):
-            self.fixed_batch = exported.fixed_batch_size(model)
+        self.fixed_batch = exported.fixed_batch_size(model)
+        self.rebuilt = isinstance(model, torch.export.ExportedProgram)
+        if self.rebuilt:
             model = exported.with_modules(model)
         if not isinstance(model, torch.nn.Module):
             hint = " Load a state dict into its model first." if isinstance(model, Mapping) else ""

@@ -45,7 +45,7 @@ def find_scores(gradients: Gradients, survey: Survey, output: str) -> Scores:
             "Return the scores from forward=lambda model, batch: ..."
         )
     width = max(shape)
-    if gradients is True or gradients is np.True_:
+    if isinstance(gradients, bool | np.bool_):
         if width > _MOST_OUTPUTS:
             raise InputError(
                 f"The model has {width:,} outputs, and each one's gradients are as large as the "

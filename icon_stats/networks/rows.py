@@ -73,8 +73,9 @@ def _as_float(tensor: torch.Tensor, name: str) -> torch.Tensor:
         raise RowsError(f"Layer {name!r} is {kind}. Choose a layer of real numbers in one shape.")
     tensor = tensor.detach()
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-    wide = tensor.dtype in (torch.float64, torch.int32, torch.int64)
-    return tensor.to(torch.float64 if wide else torch.float32)
+    if tensor.dtype in (torch.int32, torch.int64):
+        return tensor.cpu().double()  # Not every device has float64.
+    return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
 def candidates(name: str, site: Site, pool: str | None, trial: Trial) -> list[Tap]:
@@ -121,7 +122,7 @@ def agree(one: torch.Tensor, other: torch.Tensor, *, half: bool, slack: float = 
 
 
 def _norm(values: torch.Tensor) -> float:
-    return float(values.nan_to_num(0.0, 0.0, 0.0).double().norm())
+    return float(values.cpu().nan_to_num(0.0, 0.0, 0.0).double().norm())
 
 
 def changed_shape(name: str, first: tuple[int, ...], second: tuple[int, ...]) -> InputError:

@@ -1,0 +1,1 @@
+"""Pretrained Hugging Face models, audited as they are. They need the transformers package."""
