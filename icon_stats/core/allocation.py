@@ -49,8 +49,13 @@ def allocate(
     noise: Noise,
     precision: float,
     runner: Runner,
+    df_noise: Noise | None = None,
 ) -> Allocation:
-    """Share out every live component. `coordinates`, shape (b, r, D), are each sample's own."""
+    """Share out every live component. `coordinates`, shape (b, r, D), are each sample's own.
+
+    `noise` sets the thresholds for stand-ins and, unless `df_noise` is given, the df.
+    """
+    root = (df_noise or noise).root()
     live, grouping = components.live, span.grouping
     sample = np.nonzero(live)[0]
     explained = components.explained[live]
@@ -64,7 +69,7 @@ def allocate(
         covariance,
         order_by_loading(covariance, grouping, span.precedence, precision),
         residual[:, None] * (penalty[:, None] * noise.inflation(coordinates, grouping))[sample],
-        None if noise.root is None else coordinates.mT @ noise.root,
+        None if root is None else coordinates.mT @ root,
     )
     size = coordinates.shape[2]
     aliased = bool(np.count_nonzero(coordinates.any(axis=2), axis=1).min() < size)

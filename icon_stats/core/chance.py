@@ -17,15 +17,15 @@ class Noise:
 
     Attributes
     ----------
-    root : ndarray, shape (b, r, r), or None
-        ``root @ root.T = Q.T @ Σ @ Q / n``. None for independent rows, where it is the identity.
+    spread : ndarray, shape (b, r, r), or None
+        ``Q.T @ Σ @ Q / n``. None for independent rows, where it is the identity.
     residual_df, total_df : ndarray, shape (b,)
         ``n - 1 - r`` and ``n - 1`` for independent rows, and less for dependent ones.
     effective_rows : ndarray, shape (b,)
         The number of independent rows that would give as precise a mean.
     """
 
-    root: Floats | None
+    spread: Floats | None
     residual_df: Floats
     total_df: Floats
     effective_rows: Floats
@@ -37,15 +37,20 @@ class Noise:
     @classmethod
     def dependent(cls, n: Floats, spread: Floats) -> "Noise":
         """From ``Q.T @ Σ @ Q / n``, shape (b, 1 + r, 1 + r), where `Q` starts with a constant."""
-        variances, directions = np.linalg.eigh(spread[:, 1:, 1:])
-        root = directions * np.sqrt(np.maximum(variances, 0))[:, None, :]
         total_df = n - spread[:, 0, 0]
-        return cls(root, total_df - variances.sum(axis=1), total_df, n / spread[:, 0, 0])
+        residual_df = n - np.trace(spread, axis1=1, axis2=2)
+        return cls(spread[:, 1:, 1:], residual_df, total_df, n / spread[:, 0, 0])
+
+    def root(self) -> Floats | None:
+        """A factor such that ``root @ root.T`` is `spread`, which may be singular."""
+        if self.spread is None:
+            return None
+        return np.linalg.cholesky(self.spread + 1e-9 * np.eye(self.spread.shape[1]))
 
     def df(self, coordinates: Floats, grouping: Grouping) -> Floats:
         """The degrees of freedom of groups of orthonormal columns: (b, r, D) to (b, q)."""
-        seen = coordinates if self.root is None else self.root.mT @ coordinates
-        return grouping.total(np.sum(seen**2, axis=1))
+        seen = coordinates if self.spread is None else self.spread @ coordinates
+        return grouping.total(np.sum(coordinates * seen, axis=1))
 
     def inflation(self, coordinates: Floats, grouping: Grouping) -> Floats:
         """How many times more each concept explains by chance than with independent rows."""
@@ -82,7 +87,7 @@ class Clusters:
         """Add up the rows of each unit: (..., n, m) to (..., units, m)."""
         rows_first = np.moveaxis(values, -2, 0)
         sums = self.membership @ rows_first.reshape(len(self.unit), -1)
-        return np.moveaxis(sums.reshape(-1, *rows_first.shape[1:]), 0, -2)
+        return np.moveaxis(sums.reshape(len(sums), *rows_first.shape[1:]), 0, -2)
 
     def between_df(self, basis: Floats) -> float:
         """How much of the variation between units the concepts leave free, counted in rows."""

@@ -32,7 +32,7 @@ def layer_evidence(
         return {}
     reader = with_progress(runner, f"Reading {name!r}")
     kernel = layer_kernel(layer, moments.n_varying, (n_boot + n_perm) * span.rank, reader)
-    fitted = FittedLayer(span, moments, fit, row_energy(layer, span, fit, reader), kernel)
+    fitted = FittedLayer(span, moments, fit, row_energy(layer, span, moments, fit, reader), kernel)
     evidence = {}
     if n_boot:
         replicates = progress(bootstrap(fitted, n_boot, seed), f"Bootstrap of {name!r}", n_boot)

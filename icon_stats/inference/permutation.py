@@ -11,9 +11,10 @@ from functools import partial
 
 import numpy as np
 
+from icon_stats.core.chance import Clusters
 from icon_stats.core.decomposition import explained_by
-from icon_stats.core.types import Floats
-from icon_stats.inference.resampling import FittedLayer, generator, resample
+from icon_stats.core.types import Floats, Indices
+from icon_stats.inference.resampling import FittedLayer, resample
 
 _STREAM = 1
 
@@ -21,9 +22,9 @@ _STREAM = 1
 def shuffled_statistics(layer: FittedLayer, count: int, seed: int) -> Iterator[Floats]:
     """Yield the q statistics of the sample itself, then those of `count` shuffles."""
     own = layer.span.basis @ layer.span.unique[0]
-    draw = partial(_shuffle, layer, own, seed)
+    draws = _draws(len(own), layer.fit.dependence.clusters, count, seed)
     evaluate = partial(_statistic, layer, _residual_spread(layer, own))
-    return resample(1 + count, own.shape, layer.kernel, draw, evaluate)
+    return resample(draws, own.shape, layer.kernel, partial(_shuffle, layer, own), evaluate)
 
 
 def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Floats:
@@ -35,20 +36,27 @@ def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Flo
     return np.where(nothing_to_test, 1.0, pvalues)
 
 
-def _shuffle(layer: FittedLayer, own: Floats, seed: int, draws: range) -> Floats:
+def _draws(n: int, clusters: Clusters | None, count: int, seed: int) -> Iterator[Indices]:
+    """An order of the rows or, with clusters, their signs. The first draw changes nothing."""
+    random = np.random.default_rng([seed, _STREAM])
+    if clusters is None:
+        yield np.arange(n)
+        yield from (random.permutation(n) for _ in range(count))
+    else:
+        # Units of different sizes cannot change places, but each can change sign as a whole.
+        yield np.ones(n, np.intp)
+        for _ in range(count):
+            yield (2 * random.integers(2, size=len(clusters.sizes)) - 1)[clusters.unit]
+
+
+def _shuffle(layer: FittedLayer, own: Floats, draws: Indices) -> Floats:
     """Each concept's own part, shuffled and made orthogonal to the other concepts again."""
-    span, clusters = layer.span, layer.fit.dependence.clusters
-    shuffled = np.empty((len(draws), *own.shape))
-    for target, draw in zip(shuffled, draws, strict=True):
-        random = generator(seed, _STREAM, draw)
-        if draw == 0:
-            target[:] = own
-        elif clusters is None:
-            target[:] = own[random.permutation(len(own))]
-        else:
-            # Units of different sizes cannot change places, but each can change sign as a whole.
-            target[:] = own * random.choice([-1.0, 1.0], len(clusters.sizes))[clusters.unit, None]
-    shuffled -= shuffled.mean(axis=1, keepdims=True)
+    span = layer.span
+    if layer.fit.dependence.clusters is None:
+        shuffled = own.take(draws, axis=0)
+    else:
+        shuffled = own * draws[:, :, None]
+        shuffled -= shuffled.mean(axis=1, keepdims=True)
     directions, grouping = span.unique
     inside = span.basis.T @ shuffled / len(own)
     inside -= directions @ ((directions.T @ inside) * (grouping.owner[:, None] == grouping.owner))
@@ -61,13 +69,14 @@ def _residual_spread(layer: FittedLayer, own: Floats) -> Floats:
     basis, moments = layer.span.basis, layer.moments
     directions, grouping = layer.span.unique
     fitted = basis @ moments.explained
-    full = layer.energy.total + np.sum(basis * (fitted - 2 * moments.scores), axis=1)
     within = (directions.T @ moments.explained @ directions) * (
         grouping.owner[:, None] == grouping.owner
     )
     given_back = grouping.total(own * (2 * (moments.scores - fitted) @ directions + own @ within))
     leverage = (1 + np.sum(basis**2, axis=1, keepdims=True) - grouping.total(own**2)) / len(own)
-    variance = np.maximum(full[:, None] + given_back, 0) / np.maximum(1 - leverage, 1e-3)
+    variance = np.maximum(layer.energy.residual[:, None] + given_back, 0) / np.maximum(
+        1 - leverage, 1e-3
+    )
     spread: Floats = np.sqrt(variance)[:, grouping.owner]
     return spread
 

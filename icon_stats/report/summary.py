@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
 
 import pandas as pd
 
@@ -32,9 +33,11 @@ def summarise(result: IconResults, layers: Sequence[str] | None, alpha: float) -
     for layer in layers:
         if layer not in names:
             raise unknown_name("layer", layer, names)
-    intervals = result.conf_int(alpha) if record.n_boot else None
+    cells = result.to_frame().set_index(["layer", "concept"])
+    if record.n_boot:
+        cells[["lower", "upper"]] = result.conf_int(alpha).to_numpy()
     tables = [_settings(record), _overview(result)]
-    tables += [_layer_table(result, layer, intervals, alpha) for layer in layers]
+    tables += [_layer_table(result, layer, cells.xs(layer), alpha) for layer in layers]
     return Summary(tables, result.notes, guide=guide)
 
 
@@ -82,31 +85,24 @@ def _leaders(shares: "pd.Series[float]") -> str:
     return ", ".join(parts) or "none"
 
 
-def _layer_table(
-    result: IconResults, layer: str, intervals: pd.DataFrame | None, alpha: float
-) -> Table:
-    importance = result.importance[layer].sort_values(ascending=False, kind="stable")
-    concepts = result.concepts.loc[importance.index]
+def _layer_table(result: IconResults, layer: str, cells: Any, alpha: float) -> Table:
+    """`cells` is the layer's part of `to_frame`, whose last row is the unexplained share."""
+    shares = cells[:-1].join(result.concepts)
+    shares = shares.sort_values("importance", ascending=False, kind="stable")
+    cells = cells.loc[[*shares.index, UNEXPLAINED]]
     columns = {
-        "Concept": [
-            f"{name} (outcome)" if name == result.outcome else name for name in concepts.index
-        ],
-        "Type": list(concepts["type"]),
-        "df": list(map(str, concepts["df"])),
-        "Share": list(map(share, [*importance, result.unexplained[layer]])),
+        "Concept": [name + " (outcome)" * (name == result.outcome) for name in cells.index],
+        "Type": shares["type"],
+        "df": shares["df"],
+        "Share": cells["importance"].map(share),
     }
-    columns["Concept"].append(UNEXPLAINED)
-    if intervals is not None:
-        bounds = intervals.loc[[(layer, name) for name in [*concepts.index, UNEXPLAINED]]]
+    if "lower" in cells:
         columns[f"{100 * (1 - alpha):g}% interval"] = [
-            f"[{share(lower)}, {share(upper)}]" for lower, upper in bounds.to_numpy()
+            f"[{share(row.lower)}, {share(row.upper)}]" for row in cells.itertuples()
         ]
-    extra = {"Unique": (result.unique, share), "Marginal": (result.marginal, share)}
-    for header, (table, show) in extra.items():
-        columns[header] = list(map(show, table.loc[concepts.index, layer]))
-    if result._record.n_perm:
-        for header, table in {"p": result.pvalues, "p (Holm)": result.pvalues_adj}.items():
-            columns[header] = list(map(pvalue, table.loc[concepts.index, layer]))
+    columns |= {"Unique": shares["unique"].map(share), "Marginal": shares["marginal"].map(share)}
+    if "pvalue" in cells:
+        columns |= {"p": shares["pvalue"].map(pvalue), "Holm": shares["pvalue_adj"].map(pvalue)}
     rows = list(zip_longest(*columns.values(), fillvalue=""))
     return Table(rows, list(columns), title=f"Layer: {layer}", align="ll")
 
