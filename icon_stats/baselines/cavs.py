@@ -11,6 +11,7 @@ from icon_stats.baselines.coordinates import (
     principal_coordinates,
 )
 from icon_stats.baselines.tuning import fit_classifier, indicators, quiet_solver, tune
+from icon_stats.core.threads import serial_blas
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.design.model import Concept
 from icon_stats.io.layer import Layer
@@ -76,12 +77,13 @@ def classic_direction(layer: Layer, members: Mask, units: Indices) -> Floats:
     coordinates = coordinates.rescaled()
     labels = members.T.astype(np.intp)
     penalties = tune(coordinates, [indicators(codes) for codes in labels], units)
-    with quiet_solver():
+    # NumPy's and SciPy's thread pools fight over the cores in the solver's many small steps.
+    with quiet_solver(), serial_blas():
         slopes = [
             fit_classifier(coordinates.train, codes, penalty, _TOLERANCE).coef_[0]
             for codes, penalty in zip(labels, penalties, strict=True)
         ]
-    return coordinates.train @ (np.array(slopes) / coordinates.squares).T
+    return np.asarray(coordinates.train @ (np.array(slopes) / coordinates.squares).T)
 
 
 def directional_derivatives(layer: Layer, gradient: Layer, weights: Floats) -> Floats:

@@ -21,7 +21,6 @@ from icon_stats.baselines.gradients import (
 from icon_stats.baselines.scoring import CAV_METHODS, Scores
 from icon_stats.design.model import Design
 from icon_stats.design.preparing import prepare
-from icon_stats.io.activations import as_layers
 from icon_stats.results.comparison import TITLES, Comparison
 
 _MIN_ORDERS = 20
@@ -110,9 +109,8 @@ def compare(
     uses_gradients = any(method in CAV_METHODS for method in chosen)
     source, label = choose_output(opened(gradients), output) if uses_gradients else (None, None)
 
-    layers = as_layers(activations, id=id, na_values=na_values, notes=notes)
     design = prepare(
-        layers,
+        activations,
         concepts,
         outcome,
         formula=formula,
@@ -126,7 +124,7 @@ def compare(
         date_format=date_format,
         notes=notes,
     )
-    aligned = align_gradients(source, layers, design, id=id, notes=notes) if uses_gradients else {}
+    aligned = align_gradients(source, design, id=id, notes=notes) if uses_gradients else {}
 
     # Each method has a stream of its own, so its scores do not depend on which others run.
     fold_rng, order_rng = np.random.default_rng(seed).spawn(2)

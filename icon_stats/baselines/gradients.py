@@ -11,7 +11,7 @@ import pandas as pd
 from icon_stats._errors import InputError, Notes, quoted
 from icon_stats.design.model import Design
 from icon_stats.io.activations import LONE_LAYER, as_layers
-from icon_stats.io.layer import Layer
+from icon_stats.io.layer import Layer, RowSubset
 from icon_stats.io.store import Store, open_store
 
 HOW_TO_GET = (
@@ -63,12 +63,10 @@ def choose_output(source: Any, output: int | str | None) -> tuple[Any, str | Non
 
 
 def align_gradients(
-    source: Any, layers: Mapping[str, Layer], design: Design, *, id: str | None, notes: Notes
+    source: Any, design: Design, *, id: str | None, notes: Notes
 ) -> dict[str, Layer]:
-    """The gradient of each layer that has one, on the rows of the design.
-
-    `layers` are the user's, before any row was joined or dropped.
-    """
+    """The gradient of each layer that has one, on the rows of the design."""
+    layers = design.layers
     try:
         gradients = as_layers(source, id=id, notes=notes)
     except InputError as error:
@@ -80,14 +78,12 @@ def align_gradients(
             f"The gradients are of {quoted(gradients)}, but the layers are {quoted(layers)}. "
             "Give a mapping from each layer's name to its gradient."
         )
-    return {
-        name: _align(name, gradients[name], layers[name], design)
-        for name in layers
-        if name in gradients
-    }
+    return {name: _align(name, gradients[name], design) for name in layers if name in gradients}
 
 
-def _align(name: str, gradient: Layer, layer: Layer, design: Design) -> Layer:
+def _align(name: str, gradient: Layer, design: Design) -> Layer:
+    used = design.layers[name]
+    layer = used.source if isinstance(used, RowSubset) else used
     # Two shapes of equal size, such as channels first and last, would pair the wrong columns.
     both_shaped = len(gradient.shape) > 2 and len(layer.shape) > 2
     by_id = gradient.ids is not None and layer.ids is not None and gradient.ids != layer.ids
@@ -102,7 +98,7 @@ def _align(name: str, gradient: Layer, layer: Layer, design: Design) -> Layer:
         )
     if not by_id:
         return gradient.take(design.rows[name])
-    labels, wanted = pd.Index(gradient.ids), pd.Index(layer.ids)[design.rows[name]]
+    labels, wanted = pd.Index(gradient.ids or ()), pd.Index(used.ids or ())
     for ids in (labels, wanted):
         if ids.has_duplicates:
             raise InputError(

@@ -27,6 +27,10 @@ _REGRESSIONS = {
 }
 CAV_METHODS = tuple(_DIRECTIONS)
 
+# At their peak the linear models hold about eight float64 copies of the principal coordinates.
+_BYTES_PER_COORDINATE = 64
+_LARGE_BYTES = 4e9
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -41,6 +45,12 @@ def score_probe(design: Design, rng: np.random.Generator, notes: Notes) -> Score
     """Probe every layer on the same folds."""
     units = _units(design)
     folds = probes.make_folds(units, rng)
+    _warn_of_size(design, notes)
+    if wide := [c.name for c in design.concepts if c.codes is None and c.df > 1]:
+        notes.add(
+            f"The probe's score for {quoted(wide)} is a mean over the concept's columns, so it is "
+            "low if the layer holds only some of them."
+        )
     columns = []
     for name, layer in progress(design.layers.items(), "Probes"):
         with naming_bad_values(name, layer):
@@ -59,6 +69,8 @@ def score_cav(
     for text in dict.fromkeys(split.text for split in splits if split.members.size and split.text):
         names = [c.name for c, s in zip(design.concepts, splits, strict=True) if s.text == text]
         notes.add(f"For the CAVs, binarize split {quoted(names)}: {text}.")
+    if method == "cav_classic":
+        _warn_of_size(design, notes)
     values = np.full((len(splits), len(design.layers)), np.nan)
     for column, (name, layer) in enumerate(progress(design.layers.items(), "CAVs")):
         if name in gradients:
@@ -68,10 +80,10 @@ def score_cav(
             values[:, column] = cavs.cav_scores(
                 layer, gradients[name], splits, _units(design), direction
             )
-    saturated = np.all(np.isnan(values) | (values == 1), axis=0) & ((values == 1).sum(axis=0) > 1)
+    saturated = np.all(np.isnan(values) | (values == 1), axis=0) & (values == 1).any(axis=0)
     if saturated.any():
         notes.add(
-            f"{method} is 1 for every concept at {quoted(np.array([*design.layers])[saturated])}. "
+            f"{method} is 1 for every concept scored at {quoted(np.array([*design.layers])[saturated])}. "
             "That happens wherever the output is linear in a layer, and ranks nothing."
         )
     if absent := [name for name in design.layers if name not in gradients]:
@@ -109,6 +121,17 @@ def score_shapley(
 
 def _units(design: Design) -> Indices:
     return np.arange(design.n_rows) if design.clusters is None else design.clusters
+
+
+def _warn_of_size(design: Design, notes: Notes) -> None:
+    for name, layer in design.layers.items():
+        size = _BYTES_PER_COORDINATE * layer.n_rows * min(layer.n_rows, layer.n_columns)
+        if size > _LARGE_BYTES:
+            notes.warn(
+                f"Fitting linear models to layer {name!r} ({layer.n_rows:,} rows, "
+                f"{layer.n_columns:,} columns) takes about {size / 1e9:,.0f} GB of memory. To "
+                "avoid it, use fewer rows, or leave 'probe' and 'cav_classic' out of methods."
+            )
 
 
 def _require_finite(name: str, layer: Layer) -> None:

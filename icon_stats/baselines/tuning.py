@@ -62,7 +62,7 @@ def tune(coordinates: Coordinates, targets: Sequence[Floats], units: Indices) ->
         for rows in batches:
             errors[rows] = _left_out(root[rows], errors[rows])
         rsquared = 1 - np.add.reduceat(np.square(errors).sum(axis=0), edges[:-1]) / totals
-        for k in np.flatnonzero(rsquared > [penalty.rsquared for penalty in best]):
+        for k in np.flatnonzero(rsquared > [penalty.rsquared for penalty in best]).tolist():
             best[k] = Penalty(alpha, rsquared[k], targets[k] - errors[:, edges[k] : edges[k + 1]])
     return best
 
@@ -78,7 +78,7 @@ def _left_out(root: Floats, residuals: Floats) -> Floats:
     """Solve (I - root rootᵀ) e = residuals for each unit, on whichever side is smaller."""
     _, size, rank = root.shape
     if size == 1:
-        return np.divide(residuals, 1 - np.square(root).sum(axis=2, keepdims=True))
+        return np.asarray(residuals / (1 - np.square(root).sum(axis=2, keepdims=True)))
     if size <= rank:
         return np.asarray(np.linalg.solve(np.eye(size) - root @ root.mT, residuals), np.float64)
     return residuals + root @ np.linalg.solve(np.eye(rank) - root.mT @ root, root.mT @ residuals)

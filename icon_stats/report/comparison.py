@@ -60,7 +60,9 @@ def _settings(result: Comparison, n_concepts: int, n_layers: int) -> Table:
     if (se := result.shapley_se) is not None:
         shapley = "exact"
         if result.n_orders:
-            shapley = f"{result.n_orders:,} orders, largest standard error {se.max(axis=None):.1e}"
+            shapley = (
+                f"{result.n_orders:,} orders, largest standard error {se.to_numpy().max():.1e}"
+            )
     adjusted = None if result.icon is None else result.icon.settings["adjust"]
     facts = {
         "Rows": f"{result.nobs:,}{dropped}",

@@ -134,7 +134,8 @@ class Comparison(Results):
         return side_by_side(self, **options)
 
     def _labels(self, column: str) -> pd.Index:
-        return pd.Index(self._table[column].unique(), name=column)
+        labels: pd.Index = pd.Index(self._table[column].unique(), name=column)
+        return labels
 
     def _by_method(self, column: str) -> Mapping[str, pd.DataFrame]:
         concepts, layers = self._labels("concept"), self._labels("layer")

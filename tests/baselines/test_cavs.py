@@ -58,7 +58,7 @@ def test_a_zero_gradient_scores_zero(data):
 def test_a_linear_head_is_noted_as_uninformative(data):
     layer, gradient, table = data
     result = compare(layer, table, methods="cav_signal", gradients=np.tile(gradient[0], (90, 1)))
-    assert any("is 1 for every concept at 'layer'" in note for note in result.notes)
+    assert any("is 1 for every concept scored at 'layer'" in note for note in result.notes)
 
 
 def test_other_concepts_get_nan_and_a_reason_unless_binarised(data):

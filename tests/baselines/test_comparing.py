@@ -97,6 +97,12 @@ def test_a_constant_concept_keeps_its_row(data):
     assert set(rows.drop(MOMENT_METHODS)["reason"]) == {"constant"}
 
 
+def test_a_layer_that_needs_much_memory_is_announced(data, monkeypatch):
+    monkeypatch.setattr("icon_stats.baselines.scoring._LARGE_BYTES", 20_000)
+    notes = compare(*data[:2], methods="probe").notes
+    assert ["'fc' (145 rows, 6 columns)" in note for note in notes if "memory" in note] == [True]
+
+
 def test_nothing_found_normalises_to_zero(data):
     result = compare(np.ones(150), data[1], methods="probe")
     assert (result.normalized["probe"] == 0).all(axis=None)

@@ -39,8 +39,10 @@ def test_the_table_holds_what_python_gives(files, gradients):
     assert written["method"].nunique() == 8
 
 
-def test_chosen_methods_are_printed(files, capsys):
-    assert run("-a fc.npy -c people.csv --methods icon,probe") == 0
+def test_chosen_methods_on_columns_of_one_table_are_printed(files, capsys):
+    layer, table, _ = files
+    table.join(pd.DataFrame(layer).add_prefix("unit")).to_csv("all.csv", index=False)
+    assert run("all.csv -a unit* -c age,sex --methods icon,probe") == 0
     assert ["Concept", "icon", "probe"] in map(str.split, capsys.readouterr().out.splitlines())
 
 

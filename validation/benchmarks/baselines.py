@@ -78,7 +78,7 @@ def main() -> None:
     ratio = plain_seconds * CONCEPTS / PLAIN_CONCEPTS / seconds["probe"]
     print(f"A nested pipeline takes {ratio:.0f} x as long for each concept as the probe")
     scores = pd.DataFrame({"probe": results["probe"].importance["probe"]["layer"], "nested": plain})
-    kinds = few.dtypes.eq(bool).map({True: "mean kappa", False: "mean R²"})
+    kinds = few.dtypes.astype(str).eq("bool").map({True: "mean kappa", False: "mean R²"})
     print(scores.groupby(kinds).mean().round(3))
 
 
