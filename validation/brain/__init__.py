@@ -1,0 +1,1 @@
+"""Experiment 3: a real multi-site cohort, and the image path on simulated volumes."""

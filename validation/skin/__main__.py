@@ -1,0 +1,17 @@
+"""Plant a vignette in melanoma images, train a CNN at each rate, and audit them."""
+
+from validation.skin import data, experiments
+from validation.skin.audit import Study
+from validation.workspace import Workspace, make_parser
+
+
+def main() -> None:
+    options = make_parser("skin", __doc__).parse_args()
+    space = Workspace.open("skin", options)
+    train, test = data.load(space, every=4 if options.quick else 1)
+    study = Study(space, train, test, epochs=3 if options.quick else 15)
+    experiments.run(study, [40, 90] if options.quick else range(10, 100, 10))
+
+
+if __name__ == "__main__":
+    main()
