@@ -1,0 +1,182 @@
+"""Use icon_stats on R's data from Python, through rpy2.
+
+The functions here take the arguments of their namesakes in `icon_stats`, any of which may be an
+R object, and return the same Python results. `to_r` turns a result into the S3 object of the R
+package, and `expose` lets an R script call the R package's functions. The R package need not be
+installed. Importing this module does not start R.
+"""
+
+import inspect as _inspect
+from typing import Any as _Any
+
+from icon_stats.rbridge import _arguments, _embedded, _objects, _service
+
+__all__ = [
+    "balance",
+    "compare",
+    "expose",
+    "fit",
+    "from_r",
+    "ood_test",
+    "partial_r2_test",
+    "to_r",
+    "validate",
+]
+
+
+def fit(activations: _Any, concepts: _Any, outcome: _Any = None, **options: _Any) -> _Any:
+    """`icon_stats.fit` on R matrices, arrays, named lists, data frames and formulas.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> result = fit(r("as.matrix(iris[1:4])"), r("iris"), formula=r("~ Species"))
+    >>> round(float(result.rsquared["layer"]), 3)
+    0.722
+    """
+    return _call("fit", activations, concepts, outcome, **options)
+
+
+def compare(activations: _Any, concepts: _Any, outcome: _Any = None, **options: _Any) -> _Any:
+    """`icon_stats.compare` on R objects.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> result = compare(r("swiss[1]"), r("swiss[-1]"), methods=["shapley_r2"], adjust=False)
+    >>> round(float(result.importance["shapley_r2"].loc["Education", "layer"]), 3)
+    0.26
+    """
+    return _call("compare", activations, concepts, outcome, **options)
+
+
+def ood_test(data: _Any, **options: _Any) -> _Any:
+    """`icon_stats.ood_test` on an R data frame.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> cars = r("transform(mtcars, predicted = fitted(lm(mpg ~ wt)))")
+    >>> test = ood_test(cars, outcome="mpg", prediction="predicted", concepts=["am"], seed=0)
+    >>> test.to_frame()["feasible"].tolist()  # 32 cars are too few
+    [False]
+    """
+    return _call("ood_test", data, **options)
+
+
+def partial_r2_test(data: _Any, **options: _Any) -> _Any:
+    """`icon_stats.partial_r2_test` on an R data frame.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> cars = r("transform(mtcars, predicted = fitted(lm(mpg ~ wt + hp)))")
+    >>> test = partial_r2_test(cars, outcome="mpg", prediction="predicted", concepts=["hp"])
+    >>> bool(test.significant["hp"])
+    True
+    """
+    return _call("partial_r2_test", data, **options)
+
+
+def validate(results: _Any, data: _Any, **options: _Any) -> _Any:
+    """`icon_stats.validate` on an R data frame, for results from either language.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> cars = r("transform(mtcars, predicted = fitted(lm(mpg ~ wt + hp)))")
+    >>> result = fit(cars.rx2("predicted"), cars, "mpg", formula="hp")
+    >>> validate(result, cars, prediction="predicted", seed=0).to_frame()["concept"].tolist()
+    ['hp']
+    """
+    return _call("validate", results, data, **options)
+
+
+def balance(data: _Any, **options: _Any) -> _Any:
+    """`icon_stats.balance` on an R data frame. The rows come back as a pandas table.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> data = r("data.frame(ill = rep(0:1, each = 100), sex = rep(c(0, 1, 0), c(70, 100, 30)))")
+    >>> rows = balance(data, outcome="ill", concept="sex")
+    >>> bool(abs(rows["ill"].corr(rows["sex"])) <= 0.01)
+    True
+    """
+    return _call("balance", data, **options)
+
+
+def from_r(value: _Any) -> _Any:
+    """Convert an R object, keeping its missing values, levels and names.
+
+    Parameters
+    ----------
+    value : rpy2 object
+
+    Returns
+    -------
+    object
+        A data frame or a matrix with dimnames gives a DataFrame; a bare matrix or array, a
+        read-only NumPy view; a vector, a Series; a list, a list or dictionary; a formula, its
+        text; and a result of the R package, the Python result.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> from_r(r("c(1L, NA)")).tolist()
+    [1, <NA>]
+    """
+    return _embedded.from_r(value, "the R object")
+
+
+def to_r(value: object) -> _Any:
+    """Convert a result to the R package's S3 object, or data to its R form.
+
+    Parameters
+    ----------
+    value : object
+        A result, a store, a DataFrame, a Series, an array, a scalar, or a list or dictionary of
+        those.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> result = to_r(fit(r("iris[1:4]"), r("iris[5]")))
+    >>> list(result.rclass), r["nobs"](result)[0]
+    (['icon_fit', 'icon_result'], 150)
+    """
+    return _embedded.to_r(_objects.for_r(value))
+
+
+def expose() -> None:
+    """Make `icon_fit` and the R package's other functions available to the embedded R.
+
+    They run in this Python process. Calling this again does no harm.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> expose()
+    >>> r("nobs(icon_fit(iris[1:4], iris, formula = ~ Species))")[0]
+    150
+    """
+    _embedded.attach()
+
+
+def _call(name: str, *arguments: _Any, **options: _Any) -> _Any:
+    function = _service.operation(name, options)
+    given = dict(zip(_inspect.signature(function).parameters, arguments, strict=False)) | options
+    converted = {key: _converted(key, value) for key, value in given.items()}
+    if _embedded.is_r_object(given.get("concepts")):
+        converted = _arguments.with_row_numbers(converted)
+    return function(**converted)
+
+
+def _converted(name: str, value: _Any) -> _Any:
+    if _embedded.is_r_object(value):
+        return _arguments.as_argument(name, _embedded.from_r(value, f"`{name}`"))
+    if isinstance(value, dict):
+        return {key: _converted(name, item) for key, item in value.items()}
+    if isinstance(value, list | tuple) and any(map(_embedded.is_r_object, value)):
+        return [_converted(name, item) for item in value]
+    return value

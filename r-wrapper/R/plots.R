@@ -1,0 +1,247 @@
+#' Plot a result
+#'
+#' `autoplot()` returns a ggplot that you can add to; `plot()` draws it. Neither needs Python,
+#' unless `level` is changed.
+#'
+#' A fit is drawn as one stacked bar for each layer, with the input at the bottom, and a
+#' comparison as one such panel for each method. With `type = "intervals"`, each concept's share is
+#' a point, its bootstrap interval a thin line, and the range from its unique to its marginal share
+#' a broad band. The two validation tests are drawn as each concept's effect in each fold, and the
+#' result of [icon_validate()] as the concepts' importance with their verdicts.
+#'
+#' @param object,x A result.
+#' @param type `"shares"` or `"intervals"`.
+#' @param top How many concepts to show by name, the largest first. Stacked bars have colours for
+#'   at most 10, and pool the others.
+#' @param layers The names of the layers to show. The default is all of them.
+#' @param level The confidence level of the intervals.
+#' @param ... For `plot()`, the arguments of `autoplot()`. Anything else is an error.
+#' @return A ggplot, which `plot()` returns invisibly.
+#' @examplesIf icon_available() && requireNamespace("ggplot2")
+#' fit <- icon_fit(list(size = mtcars[c("wt", "disp")], output = mtcars$mpg), mtcars,
+#'   formula = ~ factor(cyl) + hp + am
+#' )
+#' plot(fit)
+#' ggplot2::autoplot(fit, type = "intervals") + ggplot2::ggtitle("Cars")
+#' @name icon_plots
+NULL
+
+# Okabe and Ito's colours and three of Paul Tol's, which colour-blind readers can tell apart.
+concept_colours <- c(
+  "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9",
+  "#D55E00", "#F0E442", "#332288", "#882255", "#999933"
+)
+unexplained_label <- "(unexplained)"
+others_label <- "(other concepts)"
+
+utils::globalVariables(".data")
+
+#' @rdname icon_plots
+#' @export
+plot.icon_result <- function(x, ...) {
+  need_package("ggplot2", "Plotting")
+  figure <- ggplot2::autoplot(x, ...)
+  print(figure)
+  invisible(figure)
+}
+
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
+autoplot.icon_fit <- function(object, type = c("shares", "intervals"), ..., top = 10,
+                              layers = NULL, level = 0.95) {
+  check_no_dots(...)
+  layers <- pick(layers, colnames(object$importance), "layer")
+  if (match.arg(type) == "intervals") {
+    return(interval_plot(object, layers, top, level))
+  }
+  stacked_plot(list(ICON = with_unexplained(object)[, layers, drop = FALSE]), top) +
+    ggplot2::labs(x = "Share of the layer's variance")
+}
+
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
+autoplot.icon_comparison <- function(object, ..., top = 10, layers = NULL) {
+  check_no_dots(...)
+  layers <- pick(layers, colnames(object$normalized[[1]]), "layer")
+  panels <- lapply(object$normalized, function(shares) shares[, layers, drop = FALSE])
+  names(panels) <- object$titles[names(panels)]
+  unscored <- names(Filter(anyNA, panels))
+  stacked_plot(panels, top) +
+    ggplot2::facet_wrap("panel") +
+    ggplot2::labs(
+      x = "Normalised importance",
+      caption = if (length(unscored)) paste("Some concepts have no score in:", toString(unscored))
+    )
+}
+
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
+autoplot.icon_ood_test <- function(object, ...) {
+  check_no_dots(...)
+  effect_plot(object, object$frame$delta, object$frame$se, "no valid set") +
+    ggplot2::labs(x = paste("Change in", object$metric, "out of distribution (\u00b1 1 SE)"))
+}
+
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
+autoplot.icon_partial_r2_test <- function(object, ...) {
+  check_no_dots(...)
+  effect_plot(object, object$frame$partial_r2, 0, "undefined") +
+    ggplot2::labs(x = "Partial R\u00b2 of the prediction, given the outcome")
+}
+
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
+autoplot.icon_validation <- function(object, ...) {
+  check_no_dots(...)
+  frame <- object$frame
+  status <- ifelse(frame$significant, significance_labels[1], significance_labels[2])
+  status[frame$test == "none"] <- significance_labels[3]
+  bars <- do.call(rbind, lapply(grep("^importance_", names(frame), value = TRUE), function(name) {
+    data.frame(
+      term = factor(frame$concept, rev(frame$concept)), importance = frame[[name]],
+      status = factor(status, significance_labels), panel = sub("^importance_", "", name)
+    )
+  }))
+  ggplot2::ggplot(bars, ggplot2::aes(.data$importance, .data$term, fill = .data$status)) +
+    ggplot2::geom_col(width = 0.7, na.rm = TRUE) +
+    ggplot2::facet_wrap("panel") +
+    ggplot2::scale_fill_manual(values = significance_colours) +
+    ggplot2::scale_y_discrete(labels = wrapped) +
+    ggplot2::labs(x = "Importance", y = NULL, fill = NULL) +
+    plot_theme() +
+    ggplot2::theme(legend.position = "bottom")
+}
+
+significance_labels <- c("significant in every fold", "not significant", "not tested")
+significance_colours <- structure(c("#D55E00", "grey45", "grey80"), names = significance_labels)
+
+# `panels` is a named list of matrices, concepts by layers.
+stacked_plot <- function(panels, top) {
+  totals <- Reduce(`+`, lapply(panels, rowSums, na.rm = TRUE))
+  concepts <- setdiff(names(sort(totals, decreasing = TRUE)), unexplained_label)
+  named <- utils::head(concepts, min(check_top(top), length(concept_colours)))
+  colours <- c(concept_colours[seq_along(named)], "grey55", "grey88")
+  names(colours) <- c(named, others_label, unexplained_label)
+
+  bars <- do.call(rbind, lapply(names(panels), function(panel) {
+    shares <- panels[[panel]]
+    terms <- ifelse(rownames(shares) %in% names(colours), rownames(shares), others_label)
+    shares <- rowsum(shares, terms, na.rm = TRUE)
+    data.frame(
+      panel = factor(panel, names(panels)),
+      layer = factor(colnames(shares), colnames(shares))[col(shares)],
+      term = factor(rownames(shares), names(colours))[row(shares)],
+      share = as.vector(shares)
+    )
+  }))
+  # Narrow panels have room only for the labels of larger shares.
+  smallest <- if (length(panels) == 1L) 0.05 else 0.2
+  bars$label <- ifelse(bars$share > smallest, percent(round(bars$share, 2)), "")
+  dark <- c("#0072B2", "#009E73", "#D55E00", "#332288", "#882255")
+  bars$ink <- ifelse(colours[as.character(bars$term)] %in% dark, "white", "black")
+
+  ggplot2::ggplot(bars, ggplot2::aes(.data$share, .data$layer, fill = .data$term)) +
+    ggplot2::geom_col(
+      position = ggplot2::position_stack(reverse = TRUE),
+      width = 0.8, colour = "white", linewidth = 0.2
+    ) +
+    ggplot2::geom_text(
+      ggplot2::aes(label = .data$label, colour = .data$ink, group = .data$term),
+      position = ggplot2::position_stack(vjust = 0.5, reverse = TRUE), size = 2.6
+    ) +
+    ggplot2::scale_colour_identity() +
+    ggplot2::scale_fill_manual(values = colours, labels = wrapped) +
+    ggplot2::scale_x_continuous(
+      labels = percent, breaks = seq(0, 1, if (length(panels) == 1L) 0.25 else 0.5),
+      expand = c(0, 0)
+    ) +
+    ggplot2::scale_y_discrete(labels = wrapped) +
+    ggplot2::labs(y = NULL, fill = NULL) +
+    plot_theme() +
+    ggplot2::theme(panel.grid.major.x = ggplot2::element_blank())
+}
+
+interval_plot <- function(fit, layers, top, level) {
+  totals <- rowSums(fit$importance[, layers, drop = FALSE])
+  terms <- utils::head(names(totals)[order(-totals)], check_top(top))
+  shares <- tidy(fit, conf.level = level)
+  shares <- shares[shares$term %in% terms & shares$layer %in% layers, ]
+  shares$term <- factor(shares$term, rev(terms))
+  shares$layer <- factor(shares$layer, layers)
+  intervals <- "conf.low" %in% names(shares)
+  caption <- c(
+    "Band: from the unique to the marginal share.",
+    if (intervals) paste0("Line: ", 100 * level, "% interval."),
+    if (length(terms) < length(totals)) {
+      paste0("The largest ", length(terms), " of ", length(totals), " concepts.")
+    }
+  )
+
+  ggplot2::ggplot(shares, ggplot2::aes(.data$estimate, .data$term)) +
+    ggplot2::geom_linerange(
+      ggplot2::aes(xmin = .data$unique, xmax = .data$marginal),
+      colour = "#BBDDF2", linewidth = 3
+    ) +
+    list(if (intervals) {
+      ggplot2::geom_linerange(ggplot2::aes(xmin = .data$conf.low, xmax = .data$conf.high))
+    }) +
+    ggplot2::geom_point(colour = concept_colours[1]) +
+    ggplot2::facet_wrap("layer", labeller = ggplot2::as_labeller(wrapped)) +
+    ggplot2::scale_x_continuous(labels = percent, limits = c(0, NA), n.breaks = 4) +
+    ggplot2::scale_y_discrete(labels = wrapped) +
+    ggplot2::labs(
+      x = "Share of the layer's variance", y = NULL, caption = paste(caption, collapse = " ")
+    ) +
+    plot_theme()
+}
+
+effect_plot <- function(test, effect, se, absent) {
+  frame <- test$frame
+  concepts <- unique(frame$concept)
+  untested <- !concepts %in% frame$concept[!is.na(effect)]
+  labels <- paste0(wrapped(concepts), ifelse(untested, paste0("\n(", absent, ")"), ""))
+  points <- data.frame(
+    term = factor(frame$concept, rev(concepts)), fold = frame$fold, effect = effect, se = se,
+    status = significance_labels[2L - test$significant[match(frame$concept, names(test$significant))]]
+  )
+  ggplot2::ggplot(points[!is.na(effect), ], ggplot2::aes(.data$effect, .data$term)) +
+    ggplot2::geom_vline(xintercept = 0, colour = "grey60") +
+    ggplot2::geom_pointrange(
+      ggplot2::aes(
+        xmin = .data$effect - .data$se, xmax = .data$effect + .data$se,
+        colour = .data$status, group = .data$fold
+      ),
+      position = ggplot2::position_dodge(width = 0.6), size = 0.25, orientation = "y"
+    ) +
+    ggplot2::scale_colour_manual(values = significance_colours, limits = significance_labels[1:2]) +
+    ggplot2::scale_y_discrete(limits = rev(concepts), labels = rev(labels)) +
+    ggplot2::labs(y = NULL, colour = NULL) +
+    plot_theme() +
+    ggplot2::theme(legend.position = "bottom")
+}
+
+plot_theme <- function() {
+  ggplot2::theme_minimal() +
+    ggplot2::theme(
+      panel.grid.minor = ggplot2::element_blank(),
+      panel.grid.major.y = ggplot2::element_blank(),
+      panel.spacing.x = ggplot2::unit(2, "lines")
+    )
+}
+
+check_top <- function(top) {
+  if (!is.numeric(top) || length(top) != 1L || is.na(top) || top < 1) {
+    refuse("`top` must be one number, 1 or more.")
+  }
+  top
+}
+
+percent <- function(share) {
+  paste0(signif(100 * share, 3), "%")
+}
+
+# Names of columns often have no spaces to break at.
+wrapped <- function(labels) {
+  gsub("(.{24,}?[ _.]|.{32})(?=.{4})", "\\1\n", as.character(labels), perl = TRUE)
+}

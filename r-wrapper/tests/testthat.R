@@ -1,0 +1,4 @@
+library(testthat)
+library(iconstats)
+
+test_check("iconstats")

@@ -1,0 +1,65 @@
+study <- cohort()
+concepts <- transform(
+  study$concepts,
+  years = round(age), code = as.integer(site), body.mass = replace(weight, 1:3, NA), lambda = weight^2
+)
+concepts[["gr\u00f6\u00dfe (cm)"]] <- sqrt(1:300)
+
+test_that("a formula spans what it spans in lm()", {
+  bs <- splines::bs
+  ns <- splines::ns
+  k <- 5
+  formulas <- c(
+    ~ age + site,
+    ~ factor(code) * sex,
+    ~ (age + sex + site)^2 - age:sex,
+    ~ site / age,
+    ~ sex + weight %in% sex,
+    ~ body.mass + lambda,
+    ~ log(age) + sqrt(weight) + scale(lambda) + log1p(years),
+    ~ age + I(age^2) + I(-weight^2 / 3),
+    ~ I(body.mass > 70) + I(age > 55 & weight < 70 | !sex) + (site == "Bern"),
+    ~ I(2 * years %% 7) + I(years %/% 10),
+    ~ poly(age, 3),
+    ~ bs(years, df = k) + splines::bs(weight, knots = c(60, 70), degree = 2),
+    ~ ns(years, 4) + splines::ns(weight, knots = 68),
+    reformulate("`gr\u00f6\u00dfe (cm)`")
+  )
+  for (formula in formulas) {
+    fit <- icon_fit(study$layers$output, concepts, formula = formula)
+    model <- lm(update(formula, study$layers$output ~ .), concepts)
+    label <- deparse1(formula)
+    expect_equal(fit$rsquared[[1]], summary(model)$r.squared, tolerance = 1e-9, label = label)
+    expect_identical(nobs(fit), nobs(model), label = label)
+    expect_identical(nrow(coef(fit)), length(labels(terms(formula))), label = label)
+  }
+})
+
+test_that("terms keep R's labels, and a left-hand side is the outcome", {
+  fit <- icon_fit(study$layers, concepts, formula = age ~ factor(code) + body.mass + poly(lambda, 2))
+  expect_setequal(rownames(coef(fit)), c("age", "factor(code)", "body.mass", "poly(lambda, 2)"))
+  expect_identical(fit$outcome, "age")
+  dotted <- icon_fit(study$layers, study$concepts, formula = ~ . - weight)
+  expect_setequal(rownames(coef(dotted)), c("age", "sex", "site"))
+})
+
+test_that("a formula of a thousand terms is translated", {
+  names <- paste0("x", 1:1000)
+  expect_identical(formula_text(reformulate(names)), paste(backticked(names), collapse = " + "))
+})
+
+test_that("what would mean something else in Python is refused", {
+  refused <- function(formula, pattern, ...) {
+    expect_error(
+      icon_fit(study$layers, concepts, ..., formula = formula), pattern,
+      class = "icon_input_error"
+    )
+  }
+  refused(~ cut(age, 3), "Compute it as a column")
+  refused(~ log(age, 2), "log\\(age, 2\\)")
+  refused(~ factor(code, levels = 1:2), "Cannot use")
+  refused(~ poly(age, weight, degree = 2), "Cannot use")
+  refused(~ age + (1 | site), "`cluster`")
+  refused(log(age) ~ site, "left-hand side")
+  refused(age ~ site, "outcome once", outcome = "sex")
+})
