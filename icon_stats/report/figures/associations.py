@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from icon_stats._errors import InputError
+from icon_stats._options import check_count
 from icon_stats.report.figures.canvas import Canvas
 from icon_stats.report.figures.labels import BODY, LINE, LITERAL, BoxedText, height, labels
-from icon_stats.report.figures.palette import Style, checked_top, ranked
+from icon_stats.report.figures.palette import Style, ranked
 
 _MOST_ANNOTATED = 16
 _COLORMAP = colormaps["Blues"].with_extremes(bad="#dddddd")
@@ -63,7 +64,9 @@ def associations(source: object, *, top: int | None = 60, ax: Axes | None = None
     table = association_table(source)
     total = len(table)
     if top is not None:
-        strongest = ranked(table.mask(np.eye(total, dtype=bool))).index[: checked_top(top)]
+        strongest = ranked(table.mask(np.eye(total, dtype=bool))).index[
+            : check_count("top", top, 1)
+        ]
         kept = table.index.isin(strongest)
         table = table.loc[kept, kept]
     count = len(table)

@@ -163,13 +163,14 @@ class _Key:
 
     def segments(self, lengths: "pd.Series[float]") -> list[tuple[str, float, Style]]:
         """The name (if it is one concept), length and style of each part of a bar."""
+        size = lengths.fillna(0).to_dict()
         parts = []
         for group, names in self.members.items():
-            own = lengths.reindex(names).fillna(0)
-            alone = own.index.isin(self.within_categories) | (names == [group])
-            parts += [(str(name), size, self.styles[group]) for name, size in own[alone].items()]
-            parts.append(("", own[~alone].sum(), self.styles[group]))
-        return [*parts, ("", lengths.reindex(self.others).sum(), OTHERS_STYLE)]
+            alone = [name for name in names if names == [group] or name in self.within_categories]
+            rest = sum(size.get(name, 0) for name in names if name not in alone)
+            parts += [(name, size.get(name, 0), self.styles[group]) for name in alone]
+            parts.append(("", rest, self.styles[group]))
+        return [*parts, ("", sum(size.get(name, 0) for name in self.others), OTHERS_STYLE)]
 
     def legend(self, unexplained: bool) -> tuple[list[Patch], list[str]]:
         entries: list[tuple[str, Style | None]] = []
@@ -234,10 +235,7 @@ def _draw_bars(ax: Axes, panel: Panel, key: _Key) -> None:
 
 
 def _block(corner: tuple[float, float], length: float, style: Style) -> Rectangle:
-    edge = "#999999" if style is OTHERS_STYLE else "white"
-    block = Rectangle(
-        corner, length, _THICKNESS, facecolor=style.color, edgecolor=edge, hatch=style.hatch, lw=0.5
-    )
+    block = Rectangle(corner, length, _THICKNESS, **style.fill())
     block.set_in_layout(False)
     return block
 

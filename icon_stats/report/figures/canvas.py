@@ -16,7 +16,16 @@ from matplotlib.transforms import Bbox, ScaledTranslation
 from numpy.typing import NDArray
 
 from icon_stats._errors import InputError
-from icon_stats.report.figures.labels import BODY, LITERAL, TITLE, fitted_label, height, text_width
+from icon_stats.report.figures.labels import (
+    BODY,
+    LINE,
+    LITERAL,
+    TITLE,
+    fitted_label,
+    height,
+    labels,
+    text_width,
+)
 
 INK = "#333333"
 GRID: dict[str, Any] = {"color": "#ececec", "linewidth": 0.6}
@@ -123,6 +132,20 @@ def set_rows(ax: Axes, ticks: Sequence[str]) -> NDArray[np.intp]:
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     return rows
+
+
+def name_steps(ax: Axes, names: list[str], inches: float) -> None:
+    """Name the positions along the x axis: level if they fit, else upright, else only some."""
+    texts = labels(names, width=20, lines=2)
+    # The caller's axes may still shrink to make room for their labels.
+    slot = 0.85 * inches / len(names)
+    if max(map(text_width, texts)) <= slot:
+        ax.set_xticks(range(len(names)), texts, **LITERAL)
+        return
+    stride = math.ceil(LINE / slot)
+    shown = range((len(names) - 1) % stride, len(names), stride)
+    texts = labels(names, width=32, lines=1)
+    ax.set_xticks(shown, [texts[i] for i in shown], rotation=90, **LITERAL)
 
 
 def _new_axes(size: tuple[float, float], count: int, columns: int) -> list[Axes]:

@@ -1,6 +1,5 @@
 """Shares with their uncertainty: within one layer, and from layer to layer."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,10 +12,12 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.typing import ColorType
 
 from icon_stats._errors import unknown_name
-from icon_stats.report.figures.canvas import GRID, INK, Canvas, row_pitch, set_rows
-from icon_stats.report.figures.labels import BODY, LINE, LITERAL, labels, text_width
-from icon_stats.report.figures.palette import PLAIN_STYLE, checked_top, palette
+from icon_stats._options import check_count
+from icon_stats.report.figures.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
+from icon_stats.report.figures.labels import BODY, labels
+from icon_stats.report.figures.palette import PLAIN_STYLE, palette
 from icon_stats.report.figures.panels import checked_fit
+from icon_stats.report.wording import confidence
 from icon_stats.results.fit import IconResults
 
 _RANGE_COLOR = "#d5dce6"
@@ -33,10 +34,6 @@ def chosen_layer(result: IconResults, layer: str | None) -> str:
     if layer is not None and str(layer) not in names:
         raise unknown_name("layer", layer, names)
     return names[-1] if layer is None else str(layer)
-
-
-def confidence(alpha: float) -> str:
-    return f"{100 * (1 - alpha):g}%"
 
 
 def intervals(
@@ -80,7 +77,7 @@ def intervals(
     layer = chosen_layer(checked_fit(result), layer)
     styles = palette([result.importance], colors=colors)
     every = result.importance[layer].sort_values(ascending=False, kind="stable")
-    share = every if top is None else every.iloc[: checked_top(top)]
+    share = every if top is None else every.iloc[: check_count("top", top, 1)]
     bounds = (
         result.conf_int(alpha).xs(layer).reindex(share.index) if has_intervals(result) else None
     )
@@ -174,27 +171,13 @@ def across_layers(
 
     reach = max(axes.dataLim.y1, 0.01)
     axes.set(xlim=(-0.5, len(steps) - 0.5), ylim=(-0.02 * reach, 1.05 * reach))
-    _name_steps(axes, list(table.columns), canvas.width(axes))
+    name_steps(axes, list(table.columns), canvas.width(axes))
     axes.yaxis.set(major_locator=_round_ticks(), major_formatter=_percent())
     axes.grid(axis="y", **GRID)
     axes.set_ylabel(_SHARE, fontsize=BODY)
     if remark := _selection(len(styles), len(table)):
         canvas.title(axes, remark)
     return canvas.finish(handles, names)
-
-
-def _name_steps(ax: Axes, names: list[str], inches: float) -> None:
-    """Name the layers along the x axis: level if they fit, else upright, else only some."""
-    texts = labels(names, width=20, lines=2)
-    # The caller's axes may still shrink to make room for their labels.
-    slot = 0.85 * inches / len(names)
-    if max(map(text_width, texts)) <= slot:
-        ax.set_xticks(range(len(names)), texts, **LITERAL)
-        return
-    stride = math.ceil(LINE / slot)
-    shown = range((len(names) - 1) % stride, len(names), stride)
-    texts = labels(names, width=32, lines=1)
-    ax.set_xticks(shown, [texts[i] for i in shown], rotation=90, **LITERAL)
 
 
 def _selection(shown: int, total: int) -> str:

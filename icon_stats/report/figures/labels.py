@@ -6,10 +6,11 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from matplotlib.backend_bases import RendererBase
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
@@ -29,7 +30,12 @@ _BREAKS = " _./-"
 
 def text_width(text: str, size: float = BODY) -> float:
     """The width in inches of the longest line of `text`."""
-    font = FontProperties(size=size)
+    return _measured(text, size, findfont(FontProperties()))
+
+
+@lru_cache(maxsize=4096)
+def _measured(text: str, size: float, font_file: str) -> float:
+    font = FontProperties(fname=font_file, size=size)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # drawing will warn of it
         points = max(
@@ -76,7 +82,8 @@ def labels(names: Iterable[object], width: int = 34, lines: int = 2) -> list[str
     counts = Counter(texts)
     alike = [i for i, text in enumerate(texts) if counts[text] > 1]
     common = os.path.commonprefix([whole[i] for i in alike])  # noqa: RUF071
-    if cut := len(re.sub(f"[^{_BREAKS}]*$", "", common)):
+    cut = len(re.sub(f"[^{_BREAKS}]*$", "", common))
+    if cut and len({whole[i] for i in alike}) > 1:
         for i in alike:
             texts[i] = label("…" + whole[i][cut:], width, lines)
     counts = Counter(texts)

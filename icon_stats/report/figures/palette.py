@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from matplotlib.colors import is_color_like, to_hex, to_rgb
 from matplotlib.typing import ColorType
 
 from icon_stats._errors import InputError, quoted, unknown_name
+from icon_stats._options import check_count
 
 COLORS = (
     "#332288",
@@ -40,6 +41,11 @@ class Style:
     hatch: str = ""
     marker: str = "o"
 
+    def fill(self) -> dict[str, Any]:
+        """The properties of a patch in this style."""
+        edge = "#999999" if self.color == "#ffffff" else "white"
+        return {"facecolor": self.color, "edgecolor": edge, "hatch": self.hatch, "linewidth": 0.5}
+
     @property
     def ink(self) -> str:
         """Black or white, whichever reads better on the colour."""
@@ -51,7 +57,7 @@ UNEXPLAINED_STYLE = Style("#dddddd")
 OTHERS_STYLE = Style("#ffffff", hatch="xxxx")
 PLAIN_STYLE = Style("#555555")
 
-STYLES = [Style(color, *pattern) for pattern, color in product(_PATTERNS, COLORS)]
+_STYLES = [Style(color, *pattern) for pattern, color in product(_PATTERNS, COLORS)]
 
 
 def palette(
@@ -70,29 +76,30 @@ def palette(
     leading = first if len(first) <= len(COLORS) else first[first >= _VISIBLE][: len(COLORS)]
     order = [*leading.index, *first[first > LABELLED].index, *overall.index]
     if top is not None:
-        chosen = set(overall.index[: checked_top(top, len(STYLES))])
+        if (top := check_count("top", top, 1)) > len(_STYLES):
+            raise InputError(
+                f"top can be at most {len(_STYLES)}: no more colours can be told apart."
+            )
+        chosen = set(overall.index[:top])
     elif len(overall) <= len(COLORS):
         chosen = set(overall.index)
     else:
         chosen = {*leading.index, *overall[overall > LABELLED].index, *given, first.index[0]}
     taken = {style.color for style in given.values()}
-    free = (style for style in STYLES if style.hatch or style.color not in taken)
+    free = (style for style in _STYLES if style.hatch or style.color not in taken)
     names = [name for name in dict.fromkeys(order) if name in chosen]
     styles = {name: given.get(name) or next(free, None) for name in names}
     return {name: style for name, style in styles.items() if style}
 
 
+def in_turn(count: int) -> list[Style]:
+    """Styles for `count` things in a fixed order. Those beyond the 27th look alike."""
+    return [*_STYLES, *[OTHERS_STYLE] * (count - len(_STYLES))][:count]
+
+
 def ranked(table: pd.DataFrame) -> "pd.Series[float]":
     """Each concept's largest value in any column, in falling order."""
     return table.fillna(0).max(axis=1).sort_values(ascending=False, kind="stable")
-
-
-def checked_top(top: int, most: int | None = None) -> int:
-    """`top`, once it is known to be a count that can be drawn."""
-    if not isinstance(top, Integral) or top < 1 or (most is not None and top > most):
-        span = "of 1 or more" if most is None else f"from 1 to {most}, the colours told apart"
-        raise InputError(f"top must be a whole number {span}; found {top!r}.")
-    return int(top)
 
 
 def category_of(
@@ -106,7 +113,7 @@ def category_of(
         )
     found: dict[str, str] = {}
     for category, members in categories.items():
-        for name in [members] if isinstance(members, str) else members:
+        for name in map(str, members if pd.api.types.is_list_like(members) else [members]):
             if name not in concepts:
                 hint = "Give each category its concepts, as in {'scanner': ['site', 'coil']}."
                 raise InputError(f"{unknown_name('concept', name, concepts)} {hint}")

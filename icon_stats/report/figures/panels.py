@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._errors import InputError
+from icon_stats._options import check_flag
 from icon_stats.results.comparison import TITLES, Comparison
 from icon_stats.results.fit import IconResults
 
@@ -40,7 +41,7 @@ def checked_fit(result: object) -> IconResults:
 
 def fit_panel(title: str, result: IconResults, normalize: bool) -> Panel:
     scores = checked_fit(result).importance
-    if normalize:
+    if check_flag("normalize", normalize):
         return Panel(title, "Part of the explained variance", scores, result.normalized)
     return Panel(title, "Share of the layer's variance", scores, scores, result.unexplained)
 

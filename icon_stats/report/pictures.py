@@ -1,0 +1,103 @@
+"""The report's figures, each as an embedded image with a caption."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from icon_stats import plots
+from icon_stats.report.figures.canvas import offscreen
+from icon_stats.report.figures.estimates import has_intervals
+from icon_stats.report.wording import confidence
+from icon_stats.results.checks import OodResults
+from icon_stats.results.comparison import Comparison
+from icon_stats.results.fit import IconResults
+
+Categories = Mapping[str, str | Sequence[str]] | None
+
+_PIXELS_PER_INCH = 112
+# The browser sets the text, so that names in any script show. A fixed salt fixes the bytes.
+_SVG = {"svg.fonttype": "none", "svg.hashsalt": "icon_stats"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str
+    width: int
+    title: str
+    caption: str
+
+
+def fit_pictures(
+    result: IconResults, layer: str, categories: Categories, alpha: float
+) -> list[Picture]:
+    lines = f" The thin line is a {confidence(alpha)} interval." * has_intervals(result)
+    pictures = [
+        _picture(
+            partial(plots.shares, result, categories=categories),
+            "What each layer varies with.",
+            "Each bar is one layer, and the first is at the bottom. A segment's length is a "
+            "concept's share; grey is what no concept explains. Shares above 5% are labelled.",
+        ),
+        _picture(
+            partial(plots.intervals, result, layer, alpha=alpha),
+            "How firm the shares are.",
+            f"The dot is the share.{lines} The pale bar runs from what a concept explains beyond "
+            "all the others (unique) to what it explains alone (marginal). A long bar means that "
+            "the concept overlaps with others, and its share depends on which is credited first.",
+        ),
+    ]
+    if result.importance.shape[1] > 2:
+        pictures.append(
+            _picture(
+                partial(plots.across_layers, result, alpha=alpha),
+                "From layer to layer.",
+                "A line that falls is a concept that takes up less of each later layer.",
+            )
+        )
+    return pictures
+
+
+def association_picture(associations: object) -> Picture:
+    return _picture(
+        partial(plots.associations, associations),
+        "Which concepts go together.",
+        "At 0 two concepts are unassociated, and at 1 one tells the other. The darker a square, "
+        "the harder it is to divide credit between the two.",
+    )
+
+
+def comparison_picture(comparison: Comparison, categories: Categories) -> Picture:
+    return _picture(
+        partial(plots.side_by_side, comparison, categories=categories),
+        "The methods side by side.",
+        "Only ICON has an unexplained share. The scores of any other method are scaled to fill "
+        "the bar, however small they are, so compare the order of concepts and not the numbers.",
+    )
+
+
+def ood_picture(test: OodResults) -> Picture:
+    return _picture(
+        partial(plots.ood, test),
+        "The out-of-distribution test.",
+        "Left: the control set keeps a concept's correlation with the outcome, and the balanced "
+        "(OOD) set removes it. Right: how much larger the model's error is in the balanced set"
+        + (", as the mean absolute error (MAE)." if test.metric == "MAE" else "."),
+    )
+
+
+def _picture(draw: Callable[[], Figure], title: str, caption: str) -> Picture:
+    file = io.BytesIO()
+    # The page is white whatever style the user's own plots have.
+    with style.context(["default", _SVG]), offscreen(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = draw()
+        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", metadata=unsigned)
+    source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    return Picture(source, round(figure.get_figwidth() * _PIXELS_PER_INCH), title, caption)
