@@ -14,7 +14,9 @@ import pyarrow as pa
 from icon_stats._errors import InputError, Notes
 from icon_stats.io.array_layers import array_layer, is_instance
 from icon_stats.io.layer import Layer
+from icon_stats.io.store import open_store
 from icon_stats.io.table_layers import arrow_layers, frame_layers, has_lists
+from icon_stats.io.tables import load_table
 
 LONE_LAYER = "layer"
 
@@ -78,22 +80,20 @@ class _Reader:
         table = _as_table(source, where)
         if table is None:
             return {"": array_layer(source, where)}
-        if self.na_values is not None and not (isinstance(table, pa.Table) and has_lists(table)):
-            table = self._load_table(table)
+        is_arrow = isinstance(table, pa.Table)
+        if self.na_values is not None and not (is_arrow and has_lists(table)):
+            names = table.column_names if is_arrow else table.columns
+            table = self._load_table(table, self.id if self.id in names else None)
         if isinstance(table, pd.DataFrame):
             return frame_layers(table, self.id, where, self.notes)
         return arrow_layers(table, self.id, where, self.notes)
 
-    def _load_table(self, source: Any) -> pd.DataFrame:
-        from icon_stats.io.tables import load_table
-
-        return load_table(source, id=self.id, na_values=self.na_values, notes=self.notes)
+    def _load_table(self, source: Any, id: str | None) -> pd.DataFrame:
+        return load_table(source, id=id, na_values=self.na_values, notes=self.notes)
 
     def _open(self, path: Path) -> Any:
         name = path.name.lower()
         if path.is_dir():
-            from icon_stats.io.store import open_store
-
             return open_store(path)
         if not path.exists():
             raise InputError(f"There is no file or store {path}. Check the path.")
@@ -108,7 +108,7 @@ class _Reader:
             return _open_numpy(path)
         if name.endswith(_ARROW_SUFFIXES):
             return _open_arrow(path)
-        return self._load_table(path)
+        return self._load_table(path, self.id)
 
 
 def _as_table(source: Any, where: str) -> Any:

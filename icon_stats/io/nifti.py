@@ -1,7 +1,8 @@
 """NIfTI images as a store with one layer."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -56,7 +57,7 @@ def read_nifti(
     -------
     Store
         Its one layer, ``"voxels"``, has shape (images, voxels or regions). ``grid`` says where
-        each column lies.
+        each column lies. Images that hold only whole numbers from 0 to 255 are kept as ``uint8``.
 
     Examples
     --------
@@ -70,14 +71,31 @@ def read_nifti(
     paths = [Path(item) for item in (mask, atlas) if isinstance(item, str | os.PathLike)]
     scans = find_scans(images, ids, skip={path.expanduser().resolve() for path in paths})
     grid = _select_voxels(scans, mask, atlas)
-    to_row = _row_maker(scans, grid)
-    with StoreWriter(out, grid=grid) as writer:
-        for number, row in enumerate(_each_volume(scans, to_row, "Reading images")):
+    # Lesion maps and segmentations are often saved as floats. As bytes they take a quarter of the
+    # disk, and any other kind of image shows what it is within the first row or two.
+    if atlas is None and scans.dtype.itemsize > 1:
+        with suppress(_NotBytesError):
+            return _write(scans, grid, np.dtype(np.uint8), out)
+    return _write(scans, grid, scans.dtype, out)
+
+
+class _NotBytesError(Exception):
+    """An image holds something other than whole numbers from 0 to 255."""
+
+
+def _write(
+    scans: Scans, grid: Grid, dtype: np.dtype[Any], out: str | os.PathLike[str] | None
+) -> Store:
+    rows = _each_volume(scans, _row_maker(scans, grid, dtype), "Reading images")
+    with StoreWriter(out, grid=grid) as writer, closing(rows):
+        for number, row in enumerate(rows):
             writer.append({VOXELS: row[None]}, ids=scans.ids and [scans.ids[number]])
         return writer.finish()
 
 
-def _each_volume(scans: Scans, work: Callable[[int, NDArray[Any]], T], label: str) -> Iterator[T]:
+def _each_volume(
+    scans: Scans, work: Callable[[int, NDArray[Any]], T], label: str
+) -> Generator[T, None, None]:
     results: Iterable[T]
     if len(scans.images) == 1:
         results = (work(row, volume) for row, volume in enumerate(scans.volumes()))
@@ -86,21 +104,28 @@ def _each_volume(scans: Scans, work: Callable[[int, NDArray[Any]], T], label: st
     yield from progress(results, label, len(scans))
 
 
-def _row_maker(scans: Scans, grid: Grid) -> Callable[[int, NDArray[Any]], NDArray[Any]]:
+def _row_maker(
+    scans: Scans, grid: Grid, dtype: np.dtype[Any]
+) -> Callable[[int, NDArray[Any]], NDArray[Any]]:
     """The function from a row's number and volume to its values in the layer."""
-    dtype = scans.dtype
     region = None
     if grid.atlas is not None:
         _, region, sizes = np.unique(grid.atlas[grid.mask], return_inverse=True, return_counts=True)
 
     def to_row(row: int, volume: NDArray[Any]) -> NDArray[Any]:
-        values = volume.ravel() if grid.mask is None else volume[grid.mask]
+        values = volume if grid.mask is None else volume[grid.mask]
+        if not np.can_cast(values.dtype, dtype):
+            with np.errstate(invalid="ignore"):
+                narrow = values.astype(dtype)
+            if not np.array_equal(narrow, values):
+                raise _NotBytesError
+            return narrow.ravel()
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise _not_finite(scans.describe(row), volume, grid)
         if region is not None:
             means: NDArray[Any] = np.bincount(region, weights=values) / sizes
             return means
-        return values.astype(dtype, copy=False)
+        return values.astype(dtype, order="C").ravel()
 
     return to_row
 
