@@ -15,6 +15,7 @@ from icon_stats._errors import InputError, Notes
 from icon_stats.io.array_layers import array_layer, is_instance
 from icon_stats.io.layer import Layer
 from icon_stats.io.store import open_store
+from icon_stats.io.store_format import FORMAT
 from icon_stats.io.table_layers import arrow_layers, frame_layers, has_lists
 from icon_stats.io.tables import load_table
 
@@ -155,9 +156,11 @@ def _open_arrow(path: Path) -> pa.Table:
             opener = pa.ipc.open_file if magic == b"ARRO" else pa.ipc.open_stream
             table = opener(file).read_all()
             table.validate(full=True)
-            return table
     except (OSError, pa.ArrowException) as error:
         raise InputError(
             f"Cannot read {path} as Parquet or Arrow (Feather version 2): {error}. If it was cut "
             "short, copy or write it again."
         ) from error
+    if FORMAT.encode() in (table.schema.metadata or {}):
+        raise InputError(f"{path} is part of a store. Give the store's folder, {path.parent}.")
+    return table
