@@ -81,9 +81,9 @@ def score_cav(
                 layer, gradients[name], splits, _units(design), direction
             )
     saturated = np.all(np.isnan(values) | (values == 1), axis=0) & (values == 1).any(axis=0)
-    if saturated.any():
+    if flat := [name for name, is_flat in zip(design.layers, saturated, strict=True) if is_flat]:
         notes.add(
-            f"{method} is 1 for every concept scored at {quoted(np.array([*design.layers])[saturated])}. "
+            f"{method} is 1 for every concept scored at {quoted(flat)}. "
             "That happens wherever the output is linear in a layer, and ranks nothing."
         )
     if absent := [name for name in design.layers if name not in gradients]:

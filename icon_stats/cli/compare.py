@@ -52,6 +52,8 @@ def command(
     A store captured with gradients, explaining class 1:
       icon-stats compare -a store --concepts labels.csv --id image --output 1 --out scores.csv
     """
+    if output and output.lower().endswith((".csv", ".json", ".txt")):
+        raise InputError(f"--output names a class of the model. To write a file: --out {output}")
     result = icon_stats.compare(
         **inputs.arguments(),
         methods=split_names(methods) or None,

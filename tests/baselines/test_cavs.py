@@ -118,6 +118,7 @@ def test_output_chooses_among_gradients(data):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*matched by position")
 def test_refusals(data):
     layer, gradient, table = data
     ids = [f"r{row}" for row in range(90)]

@@ -1,7 +1,8 @@
 """The regression baselines against relaimpo's values and against plain refitting.
 
-swiss.csv is R's ``datasets::swiss``, which is in the public domain: 47 Swiss provinces in about
-1888, from Mosteller and Tukey, Data Analysis and Regression (1977).
+swiss.csv is R's ``datasets::swiss``: 47 Swiss provinces in about 1888, assembled at Princeton's
+Office of Population Research and printed in Mosteller and Tukey, Data Analysis and Regression
+(1977).
 """
 
 from functools import cache

@@ -49,6 +49,7 @@ def test_chosen_methods_on_columns_of_one_table_are_printed(files, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ("--output scores.csv", "To write a file: --out scores.csv"),
         ("--methods cav_signal", "needs the model's gradients"),
         ("--gradients slope.npy --gradients slope.npy", "each layer's gradient once"),
         ("--gradients slope.npy --format csv -o slope.npy", "uses it too"),

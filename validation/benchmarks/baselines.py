@@ -17,6 +17,7 @@ from sklearn.metrics import cohen_kappa_score, make_scorer
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import icon_stats
 
@@ -74,7 +75,8 @@ def main() -> None:
     print(f"Shapley standard error: at most {relative.max(axis=None):.1%} of the value")
 
     few = table.iloc[:, :PLAIN_CONCEPTS]
-    plain, plain_seconds = timed(lambda: few.apply(partial(plain_probe, layer)))
+    with threadpool_limits(1):  # its many small fits are slower on several threads
+        plain, plain_seconds = timed(lambda: few.apply(partial(plain_probe, layer)))
     ratio = plain_seconds * CONCEPTS / PLAIN_CONCEPTS / seconds["probe"]
     print(f"A nested pipeline takes {ratio:.0f} x as long for each concept as the probe")
     scores = pd.DataFrame({"probe": results["probe"].importance["probe"]["layer"], "nested": plain})
