@@ -1,6 +1,7 @@
 """The ``icon-stats`` command. Internal."""
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,6 +13,11 @@ import typer
 
 from icon_stats._errors import IconError
 from icon_stats._version import __version__
+
+_OPTION = re.compile(
+    r"\b(id|cluster|outcome|categorical|groups|na_values|date_format|decimal|sheet|missing|join"
+    r"|n_boot|n_perm)=(?:\['([\w.]+)'\])?"
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -42,8 +48,20 @@ def _root(
     """Audit a neural network: split each layer's variance among concepts."""
 
 
+def _with_flags(message: object) -> str:
+    """Messages spell options as Python does, so add their spelling on the command line.
+
+    >>> _with_flags("Pass categorical=['site'] or na_values=[-9].")
+    "Pass categorical=['site'] or na_values=[-9]. (Here: --categorical site, --na-values.)"
+    """
+    flags: dict[str, str] = {}
+    for name, value in _OPTION.findall(str(message)):
+        flags.setdefault(name, f"--{name.replace('_', '-')} {value}".strip())
+    return f"{message} (Here: {', '.join(flags.values())}.)" if flags else str(message)
+
+
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    typer.echo(f"Warning: {message}", err=True)
+    typer.echo(f"Warning: {_with_flags(message)}", err=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -57,5 +75,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
             # On Windows a pattern of columns would otherwise be expanded as one of files.
             app(args=arguments, prog_name="icon-stats", windows_expand_args=False)
         except (IconError, OSError, MemoryError) as error:
-            typer.echo(f"Error: {str(error) or 'there is not enough memory.'}", err=True)
+            typer.echo(f"Error: {_with_flags(error) or 'there is not enough memory.'}", err=True)
             sys.exit(1)

@@ -55,6 +55,9 @@ class Joiner:
                 continue
             labels = Labels(layer.ids, where)
             if key := self._key_for(labels, source) or borrowed:
+                strangers = self.id is None and set(key.ids).isdisjoint(labels.ids)
+                if strangers and (column := self._column_with(labels)) is not None:
+                    raise _needs_id(column, labels)
                 rows[name] = match(key, labels, self.join, self.notes)
             else:
                 self._check_unlabelled_table(labels)
@@ -139,15 +142,10 @@ class Joiner:
         """The layer has labels and the concepts have none, unless a column holds them."""
         if labels.ids == _row_numbers(len(labels.ids)):
             return
-        known = set(labels.ids)
-        for name, ids in self._id_columns().items():
-            if ids == labels.ids:
+        if (name := self._column_with(labels)) is not None:
+            if self._id_columns[name] == labels.ids:
                 return
-            if 2 * len(known.intersection(ids)) > len(known):
-                raise InputError(
-                    f"The ids of {labels.where} are in column {name!r} of the concepts, but the "
-                    f"rows differ or are in another order. Pass id={name!r} to join on them."
-                )
+            raise _needs_id(name, labels)
         if len(labels.ids) == len(self.frame):
             self.notes.warn(
                 f"The rows of {labels.where} have labels ({labels.ids[0]!r}, ...) but the concepts "
@@ -155,6 +153,13 @@ class Joiner:
                 "make them the index of the concepts."
             )
 
+    def _column_with(self, labels: Labels) -> str | None:
+        """The column of the concepts that holds most of these ids."""
+        known = set(labels.ids)
+        shared = {name: len(known.intersection(ids)) for name, ids in self._id_columns.items()}
+        return next((name for name, count in shared.items() if 2 * count > len(known)), None)
+
+    @cached_property
     def _id_columns(self) -> dict[str, tuple[str | None, ...]]:
         """The columns that may identify rows, whether or not they are concepts."""
         header = self.table.header
@@ -197,6 +202,13 @@ class Joiner:
                 "The activations have no row labels, so they are matched to the concepts by "
                 "position, not by the concepts' index."
             )
+
+
+def _needs_id(name: str, labels: Labels) -> InputError:
+    return InputError(
+        f"The ids of {labels.where} are in column {name!r} of the concepts, but the rows differ in "
+        f"their order or labels. Pass id={name!r} to join on them."
+    )
 
 
 def _may_identify(name: str, column: Any) -> bool:

@@ -214,6 +214,11 @@ def _with_transform_gaps(
     for factor, block in plan.formula.evaluate(rows).items():
         undefined = np.zeros(len(frame), bool)
         undefined[complete] = block.isna().any(axis=1)
+        if undefined[complete].all():
+            raise InputError(
+                f"The term {factor.label!r} is undefined (NaN) in every row. Check its arguments: "
+                "a single NaN inside center() or scale() spreads to all rows."
+            )
         if undefined.any():
             gaps = gaps.assign(**{factor.label: undefined})
             notes.warn(

@@ -1,6 +1,7 @@
 """Warnings about columns that can be used as they are, but probably should not be."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -135,7 +136,7 @@ def _alike(levels: Sequence[str]) -> list[list[str]]:
     """
     groups: dict[object, list[str]] = {}
     for level in levels:
-        plain = re.sub(r"(?<![\d.])0+(?=\d)", "", level.casefold())
+        plain = re.sub(r"(?<![\d.])0+(?=\d)", "", unicodedata.normalize("NFKC", level).casefold())
         plain = re.sub(r"(?<=[^\W\d_])[ _.-]+(?=\w)|\.$", "", plain)
         key = next((place for place, words in enumerate(_SYNONYMS) if plain in words), plain)
         groups.setdefault(key, []).append(level)

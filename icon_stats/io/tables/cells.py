@@ -1,6 +1,7 @@
 """From a column's cells to numbers, dates, booleans or levels."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ class CellReader:
 
     def ids(self, column: Column) -> pd.Series:
         """The column as text, exactly as written but for surrounding spaces."""
-        cells = self._cleaned(self._as_arrow(column))
+        cells = self._cleaned(self._as_arrow(column), compose=False)
         # A gap makes pandas write a whole column of integer ids as 506.0.
         if pc.all(pc.match_substring_regex(cells, r"^\d+\.0$")).as_py():
             cells = pc.utf8_slice_codeunits(cells, 0, -2)
@@ -165,10 +166,14 @@ class CellReader:
         texts = [value if isinstance(value, str) else id_text(value) for value in values]
         return pa.array(texts, pa.string())
 
-    def _cleaned(self, cells: Any, *, by_value: bool = True) -> Any:
+    def _cleaned(self, cells: Any, *, by_value: bool = True, compose: bool = True) -> Any:
         if isinstance(cells, pa.ChunkedArray):
             cells = cells.combine_chunks()
         cells = pc.utf8_trim_whitespace(cells)
+        if compose and not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+            encoded = cells.dictionary_encode()
+            plain = [_composed(cell) for cell in encoded.dictionary.to_pylist()]
+            cells = pa.array(plain, pa.string()).take(encoded.indices)
         cells = pc.if_else(self._is_missing(cells), None, cells)
         return self._without_codes(cells) if by_value else cells
 
@@ -198,7 +203,9 @@ class CellReader:
         """Map levels that differ only in case or spacing to their commonest spelling."""
         groups: dict[str, Counter[str]] = {}
         for name, count in sorted(zip(names, counts, strict=True)):
-            groups.setdefault(" ".join(name.casefold().split()), Counter())[name] += count
+            groups.setdefault(" ".join(_composed(name).casefold().split()), Counter())[name] += (
+                count
+            )
         spelling = {}
         for key, group in groups.items():
             commonest = group.most_common(1)[0][0]
@@ -220,6 +227,11 @@ class CellReader:
                 )
             spelling |= dict.fromkeys(group, commonest)
         return spelling
+
+
+def _composed(cell: str) -> str:
+    """Text without invisible differences: macOS's separate accents, a web page's spaces."""
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ")
 
 
 def _has_mixed_case(names: Counter[str]) -> bool:

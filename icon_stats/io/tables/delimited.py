@@ -207,7 +207,8 @@ class _Layout:
             if not self.plain_start:
                 raise
             return replace(self, file=self.file.as_windows()).read(places)
-        return columns[: len(places)], pd.RangeIndex(len(columns[0]))
+        by_place = dict(zip(needed, columns, strict=True))
+        return [by_place[place] for place in places], pd.RangeIndex(len(columns[0]))
 
     def _quickly(self, places: list[int]) -> list[Any] | None:
         """Read with Arrow. None if some row needs a closer look."""
@@ -275,14 +276,18 @@ class _Layout:
     def _holds_a_row(self, cell: str) -> bool:
         later = cell.splitlines()[1:]
         whole = [line.count(self.delimiter) >= self.width - 1 for line in later]
+        # Two stray quotes in one column enclose exactly the delimiters of the rows between them.
+        exact = bool(later) and cell.count(self.delimiter) == len(later) * (self.width - 1)
+        if self.width > 3:
+            return exact or any(whole)
         # In a narrow table, a line of prose has as many commas as a row.
-        return any(whole) and (self.width > 3 or cell.endswith(("\n", "\r")))
+        return (exact and len(later) > 1) or (any(whole) and cell.endswith(("\n", "\r")))
 
     def _check_width(self, row: Row, line: int) -> None:
         if filled(row if len(row) < self.width else row[self.width :]):
             raise InputError(
-                f"Line {line:,} of {self.file.path} has {len(row):,} cells but the header has "
-                f"{self.width:,}: {self.delimiter.join(row)[:50]!r}. Remove the line if it is not "
+                f"Line {line:,} of {self.file.path} does not fit the header, with a cell count of "
+                f"{len(row):,} for {self.width:,} columns: {self.delimiter.join(row)[:50]!r}. Remove the line if it is not "
                 "data, put quotes around a cell that holds the delimiter, or check that the file "
                 "is complete."
             )

@@ -75,9 +75,11 @@ def load(
     for caution in table.cautions:
         notes.warn(caution)
     table = with_id(table, id)
+    if not table.header:
+        raise InputError(f"There are no columns in {table.where}.")
     places = _places(table, id)
     with file_errors(table.where):
-        cells, index = table.read(places)
+        (*cells, first), index = table.read([*places, 0])
     if not len(index):
         raise InputError(f"There are no rows in {table.where}.")
 
@@ -114,7 +116,7 @@ def load(
         if is_free and (found := text_problem(name, column.set_axis(row_names))):
             problems.setdefault(name, found)
     warn_of_codes({n: undeclared_codes(n, c) for n, c in columns.items() if n != id}, notes)
-    _warn_of_summary_row(table, cells, notes)
+    _warn_of_summary_row(table, [first, *cells[:2]], notes)
     return Loaded(frame, problems)
 
 
@@ -175,7 +177,7 @@ def _naming_problem(table: Table, place: int) -> Problem:
 
 
 def _warn_of_summary_row(table: Table, cells: list[Column], notes: Notes) -> None:
-    for column in cells[:2]:
+    for column in cells:
         last = None if isinstance(column, pd.Series) else column[-1].as_py()
         if last and _SUMMARY_ROW.fullmatch(last.strip()) and column.to_pylist().count(last) == 1:
             notes.warn(

@@ -85,6 +85,11 @@ def text_problem(name: str, column: pd.Series) -> Problem | None:
         marked = [cell for cell in cells if "," in cell or "." in cell]
         if not (point.all() or comma.all()):
             return stray("numbers", max(point, comma, key=lambda fits: counts[fits].sum()))
+        padded = test(re.compile(r"0\d+$").match)
+        if 0 < 10 * counts[padded].sum() < counts.sum() and len(cells[padded.argmax()]) > min(
+            map(len, cells)
+        ):
+            return stray("plain numbers", ~padded)
         if not marked or isinstance(column.dtype, pd.CategoricalDtype):
             return None
         return Problem(

@@ -1,6 +1,7 @@
 """A table that has been opened: its header is known, and its cells are read on demand."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,7 +22,7 @@ _PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")
 
 def column_name(label: object) -> str:
     """A column's name as text without surrounding spaces, or "" if it has none."""
-    name = id_text(label) or ""
+    name = unicodedata.normalize("NFC", id_text(label) or "")
     return "" if _PLACEHOLDER.fullmatch(name) else name
 
 

@@ -32,7 +32,8 @@ def open_workbook(path: Path, sheet: str | None) -> Table:
     if not used:
         raise InputError(f"{path} is empty. A table needs a header and rows.")
     # A cover sheet has a single column of text.
-    title = next((t for t in used if max(map(filled, samples[t])) > 1), used[0])
+    used = [title for title in used if max(map(filled, samples[title])) > 1] or used
+    title = used[0]
     rows = samples[title]
     first = find_header(rows, str(path))
     width = max(map(len, rows[first:]))
