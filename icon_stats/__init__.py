@@ -5,14 +5,25 @@ The public interface is the names in ``__all__`` and the modules ``datasets``, `
 """
 
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from icon_stats._errors import IconError, IconWarning
 from icon_stats._version import __version__
 
-if _TYPE_CHECKING:
+if TYPE_CHECKING:
     from icon_stats._fit import fit
+    from icon_stats.baselines.comparing import compare
+    from icon_stats.baselines.distance import total_variation
+    from icon_stats.checks.balancing import balance
+    from icon_stats.checks.ood import ood_test
+    from icon_stats.checks.partial_r2 import partial_r2_test
+    from icon_stats.checks.validating import validate
+    from icon_stats.design.inspection import inspect_table
+    from icon_stats.io.nifti import read_nifti
     from icon_stats.io.store import open_store
+    from icon_stats.io.tables import read_table
+    from icon_stats.networks.capturing import capture
+    from icon_stats.networks.listing import list_layers
     from icon_stats.results.fit import IconResults
     from icon_stats.results.storage import load
 
@@ -21,9 +32,20 @@ __all__ = [
     "IconResults",
     "IconWarning",
     "__version__",
+    "balance",
+    "capture",
+    "compare",
     "fit",
+    "inspect_table",
+    "list_layers",
     "load",
+    "ood_test",
     "open_store",
+    "partial_r2_test",
+    "read_nifti",
+    "read_table",
+    "total_variation",
+    "validate",
 ]
 
 # Each name is imported on first use, so that `import icon_stats` does not wait for pandas,
@@ -36,18 +58,18 @@ _HOMES = {
     "fit": "_fit",
     "inspect_table": "design.inspection",
     "list_layers": "networks.listing",
-    "total_variation": "baselines.distance",
     "load": "results.storage",
     "ood_test": "checks.ood",
     "open_store": "io.store",
     "partial_r2_test": "checks.partial_r2",
     "read_nifti": "io.nifti",
     "read_table": "io.tables",
+    "total_variation": "baselines.distance",
     "validate": "checks.validating",
 }
 _MODULES = ("datasets", "plots", "rbridge")
 
-if not _TYPE_CHECKING:
+if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:

@@ -1,6 +1,7 @@
 """`fit`: from a user's inputs to a result."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -107,23 +108,26 @@ def fit(
     {'age': 0.5, 'grip': 0.0}
     """
     notes = Notes()
-    design = prepare(
-        activations,
-        concepts,
-        outcome,
-        formula=formula,
-        id=id,
-        categorical=categorical,
-        groups=groups,
-        missing=missing,
-        na_values=na_values,
-        join=join,
-        date_format=date_format,
-        cluster=cluster,
-        notes=notes,
-    )
+    inputs: dict[str, Any] = {
+        "formula": formula,
+        "id": id,
+        "categorical": categorical,
+        "groups": groups,
+        "missing": missing,
+        "na_values": na_values,
+        "join": join,
+        "date_format": date_format,
+    }
+    design = prepare(activations, concepts, outcome, cluster=cluster, notes=notes, **inputs)
     return estimate(
-        design, notes, adjust=adjust, n_boot=n_boot, n_perm=n_perm, seed=seed, client=client
+        design,
+        notes,
+        adjust=adjust,
+        n_boot=n_boot,
+        n_perm=n_perm,
+        seed=seed,
+        client=client,
+        inputs=inputs,
     )
 
 
@@ -146,8 +150,12 @@ def estimate(
     seed: int | None = None,
     client: Any = None,
     fitted: Fitted | None = None,
+    inputs: Mapping[str, Any] | None = None,
 ) -> IconResults:
-    """Fit a design, unless it is `fitted` already, and add the evidence that was asked for."""
+    """Fit a design, unless it is `fitted` already, and add the evidence that was asked for.
+
+    `inputs` are the options that made the design, which the result records.
+    """
     adjust = check_flag("adjust", adjust)
     n_boot, n_perm = check_count("n_boot", n_boot), check_count("n_perm", n_perm)
     seed = choose_seed(seed)
@@ -199,6 +207,7 @@ def estimate(
         n_perm=n_perm,
         seed=seed if n_boot or n_perm else None,
         notes=notes.texts(),
+        inputs=json.dumps(inputs or {}, default=_listed, skipkeys=True),
         versions={"icon_stats": __version__, "numpy": np.__version__, "pandas": pd.__version__},
     )
     return IconResults(record)
@@ -270,6 +279,15 @@ def _require_room(design: Design, span: Span, clusters: Clusters | None) -> None
             "cluster= should name the repeated unit (a person, a lesion), with more units than "
             "the concepts have columns."
         )
+
+
+def _listed(value: Any) -> Any:
+    """What JSON cannot hold as it is: other mappings and collections, NumPy numbers, dates."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    return list(value) if isinstance(value, Iterable) else str(value)
 
 
 def _runner(client: Any) -> Runner:

@@ -49,13 +49,9 @@ def allocate(
     noise: Noise,
     precision: float,
     runner: Runner,
-    df_noise: Noise | None = None,
 ) -> Allocation:
-    """Share out every live component. `coordinates`, shape (b, r, D), are each sample's own.
-
-    `noise` sets the thresholds for stand-ins and, unless `df_noise` is given, the df.
-    """
-    root = (df_noise or noise).root()
+    """Share out every live component. `coordinates`, shape (b, r, D), are each sample's own."""
+    root = noise.root()
     live, grouping = components.live, span.grouping
     sample = np.nonzero(live)[0]
     explained = components.explained[live]

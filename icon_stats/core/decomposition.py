@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icon_stats.core.allocation import Allocation, allocate, raw_shares
+from icon_stats.core.allocation import allocate, raw_shares
 from icon_stats.core.chance import Clusters, Dependence, correct_for_chance
 from icon_stats.core.moments import Moments
-from icon_stats.core.pls import Components, pls
+from icon_stats.core.pls import pls
 from icon_stats.core.span import Grouping, Span
 from icon_stats.core.threads import Runner, run_on_threads
 from icon_stats.core.types import Floats
@@ -15,7 +15,7 @@ from icon_stats.core.types import Floats
 
 @dataclass(frozen=True)
 class Decomposition:
-    """One layer's shares, each of shape (q,), and the working that inference starts from."""
+    """One layer's shares, each of shape (q,), and the dependence of its residual rows."""
 
     raw: Floats
     importance: Floats
@@ -24,8 +24,6 @@ class Decomposition:
     rsquared: float
     rsquared_adj: float
     dependence: Dependence
-    components: Components
-    allocation: Allocation
 
 
 def decompose(
@@ -70,8 +68,6 @@ def decompose(
         rsquared=float(rsquared),
         rsquared_adj=float(adjusted),
         dependence=dependence,
-        components=components,
-        allocation=allocation,
     )
 
 

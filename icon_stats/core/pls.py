@@ -19,8 +19,6 @@ class Components:
         ``X.T @ t / n`` for each layer score `t`: its concept loading times its singular value.
     explained, variance : ndarray, shape (b, c)
         The variance of each score that the concepts explain, and its whole variance.
-    weights : ndarray, shape (b, r, c)
-        The scores are ``Moments.scores @ weights``.
     live : ndarray, shape (b, c)
         False where the singular value is zero. The first component is always live.
     """
@@ -28,7 +26,6 @@ class Components:
     covariance: Floats
     explained: Floats
     variance: Floats
-    weights: Floats
     live: Mask
 
 
@@ -47,12 +44,12 @@ def pls(coordinates: Floats, explained: Floats, score_covariance: Floats, p: int
     rotation = np.linalg.svd(root.mT @ coordinates, full_matrices=False).U
 
     fitted = root @ rotation
+    # The layer scores are `Moments.scores @ weights`.
     weights = (directions * (kept / spread)[:, None, :]) @ rotation
     live = np.arange(kept.shape[1]) < np.maximum(kept.sum(axis=1, keepdims=True), 1)
     return Components(
         covariance=fitted.mT @ coordinates,
         explained=np.sum(fitted**2, axis=1) * live,
         variance=np.sum(weights * (score_covariance @ weights), axis=1),
-        weights=weights,
         live=live,
     )

@@ -22,7 +22,7 @@ class SaturatedReplicateError(ArithmeticError):
 def bootstrap(layer: FittedLayer, count: int, seed: int) -> Iterator[Floats]:
     """Yield each replicate's shares: the q concepts', then the unexplained one."""
     basis = with_constant(layer.span.basis)
-    clusters = layer.fit.dependence.clusters
+    clusters = layer.dependence.clusters
     unit = np.arange(len(basis)) if clusters is None else clusters.unit
     units = int(unit.max()) + 1
     random = np.random.default_rng([seed, _STREAM])
@@ -34,22 +34,11 @@ def bootstrap(layer: FittedLayer, count: int, seed: int) -> Iterator[Floats]:
         basis.shape,
         layer.kernel,
         lambda batch: batch[:, :, None].astype(np.float64) * basis,
-        partial(_replicate, layer, basis, _row_variances(layer, basis)),
+        partial(_replicate, layer, basis),
     )
 
 
-def _row_variances(layer: FittedLayer, basis: Floats) -> Floats:
-    """Each row's residual variance, relative to the mean. What the fit absorbed is made up for."""
-    residual, leverage = layer.energy.residual, np.sum(basis**2, axis=1) / len(basis)
-    if residual.mean() < layer.moments.precision:
-        return np.ones(len(basis))
-    variances: Floats = residual / residual.sum() * (len(basis) - leverage.sum()) + leverage
-    return variances
-
-
-def _replicate(
-    layer: FittedLayer, basis: Floats, variances: Floats, weighted: Floats, product: Floats
-) -> Floats:
+def _replicate(layer: FittedLayer, basis: Floats, weighted: Floats, product: Floats) -> Floats:
     """Steps 2 to 6 for a batch of replicates.
 
     `weighted` is the basis with each row multiplied by the number of times that it was drawn, and
@@ -75,16 +64,11 @@ def _replicate(
 
     # Copies of a row have the same residual, so a replicate is itself a clustered sample. Its
     # chance term is about twice the sample's, and less for a rare level.
-    products = layer.fit.dependence.products
-    even = Noise.dependent(n, change.mT @ products(weighted) @ change / rows)
-    # It is larger still for a concept whose extreme rows are the noisy ones, as after a ReLU. Left
-    # in, that excess would count twice and lift the interval of a wide layer off the truth.
-    spread = change.mT @ products(weighted * np.sqrt(variances)[:, None]) @ change / rows
-    noise = Noise.dependent(counts @ variances, spread)
-    if min(even.residual_df.min(), noise.residual_df.min()) < 1e-6:
+    noise = Noise.dependent(n, change.mT @ layer.dependence.products(weighted) @ change / rows)
+    if noise.residual_df.min() < 1e-6:
         raise SaturatedReplicateError
     components = pls(coordinates, explained[:, 1:, 1:], scores[:, 1:, 1:], moments.n_varying)
-    allocation = allocate(components, span, coordinates, even, moments.precision, map, noise)
+    allocation = allocate(components, span, coordinates, noise, moments.precision, map)
     raw, df = raw_shares(allocation, span.twins)
 
     shares = _restandardise(raw, variance, counts @ layer.energy.by_share, moments.precision)

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from icon_stats.core.allocation import split_among
 from icon_stats.core.blocks import Block, working_type
-from icon_stats.core.decomposition import Decomposition
+from icon_stats.core.decomposition import explained_by
 from icon_stats.core.moments import Moments, covariances, sum_over_blocks
-from icon_stats.core.span import Span
+from icon_stats.core.span import Grouping, Span
 from icon_stats.core.threads import Runner
 from icon_stats.core.types import Columns, Floats
 
@@ -37,15 +36,17 @@ class Energy:
     by_share: Floats
 
 
-def row_energy(
-    layer: Columns, span: Span, moments: Moments, fit: Decomposition, runner: Runner
-) -> Energy:
-    """Read the layer once more, now that its components are known."""
+def row_energy(layer: Columns, span: Span, moments: Moments, raw: Floats, runner: Runner) -> Energy:
+    """Read the layer once more, now that its `raw` shares are known."""
+    # A share has no exact part in each column. It lies where the marginal R² does if the concept
+    # always comes first, and where the unique R² does if last; in between, the two are mixed.
+    unique = explained_by(*span.unique, moments)
+    gap = explained_by(span.coordinates, span.grouping, moments) - unique
+    first = np.clip(np.divide(raw - unique, gap, out=np.ones(gap.shape), where=gap != 0), 0, 1)
     terms = partial(
         _energy_terms,
         span.basis.astype(working_type(layer)),
-        fit.components.weights[0],
-        split_among(fit.allocation.added[0], span.twins),
+        [(first, span.coordinates, span.grouping), (1 - first, *span.unique)],
     )
     (energy,) = sum_over_blocks(layer, terms, runner)
     mean = energy.mean(axis=0)
@@ -57,11 +58,13 @@ def row_energy(
 
 
 def _energy_terms(
-    basis: NDArray[Any], weights: Floats, added: Floats, block: Block
+    basis: NDArray[Any], mixture: list[tuple[Floats, Floats, Grouping]], block: Block
 ) -> Iterable[Any]:
     covariance = covariances(block, basis)
-    unexplained = np.maximum(1 - np.sum(covariance**2, axis=1), 0)
-    parts = np.column_stack(
-        [(covariance @ weights) ** 2 @ added, unexplained, np.ones(len(covariance))]
+    explained = sum(
+        weight * grouping.total((covariance @ directions) ** 2)
+        for weight, directions, grouping in mixture
     )
+    unexplained = np.maximum(1 - np.sum(covariance**2, axis=1), 0)
+    parts = np.column_stack([explained, unexplained, np.ones(len(covariance))])
     return (block.standardised() ** 2 @ parts.astype(basis.dtype),)

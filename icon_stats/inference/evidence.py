@@ -11,6 +11,7 @@ from icon_stats.core.threads import Runner
 from icon_stats.core.types import Columns, Floats
 from icon_stats.inference.bootstrap import SaturatedReplicateError, bootstrap
 from icon_stats.inference.energy import row_energy
+from icon_stats.inference.intervals import variance_df
 from icon_stats.inference.kernel import layer_kernel
 from icon_stats.inference.permutation import permutation_pvalues, shuffled_statistics
 from icon_stats.inference.resampling import FittedLayer
@@ -27,13 +28,14 @@ def layer_evidence(
     seed: int,
     runner: Runner,
 ) -> dict[str, Floats]:
-    """``replicates``, shape (n_boot, q + 1), and ``pvalues``, shape (q,), as far as asked for."""
+    """This layer's part of the result's ``replicates``, ``interval_df`` and ``pvalues``."""
     if not n_boot and not n_perm:
         return {}
     reader = with_progress(runner, f"Reading {name!r}")
     kernel = layer_kernel(layer, moments.n_varying, (n_boot + n_perm) * span.rank, reader)
-    fitted = FittedLayer(span, moments, fit, row_energy(layer, span, moments, fit, reader), kernel)
-    evidence = {}
+    energy = row_energy(layer, span, moments, fit.raw, reader)
+    fitted = FittedLayer(span, moments, fit.dependence, energy, kernel)
+    evidence: dict[str, Floats] = {}
     if n_boot:
         replicates = progress(bootstrap(fitted, n_boot, seed), f"Bootstrap of {name!r}", n_boot)
         try:
@@ -44,6 +46,9 @@ def layer_evidence(
                 f"{layer.n_rows:,} rows, and the concepts' {span.rank:,} columns then fit it "
                 "exactly. Use fewer concepts, merge levels, or leave out n_boot."
             ) from None
+        clusters, total = fit.dependence.clusters, energy.total
+        by_unit = total if clusters is None else clusters.sums(total[:, None])[:, 0]
+        evidence["interval_df"] = np.array(variance_df(by_unit))
     if n_perm:
         statistics = shuffled_statistics(fitted, n_perm, seed)
         statistics_shown = progress(statistics, f"Permutations of {name!r}", n_perm + 1)

@@ -5,16 +5,30 @@ import numpy as np
 from icon_stats.core.types import Floats
 
 
-def percentile_interval(
-    replicates: Floats, estimate: Floats, alpha: float, units: int
-) -> tuple[Floats, Floats]:
-    """The expanded percentile interval along the first axis, stretched to hold the estimate.
+def variance_df(energy: Floats) -> float:
+    """Satterthwaite's degrees of freedom for a variance to which the units add `energy`.
 
-    Plain percentiles behave like a z interval with the variance divided by n, and so are too
-    narrow for few `units`. The tails are moved to where a t interval would put them.
+    It is about the number of units for Gaussian or wide layers, and far less where a few units
+    carry all the variance, as in a single sparse column.
+    """
+    units = len(energy)
+    excess = np.sum(energy**2) / np.sum(energy) ** 2 - 1 / units
+    return float(min(2 / max(excess, 1 / units), units - 1))
+
+
+def bootstrap_interval(
+    replicates: Floats, estimate: Floats, alpha: float, units: int, df: float
+) -> tuple[Floats, Floats]:
+    """A percentile interval along the first axis, widened for its two known faults.
+
+    Plain percentiles act like a z interval with the variance divided by n, so the tails are moved
+    to where a t interval would put them. They also count twice any bias that is left in the
+    estimate, so the interval is joined with its copy whose median is the estimate.
     """
     from scipy.special import ndtr, stdtrit
 
-    tail = ndtr(np.sqrt(units / (units - 1)) * stdtrit(units - 1, alpha / 2))
-    lower, upper = np.quantile(replicates, [tail, 1 - tail], axis=0, method="weibull")
-    return np.minimum(lower, estimate), np.maximum(upper, estimate)
+    tail = ndtr(np.sqrt(units / (units - 1)) * stdtrit(df, alpha / 2))
+    lower, median, upper = np.quantile(replicates, [tail, 0.5, 1 - tail], axis=0, method="weibull")
+    return np.minimum(lower, estimate - (median - lower)), np.maximum(
+        upper, estimate + (upper - median)
+    )

@@ -22,7 +22,7 @@ _STREAM = 1
 def shuffled_statistics(layer: FittedLayer, count: int, seed: int) -> Iterator[Floats]:
     """Yield the q statistics of the sample itself, then those of `count` shuffles."""
     own = layer.span.basis @ layer.span.unique[0]
-    draws = _draws(len(own), layer.fit.dependence.clusters, count, seed)
+    draws = _draws(len(own), layer.dependence.clusters, count, seed)
     evaluate = partial(_statistic, layer, _residual_spread(layer, own))
     return resample(draws, own.shape, layer.kernel, partial(_shuffle, layer, own), evaluate)
 
@@ -52,7 +52,7 @@ def _draws(n: int, clusters: Clusters | None, count: int, seed: int) -> Iterator
 def _shuffle(layer: FittedLayer, own: Floats, draws: Indices) -> Floats:
     """Each concept's own part, shuffled and made orthogonal to the other concepts again."""
     span = layer.span
-    if layer.fit.dependence.clusters is None:
+    if layer.dependence.clusters is None:
         shuffled = own.take(draws, axis=0)
     else:
         shuffled = own * draws[:, :, None]
@@ -85,6 +85,6 @@ def _statistic(layer: FittedLayer, spread: Floats, shuffled: Floats, product: Fl
     """The variance that each concept explains, over what it would explain by chance."""
     grouping = layer.span.unique[1]
     explained = grouping.total(np.einsum("bij,bij->bj", shuffled, product))
-    chance = grouping.total(layer.fit.dependence.squares(shuffled * spread))
+    chance = grouping.total(layer.dependence.squares(shuffled * spread))
     # A shuffle that lands wholly within the other concepts counts against the concept.
     return np.divide(explained, chance, out=np.full(chance.shape, np.inf), where=chance > 1e-12)

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from icon_stats.core.decomposition import Decomposition
+from icon_stats.core.chance import Dependence
 from icon_stats.core.moments import Moments
 from icon_stats.core.span import Span
 from icon_stats.core.threads import run_on_threads
@@ -25,7 +25,7 @@ class FittedLayer:
 
     span: Span
     moments: Moments
-    fit: Decomposition
+    dependence: Dependence
     energy: Energy
     kernel: Kernel
 

@@ -1,8 +1,10 @@
 """The result of `fit`."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,11 +15,12 @@ import pandas as pd
 from icon_stats._errors import InputError, unknown_name
 from icon_stats.core.types import Floats
 from icon_stats.design.model import UNEXPLAINED
-from icon_stats.inference.intervals import percentile_interval
+from icon_stats.inference.intervals import bootstrap_interval
 from icon_stats.results.base import Results
 from icon_stats.results.record import FitRecord
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from icon_stats.report.text import Summary
@@ -69,10 +72,7 @@ class IconResults(Results):
     @property
     def pvalues_adj(self) -> pd.DataFrame:
         """`pvalues` after Holm's correction for the number of concepts, within each layer."""
-        from statsmodels.stats.multitest import multipletests
-
-        columns = self.pvalues.to_numpy().T
-        return self._table(np.array([multipletests(p, method="holm")[1] for p in columns]).T)
+        return self._table(self._holm)
 
     @property
     def unexplained(self) -> "pd.Series[float]":
@@ -115,7 +115,8 @@ class IconResults(Results):
         """The options, the seed and the package versions that reproduce the result."""
         names = ("adjust", "n_boot", "n_perm", "cluster", "seed")
         options = {name: getattr(self._record, name) for name in names}
-        return {**options, "versions": dict(self._record.versions)}
+        inputs = json.loads(self._record.inputs)
+        return {**inputs, **options, "versions": dict(self._record.versions)}
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Bootstrap intervals for the shares in the population. They need ``n_boot``.
@@ -130,8 +131,12 @@ class IconResults(Results):
         DataFrame
             ``lower`` and ``upper`` by layer and concept, with ``"(unexplained)"`` as a concept.
         """
-        lower, upper = self._interval(self._replicates(), self._estimates(), alpha)
-        return pd.DataFrame({"lower": lower.T.ravel(), "upper": upper.T.ravel()}, self._cells())
+        replicates, estimates = self._replicates(), self._estimates()
+        bounds = [
+            np.column_stack(self._interval(replicates[..., at], estimates[:, at], alpha, [at]))
+            for at in range(len(self._record.layers))
+        ]
+        return pd.DataFrame(np.clip(np.vstack(bounds), 0, 1), self._cells(), ["lower", "upper"])
 
     def difference(
         self, first: tuple[str, str], second: tuple[str, str], *, alpha: float = 0.05
@@ -152,8 +157,9 @@ class IconResults(Results):
         one, other = self._locate(first), self._locate(second)
         replicates, estimates = self._replicates(), self._estimates()
         estimate = estimates[one] - estimates[other]
-        lower, upper = self._interval(replicates[:, *one] - replicates[:, *other], estimate, alpha)
-        return pd.Series([estimate, lower, upper], ["estimate", "lower", "upper"], dtype=float)
+        gaps = replicates[:, *one] - replicates[:, *other]
+        bounds = np.clip(self._interval(gaps, estimate, alpha, [one[1], other[1]]), -1, 1)
+        return pd.Series([estimate, *bounds], ["estimate", "lower", "upper"], dtype=float)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each layer and concept, and one for each layer's unexplained share."""
@@ -189,17 +195,67 @@ class IconResults(Results):
 
         return summarise(self, [layers] if isinstance(layers, str) else layers, alpha)
 
-    def plot(self, **options: Any) -> "Figure":
-        """Stacked bars of the shares, one for each layer. Takes the options of `plots.shares`."""
+    def plot(
+        self,
+        *,
+        categories: Any = None,
+        top: int | None = None,
+        colors: Any = None,
+        normalize: bool = False,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Stacked bars of the shares, one for each layer. `plots.shares` explains the options."""
         from icon_stats.plots import shares
 
-        return shares(self, **options)
+        return shares(
+            self, categories=categories, top=top, colors=colors, normalize=normalize, ax=ax
+        )
 
-    def report(self, path: str | os.PathLike[str], **options: Any) -> Path:
-        """Write one self-contained HTML file. docs/figures.md lists the options."""
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        description: str | None = None,
+        layer: str | None = None,
+        categories: Any = None,
+        comparison: Any = None,
+        checks: Any = (),
+        associations: Any = None,
+        alpha: float = 0.05,
+    ) -> Path:
+        """Write the audit as one self-contained HTML file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Ends in ``.html``.
+        title, description : str, optional
+            A heading, and a paragraph on the model and the data.
+        layer : str, optional
+            The layer that the findings speak of. By default the last.
+        categories : mapping, optional
+            Colours the bars by groups of concepts, as in `plots.shares`.
+        comparison : result of `compare`, optional
+        checks : result of `validate`, `ood_test` or `partial_r2_test`, or a list of them
+        associations : result of `inspect_table`, optional
+        alpha : float
+            0.05 gives 95% intervals.
+        """
         from icon_stats.report.html import write_report
 
-        return write_report(self, path, **options)
+        return write_report(
+            self,
+            path,
+            title=title,
+            description=description,
+            layer=layer,
+            categories=categories,
+            comparison=comparison,
+            checks=checks,
+            associations=associations,
+            alpha=alpha,
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `load` opens in this and every later release."""
@@ -212,6 +268,13 @@ class IconResults(Results):
         from icon_stats.results.storage import from_bytes, to_bytes
 
         return from_bytes, (to_bytes(self),)
+
+    @cached_property
+    def _holm(self) -> Floats:
+        # Kept, because statsmodels runs the garbage collector on every call.
+        from statsmodels.stats.multitest import multipletests
+
+        return np.array([multipletests(p, method="holm")[1] for p in self.pvalues.to_numpy().T]).T
 
     def _concepts(self) -> pd.Index:
         return pd.Index([concept.name for concept in self._record.concepts], name="concept")
@@ -241,11 +304,12 @@ class IconResults(Results):
         return self._record.arrays["replicates"]
 
     def _interval(
-        self, replicates: Floats, estimate: Floats, alpha: float
+        self, replicates: Floats, estimate: Floats, alpha: float, layers: list[int]
     ) -> tuple[Floats, Floats]:
         if not isinstance(alpha, Real) or not 0 < float(alpha) <= 0.5:
             raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
-        return percentile_interval(replicates, estimate, alpha, self._record.n_units)
+        df = self._record.arrays["interval_df"][layers].min()
+        return bootstrap_interval(replicates, estimate, alpha, self._record.n_units, df)
 
     def _locate(self, cell: tuple[str, str]) -> tuple[int, int]:
         if not isinstance(cell, tuple | list) or len(cell) != 2:

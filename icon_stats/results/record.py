@@ -32,6 +32,8 @@ class FitRecord:
         As `shapes` describes them.
     n_units : int
         The independent units: clusters, or else rows.
+    inputs : str
+        As JSON, the options given for reading and encoding the concepts.
     versions : mapping of name to str
         Of the packages that computed the numbers.
     """
@@ -50,6 +52,7 @@ class FitRecord:
     n_perm: int
     seed: int | None
     notes: tuple[str, ...]
+    inputs: str
     versions: Mapping[str, str]
 
     def __post_init__(self) -> None:
@@ -67,6 +70,7 @@ class FitRecord:
         }
         if self.n_boot:
             shapes["replicates"] = (self.n_boot, q + 1, layers)
+            shapes["interval_df"] = (layers,)
         if self.n_perm:
             shapes["pvalues"] = (q, layers)
         return shapes

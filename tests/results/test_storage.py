@@ -1,0 +1,107 @@
+import copy
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import icon_stats
+from tests.cohorts import mixed_cohort
+
+
+@pytest.fixture(scope="module")
+def result():
+    layer, concepts = mixed_cohort(0)
+    concepts = concepts.rename(columns={"a": "âge"}).assign(person=np.arange(120) // 2)
+    layers = {"hidden": layer, "logit": layer[:, 0]}
+    return icon_stats.fit(layers, concepts, "âge", cluster="person", n_boot=20, n_perm=19, seed=3)
+
+
+@pytest.fixture
+def saved(result, tmp_path):
+    result.save(tmp_path / "audit.icon")
+    return tmp_path / "audit.icon"
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    members[name] = change(members[name])
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(member, content)
+
+
+def assert_same(one, other):
+    pd.testing.assert_frame_equal(one.to_frame(), other.to_frame(), check_exact=True)
+    pd.testing.assert_frame_equal(one.conf_int(0.2), other.conf_int(0.2), check_exact=True)
+    assert one.summary().as_text() == other.summary().as_text()
+    assert one.settings == other.settings
+
+
+def test_a_result_comes_back_whole(result, saved):
+    assert_same(icon_stats.load(saved), result)
+    assert_same(copy.deepcopy(result), result)
+
+
+def test_a_version_1_file_still_opens():
+    fixtures = Path(__file__).parent / "fixtures"
+    result = icon_stats.load(fixtures / "version-1.icon")
+    expected = pd.read_csv(fixtures / "version-1.csv")
+    pd.testing.assert_frame_equal(result.to_frame()[expected.columns], expected)
+    assert (result.nobs, result.outcome, result.settings["cluster"]) == (120, "âge", "person")
+
+
+def test_a_newer_version_is_refused(saved):
+    rewrite(saved, "manifest.json", lambda text: json.dumps(json.loads(text) | {"version": 2}))
+    with pytest.raises(icon_stats.IconError, match=r"audit\.icon has format version 2.*Upgrade"):
+        icon_stats.load(saved)
+
+
+def test_damage_is_refused_or_harmless(result, saved):
+    whole = saved.read_bytes()
+    refused = 0
+    for at in range(0, len(whole), 41):
+        flipped = whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]
+        for content in (whole[:at], flipped):
+            saved.write_bytes(content)
+            try:
+                loaded = icon_stats.load(saved)
+            except icon_stats.IconError as error:
+                assert "audit.icon is damaged" in str(error)
+                refused += 1
+            else:
+                assert loaded.__reduce__() == result.__reduce__()
+    assert refused > len(whole) // 41
+
+
+def test_a_pickled_array_is_never_loaded(saved):
+    buffer = io.BytesIO()
+    np.save(buffer, np.array([{}]), allow_pickle=True)
+    rewrite(saved, "unique.npy", lambda _: buffer.getvalue())
+    with pytest.raises(icon_stats.IconError, match="damaged"):
+        icon_stats.load(saved)
+
+
+def test_missing_paths_are_named(result, tmp_path):
+    with pytest.raises(icon_stats.IconError, match=r"Cannot read .*absent"):
+        icon_stats.load(tmp_path / "absent")
+    with pytest.raises(icon_stats.IconError, match=r"Cannot write .*absent"):
+        result.save(tmp_path / "absent" / "audit.icon")
+
+
+def test_a_failed_save_leaves_the_earlier_file(result, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "audit.icon"
+    path.write_text("earlier")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(icon_stats.IconError, match="No space left"):
+        result.save(path)
+    assert path.read_text() == "earlier"
+    assert list(tmp_path.iterdir()) == [path]
