@@ -31,6 +31,9 @@ def as_argument(name: str, value: Any) -> Any:
                 f"The layers in `{name}` need names, as in list(hidden = ..., output = ...)."
             )
         return [as_argument(name, item) for item in value]
+    if isinstance(value, pd.DataFrame) and name not in _LAYERS:
+        spelt = [label for label, column in value.items() if _has_level_na(column)]
+        return value.astype(dict.fromkeys(spelt, "category")) if spelt else value
     if not isinstance(value, pd.Series):
         return value
 
@@ -39,7 +42,7 @@ def as_argument(name: str, value: Any) -> Any:
     if name in _FILES and text and named:
         return dict(value)
     if name in _ROW_VALUES and not (text and len(value) == 1):
-        return value
+        return value.astype("category") if _has_level_na(value) else value
     if name == "na_values":
         value = value.dropna()
         if named:
@@ -50,6 +53,16 @@ def as_argument(name: str, value: Any) -> Any:
             raise InputError("`layer` must be a layer's name, or its position counting from 1.")
         return items[0] - 1
     return items[0] if len(items) == 1 and name != "ids" else items
+
+
+def _has_level_na(column: "pd.Series[Any]") -> bool:
+    """R has an NA of its own, so among words the text "NA" is a level, such as North America.
+
+    The table reader takes that text for a missing value, except in a factor.
+    """
+    if not isinstance(column.dtype, pd.StringDtype) or not (column == "NA").any():
+        return False
+    return not column.str.match(r"\W*\d").any()
 
 
 def _plain(name: str, vector: "pd.Series[Any]") -> list[Any]:

@@ -9,7 +9,8 @@
 #' @section Columns:
 #' Numbers, logicals, text, factors, ordered factors, `Date`, `POSIXct`, `difftime` and
 #' `bit64::integer64` columns keep their values, and `NA` is missing in all of them. Unused levels
-#' count for nothing. A column that is a list, a complex number or a matrix is refused by name. A
+#' count for nothing, and the text `"NA"` among other words is a level like any other.
+#' A column that is a list, a complex number or a matrix is refused by name. A
 #' matrix of doubles is read in place, without a copy, and is never changed.
 #'
 #' @section Rows:

@@ -95,7 +95,7 @@ encode_vector <- function(x, where) {
   }
   node <- if (is.factor(x)) {
     # addNA() makes NA a level on purpose, and a level needs a name.
-    labels <- ifelse(is.na(levels(x)), "<NA>", levels(x))
+    labels <- ifelse(is.na(levels(x)), "(missing)", levels(x))
     list(
       type = if (is.ordered(x)) "ordered" else "factor",
       data = number_bytes(as.integer(x)),

@@ -27,7 +27,7 @@ test_that("a formula spans what it spans in lm()", {
   )
   for (formula in formulas) {
     fit <- icon_fit(study$layers$output, concepts, formula = formula)
-    model <- lm(update(formula, study$layers$output ~ .), concepts)
+    model <- lm(as.formula(call("~", quote(study$layers$output), formula[[2]])), concepts)
     label <- deparse1(formula)
     expect_equal(fit$rsquared[[1]], summary(model)$r.squared, tolerance = 1e-9, label = label)
     expect_identical(nobs(fit), nobs(model), label = label)
@@ -36,8 +36,8 @@ test_that("a formula spans what it spans in lm()", {
 })
 
 test_that("terms keep R's labels, and a left-hand side is the outcome", {
-  fit <- icon_fit(study$layers, concepts, formula = age ~ factor(code) + body.mass + poly(lambda, 2))
-  expect_setequal(rownames(coef(fit)), c("age", "factor(code)", "body.mass", "poly(lambda, 2)"))
+  fit <- icon_fit(study$layers, concepts, formula = age ~ factor(code) + body.mass + poly(years, 2))
+  expect_setequal(rownames(coef(fit)), c("age", "factor(code)", "body.mass", "poly(years, 2)"))
   expect_identical(fit$outcome, "age")
   dotted <- icon_fit(study$layers, study$concepts, formula = ~ . - weight)
   expect_setequal(rownames(coef(dotted)), c("age", "sex", "site"))

@@ -102,7 +102,7 @@ test_that("scale() columns, NA levels and POSIXlt are read, and the rest is refu
   table$scaled <- scale(1:2)
   table$time <- as.POSIXlt(c("2020-01-01 12:00", NA), "UTC")
   back <- from_python(to_python(table))
-  expect_identical(back$level, factor(c("a", "<NA>"), c("a", "<NA>")))
+  expect_identical(back$level, factor(c("a", "(missing)"), c("a", "(missing)")))
   expect_identical(back$scaled, as.vector(table$scaled))
   expect_identical(back$time, as.POSIXct(table$time))
 

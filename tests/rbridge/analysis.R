@@ -1,0 +1,28 @@
+# One analysis for both bridges. It reads the data itself, and its numbers are plain vectors.
+
+every_type <- function(path) {
+  data <- read.csv(path, colClasses = "character", na.strings = "", encoding = "UTF-8")
+  numbers <- c("age", "predicted", "other", grep("^unit", names(data), value = TRUE))
+  data[numbers] <- lapply(data[numbers], as.double)
+  data$steps <- as.integer(data$steps)
+  data$smoker <- as.logical(data$smoker)
+  data$site <- factor(data$site, c("unused", unique(data$site[!is.na(data$site)])))
+  data$grade <- ordered(data$grade, c("low", "mid", "high", "unused"))
+  data$born <- as.Date(data$born)
+  data$scanned <- as.POSIXct(data$scanned, "UTC")
+  data$wait <- as.difftime(as.double(data$wait), units = "hours")
+  data$reads <- bit64::as.integer64(data$reads)
+  data
+}
+
+analyse <- function(data, units, concepts) {
+  layers <- list(hidden = as.matrix(data[units]), output = data$predicted)
+  fit <- icon_fit(layers, data[c("age", concepts)], "age", n_boot = 100, n_perm = 19, seed = 1)
+  folds <- c("predicted", "other")
+  list(
+    fit = as.data.frame(fit),
+    bounds = unname(confint(fit, level = 0.8)),
+    ood = as.data.frame(icon_ood_test(data, "age", folds, concepts, seed = 2, min_size = 100)),
+    partial = as.data.frame(icon_partial_r2_test(data, "age", folds, concepts))
+  )
+}

@@ -1,0 +1,117 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import icon_stats
+from icon_stats import IconError, rbridge
+from icon_stats.io.store_writer import StoreWriter
+from icon_stats.rbridge import _state
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return icon_stats.datasets.brain_age(n=800)
+
+
+@pytest.fixture(scope="module")
+def results(cohort):
+    inputs = cohort.activations, cohort.concepts, "age"
+    fit = icon_stats.fit(*inputs, n_boot=100, seed=0)
+    roles = {"outcome": "age", "prediction": "predicted_age", "concepts": ["site", "sex"]}
+    return {
+        "icon_fit": fit,
+        "icon_comparison": icon_stats.compare(*inputs, methods=["icon", "marginal_r2"]),
+        "icon_ood_test": icon_stats.ood_test(cohort.data, **roles, seed=0),
+        "icon_partial_r2_test": icon_stats.partial_r2_test(cohort.data, **roles),
+        "icon_validation": icon_stats.validate(fit, cohort.data, prediction="predicted_age"),
+    }
+
+
+def test_r_and_python_arguments_can_be_mixed(r, cohort, results):
+    layers = dict(cohort.activations) | {"input": rbridge.to_r(cohort.activations["input"])}
+    fit = rbridge.fit(layers, rbridge.to_r(cohort.concepts), r("'age'"), n_boot=r("100"), seed=0)
+    assert_frame_equal(fit.to_frame(), results["icon_fit"].to_frame(), rtol=0, atol=1e-10)
+
+
+def test_a_misspelt_option_is_refused(r):
+    with pytest.raises(IconError, match="Did you mean 'n_boot'"):
+        rbridge.fit(r("iris[1:4]"), r("iris[5]"), nboot=100)
+
+
+def test_every_result_becomes_an_s3_object_and_comes_back(r, results):
+    for kind, result in results.items():
+        converted = r["unserialize"](r["serialize"](rbridge.to_r(result), r("NULL")))
+        assert list(converted.rclass) == [kind, "icon_result"]
+        assert r["nobs"](converted)[0] == 800
+        assert r["nrow"](r("tidy")(converted))[0] == len(result.to_frame())
+        back = rbridge.from_r(converted)
+        assert_frame_equal(back.to_frame(), result.to_frame())
+        assert back.summary().as_text() == result.summary().as_text()
+
+
+def test_a_result_of_a_later_release_or_a_damaged_one_is_refused(results):
+    data = _state.dump(results["icon_ood_test"])
+    with pytest.raises(IconError, match="later release"):
+        _state.restore(json.dumps(json.loads(data) | {"version": _state.VERSION + 1}).encode())
+    with pytest.raises(IconError, match="damaged"):
+        _state.restore(data[:200])
+
+
+def test_python_and_r_read_each_other_s_files(r, results, tmp_path):
+    results["icon_fit"].save(tmp_path / "python.icon")
+    loaded = r("icon_load")(str(tmp_path / "python.icon"))
+    assert r["identical"](loaded, rbridge.to_r(results["icon_fit"]))[0]
+    r("icon_save")(loaded, str(tmp_path / "r.icon"))
+    assert (tmp_path / "r.icon").read_bytes() == (tmp_path / "python.icon").read_bytes()
+
+
+def test_an_embedded_script_gets_conditions_methods_and_plots(r):
+    rbridge.expose()
+    checks = r("""
+        fit <- icon_fit(iris[1:4], iris[5])
+        c(
+          once = sum(search() == "iconstats") == 1,
+          error = tryCatch(icon_fit(iris[1:4], iris[5], "x"), icon_input_error = function(e) TRUE),
+          warning = tryCatch(
+            icon_fit(iris[1:4], cbind(iris[5], one = 1)),
+            icon_warning = function(w) TRUE
+          ),
+          tidy = identical(generics::tidy(fit)$estimate[1], coef(fit)[[1]]),
+          plot = inherits(ggplot2::autoplot(fit), "ggplot"),
+          alone = !isNamespaceLoaded("reticulate")
+        )
+    """)
+    assert rbridge.from_r(checks).all()
+
+
+def test_an_installed_package_uses_the_embedding_python(r):
+    assert r("nobs(iconstats::icon_fit(iris[1:4], iris[5]))")[0] == 150
+    assert not r("isNamespaceLoaded('reticulate') && reticulate::py_available()")[0]
+
+
+def test_a_temporary_store_stays_while_r_holds_it(r):
+    values = np.arange(24.0).reshape(2, 3, 4)
+    with StoreWriter(None) as writer:
+        writer.append({"conv": values}, ids=["a", "b"])
+        store = rbridge.to_r(writer.finish())
+    del writer
+    read = r("function(store) unname(as.array(store$layers$conv))")
+    np.testing.assert_array_equal(rbridge.from_r(read(store)), values)
+
+
+def test_the_text_na_is_a_level_among_words_and_missing_among_numbers(r):
+    layer = np.random.default_rng(0).normal(size=60)
+    words = rbridge.fit(layer, r("data.frame(region = rep(c('NA', 'EU', 'AS'), 20))"))
+    assert (words.nobs, words.concepts["df"].item()) == (60, 2)
+    numbers = rbridge.fit(layer, r("data.frame(dose = paste(c(NA, 1:59 / 2)))"))
+    assert (numbers.nobs, numbers.concepts["df"].item()) == (59, 1)
+
+
+def test_balance_keeps_r_s_row_names(cohort):
+    data = cohort.data.set_axis(pd.Index([f"p{row}" for row in range(800)]))
+    roles = {"outcome": "age", "concept": "sex"}
+    found = rbridge.balance(rbridge.to_r(data), **roles)
+    assert found.index.tolist() == icon_stats.balance(data, **roles).index.tolist()
