@@ -57,7 +57,9 @@ def _score_fold(layer: Layer, concepts: Sequence[Concept], units: Indices, fold:
     coordinates = principal_coordinates(layer, train, test, scale=True)
     if not usable or not coordinates.squares.size:
         return scores
-    penalties = tune(coordinates, [targets[k][train] for k in usable], units[train])
+    # A level that the training rows lack has no column there, as it has no class in the classifier.
+    seen = [targets[k][train] for k in usable]
+    penalties = tune(coordinates, [target[:, target.any(axis=0)] for target in seen], units[train])
     numeric = {}
     for k, penalty in zip(usable, penalties, strict=True):
         codes = concepts[k].codes

@@ -157,3 +157,12 @@ def test_kappa_equals_scikit_learns():
     truth, other = np.random.default_rng(0).integers(0, 4, (2, 50))
     predicted = np.where(np.arange(50) % 2, truth, other).clip(max=2)
     assert kappa(truth, predicted) == pytest.approx(cohen_kappa_score(truth, predicted))
+
+
+@pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
+def test_a_level_that_a_training_fold_lacks():
+    random = np.random.default_rng(0)
+    site = np.append(0, random.integers(1, 4, size=149))
+    layer = 6 * np.eye(4)[site] + random.normal(size=(150, 4))
+    result = icon_stats.compare(layer, {"site": site}, categorical="site", methods="probe", seed=0)
+    assert result.importance["probe"].iloc[0, 0] > 0.95
