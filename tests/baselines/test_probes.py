@@ -164,5 +164,4 @@ def test_a_level_that_a_training_fold_lacks():
     random = np.random.default_rng(0)
     site = np.append(0, random.integers(1, 4, size=149))
     layer = 6 * np.eye(4)[site] + random.normal(size=(150, 4))
-    result = icon_stats.compare(layer, {"site": site}, categorical="site", methods="probe", seed=0)
-    assert result.importance["probe"].iloc[0, 0] > 0.95
+    assert probe(layer, {"site": site}, categorical="site").iloc[0] > 0.95
