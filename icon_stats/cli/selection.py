@@ -99,15 +99,15 @@ def _layers(inputs: "Inputs", table: Table | None, skip: set[str]) -> tuple[Any,
         raise InputError("--layers picks among the layers of a store, and no store was given.")
 
     layers: dict[str, Any] = {}
-    for name, source in sources:
-        if table is not None and isinstance(source, list):
-            name, source = name or LONE_LAYER, table.select(source, also=[inputs.id])
+    for name, layer in sources:
+        if table is not None and isinstance(layer, list):
+            name, layer = name or LONE_LAYER, table.select(layer, also=[inputs.id])
         if name is None and len(sources) == 1:
-            return source, set()
-        name = name or _stem(source, len(layers))
+            return layer, set()
+        name = name or _stem(layer, len(layers))
         if name in layers:
             raise InputError(f"Two layers are named {name!r}. Name them, as in -a first=FILE.")
-        layers[name] = source
+        layers[name] = layer
     return layers, {name for picked in columns.values() for name in picked}
 
 

@@ -1,5 +1,6 @@
 """Step 2 of the method: a centred orthonormal basis of each concept's span, at unit variance."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,10 +30,10 @@ def number_basis(values: NDArray[Any]) -> NDArray[np.float64]:
     if high - low <= _ROUNDING_STEPS * float(np.finfo(precision).eps) * size:
         return np.empty((len(values), 0))
     # A power of two scales exactly, and keeps the squares of 1e200 or 1e-200 in range.
-    column = np.ldexp(values.astype(np.float64, copy=False), -np.frexp(size)[1])
+    column = np.multiply(values, 2.0 ** min(-math.frexp(size)[1], 1000), dtype=np.float64)
     column -= column[0]
     column -= column.mean()
-    column /= np.sqrt(np.square(column).mean())
+    column /= math.sqrt(np.square(column).sum() / len(column))
     return np.asarray(column[:, None])
 
 

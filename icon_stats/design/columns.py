@@ -24,7 +24,7 @@ def to_concept(name: str, series: pd.Series, *, categorical: bool = False, notes
     >>> concept.kind, concept.df, concept.levels
     ('factor', 2, ('a', 'b', 'c'))
     """
-    if series.hasnans:
+    if pd.isna(series.array).any():
         row = describe_row(series, int(series.isna().argmax()))
         raise InputError(f"Column {name!r} has a missing value in {row}. Leave such rows out.")
     if not len(series):

@@ -44,7 +44,7 @@ def complete_rows(gaps: pd.DataFrame, missing: str, notes: Notes) -> NDArray[np.
 
 def refuse_empty(gaps: pd.DataFrame) -> None:
     """Refuse columns with no value at all."""
-    if len(empty := gaps.columns[gaps.to_numpy(bool).all(axis=0)]):
+    if len(empty := gaps.columns[np.flatnonzero(gaps.to_numpy(bool).all(axis=0))]):
         raise InputError(f"Every value is missing in {quoted(empty)}. Leave out such columns.")
 
 

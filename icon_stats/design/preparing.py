@@ -70,7 +70,7 @@ def prepare(
     _check_na_columns(na_values, plan, table, activations)
 
     reading = {"na_values": na_values, "date_format": date_format, "strict": True, "notes": notes}
-    labels = {*plan.factors, *([] if cluster in plan.columns else [cluster])}
+    labels = plan.factors | (set(filter(None, [cluster])) - set(plan.columns))
     frame = load_table(plan.table, id=id, categorical=labels, **reading)
     joiner = Joiner(table, frame, id, join, notes)
     ids = joiner.ids
@@ -189,7 +189,8 @@ def _encode(
     if plan.formula is not None:
         concepts = plan.formula.encode(plan.formula.evaluate(frame), plan.factors, notes)
     else:
-        columns = [(name, frame[name], name in plan.factors) for name in plan.columns]
+        by_name = dict(frame.items())
+        columns = [(name, by_name[name], name in plan.factors) for name in plan.columns]
         refuse_too_many(sum(count_columns(*column) for column in columns), "The concepts")
         concepts = [
             to_concept(name, series, categorical=is_factor, notes=notes)

@@ -92,7 +92,7 @@ def test_layers_and_options(run, table):
 
 
 def test_inference_and_files(run, table, tmp_path):
-    table.assign(person=np.arange(40) // 2).to_csv("all.csv")
+    table.assign(person=np.arange(40) % 32).to_csv("all.csv")
     line = "fit all.csv -a '?h_*' -c age,=bmi --cluster person --n-boot 200 --n-perm 99 --seed 4"
     assert run(f"{line} --out shares.csv --save fit.icon")[:2] == (0, "")
     options = {"cluster": "person", "n_boot": 200, "n_perm": 99, "seed": 4}

@@ -64,8 +64,14 @@ def test_whole_numbers_at_the_edge_of_their_type(values, notes):
 
 @pytest.mark.parametrize(
     "values",
-    [[0.3, 0.1 + 0.2, 0.3], [1e6 + 0.1] * 3, [0.0] * 3, ["a"] * 3, [True] * 3]
-    + [np.float32([0.7, np.nextafter(np.float32(0.7), np.float32(1)), 0.7])],
+    [
+        [0.3, 0.1 + 0.2, 0.3],
+        [1e6 + 0.1] * 3,
+        [0.0] * 3,
+        ["a"] * 3,
+        [True] * 3,
+        np.float32([0.7, np.nextafter(np.float32(0.7), np.float32(1)), 0.7]),
+    ],
 )
 def test_constants_have_no_columns(values, notes):
     assert to_concept("x", pd.Series(values), notes=notes).basis.shape == (3, 0)

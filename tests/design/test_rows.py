@@ -110,7 +110,7 @@ def test_labels_on_one_side_only(design, cohort, layer, ids, notes):
 
 def test_a_feature_file_without_the_id(design, cohort, layer, ids, tmp_path):
     pd.DataFrame(layer).to_csv(tmp_path / "f.csv", index=False)
-    with pytest.warns(IconWarning, match="no 'who'.*by position"):
+    with pytest.warns(IconWarning, match=r"no 'who'.*by position"):
         assert aligned(design(tmp_path / "f.csv", cohort.assign(who=ids), id="who"))
 
 

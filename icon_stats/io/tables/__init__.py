@@ -110,6 +110,8 @@ def request(
 def table_ids(frame: pd.DataFrame, id: str, table: Table) -> tuple[str, ...]:
     """The complete, unique ids in the column or index level `id` of a loaded table."""
     if id in frame.columns:
+        if frame[id].is_unique and not frame[id].hasnans:
+            return tuple(frame[id].to_numpy(object))
         return as_ids(frame[id], f"column {id!r} of {table.where}")
     if id in frame.index.names:
         return as_ids(frame.index.get_level_values(id), f"index {id!r} of {table.where}")

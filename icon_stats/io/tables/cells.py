@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from icon_stats._errors import InputError, Notes, quoted
 from icon_stats.io.ids import id_text
-from icon_stats.io.tables.dates import written_dates
+from icon_stats.io.tables.dates import DATE, written_dates
 from icon_stats.io.tables.missing import SPELLINGS, Codes
 from icon_stats.io.tables.numbers import Marks, plain_numbers, written_numbers
 from icon_stats.io.tables.source import Column
@@ -38,7 +38,9 @@ class CellReader:
         """The column with its proper type."""
         if not isinstance(column, pd.Series):
             return self._from_text(column)
-        column = _unwrapped(column)
+        return self._from_series(_unwrapped(column))
+
+    def _from_series(self, column: pd.Series) -> pd.Series:
         kind = column.dtype.kind
         if isinstance(column.dtype, pd.CategoricalDtype):
             return self._from_categories(column)
@@ -67,24 +69,33 @@ class CellReader:
         """The column as text, exactly as written but for surrounding spaces."""
         cells = self._cleaned(self._as_arrow(column), compose=False)
         # A gap makes pandas write a whole column of integer ids as 506.0.
-        if pc.all(pc.match_substring_regex(cells, r"^\d+\.0$")).as_py():
+        if (
+            pc.all(pc.ends_with(cells, ".0")).as_py()
+            and pc.all(pc.match_substring_regex(cells, _WHOLE.pattern)).as_py()
+        ):
             cells = pc.utf8_slice_codeunits(cells, 0, -2)
         return _series(cells)
 
+    def quickly(self, column: Column) -> Column:
+        """A file's column as numbers if they are plain, or else as it was. Safe on any thread."""
+        if isinstance(column, pd.Series) or self._is_compact:
+            return column
+        numbers = plain_numbers(column, self.marks)
+        return column if numbers is None else _series(numbers)
+
+    @property
+    def _is_compact(self) -> bool:
+        """Whether the date format, like %Y%m%d, matches cells that are numbers too."""
+        return bool(self.date_format and re.fullmatch(r"(%\w){3,}", self.date_format))
+
     def _from_text(self, cells: Any) -> pd.Series:
-        # A format such as %Y%m%d matches cells that are numbers too.
-        compact = self.date_format is not None and re.fullmatch(r"(%\w){3,}", self.date_format)
-        numbers = None if compact else plain_numbers(cells, self.marks)
-        if numbers is None:
-            cells = self._cleaned(cells, by_value=False)
-            if compact and (dates := self._compact_dates(cells)) is not None:
-                return dates
-            numbers = plain_numbers(cells, self.marks)
+        cells = self._cleaned(cells, by_value=False)
+        if self._is_compact and (dates := self._compact_dates(cells)) is not None:
+            return dates
+        numbers = plain_numbers(cells, self.marks)
         if numbers is None:
             numbers = written_numbers(cells, self.marks)
         if numbers is not None:
-            if self.codes.texts and not self.codes.numbers:
-                numbers = pc.if_else(self._is_missing(cells), None, numbers)
             return self._from_numbers(_series(numbers))
 
         encoded = self._without_codes(cells).dictionary_encode()
@@ -98,6 +109,8 @@ class CellReader:
         return self._merged(encoded) if dates is None else dates
 
     def _dates(self, encoded: Any) -> pd.Series | None:
+        if not (self.date_format or DATE.match(encoded.dictionary[0].as_py())):
+            return None
         distinct = encoded.dictionary.to_pylist()
         times = written_dates(self.name, distinct, self.date_format, self.notes)
         return None if times is None else _series(pa.array(times).take(encoded.indices))
@@ -146,7 +159,7 @@ class CellReader:
         if kept == names and len(set(names)) == len(names):
             return column
         renumbered, levels = pd.factorize(np.array([*kept, None], dtype=object))
-        dtype = pd.CategoricalDtype(levels, ordered=column.cat.ordered)
+        dtype = pd.CategoricalDtype(list(levels), ordered=column.cat.ordered)
         return pd.Series(pd.Categorical.from_codes(renumbered[codes], dtype=dtype))
 
     def _as_arrow(self, column: Column) -> Any:
@@ -206,7 +219,7 @@ class CellReader:
             groups.setdefault(" ".join(_composed(name).casefold().split()), Counter())[name] += (
                 count
             )
-        spelling = {}
+        spelling: dict[str, str] = {}
         for key, group in groups.items():
             commonest = group.most_common(1)[0][0]
             if (
@@ -248,7 +261,7 @@ def _unwrapped(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.ArrowDtype):
         return from_arrow(pa.array(column))
     if isinstance(column.dtype, pd.SparseDtype):
-        return column.sparse.to_dense()
+        return column.astype(column.dtype.subtype)
     return column
 
 

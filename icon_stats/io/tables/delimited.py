@@ -6,7 +6,7 @@ import gzip
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -19,6 +19,7 @@ import pyarrow.csv
 
 from icon_stats._errors import InputError
 from icon_stats.io.tables.grid import SAMPLE_ROWS, Row, filled, find_header, gather, title_remarks
+from icon_stats.io.tables.missing import SPELLINGS
 from icon_stats.io.tables.numbers import Marks, is_number
 from icon_stats.io.tables.source import Column, Table, column_name
 
@@ -210,7 +211,7 @@ class _Layout:
         by_place = dict(zip(needed, columns, strict=True))
         return [by_place[place] for place in places], pd.RangeIndex(len(columns[0]))
 
-    def _quickly(self, places: list[int]) -> list[Any] | None:
+    def _quickly(self, places: list[int], gaps: Collection[str] = SPELLINGS) -> list[Any] | None:
         """Read with Arrow. None if some row needs a closer look."""
         names = [str(place) for place in places]
         compression = "gzip" if self.file.gzipped else None
@@ -228,7 +229,7 @@ class _Layout:
                     pyarrow.csv.ConvertOptions(
                         include_columns=names,
                         column_types=dict.fromkeys(names, pa.string()),
-                        null_values=[""],
+                        null_values=list(gaps),
                         strings_can_be_null=True,
                     ),
                 ).columns
@@ -241,13 +242,16 @@ class _Layout:
             return columns
         for column in columns:
             blank = pc.and_(blank, _is_blank(column))
-        if len(places) == self.width or not pc.any(blank).as_py():
-            return [column.filter(pc.invert(blank)) for column in columns]
-        return None
+        if not pc.any(blank).as_py():
+            return columns
+        if len(gaps) > 1:
+            # A row of n/a is a person without values, and must keep its place.
+            return self._quickly(places, [""])
+        if len(places) < self.width:
+            return None
+        return [column.filter(pc.invert(blank)) for column in columns]
 
     def _spans_lines(self, column: Any) -> bool:
-        if (pc.max(pc.binary_length(column)).as_py() or 0) < self.width:
-            return False
         buffers = (chunk.buffers()[2] for chunk in column.chunks)
         texts = (buffer.to_pybytes() for buffer in buffers if buffer is not None)
         return any(b"\n" in text or b"\r" in text for text in texts)
@@ -287,9 +291,9 @@ class _Layout:
         if filled(row if len(row) < self.width else row[self.width :]):
             raise InputError(
                 f"Line {line:,} of {self.file.path} does not fit the header, with a cell count of "
-                f"{len(row):,} for {self.width:,} columns: {self.delimiter.join(row)[:50]!r}. Remove the line if it is not "
-                "data, put quotes around a cell that holds the delimiter, or check that the file "
-                "is complete."
+                f"{len(row):,} for {self.width:,} columns: {self.delimiter.join(row)[:50]!r}. "
+                "Remove the line if it is not data, put quotes around a cell that holds the "
+                "delimiter, or check that the file is complete."
             )
 
 

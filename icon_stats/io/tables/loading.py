@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from icon_stats._errors import InputError, Notes, quoted
 from icon_stats.io.ids import index_labels
@@ -20,6 +22,7 @@ from icon_stats.io.tables.source import Column, Table, column_name
 
 # FreeSurfer names its column of subjects after the measure in the table.
 _FREESURFER_ID = re.compile(r"Measure:\w+|[lr]h\.[\w.]+\.(thickness(std)?|area|volume|\w*curv\w*)")
+_MANY_ROWS = 10_000
 _SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum|mean|average|median", re.IGNORECASE)
 
 
@@ -87,6 +90,16 @@ def load(
         codes = na_values.codes(name, is_id=name == id)
         return CellReader(name, codes, table.marks, date_format, notes)
 
+    def quickly(place: int, column: Column) -> Column:
+        name = table.header[place]
+        is_text = not name or name == id or name in categorical
+        return column if is_text else reader(name).quickly(column)
+
+    if not isinstance(first, pd.Series):
+        # Arrow's parsing of numbers, which is most of the work, runs outside Python's lock.
+        with ThreadPoolExecutor(pa.cpu_count() if len(index) > _MANY_ROWS else 1) as pool:
+            cells = list(pool.map(quickly, places, cells))
+
     columns: dict[str, pd.Series] = {}
     problems: dict[str, Problem] = {}
     uses = Counter(table.header)
@@ -109,7 +122,7 @@ def load(
         columns[name] = method(column)
 
     frame = pd.DataFrame({name: _bare(column) for name, column in columns.items()}, index=index)
-    row_names = pd.Index(columns[id].array) if id in columns else index
+    row_names = pd.Index(columns[id].array, copy=False) if id in columns else index
     for name, column in columns.items():
         is_text = column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype)
         is_free = is_text and name != id and name not in categorical

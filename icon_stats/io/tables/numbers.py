@@ -30,6 +30,7 @@ _GROUPED = r"^[+-]?(?:[1-9]\d{0,2}\.\d{3}|\d{1,3})$"
 # A float64 holds every whole number of up to 15 digits, and no measurement has more.
 _LABEL = r"^(?:0\d+|\d{16,})$"
 _PROBE = 64
+_COMMA_TO_POINT = bytes.maketrans(b",", b".")
 
 
 def is_number(cell: str) -> bool:
@@ -64,15 +65,22 @@ class Marks:
 
 def plain_numbers(cells: Any, marks: Marks) -> Any:
     """Arrow text as numbers, if it needs no cleaning, or else None. This is the quick path."""
+    # A cast that fails is slow, so a few cells go first.
+    if len(cells) > _PROBE and not all(map(is_number, filter(None, cells[:_PROBE].to_pylist()))):
+        return None
+    if marks.point != "decimal" or marks.comma == "decimal":
+        cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        valid, offsets, data = cells.buffers()
+        text = data.to_pybytes() if data else b""
+        if b"." in text and (marks.point != "decimal" or b"," in text):
+            return None
+        if marks.comma == "decimal":
+            buffers = [valid, offsets, pa.py_buffer(text.translate(_COMMA_TO_POINT))]
+            cells = pa.Array.from_buffers(pa.string(), len(cells), buffers, offset=cells.offset)
     try:
-        # A cast that fails is slow, so a few cells go first.
-        cells[:_PROBE].cast(pa.float64())
-        values = cells.cast(pa.float64())
+        return _narrowed(cells, cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
-    if marks.point != "decimal" and _any(cells, r"\."):
-        return None
-    return _narrowed(cells, values)
 
 
 def written_numbers(cells: Any, marks: Marks) -> Any:

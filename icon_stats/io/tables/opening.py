@@ -154,7 +154,10 @@ def _open_object(source: Any) -> Table:
     frame = _as_frame(source)
 
     def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
-        return [frame.iloc[:, place] for place in places], frame.index
+        if 4 * len(places) < frame.shape[1]:
+            return [frame.iloc[:, place] for place in places], frame.index
+        columns = [column for _, column in frame.items()]
+        return [columns[place] for place in places], frame.index
 
     return Table("the table", tuple(map(column_name, frame.columns)), read)
 

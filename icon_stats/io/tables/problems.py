@@ -23,6 +23,7 @@ _MEASURE = re.compile(
 )
 # Up to this many values with a unit (1.5T and 3T, or 10mg and 20mg) are a factor as they stand.
 _FEW_LEVELS = 12
+_SAMPLE = 500
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def text_problem(name: str, column: pd.Series) -> Problem | None:
     if column.dtype.kind != "O":
         return None
     codes, distinct = pd.factorize(column)
+    if len(distinct) > _SAMPLE and _are_ids(distinct):
+        return None
     cells = [id_text(cell) or "" for cell in distinct.tolist()]
     counts = np.bincount(codes + 1)[1:]
 
@@ -111,6 +114,17 @@ def text_problem(name: str, column: pd.Series) -> Problem | None:
                 f"the column as a factor with categorical=[{name!r}]."
             )
     return None
+
+
+def _are_ids(distinct: pd.Index) -> bool:
+    """Spare a long column of ids the tests of every cell."""
+    cells = [id_text(cell) or "" for cell in distinct[:: len(distinct) // _SAMPLE].tolist()]
+    if all(map(str.isdigit, cells)) and distinct.dtype != "category":
+        texts = distinct.astype(str).str
+        return bool(np.all(texts.isdigit())) and texts.len().nunique() == 1
+    return not any(
+        is_number(cell) or DATE.match(cell) or _MEASURE.fullmatch(cell) for cell in cells
+    )
 
 
 def _date_problem(

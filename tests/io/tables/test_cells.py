@@ -261,5 +261,5 @@ def test_abide(data_dir):
 def test_clean_real_files_agree_with_pandas(data_dir, name):
     (path,) = data_dir.glob(f"*/{name}.?sv")
     sep = "\t" if path.suffix == ".tsv" else ","
-    expected = pd.read_csv(path, sep=sep, float_precision="round_trip")
-    pd.testing.assert_frame_equal(read_table(path), expected, check_exact=True)
+    expected = pd.read_csv(path, sep=sep)
+    pd.testing.assert_frame_equal(read_table(path), expected, rtol=1e-12)

@@ -192,6 +192,22 @@ def test_a_row_is_kept_when_only_the_columns_read_are_blank(write):
     assert read_table(path, columns=["b"])["b"].fillna(0).tolist() == [2, 0, 6]
 
 
+def test_a_row_of_missing_values_keeps_its_place(write):
+    assert read_table(write("a,b\n1,2\nn/a,NA\n,\n3,4\n"))["b"].fillna(0).tolist() == [2, 0, 4]
+
+
+@pytest.mark.parametrize("european", [False, True])
+def test_a_long_table_with_a_late_surprise(write, european):
+    rows = [["id", "a", "b"], *([f"{row:06d}", f"{row}.5", str(row)] for row in range(12_000))]
+    rows[-1][1:] = " NA", "7.25"
+    content = text(rows, sep=";").replace(".", ",") if european else text(rows)
+    frame = read_table(write(content))
+    assert frame["id"][11_999] == "011999" and frame["b"][11_999] == 7.25
+    np.testing.assert_array_equal(frame["a"], [*(np.arange(11_999) + 0.5), np.nan])
+    with pytest.warns(IconWarning, match="'<5', first in row 6000"):
+        read_table(write(text([*rows[:6001], ["999999", "<5", "1"], *rows[6001:]])))
+
+
 def test_faults_in_columns_that_are_not_read_do_not_matter(write):
     path = write("x,x,,age,iq,b\n1,1,1,89+,-9999,5\n2,2,2,30,100,6\n3,3,3,40,110,7\n")
     assert read_table(path, columns=["b"])["b"].tolist() == [5, 6, 7]
@@ -254,7 +270,7 @@ def test_limits(write, monkeypatch):
 def test_a_few_of_20_000_columns(write):
     rows = [[f"{field}-2.0" for field in range(20_000)], *[[str(row)] * 20_000 for row in range(5)]]
     frame = read_table(write(text(rows)), columns=["19999-2.0", "31-2.0"])
-    assert frame.to_dict("list") == dict.fromkeys(["19999-2.0", "31-2.0"], [0, 1, 2, 3, 4])
+    assert frame.to_dict("list") == {"19999-2.0": [0, 1, 2, 3, 4], "31-2.0": [0, 1, 2, 3, 4]}
 
 
 def test_a_row_of_totals(write):
