@@ -8,13 +8,14 @@ import pandas as pd
 
 from icon_stats._errors import InputError, Notes
 from icon_stats._options import check_count, check_flag
-from icon_stats.checks.inputs import NO_VARIATION, as_name, as_names, check_between, read_sample
+from icon_stats.checks.inputs import NO_VARIATION, check_between, column_name, read_sample
 from icon_stats.checks.matching import Limits, Matcher, Pair
 from icon_stats.checks.pools import outcome_bins
 from icon_stats.checks.strata import concept_levels
 from icon_stats.core.threads import serial_blas
 from icon_stats.design.basis import block_basis
 from icon_stats.io.tables import load_table
+from icon_stats.io.tables.source import as_names
 
 _LEAST_ROWS = 20
 _CONCEPT_BINS = 5
@@ -56,7 +57,7 @@ def balance(
         Other columns, such as age, whose mean and variance or whose levels' shares should agree
         between the two samples.
     size : int, optional
-        The number of rows. By default, about the most that can be balanced.
+        The number of rows. By default, about the most that can be balanced: a tenth at least.
     max_correlation : float
         The correlation that may remain.
     seed : int
@@ -74,27 +75,26 @@ def balance(
     --------
     >>> import icon_stats
     >>> data = icon_stats.datasets.brain_age().data
-    >>> roles = {"outcome": "age", "concept": "grip_strength"}
+    >>> roles = {"outcome": "age", "concept": "sex"}
     >>> balanced = icon_stats.balance(data, **roles)
     >>> twin = icon_stats.balance(data, **roles, twin=True)
-    >>> len(balanced) == len(twin), bool(abs(balanced.age.corr(balanced.grip_strength)) < 0.01)
+    >>> len(balanced) == len(twin), bool(abs(balanced.age.corr(balanced.sex == "male")) < 0.01)
     (True, True)
     """
     notes, twin = Notes(), check_flag("twin", twin)
-    name, others = as_name("concept", concept), as_names("match", match, required=False)
+    name, others = column_name("concept", concept), as_names(match, "match")
     rng = np.random.default_rng(check_count("seed", seed))
     size = None if size is None else check_count("size", size, _LEAST_ROWS)
     correlation = check_between("max_correlation", max_correlation, 0, 1)
-    table = load_table(data, id=id, na_values=na_values, date_format=date_format, notes=notes)
+    reading = {"id": id, "na_values": na_values, "date_format": date_format, "notes": notes}
     sample = read_sample(
-        table,
+        data,
         outcome=outcome,
         folds=[],
         concepts=[name, *others],
         required=[name, *others],
         categorical=categorical,
-        id=id,
-        notes=notes,
+        **reading,
     )
 
     pair = Pair.refused(NO_VARIATION)
@@ -107,7 +107,9 @@ def balance(
         matcher = Matcher(
             bins,
             concept_levels(typed, _CONCEPT_BINS),
-            Limits(correlation, size or _LEAST_ROWS, mean, _VARIANCE, size),
+            Limits(
+                correlation, size or max(_LEAST_ROWS, len(bins.codes) // 10), mean, _VARIANCE, size
+            ),
             covariates=block_basis(np.hstack(columns)),
         )
         with serial_blas():
@@ -119,4 +121,6 @@ def balance(
             "keep only the range of the outcome in which every level occurs."
         )
     rows = sample.positions[pair.control if twin else pair.balanced]
-    return (data if isinstance(data, pd.DataFrame) else table).iloc[rows].copy()
+    if not isinstance(data, pd.DataFrame):
+        data = load_table(data, categorical=sample.categorical, **reading)
+    return pd.DataFrame(data.iloc[rows], copy=True)

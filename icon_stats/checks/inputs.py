@@ -9,47 +9,41 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._errors import InputError, Notes, quoted
+from icon_stats._errors import InputError, Notes, quoted, unknown_name
 from icon_stats.checks.sampling import Floats, Positions
 from icon_stats.design.basis import joint_basis
 from icon_stats.design.columns import to_concept
+from icon_stats.design.grouping import read_groups
 from icon_stats.design.model import Concept
 from icon_stats.io.ids import as_ids, id_text
-from icon_stats.io.tables import load_table
+from icon_stats.io.tables import load_table, open_table
+from icon_stats.io.tables.missing import NaValues
+from icon_stats.io.tables.source import as_names
 
 NO_VARIATION = "the concept does not vary"
 _FEW_CLUSTERS = 30
+_TRUTH = {"false": "0", "true": "1"}
 
 
-def as_names(option: str, value: object, *, required: bool = True) -> list[str]:
-    """One column name or several, as a list."""
-    one = isinstance(value, str) or not isinstance(value, Iterable)
-    names = [] if value is None else [value] if one else list(value)  # type: ignore[call-overload]
-    if isinstance(value, pd.DataFrame) or not all(isinstance(name, str) for name in names):
+def column_names(option: str, value: object) -> list[str]:
+    """An option that names at least one column."""
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if isinstance(value, pd.DataFrame) or not all(isinstance(item, str) for item in items):
         raise InputError(
-            f"{option} takes column names; got a {type(value).__name__}. Add the values to the "
-            "table as a column, and give its name."
+            f"{option} takes the names of columns; got a {type(value).__name__}. Values go into "
+            "the table as a column."
         )
-    if required and not names:
+    if not items:
         raise InputError(f"{option} is empty. Name at least one column.")
-    if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
-        raise InputError(f"{option} names {quoted(repeated)} more than once.")
-    return [str(name) for name in names]
+    return as_names(items, option)
 
 
-def as_name(option: str, value: object) -> str:
-    """Exactly one column name."""
-    name, *others = as_names(option, value)
+def column_name(option: str, value: object) -> str:
+    """An option that names exactly one column."""
+    name, *others = column_names(option, value)
     if others:
         raise InputError(f"{option} takes one column; got {quoted([name, *others])}.")
     return name
-
-
-def as_groups(groups: object) -> dict[str, list[str]]:
-    """The columns that count as one concept, by its name."""
-    if groups is not None and not isinstance(groups, Mapping):
-        raise InputError('groups must be a mapping, such as {"cognition": ["memory", "speed"]}.')
-    return {name: as_names(f"groups[{name!r}]", each) for name, each in (groups or {}).items()}
 
 
 def check_between(option: str, value: object, low: float = 0, high: float = np.inf) -> float:
@@ -63,8 +57,8 @@ def check_between(option: str, value: object, low: float = 0, high: float = np.i
 def class_names(column: "pd.Series[Any]") -> NDArray[np.object_]:
     """A complete column's values as text that is the same for 1, 1.0, "1" and True."""
     codes, values = pd.factorize(column)
-    names = [id_text(int(item) if isinstance(item, bool | np.bool_) else item) for item in values]
-    return np.array(names, dtype=object)[codes]
+    names = [str(id_text(item)) for item in values]
+    return np.array([_TRUTH.get(name.casefold(), name) for name in names], dtype=object)[codes]
 
 
 @dataclass(frozen=True)
@@ -135,7 +129,7 @@ def read_sample(
     folds: Sequence[str],
     concepts: Sequence[str],
     required: Sequence[str] = (),
-    groups: Mapping[str, Sequence[str]] | None = None,
+    groups: object = None,
     cluster: str | None = None,
     categorical: object = (),
     id: str | None = None,
@@ -144,10 +138,11 @@ def read_sample(
     notes: Notes,
 ) -> Sample:
     """Read and check the columns of a test. Rows that lack a `required` one are dropped too."""
-    target = as_name("outcome", outcome)
-    units = [] if cluster is None else [as_name("cluster", cluster)]
-    factors = as_names("categorical", categorical, required=False)
-    members = {name: (groups or {}).get(name, [name]) for name in concepts}
+    target = column_name("outcome", outcome)
+    units = [] if cluster is None else [column_name("cluster", cluster)]
+    factors = as_names(categorical, "categorical")
+    grouped = read_groups(groups, {})
+    members = {name: grouped.get(name, [name]) for name in concepts}
     tested = [column for columns in members.values() for column in columns]
     if target in folds:
         raise InputError(f"{target!r} is both the outcome and a prediction. Name two columns.")
@@ -158,12 +153,25 @@ def read_sample(
         )
 
     needed = list(dict.fromkeys([target, *folds, *units, *required]))
-    columns = list(dict.fromkeys([*needed, *tested, *factors]))
+    source = open_table(data)
+    for name in (*factors, *NaValues(na_values).by_column):
+        if name not in source.header:
+            raise unknown_name("column", name, source.names)
     table = load_table(
-        data, id=id, na_values=na_values, date_format=date_format, columns=columns, notes=notes
+        source,
+        id=id,
+        na_values=na_values,
+        date_format=date_format,
+        columns=[*needed, *tested],
+        categorical=[*factors, *(name for name in units if name not in tested)],
+        strict=True,
+        notes=notes,
     )
     if id is not None:
-        table = table.set_axis(pd.Index(as_ids(table[id], f"column {id!r}")))
+        if id not in (*table.columns, *table.index.names):
+            raise unknown_name("column", id, source.names)
+        ids = table[id] if id in table else table.index.get_level_values(id)
+        table = table.set_axis(pd.Index(as_ids(ids, f"column {id!r}")))
     positions = _complete_rows(table[needed], notes)
     table = table.iloc[positions]
 

@@ -14,6 +14,7 @@ from icon_stats.checks.sampling import (
     Positions,
     association,
     calibrate,
+    imbalance,
     round_along,
     round_table,
     take_from_cells,
@@ -22,11 +23,17 @@ from icon_stats.checks.strata import MEAN_TOLERANCE_IN_SD, Bins, Levels
 
 # Exact balance in every bin is impossible in the outcome's tails, where some levels are absent.
 # Sizes are tried at which these shares of the rows must come from another level of their bin.
-# The second list serves where the first gives too few rows.
-_SHORTFALLS = ((0.05, 0.025, 0.01, 0.0), (0.1, 0.075))
+_SHORTFALLS = (0.05, 0.01, 0.0)
+_LAST_SHORTFALL = 0.1
+_SHRINK = 0.7
+# Other bins lean the opposite way to cancel the tails' correlation. Unchecked, that gives a set
+# that is uncorrelated but no nearer to balance than the data.
+_GOOD_IMBALANCE = (0.05, 0.1)
+_IMBALANCE_MARGIN = 0.02
+_WORST_IMBALANCE = 0.2
 # A set that is nearly the whole pool leaves no choice of rows.
 _LARGEST_SHARE = 0.9
-_DRAWS_PER_SIZE = 60
+_DRAWS = 60
 _ROUNDINGS = 64
 _CLASS_TOLERANCE = 0.01
 _CONTROL_TOLERANCE = 0.03
@@ -73,6 +80,7 @@ class _Plan:
     """How to draw one set: each row's chance, and the counts to aim for."""
 
     chances: Floats
+    by_bin: Positions
     by_cell: Floats
     by_level: Positions
 
@@ -113,9 +121,23 @@ class Matcher:
         if sizes[0] < self.limits.min_size:
             return Pair.refused(self._too_few(sizes[0]), self.natural)
 
+        smallest = self._balanced_plan(sizes[-1], rng)
+        if (best := imbalance(smallest.by_cell)) > _WORST_IMBALANCE:
+            reason = (
+                f"balance: {best:.0%} of the rows stay unbalanced, above {_WORST_IMBALANCE:.0%}"
+            )
+            return Pair.refused(reason, self.natural)
+        good = np.clip(imbalance(self._table(self.weights)) * 2 / 3, *_GOOD_IMBALANCE)
+        goal = max(good, best + _IMBALANCE_MARGIN)
+
         nearest, failed, facts = np.inf, "size: the outcome's bins cannot be filled", [np.nan] * 4
         for size in sizes:
-            for balanced, control in self._candidates(size, rng, last=size == sizes[-1]):
+            plan = smallest if size == sizes[-1] else self._balanced_plan(size, rng)
+            left = abs(self._association(plan.chances)) / self.limits.correlation
+            # A smaller set that removes the association outright beats one that barely passes.
+            if plan is not smallest and (left > 1 / 3 or imbalance(plan.by_cell) > goal):
+                continue
+            for balanced, control in self._candidates(plan, _DRAWS if left < 2 else 1, rng):
                 figures = self._figures(balanced, control)
                 miss, reason = self._judge(size, *figures)
                 if not reason:
@@ -157,18 +179,20 @@ class Matcher:
                 return int(most)
             return 0 if shortfall(1, allowed) > 0 else int(brentq(shortfall, 1, most, (allowed,)))
 
-        for shortfalls in _SHORTFALLS:
-            sizes = [largest(allowed) for allowed in shortfalls]
-            if sizes[0] >= limits.min_size:
-                sizes += [sizes[0] // 2, sizes[0] // 4, limits.min_size]
-                return sorted({size for size in sizes if size >= limits.min_size}, reverse=True)
-        return sizes[:1]
+        sizes = [largest(allowed) for allowed in _SHORTFALLS]
+        if sizes[0] < limits.min_size:
+            sizes = [largest(_LAST_SHORTFALL)]
+        if sizes[0] < limits.min_size:
+            return sizes
+        steps = np.log(limits.min_size / sizes[0]) / np.log(_SHRINK)
+        sizes += [int(sizes[0] * _SHRINK**step) for step in range(int(steps) + 1)]
+        return sorted({max(size, limits.min_size) for size in (*sizes, 0)}, reverse=True)
 
     def _too_few(self, size: int) -> str:
         least, pool = self.limits.min_size, len(self.cells)
         if pool < least:
             return f"size: there are {pool:,} complete rows, fewer than {least:,}"
-        if self.bins.shares[self.in_bin == 0].sum() > _SHORTFALLS[0][0]:
+        if self.bins.shares[self.in_bin == 0].sum() > _SHORTFALLS[0]:
             return "size: the data has no rows at many of the reference's outcome values"
         if not size:
             return "size: too many of the outcome's bins lack some of the concept's levels"
@@ -219,24 +243,21 @@ class Matcher:
         chances = natural.copy()
         left = totals - natural[~free] @ features[~free]
         chances[free] = calibrate(start[free], features[free], left, slack)
-        return _Plan(chances, self._table(chances), round_along(by_level, 0.5 + 1e-6))
+        return _Plan(chances, counts, self._table(chances), round_along(by_level, 0.5 + 1e-6))
+
+    def _balanced_plan(self, size: int, rng: np.random.Generator) -> _Plan:
+        return self._plan(self._bin_counts(size, rng), balanced=True)
 
     def _candidates(
-        self, size: int, rng: np.random.Generator, *, last: bool
+        self, balanced: _Plan, draws: int, rng: np.random.Generator
     ) -> Iterator[tuple[Positions, Positions]]:
-        counts = self._bin_counts(size, rng)
-        balanced = self._plan(counts, balanced=True)
-        expected = abs(self._association(balanced.chances)) / self.limits.correlation
-        # A smaller set that removes the association outright beats one that barely passes.
-        if expected > 1 / 3 and not last:
-            return
-        plans = balanced, self._plan(counts, balanced=False)
-        for _ in range(_DRAWS_PER_SIZE if expected < 2 else 1):
+        plans = balanced, self._plan(balanced.by_bin, balanced=False)
+        for _ in range(draws):
             # Shared randomness makes the sets differ only where they must. Rows in both cancel
             # from the difference in error, which lowers its variance.
             luck, shift = rng.logistic(size=len(self.cells)), rng.random((self.shape[0], 1))
             tables = [round_table(p.by_cell, self.available, p.by_level, shift) for p in plans]
-            if all((table.sum(axis=1) == counts).all() for table in tables):
+            if all((table.sum(axis=1) == balanced.by_bin).all() for table in tables):
                 first, second = (
                     take_from_cells(self.cells, table.ravel(), plan.chances, luck)
                     for table, plan in zip(tables, plans, strict=True)

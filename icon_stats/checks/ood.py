@@ -11,10 +11,10 @@ from icon_stats._errors import Notes
 from icon_stats._options import check_count, check_flag, choose_seed
 from icon_stats._progress import progress
 from icon_stats.checks import predictions
-from icon_stats.checks.inputs import NO_VARIATION, Sample, as_names, check_between, read_sample
+from icon_stats.checks.inputs import NO_VARIATION, Sample, check_between, column_names, read_sample
 from icon_stats.checks.matching import Limits, Matcher, Pair
 from icon_stats.checks.pools import outcome_bins, read_reference
-from icon_stats.checks.sampling import Floats, Positions
+from icon_stats.checks.sampling import Floats, Positions, imbalance
 from icon_stats.checks.statistics import check_correction, corrected, error_gap
 from icon_stats.checks.strata import Bins, concept_levels
 from icon_stats.core.threads import serial_blas
@@ -128,8 +128,8 @@ def ood_test(
     sample = read_sample(
         data,
         outcome=outcome,
-        folds=as_names("prediction", prediction),
-        concepts=as_names("concepts", concepts),
+        folds=column_names("prediction", prediction),
+        concepts=column_names("concepts", concepts),
         cluster=cluster,
         categorical=categorical,
         id=id,
@@ -200,7 +200,7 @@ def _draw(
 
 
 def _describe(pair: Pair, rows: pd.DataFrame | None) -> dict[str, Any]:
-    shift = imbalance = np.nan
+    shift = unbalanced = np.nan
     if rows is not None:
         size = len(pair.control)
         bins, levels = (rows[column].cat.codes.to_numpy(np.intp) for column in ("bin", "level"))
@@ -208,7 +208,7 @@ def _describe(pair: Pair, rows: pd.DataFrame | None) -> dict[str, Any]:
         np.add.at(counts, (np.repeat([0, 1], size), bins, levels), 1 / size)
         ood, control = counts
         shift = np.abs(ood.sum(axis=0) - control.sum(axis=0)).sum() / 2
-        imbalance = np.abs(ood - np.outer(ood.sum(axis=1), ood.sum(axis=0))).sum() / 2
+        unbalanced = imbalance(ood)
     return {
         "feasible": not pair.reason,
         "reason": pair.reason,
@@ -219,7 +219,7 @@ def _describe(pair: Pair, rows: pd.DataFrame | None) -> dict[str, Any]:
         "correlation_ood": pair.correlation_balanced,
         "mean_gap": pair.mean_gap,
         "variance_gap": pair.variance_gap,
-        "imbalance": imbalance,
+        "imbalance": unbalanced,
         "mix_shift": shift,
     }
 

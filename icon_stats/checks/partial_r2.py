@@ -13,9 +13,8 @@ from icon_stats.checks import predictions
 from icon_stats.checks.inputs import (
     NO_VARIATION,
     Sample,
-    as_groups,
-    as_names,
     check_between,
+    column_names,
     read_sample,
 )
 from icon_stats.checks.sampling import Floats
@@ -89,9 +88,9 @@ def partial_r2_test(
     sample = read_sample(
         data,
         outcome=outcome,
-        folds=as_names("prediction", prediction),
-        concepts=as_names("concepts", concepts),
-        groups=as_groups(groups),
+        folds=column_names("prediction", prediction),
+        concepts=column_names("concepts", concepts),
+        groups=groups,
         cluster=cluster,
         categorical=categorical,
         id=id,

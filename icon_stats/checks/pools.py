@@ -27,13 +27,15 @@ def read_reference(reference: Any, sample: Sample, **reading: Any) -> "pd.Series
                 f"got a {type(reference).__name__} of shape {np.shape(reference)}."
             )
         reference = {name: reference}
-    if isinstance(codes := reading.get("na_values"), Mapping):
-        # The reference need not have the other columns that the codes name.
-        reading["na_values"] = {
-            key: each for key, each in codes.items() if key == name or not isinstance(key, str)
-        }
     try:
-        column = load_table(reference, columns=[name], notes=sample.notes, **reading)[name]
+        column = load_table(
+            reference,
+            columns=[name],
+            categorical=sample.categorical,
+            strict=True,
+            notes=sample.notes,
+            **reading,
+        )[name]
     except InputError as error:
         raise InputError(f"In the reference: {error}") from error
     if missing := int(column.isna().sum()):

@@ -27,11 +27,12 @@ def errors(sample: Sample, fold: str, positive: object, threshold: float | None)
     labels = _labels(sample, fold) if threshold is None else None
     if labels is not None and positive is None:
         return np.asarray(labels != truth, dtype=np.float64)
-    event = _positive_class(sample, fold, positive)
     if labels is not None:
+        event = _positive_class(sample, fold, positive)
         return np.asarray((labels == event) != (truth == event), dtype=np.float64)
     if numbers is None:
         raise InputError(f"threshold= cuts scores, and {fold!r} holds none. Leave it out.")
+    event = _positive_class(sample, fold, positive)
     if threshold is None and not (numbers.min() >= 0 and numbers.max() <= 1):
         raise InputError(
             f"The prediction {fold!r} runs from {numbers.min():.3g} to {numbers.max():.3g}, so it "
@@ -83,15 +84,17 @@ def _measurements(sample: Sample, fold: str) -> Floats:
 
 def _labels(sample: Sample, fold: str) -> NDArray[np.object_] | None:
     """The classes that a prediction names, or None if it holds scores."""
-    name = sample.outcome.name
-    classes = set(class_names(sample.table[name].drop_duplicates()))
-    numbers = sample.numbers(fold)
-    found = set(class_names(sample.table[fold].drop_duplicates()))
+    name, numbers = sample.outcome.name, sample.numbers(fold)
+    if numbers is not None and len(np.unique(numbers)) > len(sample.outcome.levels) + _FEW_VALUES:
+        return None
+    classes = set(class_names(sample.table[name]))
+    labels = class_names(sample.table[fold])
+    found = set(labels)
     unknown = sorted(found - classes)
-    if numbers is not None and unknown and (len(classes) == 2 or (numbers % 1).any()):
-        return None
-    if numbers is not None and unknown and found <= {"0", "1"}:
-        return None
+    if numbers is not None and unknown:
+        is_score = len(classes) == 2 or (numbers % 1).any() or found <= {"0", "1"}
+        if is_score:
+            return None
     if unknown and (len(classes) == 2 or not found & classes):
         raise InputError(
             f"The prediction {fold!r} holds {quoted(unknown)}, but the classes of {name!r} are "
@@ -102,7 +105,7 @@ def _labels(sample: Sample, fold: str) -> NDArray[np.object_] | None:
             f"{fold!r} predicts {quoted(unknown)}, which no row of {name!r} has. Check that both "
             "columns use the same labels."
         )
-    return class_names(sample.table[fold])
+    return labels
 
 
 def _positive_class(sample: Sample, fold: str, positive: object) -> str:
@@ -120,8 +123,9 @@ def _positive_class(sample: Sample, fold: str, positive: object) -> str:
             f"{column.name!r} has {len(classes)} classes, and {fold!r} holds scores. Give the "
             "predicted classes, or name the class that is scored with positive=."
         )
-    if pd.api.types.is_numeric_dtype(column):
-        return str(truth[column.to_numpy(np.float64).argmax()])
+    codes = pd.to_numeric(pd.Series(classes), errors="coerce")
+    if codes.notna().all():
+        return str(classes[int(codes.argmax())])
     # The order of text labels says nothing about which one a model scores.
     event = str(sample.table[fold].groupby(truth).mean().idxmax())
     sample.notes.warn(

@@ -15,6 +15,7 @@ from icon_stats.results.comparison import Comparison
 from icon_stats.results.fit import IconResults
 from icon_stats.results.storage import load
 
+_LABELS = ("method", "layer", "concept")
 _OUTPUT_NAMES = {"output", "logit", "logits", "prediction"}
 
 
@@ -54,7 +55,10 @@ def gather(results: Any, methods: Sequence[str], notes: Notes) -> list[Scores]:
 def _walk(results: Any, notes: Notes) -> Iterator[Scores]:
     if isinstance(results, str | os.PathLike):
         is_table = is_table_path(results)
-        yield from _walk(load_table(results, notes=notes) if is_table else load(results), notes)
+        yield from _walk(
+            load_table(results, categorical=_LABELS, notes=notes) if is_table else load(results),
+            notes,
+        )
     elif isinstance(results, IconResults):
         kinds = dict(zip(results.concepts.index, results.concepts["type"], strict=True))
         single = [layer.name for layer in results._record.layers if layer.n_columns == 1]

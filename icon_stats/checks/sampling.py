@@ -95,6 +95,16 @@ def take_from_cells(
     return np.sort(order[place < counts[in_order]])
 
 
+def imbalance(table: Floats) -> float:
+    """The share of a table's rows that would have to move for its two ways to be independent.
+
+    >>> imbalance(np.array([[3.0, 1.0], [1.0, 3.0]]))
+    0.25
+    """
+    shares = table / table.sum()
+    return float(np.abs(shares - np.outer(shares.sum(axis=1), shares.sum(axis=0))).sum() / 2)
+
+
 def association(first: Floats, second: Floats, weights: NDArray[Any]) -> float:
     """The weighted correlation of two columns, or the largest canonical one of two blocks.
 

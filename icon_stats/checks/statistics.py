@@ -94,7 +94,8 @@ class Nested:
         if reason := self._why_undefined(prediction, len(prediction), "rows"):
             return FTest(reason)
         values = (prediction - prediction.mean()) / prediction.std()
-        small, large = OLS(values, self.base).fit(), OLS(values, np.c_[self.base, self.added]).fit()
+        designs = self.base, np.c_[self.base, self.added]
+        small, large = (OLS(values, design, hasconst=True).fit() for design in designs)
         with np.errstate(divide="ignore"):
             statistic, pvalue, df_num = large.compare_f_test(small)
         share = max(1 - large.ssr / small.ssr, 0.0)

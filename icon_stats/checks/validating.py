@@ -1,21 +1,23 @@
 """The paper's Table 1: test the concepts that each method ranks highest."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
-from formulaic import Formula
-from formulaic.errors import FormulaicError
 
 from icon_stats._errors import InputError, Notes, quoted, unknown_name
 from icon_stats._options import check_count, check_flag, choose_seed
 from icon_stats.checks import verdicts
-from icon_stats.checks.inputs import as_groups, as_name, as_names
+from icon_stats.checks.inputs import column_name, column_names
 from icon_stats.checks.ood import ood_test
 from icon_stats.checks.partial_r2 import partial_r2_test
-from icon_stats.checks.rankings import gather, rank
+from icon_stats.checks.rankings import Scores, gather, rank
 from icon_stats.checks.statistics import check_correction
-from icon_stats.io.tables import load_table
+from icon_stats.design.formula import Formula
+from icon_stats.design.grouping import read_groups
+from icon_stats.io.tables import open_table
+from icon_stats.io.tables.source import as_names
 from icon_stats.results.checks import ValidationResults
 
 _SEVERAL = "it is several columns"
@@ -91,57 +93,52 @@ def validate(
     """
     notes, seed, top = Notes(), choose_seed(seed), check_count("top", top, 1)
     robust, correction = check_flag("robust", robust), check_correction(correction)
-    folds, members = as_names("prediction", prediction), as_groups(groups)
-    found = gather(results, as_names("methods", methods, required=False), notes)
-    outcomes = {scores.outcome for scores in found} - {None}
+    folds, members = column_names("prediction", prediction), read_groups(groups, {})
+    found = gather(results, as_names(methods, "methods"), notes)
+    table = open_table(data)
+    outcomes = {scores.outcome for scores in found if scores.outcome}
+    clusters = {scores.cluster for scores in found if scores.cluster}
     if outcome is None and not outcomes:
         raise InputError("The results name no outcome. Give its column as outcome=.")
-    table = load_table(data, id=id, na_values=na_values, date_format=date_format, notes=notes)
-    outcome = as_name("outcome", outcome or _inherit("outcome", outcomes, table))
-    cluster = cluster or _inherit("cluster", {scores.cluster for scores in found} - {None}, table)
-    kinds = {name: kind for scores in found for name, kind in scores.kinds.items()}
+    outcome = _inherit("outcome", outcomes, table.names) if outcome is None else outcome
+    outcome = column_name("outcome", outcome)
+    cluster = _inherit("cluster", clusters, table.names) if cluster is None else cluster
 
     rankings = rank(found, layer)
     scores = pd.DataFrame({method: each.importance for method, each in rankings.items()})
-    columns = {name: _columns(name, kinds.get(name), members, table) for name in scores.index}
-    roles = [[outcome], *([fold] for fold in folds)]
+    columns, factors = _sources(found, members, table.names)
+    roles = [[name] for name in (outcome, *folds)]
     scores = scores.loc[[n for n in scores.index if n not in outcomes and columns[n] not in roles]]
-    leaders = [name for method in scores for name in scores[method].dropna().nlargest(top).index]
-    chosen = list(dict.fromkeys(leaders))
-    if not chosen:
-        raise InputError(f"The results score no concept beside the outcome {outcome!r}.")
+    frame = _top_concepts(scores, top)
+    chosen = list(frame["concept"])
+    tested = _as_tested({name: columns[name] for name in chosen}, members, table.names, notes)
+    shared: dict[str, Any] = {
+        "outcome": outcome,
+        "prediction": folds,
+        "cluster": cluster,
+        "alpha": alpha,
+        "id": id,
+        "categorical": [*as_names(categorical, "categorical"), *factors],
+        "na_values": na_values,
+        "date_format": date_format,
+    }
 
-    factors = as_names("categorical", categorical, required=False)
-    typed = {name: columns[name][0] for name in chosen if len(columns[name]) == 1}
-    for name, column in typed.items():
-        if column not in table:
-            raise InputError(
-                f"{name!r} is among the top concepts, so the data needs it. "
-                f"{unknown_name('column', column, table.columns)}"
-            )
-        if column != name:
-            table = table.assign(**{name: table[column]})
-            notes.add(f"{name!r} is tested as the column {column!r}.")
-    factors += [name for name, column in typed.items() if column in factors or name[:2] == "C("]
-    factors += [name for name, kind in kinds.items() if kind in ("factor", "ordered")]
-    factors = [name for name in dict.fromkeys(factors) if name in table or name not in kinds]
-    shared = {"outcome": outcome, "prediction": folds, "cluster": cluster, "alpha": alpha}
-    shared |= {"id": id, "categorical": factors}
-
-    rows = {name: verdicts.untested(f"{_SEVERAL}; list them in groups=") for name in chosen}
-    reasons = dict.fromkeys(chosen, _SEVERAL)
-    ood = partial = None
-    if typed:
-        if reference is not None:
-            ood_options |= {"reference": reference, "na_values": na_values}
-        ood = ood_test(table, concepts=list(typed), seed=seed, **shared, **ood_options)
-        reasons |= dict(zip(typed, ood.sets["reason"], strict=True))
-        rows |= {name: verdicts.judge_ood(ood, name) for name in typed if not reasons[name]}
-    if rest := [name for name in chosen if reasons[name] and (name in typed or name in members)]:
+    reasons = dict.fromkeys([*chosen, *tested.values()], _SEVERAL)
+    rows, ood, partial = {}, None, None
+    if single := [name for name in tested.values() if name not in members]:
+        ood = ood_test(
+            table, concepts=single, reference=reference, seed=seed, **shared, **ood_options
+        )
+        reasons |= dict(zip(ood.sets.index, ood.sets["reason"], strict=True))
+        rows |= {name: verdicts.judge_ood(ood, name) for name in single if not reasons[name]}
+    if rest := [name for name in tested.values() if name not in rows]:
         partial = partial_r2_test(
             table, concepts=rest, groups=members, robust=robust, correction=correction, **shared
         )
         rows |= {name: verdicts.judge_partial_r2(partial, name) for name in rest}
+    untested = verdicts.untested(f"{_SEVERAL}; list them in groups=")
+    names = [tested.get(name, name) for name in chosen]
+    judged = [{**rows.get(name, untested), "reason": reasons[name]} for name in names]
 
     tests = [test for test in (ood, partial) if test is not None]
     for text in (text for test in tests for text in test.notes):
@@ -151,21 +148,15 @@ def validate(
         "are not corrected for the number of concepts"
         + (f"; those of the partial R² are ({correction})." if partial and correction else ".")
     )
-    ranks = scores.rank(ascending=False, method="min")
-    frame = pd.DataFrame({"concept": chosen})
-    for method in rankings:
-        frame[f"importance_{method}"] = scores.loc[chosen, method].to_numpy()
-        frame[f"rank_{method}"] = ranks.loc[chosen, method].to_numpy()
-    frame = frame.join(pd.DataFrame(list(rows.values()))).assign(reason=list(reasons.values()))
     return ValidationResults(
-        _table=frame,
+        _table=frame.join(pd.DataFrame(judged)),
         methods=tuple(rankings),
         layers=tuple(each.layer for each in rankings.values()),
         n_folds=tuple(each.n_folds for each in rankings.values()),
         ood=ood,
         partial_r2=partial,
         outcome=outcome,
-        nobs=tests[0].nobs if tests else len(table),
+        nobs=tests[0].nobs if tests else 0,
         cluster=cluster,
         alpha=alpha,
         seed=seed,
@@ -173,31 +164,70 @@ def validate(
     )
 
 
-def _inherit(option: str, names: Collection[str | None], table: pd.DataFrame) -> str | None:
+def _inherit(option: str, names: Collection[str], known: Sequence[str]) -> str | None:
     """The column that the results agree on for a role, if they name one."""
     if len(names) > 1:
         raise InputError(
-            f"The results differ in their {option}: {quoted(sorted(map(str, names)))}. "
-            f"Give {option}=."
+            f"The results differ in their {option}: {quoted(sorted(names))}. Give {option}=."
         )
     name = next(iter(names), None)
-    if name is not None and name not in table:
+    if name is not None and name not in known:
         raise InputError(
             f"The results' {option} is {name!r}, and the data has no such column. Give {option}=."
         )
     return name
 
 
-def _columns(
-    name: str, kind: str | None, groups: Mapping[str, list[str]], table: pd.DataFrame
-) -> list[str]:
-    """The columns behind a concept: itself, a group's or a formula term's. Empty if unknown."""
-    if name in groups or kind == "group":
-        return groups.get(name, [])
-    if name in table:
-        return [name]
-    try:
-        variables = sorted(map(str, Formula(name).required_variables))
-    except (FormulaicError, SyntaxError):
-        return [name]
-    return variables if variables and all(each in table for each in variables) else [name]
+def _sources(
+    found: Sequence[Scores], groups: Mapping[str, list[str]], known: Sequence[str]
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The columns behind each concept (none if unknown), and those that were fitted as factors."""
+    kinds = {name: kind for scores in found for name, kind in scores.kinds.items()}
+    columns, factors = {}, []
+    for name in dict.fromkeys(name for scores in found for name in scores.table.index):
+        if name in groups or kinds.get(name) == "group":
+            columns[name] = groups.get(name, [])
+        elif name in known:
+            columns[name] = [name]
+            factors += [name] * (kinds.get(name) in ("factor", "ordered"))
+        else:
+            # A plain name such as "a-b" parses too, but not as one term of that name.
+            columns[name] = [name]
+            with suppress(InputError):
+                if list((formula := Formula(name, known)).terms) == [name]:
+                    columns[name] = formula.columns
+                    factors += sorted(formula.categorical)
+    return columns, factors
+
+
+def _top_concepts(scores: pd.DataFrame, top: int) -> pd.DataFrame:
+    """The union of each method's highest concepts, with every method's importance and rank."""
+    leaders = [name for method in scores for name in scores[method].dropna().nlargest(top).index]
+    if not leaders:
+        raise InputError("The results score no concept beside the outcome. Fit with more.")
+    chosen = list(dict.fromkeys(leaders))
+    frame = pd.DataFrame({"concept": chosen})
+    for method, importance in scores.items():
+        frame[f"importance_{method}"] = importance[chosen].to_numpy()
+        frame[f"rank_{method}"] = importance.rank(ascending=False, method="min")[chosen].to_numpy()
+    return frame
+
+
+def _as_tested(
+    columns: Mapping[str, list[str]], groups: Collection[str], known: Sequence[str], notes: Notes
+) -> dict[str, str]:
+    """The name under which the tests take each concept that they can take: a column or a group."""
+    tested = {}
+    for name, members in columns.items():
+        if name in groups:
+            tested[name] = name
+        elif len(members) == 1:
+            tested[name] = column = members[0]
+            if column not in known:
+                raise InputError(
+                    f"{name!r} is among the top concepts, so the data needs it. "
+                    f"{unknown_name('column', column, known)}"
+                )
+            if column != name:
+                notes.add(f"{name!r} is tested as the column {column!r}.")
+    return tested
