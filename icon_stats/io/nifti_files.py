@@ -101,9 +101,10 @@ def _require_one_kind(files: list[Path], folder: Path) -> None:
         kinds.update(file.name for file in files if not _SUBJECT.search(file.name))
     if len(kinds) > 1:
         commonest = kinds.most_common(1)[0][0]
+        below = folder / "sub-*" if any(folder.glob("sub-*/")) else folder
         raise InputError(
             f"{folder} holds several kinds of image: {quoted(kinds)}. Pick one with a pattern, "
-            f"such as '{folder / '**' / commonest}.nii*'."
+            f"such as '{below / '**' / commonest}.nii*'."
         )
 
 

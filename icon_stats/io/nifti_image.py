@@ -4,6 +4,7 @@ import gzip
 import itertools
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -186,6 +187,9 @@ class Image:
         except PermissionError as error:
             raise InputError(f"Cannot read {self.name}: permission is denied.") from error
         except ImageFileError as error:
+            header = Path(re.sub(r"\.img(\.gz)?$", r".hdr\1", self.name))
+            if not header.exists():
+                raise InputError(f"{self.name} needs its header, {header}, beside it.") from error
             raise InputError(
                 f"{self.name} is not a NIfTI image, or is cut short within its header. Give a "
                 "whole .nii, .nii.gz or .hdr/.img pair."
