@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from matplotlib import style
+from matplotlib.artist import setp
 from matplotlib.figure import Figure
 
 from icon_stats import plots
@@ -97,7 +98,11 @@ def _picture(draw: Callable[[], Figure], title: str, caption: str) -> Picture:
     with style.context(["default", _SVG]), offscreen(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure = draw()
+        for ax in figure.axes:
+            # A browser prints each hatched shape as a large image, which takes it minutes.
+            if any(patch.get_hatch() for patch in ax.patches):
+                setp(list(ax.patches), rasterized=True)
         unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(file, format="svg", metadata=unsigned)
+        figure.savefig(file, format="svg", dpi=200, metadata=unsigned)
     source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
     return Picture(source, round(figure.get_figwidth() * _PIXELS_PER_INCH), title, caption)
