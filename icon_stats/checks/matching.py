@@ -19,7 +19,7 @@ from icon_stats.checks.sampling import (
     round_table,
     take_from_cells,
 )
-from icon_stats.checks.strata import MEAN_TOLERANCE_IN_SD, Bins, Levels
+from icon_stats.checks.strata import MEAN_TOLERANCE_IN_SD, Bins, Levels, by_first_row
 
 # Exact balance in every bin is impossible in the outcome's tails, where some levels are absent.
 # Sizes are tried at which these shares of the rows must come from another level of their bin.
@@ -105,6 +105,7 @@ class Matcher:
         keep_distribution: bool = True,
         covariates: Floats | None = None,
     ) -> None:
+        bins, levels = by_first_row(bins, levels)
         self.bins, self.levels, self.limits, self.keep = bins, levels, limits, keep_distribution
         self.covariates = bins.basis[:, :0] if covariates is None else covariates
         self.shape = (len(bins.labels), len(levels.labels))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from icon_stats.checks.sampling import Floats, Positions
@@ -56,6 +57,20 @@ class Levels:
     moments: Floats
 
 
+def by_first_row(bins: Bins, levels: Levels) -> tuple[Bins, Levels]:
+    """Number classes and levels as they first occur, so that a draw ignores how labels sort."""
+
+    def renumber(strata: Bins | Levels) -> tuple[Positions, Positions, tuple[str, ...]]:
+        order = pd.unique(np.r_[strata.codes, np.arange(len(strata.labels))])
+        return order, np.argsort(order)[strata.codes], tuple(strata.labels[at] for at in order)
+
+    if bins.sd is None:
+        order, codes, labels = renumber(bins)
+        bins = replace(bins, codes=codes, labels=labels, shares=bins.shares[order])
+    _, codes, labels = renumber(levels)
+    return bins, replace(levels, codes=codes, labels=labels)
+
+
 def number_bins(values: Floats, reference: Floats, width: float | None) -> Bins:
     """Bins of equal width that start at its multiples; only those that hold a row are kept."""
     sd = float(reference.std())
@@ -72,8 +87,11 @@ def class_bins(codes: Positions, reference: Positions, labels: tuple[str, ...]) 
     """One bin for each class."""
     shares = np.bincount(reference, minlength=len(labels)) / len(reference)
     present = np.flatnonzero(shares)
-    centred = (codes[:, None] == present[1:]) - shares[present[1:]]
-    return Bins(codes, labels, shares, centred / np.sqrt(shares * (1 - shares))[present[1:]])
+    # The second of two classes gives a correlation its sign. More are all kept, so that none is
+    # singled out by its label.
+    kept = present[1:] if len(present) == 2 else present
+    centred = (codes[:, None] == kept) - shares[kept]
+    return Bins(codes, labels, shares, centred / np.sqrt(shares * (1 - shares))[kept])
 
 
 def concept_levels(concept: Concept, n_bins: int) -> Levels:
