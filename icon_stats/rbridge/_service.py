@@ -48,7 +48,7 @@ def _run(request: dict[str, Any]) -> Any:
     accepted = parameters(function)
     for name, parameter in accepted.items():
         if parameter.default is parameter.empty and name not in arguments:
-            raise InputError(f"`{name}` is NULL, but is needed. Check its spelling where you set it.")
+            raise InputError(f"`{name}` is NULL, but is needed. Check the name that you passed.")
     if "seed" in request and "seed" in accepted and accepted["seed"].default is None:
         arguments["seed"] = int(request["seed"])
     return function(**with_row_numbers(arguments))

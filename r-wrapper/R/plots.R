@@ -188,7 +188,8 @@ interval_plot <- function(fit, layers, top, level) {
     }) +
     ggplot2::geom_point(colour = concept_colours[1]) +
     ggplot2::facet_wrap("layer", labeller = ggplot2::as_labeller(wrapped)) +
-    ggplot2::scale_x_continuous(labels = percent, limits = c(0, NA), n.breaks = 4) +
+    ggplot2::scale_x_continuous(labels = percent, n.breaks = 4) +
+    ggplot2::expand_limits(x = 0) +
     ggplot2::scale_y_discrete(labels = wrapped) +
     ggplot2::labs(
       x = "Share of the layer's variance", y = NULL, caption = paste(caption, collapse = " ")
@@ -201,9 +202,10 @@ effect_plot <- function(test, effect, se, absent) {
   concepts <- unique(frame$concept)
   untested <- !concepts %in% frame$concept[!is.na(effect)]
   labels <- paste0(wrapped(concepts), ifelse(untested, paste0("\n(", absent, ")"), ""))
+  significant <- frame$concept %in% names(which(test$significant))
   points <- data.frame(
     term = factor(frame$concept, rev(concepts)), fold = frame$fold, effect = effect, se = se,
-    status = significance_labels[2L - test$significant[match(frame$concept, names(test$significant))]]
+    status = ifelse(significant, significance_labels[1], significance_labels[2])
   )
   ggplot2::ggplot(points[!is.na(effect), ], ggplot2::aes(.data$effect, .data$term)) +
     ggplot2::geom_vline(xintercept = 0, colour = "grey60") +
@@ -226,7 +228,9 @@ plot_theme <- function() {
     ggplot2::theme(
       panel.grid.minor = ggplot2::element_blank(),
       panel.grid.major.y = ggplot2::element_blank(),
-      panel.spacing.x = ggplot2::unit(2, "lines")
+      panel.spacing.x = ggplot2::unit(2, "lines"),
+      legend.key.spacing.y = ggplot2::unit(3, "pt"),
+      plot.margin = ggplot2::margin(6, 14, 6, 10)
     )
 }
 

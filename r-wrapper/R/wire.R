@@ -40,7 +40,8 @@ encode_list <- function(x, where) {
     refuse("The elements of ", where, " need a different name each, or no names at all.")
   }
   places <- if (is.null(labels)) seq_along(x) else sQuote(labels, FALSE)
-  items <- lapply(seq_along(x), function(i) encode(x[[i]], paste("element", places[i], "of", where)))
+  places <- paste("element", places, "of", where)
+  items <- lapply(seq_along(x), function(i) encode(x[[i]], places[i]))
   with_text(list(type = "list", items = items), "names", labels, where)
 }
 

@@ -6,7 +6,7 @@ every_type <- function(path) {
   data[numbers] <- lapply(data[numbers], as.double)
   data$steps <- as.integer(data$steps)
   data$smoker <- as.logical(data$smoker)
-  data$site <- factor(data$site, c("unused", unique(data$site[!is.na(data$site)])))
+  data$site <- factor(data$site, c("unused", "Z\u00fcrich", "Graz", "Oslo"))
   data$grade <- ordered(data$grade, c("low", "mid", "high", "unused"))
   data$born <- as.Date(data$born)
   data$scanned <- as.POSIXct(data$scanned, "UTC")

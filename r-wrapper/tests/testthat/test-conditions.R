@@ -37,7 +37,8 @@ test_that("a misspelt, unnamed, repeated or missing argument is an error", {
 })
 
 test_that("an old reticulate and a Python side of another release are named", {
-  expect_error(check_reticulate(package_version("1.28")), "1.41 or later", class = "icon_setup_error")
+  old <- package_version("1.28")
+  expect_error(check_reticulate(old), "1.41 or later", class = "icon_setup_error")
   local_mocked_bindings(wire_version = "0")
   expect_error(icon_load("a"), "one clone", class = "icon_setup_error")
 })
@@ -51,9 +52,9 @@ test_that("a Python without icon_stats points to icon_install()", {
 
 test_that("icon_install() takes a clone or a git URL, and never a name", {
   expect_error(icon_install("icon-stats"), "not on PyPI", class = "icon_input_error")
-  expect_identical(pip_requirement("https://host.example/a.git@v1"), "git+https://host.example/a.git@v1")
+  expect_identical(pip_requirement("https://a.example/b@v1"), "git+https://a.example/b@v1")
   expect_identical(pip_requirement("git+file:///a"), "git+file:///a")
-  expect_identical(pip_requirement("git@host.example:a/b.git"), "git+ssh://git@host.example/a/b.git")
+  expect_identical(pip_requirement("git@a.example:b/c"), "git+ssh://git@a.example/b/c")
 
   withr::local_dir(withr::local_tempdir())
   dir.create("icon_stats/icon_stats", recursive = TRUE)

@@ -33,8 +33,10 @@ test_that("every kind of input gives the same shares", {
 test_that("an NA of any type drops its row, and the caller's data is unchanged", {
   concepts <- transform(
     study$concepts,
-    visits = rep_len(c(0L, 3L, 11L, 7L), 300) * 1:300, hand = rep_len(c("left", "NA", "right"), 300),
-    scanned = as.Date("2020-01-01") + (1:300 * 7) %% 101, reads = bit64::as.integer64(2^40 + (1:300)^2)
+    visits = rep_len(c(0L, 3L, 11L, 7L), 300) * 1:300,
+    region = rep_len(c("EU", "NA", "AS"), 300),
+    scanned = as.Date("2020-01-01") + (1:300 * 7) %% 101,
+    reads = bit64::as.integer64(2^40 + (1:300)^2)
   )
   for (j in seq_along(concepts)) concepts[j, j] <- NA
   hidden <- study$layers$hidden

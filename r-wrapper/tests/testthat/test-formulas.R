@@ -1,7 +1,8 @@
 study <- cohort()
 concepts <- transform(
   study$concepts,
-  years = round(age), code = as.integer(site), body.mass = replace(weight, 1:3, NA), lambda = weight^2
+  years = round(age), code = as.integer(site), body.mass = replace(weight, 1:3, NA),
+  lambda = weight^2
 )
 concepts[["gr\u00f6\u00dfe (cm)"]] <- sqrt(1:300)
 
@@ -36,7 +37,8 @@ test_that("a formula spans what it spans in lm()", {
 })
 
 test_that("terms keep R's labels, and a left-hand side is the outcome", {
-  fit <- icon_fit(study$layers, concepts, formula = age ~ factor(code) + body.mass + poly(years, 2))
+  formula <- age ~ factor(code) + body.mass + poly(years, 2)
+  fit <- icon_fit(study$layers, concepts, formula = formula)
   expect_setequal(rownames(coef(fit)), c("age", "factor(code)", "body.mass", "poly(years, 2)"))
   expect_identical(fit$outcome, "age")
   dotted <- icon_fit(study$layers, study$concepts, formula = ~ . - weight)

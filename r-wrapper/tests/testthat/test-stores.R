@@ -24,7 +24,8 @@ test_that("an R array masks the voxels that R would index", {
   mask <- array(FALSE, c(4, 3, 2))
   mask[2, 3, 1] <- TRUE
   store <- icon_read_nifti(stats::setNames(scans, letters[1:6]), mask = mask)
-  expect_equal(as.matrix(store$layers$voxels), matrix(voxels[, mask], dimnames = list(letters[1:6])))
+  expected <- matrix(voxels[, mask], dimnames = list(letters[1:6], NULL))
+  expect_equal(as.matrix(store$layers$voxels), expected)
 })
 
 test_that("a folder that is no store is refused", {

@@ -106,7 +106,7 @@ test_that("scale() columns, NA levels and POSIXlt are read, and the rest is refu
   expect_identical(back$scaled, as.vector(table$scaled))
   expect_identical(back$time, as.POSIXct(table$time))
 
-  refused <- function(x, pattern) expect_error(encode(x, "`x`"), pattern, class = "icon_input_error")
+  refused <- function(x, text) expect_error(encode(x, "`x`"), text, class = "icon_input_error")
   refused(tibble::tibble(visits = list(1, 2)), "column 'visits'")
   refused(data.frame(z = 1i), "column 'z'")
   refused(data.frame(spectrum = I(diag(2))), "several columns inside column 'spectrum'")
