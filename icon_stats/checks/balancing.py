@@ -11,7 +11,7 @@ from icon_stats._options import check_count, check_flag
 from icon_stats.checks.inputs import NO_VARIATION, check_between, column_name, read_sample
 from icon_stats.checks.matching import Limits, Matcher, Pair
 from icon_stats.checks.pools import outcome_bins
-from icon_stats.checks.strata import concept_levels
+from icon_stats.checks.strata import balanceable_rows, concept_levels
 from icon_stats.core.threads import serial_blas
 from icon_stats.design.basis import block_basis
 from icon_stats.io.tables import load_table
@@ -104,16 +104,17 @@ def balance(
         columns = [bins.basis[:, :0]]
         for other in filter(None, (sample.concept(other)[1] for other in others)):
             columns += [other.basis, other.basis**2] if other.codes is None else [other.basis]
+        kept = balanceable_rows(typed, bins, notes)
         matcher = Matcher(
-            bins,
-            concept_levels(typed, _CONCEPT_BINS),
+            bins.take(kept),
+            concept_levels(typed, _CONCEPT_BINS).take(kept),
             Limits(
                 correlation, size or max(_LEAST_ROWS, len(bins.codes) // 10), mean, _VARIANCE, size
             ),
-            covariates=block_basis(np.hstack(columns)),
+            covariates=block_basis(np.hstack(columns))[kept],
         )
         with serial_blas():
-            pair = matcher.draw(rng)
+            pair = matcher.draw(rng).within(kept)
     if pair.reason:
         raise InputError(
             f"No subsample balances {name!r} against {sample.outcome.name!r} "

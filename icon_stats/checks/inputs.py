@@ -100,7 +100,7 @@ class Sample:
                 categorical=column in self.categorical,
                 notes=self.notes,
             )
-            for column in columns
+            for column in self.members[name]
         ]
         concept = parts[0]
         if len(parts) > 1:

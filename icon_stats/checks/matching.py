@@ -33,6 +33,7 @@ _IMBALANCE_MARGIN = 0.02
 _WORST_IMBALANCE = 0.2
 # A set that is nearly the whole pool leaves no choice of rows.
 _LARGEST_SHARE = 0.9
+_NO_DRAW = "balance: no draw gives each of the outcome's bins its rows and each level its share"
 _DRAWS = 60
 _ROUNDINGS = 64
 _CLASS_TOLERANCE = 0.01
@@ -131,7 +132,7 @@ class Matcher:
         good = np.clip(imbalance(self._table(self.weights)) * 2 / 3, *_GOOD_IMBALANCE)
         goal = max(good, best + _IMBALANCE_MARGIN)
 
-        nearest, failed, facts = np.inf, "size: the outcome's bins cannot be filled", [np.nan] * 4
+        nearest, failed, facts = np.inf, _NO_DRAW, [np.nan] * 4
         for size in sizes:
             plan = smallest if size == sizes[-1] else self._balanced_plan(size, rng)
             left = abs(self._association(plan.chances)) / self.limits.correlation

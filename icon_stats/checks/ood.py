@@ -16,7 +16,7 @@ from icon_stats.checks.matching import Limits, Matcher, Pair
 from icon_stats.checks.pools import outcome_bins, read_reference
 from icon_stats.checks.sampling import Floats, Positions, imbalance
 from icon_stats.checks.statistics import check_correction, corrected, error_gap
-from icon_stats.checks.strata import Bins, concept_levels
+from icon_stats.checks.strata import Bins, balanceable_rows, concept_levels
 from icon_stats.core.threads import serial_blas
 from icon_stats.results.checks import WEAK_CORRELATION, OodResults
 
@@ -177,7 +177,8 @@ def _draw(
     pool, concept = sample.concept(name)
     if concept is None:
         return Pair.refused(NO_VARIATION), None
-    levels = concept_levels(concept, n_bins)
+    kept = balanceable_rows(concept, bins.take(pool), sample.notes)
+    pool, levels = pool[kept], concept_levels(concept, n_bins).take(kept)
     # A stream of its own keeps a concept's sets the same whichever others are tested.
     rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
     pair = Matcher(bins.take(pool), levels, limits, keep_distribution=keep).draw(rng)

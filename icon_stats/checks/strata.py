@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from icon_stats._errors import Notes, quoted
 from icon_stats.checks.sampling import Floats, Positions
 from icon_stats.design.model import Concept
 
 # The paper's 2 and 0.05 years, for ages whose standard deviation is 7.5 years.
 BIN_WIDTH_IN_SD = 2 / 7.5
 MEAN_TOLERANCE_IN_SD = 0.05 / 7.5
+_RARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,40 @@ class Levels:
     basis: Floats
     moments: Floats
 
+    def take(self, rows: Positions) -> "Levels":
+        present, codes = np.unique(self.codes[rows], return_inverse=True)
+        labels = tuple(self.labels[at] for at in present)
+        return Levels(codes, labels, self.basis[rows], self.moments[rows])
+
+
+def balanceable_rows(concept: Concept, bins: Bins, notes: Notes) -> Positions:
+    """All rows but those of a factor's rare levels that part of the outcome's range lacks.
+
+    No draw can balance such a level, and it would stop the others from being balanced.
+    """
+    if concept.codes is None or len(concept.levels) < 3:
+        return np.arange(len(bins.codes))
+    occurs = np.zeros((len(bins.labels), len(concept.levels)), dtype=bool)
+    occurs[bins.codes, concept.codes] = True
+    lacking, sizes = bins.shares @ ~occurs > _RARE, np.bincount(concept.codes)
+    # Levels of equal size go or stay together.
+    up_to_size = (sizes <= sizes[:, None]) @ (sizes * lacking)
+    dropped = lacking & (up_to_size <= _RARE * len(bins.codes))
+    if not dropped.any() or (~dropped).sum() < 2:
+        return np.arange(len(bins.codes))
+    notes.warn(
+        f"{sizes[dropped].sum():,} rows with {concept.name} = "
+        f"{quoted(np.array(concept.levels)[dropped])} are left out of the draw: too rare to be "
+        "balanced across the outcome."
+    )
+    return np.flatnonzero(~dropped[concept.codes])
+
 
 def by_first_row(bins: Bins, levels: Levels) -> tuple[Bins, Levels]:
     """Number classes and levels as they first occur, so that a draw ignores how labels sort."""
 
     def renumber(strata: Bins | Levels) -> tuple[Positions, Positions, tuple[str, ...]]:
-        order = pd.unique(np.r_[strata.codes, np.arange(len(strata.labels))])
+        order = np.asarray(pd.unique(np.r_[strata.codes, np.arange(len(strata.labels))]))
         return order, np.argsort(order)[strata.codes], tuple(strata.labels[at] for at in order)
 
     if bins.sd is None:

@@ -124,7 +124,8 @@ def validate(
     }
 
     reasons = dict.fromkeys([*chosen, *tested.values()], _SEVERAL)
-    rows, ood, partial = {}, None, None
+    rows: dict[str, dict[str, Any]] = {}
+    ood = partial = None
     if single := [name for name in tested.values() if name not in members]:
         ood = ood_test(
             table, concepts=single, reference=reference, seed=seed, **shared, **ood_options

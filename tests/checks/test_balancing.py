@@ -66,3 +66,13 @@ def test_rows_come_back_as_they_were(patients, tmp_path):
 def test_what_cannot_be_balanced_is_refused(cohort, options):
     with pytest.raises(InputError, match=r"No subsample balances .*size"):
         balance(cohort, outcome="age", **options)
+
+
+@pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
+def test_melanoma_against_sex_which_is_unknown_only_in_other_lesions(data_dir):
+    lesions = pd.read_csv(data_dir / "ham10000" / "HAM10000_metadata.csv")
+    lesions["ill"] = lesions.dx == "mel"
+    balanced, twin = both(lesions, outcome="ill", concept="sex")
+    assert len(balanced) == len(twin) > 7000
+    assert abs(balanced.ill.corr(balanced.sex == "male")) < 0.01
+    assert twin.ill.corr(twin.sex == "male") > 0.04

@@ -174,6 +174,14 @@ def test_an_infeasible_concept_says_which_threshold_failed(cohort, concept, opti
         result.rows(concept)
 
 
+def test_a_rare_level_in_one_class_does_not_block_the_others(patients):
+    patients.loc[patients.index[patients.ill == 0][:30], "sex"] = "unknown"
+    with pytest.warns(IconWarning, match="30 rows with sex = 'unknown' are left out"):
+        result = run(patients, "sex", "called", "ill")
+    assert result.sets.n.item() > 1000 and result.significant["sex"]
+    assert set(result.rows("sex").value) == set(patients.sex[result.rows("sex").row]) == {"F", "M"}
+
+
 def test_a_perfect_prediction_changes_nothing(cohort):
     table = run(cohort.assign(a=cohort.age, b=cohort.age + 0.1), prediction=["a", "b"]).to_frame()
     assert table.delta.tolist() == [0, 0] and table.pvalue.tolist() == [1, 1]

@@ -48,10 +48,10 @@ def simulate(design: Design, rng: np.random.Generator) -> pd.DataFrame:
     person = np.arange(design.n) // (_ROWS_PER_PERSON if design.clustered else 1)
 
     def by_person() -> Floats:
-        return rng.normal(size=person[-1] + 1)[person]
+        return np.take(rng.normal(size=int(person[-1]) + 1), person)
 
     def gaussian() -> Floats:
-        return (by_person() + rng.normal(size=design.n)) / np.sqrt(2)
+        return np.asarray((by_person() + rng.normal(size=design.n)) / np.sqrt(2))
 
     latent, r = by_person(), design.correlation
     concept: Any = r * latent + np.sqrt(1 - r**2) * by_person()
@@ -126,12 +126,11 @@ def partial_r2_rates(design: Design, runs: int, seed: int = 0, **options: Any) -
 
 def feasibility(design: Design, runs: int, seed: int = 0) -> float:
     """How often an OOD set exists."""
-    sets = enumerate(itertools.islice(_data_sets(design, seed), runs))
-    tests = (
-        icon_stats.ood_test(data, **(roles | {"prediction": "gaussian"}), seed=at)
-        for at, (data, roles) in sets
-    )
-    return float(np.mean([test.sets["feasible"].item() for test in tests]))
+    feasible = []
+    for at, (data, roles) in enumerate(itertools.islice(_data_sets(design, seed), runs)):
+        roles["prediction"] = "gaussian"
+        feasible.append(icon_stats.ood_test(data, **roles, seed=at).sets["feasible"].item())
+    return float(np.mean(feasible))
 
 
 def cells() -> list[tuple[str, Design, dict[str, Any]]]:
@@ -181,7 +180,7 @@ def measure(test: str, design: Design, options: dict[str, Any], runs: int) -> li
         return [head | {"runs": runs // 10, "feasible": feasibility(design, runs // 10)}]
     rates = partial_r2_rates(design, runs, **options)
     plain = {"changed": " ".join([*options, "robust"])}
-    return [head | rates.loc["default"].to_dict(), head | plain | rates.loc["F-test"].to_dict()]
+    return [head | dict(rates.T["default"]), head | plain | dict(rates.T["F-test"])]
 
 
 def main() -> None:
