@@ -16,7 +16,7 @@ from icon_stats.core.threads import Job, Result, Runner, serial_blas
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Parcel:
-    """Keeps Dask from searching a value for keys and futures, and from copying it to do so."""
+    """Keeps Dask from searching a value for keys and futures."""
 
     content: Any
 

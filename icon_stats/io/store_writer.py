@@ -268,8 +268,13 @@ class _LayerFile:
 
 
 def _stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Arrow packs booleans into bits, which cannot be viewed, and has no long double."""
-    return np.dtype(np.uint8 if dtype.kind == "b" else f"{dtype.kind}{min(dtype.itemsize, 8)}")
+    """The nearest type that every reader of Arrow gets right, and that NumPy can view.
+
+    Arrow packs booleans into bits, and R's arrow reads the bits of a float16 as an integer.
+    """
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8 if dtype.kind == "b" else dtype.name)
 
 
 def _describe(key: Key) -> str:

@@ -72,8 +72,10 @@ def timed_fit(activations: Any, n_rows: int, n_boot: int) -> float:
 
 
 def in_memory(n_rows: int, n_boot: int) -> float:
+    """The time for all the columns, from that for a quarter of them and for next to none."""
     layer = np.random.default_rng(2).random((n_rows, IN_MEMORY_COLUMNS), dtype=np.float32)
-    return timed_fit(layer, n_rows, n_boot) * VOXELS / IN_MEMORY_COLUMNS
+    fixed = timed_fit(layer[:, :CONCEPTS], n_rows, n_boot)
+    return fixed + (timed_fit(layer, n_rows, n_boot) - fixed) * VOXELS / IN_MEMORY_COLUMNS
 
 
 def read_plainly(path: Path) -> float:
@@ -98,13 +100,13 @@ def large(gigabytes: float, n_boot: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "store"
         measure("write the store", write, path, n_rows)
-        memory = measure("fit in memory (a quarter, times 4)", in_memory, n_rows, n_boot)
-        cached = measure("fit the store, cached", timed_fit, path, n_rows, n_boot)
+        memory = measure("fit in memory, from a quarter", in_memory, n_rows, n_boot)
+        cached = measure("fit the store, as just written", timed_fit, path, n_rows, n_boot)
         evict(path)
         cold = measure("fit the store, from the disk", timed_fit, path, n_rows, n_boot)
         evict(path)
         measure("only read its bytes from the disk", read_plainly, path)
-    print(f"time per value against memory: cached {cached / memory:.2f}, disk {cold / memory:.2f}")
+    print(f"against memory: {cached / memory:.2f} as written, {cold / memory:.2f} from the disk")
 
 
 def main() -> None:
