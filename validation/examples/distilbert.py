@@ -52,7 +52,6 @@ def main() -> None:
     store = icon_stats.capture(model, tokens, ["embeddings", "transformer.layer.*"], pool="tokens")
     result = icon_stats.fit(store, table, "complaint")
     print(store, result.summary(), sep="\n\n")
-    print("\nEach concept alone:", result.marginal.round(3).to_string(), sep="\n")
 
 
 if __name__ == "__main__":
