@@ -99,7 +99,7 @@ def _picture(draw: Callable[[], Figure], title: str, caption: str) -> Picture:
         warnings.filterwarnings("ignore", "Glyph")
         figure = draw()
         for ax in figure.axes:
-            # A browser prints each hatched shape as a large image, which takes it minutes.
+            # A browser prints each hatched shape with an image of its own, which bloats the PDF.
             if any(patch.get_hatch() for patch in ax.patches):
                 setp(list(ax.patches), rasterized=True)
         unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])

@@ -35,7 +35,7 @@ function look() {
     images: [...page.images].map(image => image.naturalWidth),
     requests: performance.getEntriesByType("resource").map(entry => entry.name),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    scrolling: [...page.querySelectorAll(".table")].filter(t => t.scrollWidth > t.clientWidth).length,
+    scrolling: [...page.querySelectorAll(".table")].some(t => t.scrollWidth > t.clientWidth),
     deadLinks: [...page.links].filter(a => !page.getElementById(a.hash.slice(1))).length,
   })));
 }
@@ -117,7 +117,7 @@ def test_a_browser_shows_it_whole_and_fetches_nothing(full):
         assert (seen["requests"], seen["overflow"], seen["deadLinks"]) == ([], 0, 0)
         assert len(seen["images"]) == 5
         assert min(seen["images"]) > 100
-    assert desktop["scrolling"] == 0
+    assert not desktop["scrolling"]
     assert [heading.split()[0] for heading in desktop["headings"]] == [
         *("Findings", "Figures", "Tables", "Other", "Validation"),
         *("Warnings", "Limits", "Settings", "Appendix:"),
