@@ -12,6 +12,7 @@ from icon_stats._version import __version__
 
 if TYPE_CHECKING:
     from icon_stats._fit import fit
+    from icon_stats._voxel_map import voxel_map
     from icon_stats.baselines.comparing import compare
     from icon_stats.baselines.distance import total_variation
     from icon_stats.checks.balancing import balance
@@ -46,6 +47,7 @@ __all__ = [
     "read_table",
     "total_variation",
     "validate",
+    "voxel_map",
 ]
 
 # Each name is imported on first use, so that `import icon_stats` does not wait for pandas,
@@ -66,6 +68,7 @@ _HOMES = {
     "read_table": "io.tables",
     "total_variation": "baselines.distance",
     "validate": "checks.validating",
+    "voxel_map": "_voxel_map",
 }
 _MODULES = ("datasets", "plots", "rbridge")
 

@@ -44,7 +44,8 @@ class Block:
 
     def standardised(self) -> NDArray[Any]:
         """The columns with unit variance, and zeros in place of the constant ones."""
-        return np.multiply(self.values, self.scale, dtype=self.values.dtype)
+        scaled: NDArray[Any] = self.values * self.scale.astype(self.values.dtype)
+        return scaled
 
 
 def working_type(layer: Columns) -> np.dtype[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from icon_stats.core.moments import Moments
-from icon_stats.core.span import Grouping
+from icon_stats.core.span import Grouping, cholesky
 from icon_stats.core.types import Floats, Indices
 
 
@@ -45,7 +45,7 @@ class Noise:
         """A factor such that ``root @ root.T`` is `spread`, which may be singular."""
         if self.spread is None:
             return None
-        return np.linalg.cholesky(self.spread + 1e-9 * np.eye(self.spread.shape[1]))
+        return cholesky(self.spread + 1e-9 * np.eye(self.spread.shape[1]))
 
     def df(self, coordinates: Floats, grouping: Grouping) -> Floats:
         """The degrees of freedom of groups of orthonormal columns: (b, r, D) to (b, q)."""
@@ -86,7 +86,7 @@ class Clusters:
     def sums(self, values: Floats) -> Floats:
         """Add up the rows of each unit: (..., n, m) to (..., units, m)."""
         rows_first = np.moveaxis(values, -2, 0)
-        sums = self.membership @ rows_first.reshape(len(self.unit), -1)
+        sums: Floats = self.membership @ rows_first.reshape(len(self.unit), -1)
         return np.moveaxis(sums.reshape(len(sums), *rows_first.shape[1:]), 0, -2)
 
     def between_df(self, basis: Floats) -> float:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from icon_stats.core.span import Grouping
+from icon_stats.core.span import Grouping, cholesky
 from icon_stats.core.types import Floats, Indices, Mask
 
 
@@ -44,13 +44,13 @@ class Regressions:
         matrix = self._gather(sample, np.pad(columns, ((0, 0), (0, 1))))
         matrix[:, size, :size] = np.take_along_axis(covariance, columns, axis=1)
         matrix[:, size, size] = 2.0
-        factor = np.linalg.cholesky(matrix)
+        factor = cholesky(matrix)
         added = self._by_concept(factor[:, size, :size] ** 2, columns)
         if not self.aliased:
             return added, np.broadcast_to(self.grouping.sizes, added.shape).astype(np.float64)
         # An aliased column's pivot is proportional to the ridge; any other barely moves with it.
         _diagonal(matrix)[:] += 15 * self._ridge
-        independent = _diagonal(np.linalg.cholesky(matrix)) < 2 * _diagonal(factor)
+        independent = _diagonal(cholesky(matrix)) < 2 * _diagonal(factor)
         return added, self._by_concept(independent[:, :size].astype(np.float64), columns)
 
     def beyond_others(self, sample: Indices, covariance: Floats, active: Mask) -> Floats:
@@ -62,7 +62,7 @@ class Regressions:
         matrix = self._gather(sample, columns)
         matrix *= used[:, :, None]  # the factorisation reads the lower triangle only
         _diagonal(matrix)[~used] = 1.0
-        inverse = _invert_lower(np.linalg.cholesky(matrix))
+        inverse = _invert_lower(cholesky(matrix))
         effects = inverse @ (np.take_along_axis(covariance, columns, axis=1) * used)[..., None]
 
         # A concept's columns of the inverse factor span the part of it that is its own.
@@ -88,7 +88,7 @@ class Regressions:
         `noise` has shape (b, D, r).
         """
         columns = self._columns(position)
-        inverse = _invert_lower(np.linalg.cholesky(self._gather(sample, columns)))
+        inverse = _invert_lower(cholesky(self._gather(sample, columns)))
         effects = inverse @ noise[sample[:, None], columns]
         return self._by_concept(np.einsum("mij,mij->mi", effects, effects), columns)
 

@@ -107,6 +107,11 @@ class Span:
         return np.hstack(parts), Grouping(np.array([part.shape[1] for part in parts]))
 
 
+def cholesky(matrices: Floats) -> Floats:
+    """The lower triangular factors."""
+    return np.linalg.cholesky(matrices).astype(np.float64, copy=False)
+
+
 def whitening(covariance: Floats) -> tuple[Floats, Floats]:
     """Matrices `forth` and `back` such that ``Z @ forth`` is orthonormal and undone by `back`.
 
@@ -132,7 +137,7 @@ def span_concepts(bases: Sequence[Floats], names: Sequence[str] = ()) -> Span:
     basis = columns @ forth[:, kept]
     basis -= basis.mean(axis=0)
     # Whitening loses digits with the square of the condition number; a second pass restores them.
-    repair = np.linalg.cholesky(basis.T @ basis / n).T
+    repair = cholesky(basis.T @ basis / n).T
     grouping = Grouping(np.array([part.shape[1] for part in bases]))
-    precedence = np.lexsort((names or range(len(bases)), grouping.sizes)).argsort()
+    precedence = np.lexsort((np.array(names or range(len(bases))), grouping.sizes)).argsort()
     return Span(basis @ np.linalg.inv(repair), repair @ back[kept], grouping, precedence)

@@ -87,4 +87,6 @@ def _statistic(layer: FittedLayer, spread: Floats, shuffled: Floats, product: Fl
     explained = grouping.total(np.einsum("bij,bij->bj", shuffled, product))
     chance = grouping.total(layer.dependence.squares(shuffled * spread))
     # A shuffle that lands wholly within the other concepts counts against the concept.
-    return np.divide(explained, chance, out=np.full(chance.shape, np.inf), where=chance > 1e-12)
+    ratio = np.full(chance.shape, np.inf)
+    np.divide(explained, chance, out=ratio, where=chance > 1e-12)
+    return ratio

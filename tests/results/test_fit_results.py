@@ -51,7 +51,7 @@ def test_a_confidence_level_given_for_alpha_is_refused(result, alpha):
 
 
 def test_difference_names_an_unknown_share(result):
-    with pytest.raises(icon_stats.IconError, match="no concept 'sites'. Did you mean 'site'"):
+    with pytest.raises(icon_stats.IconError, match=r"no concept 'sites'\. Did you mean 'site'"):
         result.difference(("z", "a"), ("z", "sites"))
     with pytest.raises(icon_stats.IconError, match=r"pair \(layer, concept\)"):
         result.difference("a", "b")

@@ -69,7 +69,7 @@ class Population:
         return layer, concepts.assign(person=person) if self.clustered else concepts
 
     def shares(self, n: int) -> "pd.Series[float]":
-        """The population's shares, from `n` independent rows. Those that are zero are exactly so."""
+        """The population's shares, from `n` independent rows. The true zeros are exact."""
         sample = replace(self, clustered=False).draw(n, np.random.default_rng(0))
         frame = icon_stats.fit(*sample).to_frame()
         shares = frame.set_index("concept")["importance"].copy()
