@@ -17,7 +17,7 @@ from icon_stats._dask import dask_runner
 from icon_stats._voxel_map import voxel_map
 from icon_stats.io.layer import Layer
 
-N = 30
+N = 32
 SHAPE = (64, 64, 60)  # wide enough for 15 jobs a pass
 OPTIONS = {"n_boot": 30, "n_perm": 19, "seed": 0}
 

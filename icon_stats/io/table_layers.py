@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype, is_list_like
 
 from icon_stats._errors import InputError, Notes, quoted
 from icon_stats.io.array_layers import array_layer
@@ -31,6 +32,7 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
     """The layers in a pandas table, by list column; a wide table's one layer is named ""."""
     names = [str(name) for name in frame.columns]
     places, id_place = _split_columns(names, id, where)
+    ids: tuple[str, ...] | None
     if id_place is not None:
         ids = as_ids(frame.iloc[:, id_place], f"column {id!r} of {where}")
     elif id is not None and id in frame.index.names:
@@ -41,7 +43,7 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
     types = list(frame.dtypes)
     dtypes = {place: _frame_dtype(frame, place, types[place]) for place in places}
     other = [place for place in places if dtypes[place] is None]
-    lists = [place for place in other if len(frame) and np.ndim(frame.iloc[0, place]) > 0]
+    lists = [place for place in other if len(frame) and is_list_like(frame.iloc[0, place])]
     if lists:
         _note_unused([names[place] for place in places if place not in lists], where, notes)
         _refuse_repeats([names[place] for place in lists], where)
@@ -69,6 +71,7 @@ def arrow_layers(table: pa.Table, id: str | None, where: str, notes: Notes) -> d
     places, id_place = _split_columns(names, id, where)
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     places = [place for place in places if names[place] not in index]
+    ids: tuple[str, ...] | None
     if id_place is not None:
         ids = as_ids(table.column(id_place), f"column {id!r} of {where}")
     else:
@@ -163,7 +166,7 @@ def _frame_dtype(frame: pd.DataFrame, place: int, dtype: Any) -> np.dtype[Any] |
         if isinstance(dtype, np.dtype):
             return dtype
         return np.result_type(getattr(dtype, "numpy_dtype", np.float64), np.float32)
-    if dtype.kind == "O" and pd.api.types.infer_dtype(frame.iloc[:, place]) in _NUMBER_OBJECTS:
+    if dtype.kind == "O" and infer_dtype(frame.iloc[:, place]) in _NUMBER_OBJECTS:
         return np.dtype(np.float64)
     return None
 
