@@ -12,9 +12,8 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 import icon_stats
-from icon_stats import IconError
+from icon_stats import IconError, voxel_map
 from icon_stats._dask import dask_runner
-from icon_stats._voxel_map import voxel_map
 from icon_stats.io.layer import Layer
 
 N = 32

@@ -5,8 +5,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import icon_stats
-from icon_stats import IconError, IconWarning, read_nifti
-from icon_stats._voxel_map import voxel_map
+from icon_stats import IconError, IconWarning, read_nifti, voxel_map
 
 N, SHAPE = 90, (3, 4, 2)
 AFFINE = np.array([[0, -2, 0, 9], [2, 0, 0, -7], [0, 0, 3, 5], [0, 0, 0, 1.0]])

@@ -55,7 +55,7 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
         }
     else:
         if other and len(frame):
-            raise _not_numeric([names[place] for place in other], types[other[0]], where)
+            raise _not_numeric([names[place] for place in other], frame.iloc[:, other[0]], where)
         for place in places:
             if _ID_LIKE.fullmatch(names[place]):
                 _note_id_like(names[place], frame.iloc[:, place], where, notes)
@@ -89,7 +89,8 @@ def arrow_layers(table: pa.Table, id: str | None, where: str, notes: Notes) -> d
         }
     else:
         if other := [place for place in places if not _is_number(types[place])]:
-            raise _not_numeric([names[place] for place in other], types[other[0]], where)
+            first = table.column(other[0]).to_pandas()
+            raise _not_numeric([names[place] for place in other], first, where)
         for place in places:
             if _ID_LIKE.fullmatch(names[place]):
                 _note_id_like(names[place], table.column(place).to_pandas(), where, notes)
@@ -133,10 +134,15 @@ def _saved_index(table: pa.Table, index: list[Any]) -> pd.Index:
     return pd.RangeIndex(table.num_rows)
 
 
-def _not_numeric(names: list[str], found: object, where: str) -> InputError:
+def _not_numeric(names: list[str], first: pd.Series, where: str) -> InputError:
+    found = f"has type {first.dtype}"
+    if pd.api.types.is_string_dtype(first.dtype):
+        odd = first.notna() & pd.to_numeric(first.astype(str), errors="coerce").isna()
+        for row in np.flatnonzero(odd)[:1]:
+            found = f"holds {first.iloc[row]!r:.40} in row {row}, counting from 0"
     return InputError(
-        f"Some columns of {where} are not real numbers: {quoted(names)} (the first has type "
-        f"{found}). Name the column that identifies rows as id=, and leave out the others."
+        f"Some columns of {where} are not real numbers: {quoted(names)} ({names[0]!r} {found}). "
+        "Correct the values, pass the column as id= if it identifies the rows, or leave it out."
     )
 
 

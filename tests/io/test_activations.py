@@ -230,6 +230,7 @@ def test_na_values_apply_to_feature_tables():
         (np.ma.masked_equal([[1, 2], [3, 4]], 3), "masked values .* row 1"),
         (FRAME.assign(site="a"), "not real numbers: 'site'"),
         (FRAME.astype({"f1": "category"}), "not real numbers: 'f1'"),
+        (pd.DataFrame({"f": ["1.5", "#DIV/0!"]}), "'f' holds '#DIV/0!' in row 1"),
         (FRAME.assign(z=1j), "not real numbers: 'z'"),
         (pl.DataFrame({"site": ["a"], "x": [1]}), "not real numbers: 'site'"),
         (pa.table({"a": [[1, 2], [3], [4, 5, 6]]}), "list in row 1 "),
