@@ -32,8 +32,8 @@ def number_basis(values: NDArray[Any]) -> NDArray[np.float64]:
     # A power of two scales exactly, and keeps the squares of 1e200 or 1e-200 in range.
     column = np.multiply(values, 2.0 ** min(-math.frexp(size)[1], 1000), dtype=np.float64)
     column -= column[0]
-    column -= column.mean()
-    column /= math.sqrt(np.square(column).sum() / len(column))
+    column -= column.sum() / len(column)
+    column *= math.sqrt(len(column) / np.square(column).sum())
     return np.asarray(column[:, None])
 
 

@@ -24,9 +24,9 @@ def to_concept(name: str, series: pd.Series, *, categorical: bool = False, notes
     >>> concept.kind, concept.df, concept.levels
     ('factor', 2, ('a', 'b', 'c'))
     """
-    if pd.isna(series.array).any():
-        row = describe_row(series, int(series.isna().argmax()))
-        raise InputError(f"Column {name!r} has a missing value in {row}. Leave such rows out.")
+    if series.dtype.kind != "f" or not np.isfinite(series.to_numpy(float)).all():
+        _refuse_missing(name, series)
+        refuse_infinite(name, series)
     if not len(series):
         raise InputError(f"Column {name!r} has no rows.")
     if is_factor(series, categorical):
@@ -34,7 +34,7 @@ def to_concept(name: str, series: pd.Series, *, categorical: bool = False, notes
     if series.dtype.kind == "M":
         elapsed = (series - series.min()) / pd.Timedelta(days=1)
         return Concept(name, "date", number_basis(elapsed.to_numpy()), values=as_days(series))
-    return _numeric(name, series, notes)
+    return _numeric(name, series.to_numpy(getattr(series.dtype, "numpy_dtype", None)), notes)
 
 
 def is_factor(series: pd.Series, categorical: bool) -> bool:
@@ -100,20 +100,25 @@ def refuse_infinite(name: str, series: pd.Series) -> None:
         )
 
 
+def _refuse_missing(name: str, series: pd.Series) -> None:
+    if series.hasnans:
+        row = describe_row(series, int(series.isna().argmax()))
+        raise InputError(f"Column {name!r} has a missing value in {row}. Leave such rows out.")
+
+
 def _natural(level: str) -> tuple[list[Any], str]:
     parts = re.split(r"([0-9]{1,18})", level.casefold())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], level
 
 
-def _numeric(name: str, series: pd.Series, notes: Notes) -> Concept:
-    refuse_infinite(name, series)
-    numbers = series.to_numpy(getattr(series.dtype, "numpy_dtype", None))
+def _numeric(name: str, numbers: NDArray[Any], notes: Notes) -> Concept:
     basis, values = number_basis(numbers), numbers.astype(np.float64)
-    if basis.shape[1]:
+    if basis.shape[1] and len(set(numbers[:8].tolist())) <= 2:
         low, high = numbers.min(), numbers.max()
         if ((is_high := numbers == high) | (numbers == low)).all():
             levels = (str(id_text(low)), str(id_text(high)))
             return Concept(name, "binary", basis, values, is_high.astype(np.intp), levels)
+    if basis.shape[1]:
         screen_numbers(name, values, notes)
     return Concept(name, "numeric", basis, values)
 

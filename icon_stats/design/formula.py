@@ -221,6 +221,8 @@ class Formula:
         for node in nodes:
             if isinstance(node, ast.Attribute) and node.attr.startswith("_"):
                 raise InputError(f"The term {label!r} uses {node.attr}, which no formula may.")
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in ("poly", *_SPLINES):
+                _refuse_huge_spline(node, label)
             if not isinstance(node, ast.Name):
                 continue
             if node in called and node.id not in _FUNCTIONS:
@@ -287,6 +289,14 @@ class _CallRenamer(ast.NodeTransformer):
         if isinstance(node.func, ast.Name):
             node.func.id = self.PREFIX + node.func.id
         return node
+
+
+def _refuse_huge_spline(call: ast.Call, label: str) -> None:
+    """Check the size asked for before formulaic spends minutes on building it."""
+    named = [item.value for item in call.keywords if item.arg in ("df", "degree")]
+    for size in [*call.args[1:2], *named]:
+        if isinstance(size, ast.Constant) and isinstance(size.value, int):
+            refuse_too_many(size.value, f"The term {label!r}")
 
 
 def _is_variable(name: str) -> bool:

@@ -171,7 +171,7 @@ def _encode(
 ) -> tuple[list[Concept], Rows]:
     """The concepts, and the rows among `used` that they cover."""
     needed = list(dict.fromkeys([*plan.columns, *filter(None, [plan.cluster])]))
-    frame = take_rows(frame[needed], used)
+    frame = take_rows(frame if needed == list(frame.columns) else frame[needed], used)
     gaps = frame.isna()
     refuse_empty(gaps)
     if missing == "impute":
@@ -251,6 +251,8 @@ def _check_na_columns(na_values: Any, plan: _Plan, table: Table, activations: An
 
 def _check_size(n_columns: int, n_rows: int) -> None:
     refuse_too_many(n_columns, "The concepts")
+    if n_rows < 3:
+        raise InputError(f"At least 3 complete rows are needed, but only {n_rows} can be used.")
     if n_columns >= n_rows - 1:
         raise InputError(
             f"The concepts take {n_columns:,} columns and there are only {n_rows:,} usable rows, "

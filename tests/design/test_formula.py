@@ -123,6 +123,7 @@ def test_nan_from_a_transform(design, cohort, layer, term):
         ("np.mean(age)", "Cannot compute the term"),
         ("log(age - age)", "infinite in row 0"),
         ("center(sqrt(age - 30))", "in every row"),
+        ("bs(age, df=100000)", "the limit is 2,000"),
         (["age"], "must be text"),
     ],
 )

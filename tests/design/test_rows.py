@@ -143,7 +143,7 @@ def test_drop(design, cohort, layer, notes):
     assert aligned(found, 56) and found.n_dropped == 4
     assert notes.texts() == ("Dropped 4 of 60 rows for missing values: 3 in 'bmi', 2 in 'sex'.",)
     assert aligned(design(layer, cohort, formula="age + site"))
-    with pytest.raises(IconError, match="4 of 60 rows, first in row 1 .*3 in 'bmi'"):
+    with pytest.raises(IconError, match=r"4 of 60 rows, first in row 1 .*3 in 'bmi'"):
         design(layer, cohort, missing="raise")
 
 

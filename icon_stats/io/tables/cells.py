@@ -177,7 +177,9 @@ class CellReader:
                     "one real number, date or label: convert the column, or leave it out."
                 )
         texts = [value if isinstance(value, str) else id_text(value) for value in values]
-        return pa.array(texts, pa.string())
+        # A file name in an unknown encoding can hold surrogates, which are not valid UTF-8.
+        encoded = [text and text.encode(errors="backslashreplace") for text in texts]
+        return pa.array(encoded, pa.string())
 
     def _cleaned(self, cells: Any, *, by_value: bool = True, compose: bool = True) -> Any:
         if isinstance(cells, pa.ChunkedArray):

@@ -215,9 +215,11 @@ class _Layout:
         """Read with Arrow. None if some row needs a closer look."""
         names = [str(place) for place in places]
         compression = "gzip" if self.file.gzipped else None
+        # read_csv is the faster, but its memory grows with the whole file, however little is kept.
+        read = pyarrow.csv.read_csv if 2 * len(places) > self.width else _read_in_batches
         try:
             with pa.input_stream(str(self.file.path), compression) as stream:
-                columns: list[Any] = pyarrow.csv.read_csv(
+                columns: list[Any] = read(
                     stream,
                     pyarrow.csv.ReadOptions(
                         column_names=[str(place) for place in range(self.width)],
@@ -295,6 +297,11 @@ class _Layout:
                 "Remove the line if it is not data, put quotes around a cell that holds the "
                 "delimiter, or check that the file is complete."
             )
+
+
+def _read_in_batches(*arguments: Any) -> Any:
+    with pyarrow.csv.open_csv(*arguments) as reader:
+        return reader.read_all()
 
 
 def _is_blank(column: Any) -> Any:

@@ -110,6 +110,7 @@ def load(
             if labels.isna().all() or _counts_rows(labels):
                 continue
             if not any(table.header[:place]) and _are_labels(labels):
+                notes.add(f"The unnamed first column of {table.where} is read as row labels.")
                 index = pd.Index(labels.array) if index_labels(index) is None else index
                 continue
             if table.chosen is not None:
