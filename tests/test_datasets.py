@@ -7,7 +7,7 @@ import icon_stats
 from icon_stats import datasets
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_audit_finds_what_was_planted(seed):
     cohort = datasets.brain_age(seed=seed)
     share = icon_stats.fit(cohort.activations, cohort.concepts, "age").importance

@@ -24,12 +24,13 @@ def command(
 
     The network has learned a planted shortcut. Nothing is downloaded.
     """
+    from icon_stats.datasets import brain_age
     from icon_stats.report.findings import check_findings, fit_findings
     from icon_stats.report.html import checked_target
     from icon_stats.report.wording import percent
 
     checked_target(out)
-    cohort = icon_stats.datasets.brain_age(seed=seed)
+    cohort = brain_age(seed=seed)
     _say(cohort.description)
     audit = (cohort.activations, cohort.concepts, "age")
     result = icon_stats.fit(*audit, n_boot=_REPLICATES, n_perm=_REPLICATES - 1, seed=seed)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
@@ -96,7 +97,7 @@ def checked_target(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def _checked_tests(checks: Check | Sequence[Check] | None) -> list[Check]:
+def _checked_tests(checks: Any) -> list[Check]:
     tests = [] if checks is None else list(checks) if isinstance(checks, list | tuple) else [checks]
     for test in tests:
         if not isinstance(test, Check):

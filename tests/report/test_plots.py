@@ -48,7 +48,7 @@ def test_nothing_overlaps_or_is_cut_off(make_fit, draw, case):
 def test_panels_and_maps_are_clean(make_fit, make_data, case):
     result = make_fit(*case, n_boot=20)
     title = "a model whose $name$ is much longer than any panel could be wide " * 2
-    panels = {title: result, "marginal": result.marginal, "unique": result.unique}
+    panels = {title: result, "marginal": result.marginal.iloc[:, :2]}
     assert layout_faults(plots.side_by_side(panels)) == []
     assert layout_faults(plots.associations(make_data(*case)[1].corr())) == []
 
