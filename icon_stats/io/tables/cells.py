@@ -45,9 +45,9 @@ class CellReader:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return self._from_categories(column)
         if isinstance(column.dtype, pd.PeriodDtype):
-            return column.dt.to_timestamp()
+            return pd.Series(pd.PeriodIndex(column).to_timestamp())
         if kind == "m":
-            return column / pd.Timedelta(days=1)
+            return pd.Series(column.to_numpy() / np.timedelta64(1, "D"))
         if kind in "bM":
             return column
         if kind in "iuf":
