@@ -272,13 +272,15 @@ def _source(data: Any, size: int | None, ids: Any) -> Batches:
 
 
 def _is_paths(data: object) -> bool:
-    items: Any = data if isinstance(data, list | tuple | pd.Series) and len(data) else [data]
-    if not all(isinstance(item, str | os.PathLike) for item in items):
+    if isinstance(data, str | os.PathLike):
+        return True
+    items = list(data) if isinstance(data, list | tuple | pd.Series) else []
+    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         return False
-    if items is data and not any(is_image_name(Path(item)) for item in items):
+    if not any(is_image_name(Path(item)) for item in items):
         raise InputError(
-            f"The data is a list of text, such as {str(next(iter(items)))[:40]!r}, and only NIfTI "
-            "files are read by name. Tokenise text first; load other files in a Dataset."
+            f"The data is a list of text, such as {str(items[0])[:40]!r}, and only NIfTI files are "
+            "read by name. Tokenise text first; load other files in a Dataset."
         )
     return True
 
