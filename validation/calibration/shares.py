@@ -14,13 +14,15 @@ import icon_stats
 from validation.calibration.cohorts import Population
 
 CELL = ["rows", "activation", "n", "p"]
-N_BOOT, N_PERM = 199, 59
+# Replicates and permutations by n. These counts put 2.5% and 5% on or near an order statistic.
+RESAMPLES = {200: (199, 59), 1000: (99, 39)}
 
 
 def study_cell(
     population: Population, n: int, truth: "pd.Series[float]", datasets: int
 ) -> pd.DataFrame:
     """How often each share's 95% interval holds the truth, and its p-value is at most 0.05."""
+    n_boot, n_perm = RESAMPLES[n]
     intervals, estimates, rejections = [], [], []
     for seed in range(datasets):
         layer, concepts = population.draw(n, np.random.default_rng([n, population.p, seed]))
@@ -29,8 +31,8 @@ def study_cell(
                 layer,
                 concepts,
                 cluster="person" if population.clustered else None,
-                n_boot=N_BOOT,
-                n_perm=0 if population.tied else N_PERM,
+                n_boot=n_boot,
+                n_perm=0 if population.tied else n_perm,
                 seed=seed,
             )
         intervals.append(result.conf_int().to_numpy())
@@ -56,12 +58,11 @@ def cells() -> list[tuple[str, str, int, int]]:
     """The rows' kind, the activations, n and p of each cell."""
     activations, widths = ("gaussian", "skewed", "relu"), (512, 32, 1)
     found = []
-    for turn, n in enumerate((200, 1000)):
+    for turn, n in enumerate(RESAMPLES):
         found += [("independent", kind, n, p) for p in widths for kind in activations]
         # Clustered rows meet each kind of activation at another width for each n.
         found += [("clustered", activations[(at + turn) % 3], n, p) for at, p in enumerate(widths)]
-        found += [("tied", "gaussian", n, p) for p in widths]
-    return found
+    return found + [("tied", "gaussian", n, p) for n in RESAMPLES for p in (32, 1)]
 
 
 def overview(table: pd.DataFrame) -> str:
