@@ -48,7 +48,9 @@ test_that("icon_validate() takes fits and comparisons that have been through sav
   path <- withr::local_tempfile(fileext = ".html")
   icon_report(fit, path, title = "Brain age", comparison = comparison, checks = table)
   page <- paste(readLines(path, warn = FALSE), collapse = " ")
-  expect_true(all(vapply(c("Brain age", "Marginal R", "OOD"), grepl, TRUE, page, fixed = TRUE)))
+  for (part in c("Brain age", "<h2>Other methods", "<h2>Validation tests")) {
+    expect_true(grepl(part, page, fixed = TRUE), label = part)
+  }
 })
 
 test_that("a layer's position counts from 1", {
