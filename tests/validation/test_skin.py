@@ -5,6 +5,7 @@ import pytest
 pytest.importorskip("torch")
 
 from validation.skin import data
+from validation.skin.experiments import by_rate
 from validation.skin.truth import true_share
 from validation.workspace import Workspace
 
@@ -52,3 +53,17 @@ def test_no_lesion_is_in_both_splits(data_dir, tmp_path, monkeypatch):
     assert train.table["lesion_id"].duplicated().any()
     assert not set(train.table["lesion_id"]) & set(test.table["lesion_id"])
     assert not data.has_dark_corners(train.images).any()
+
+
+def test_each_normalised_score_keeps_its_method():
+    scores = {
+        ("true effect", "vignette"): 0.5,
+        ("probe", "dx"): 0.9,
+        ("probe", "vignette"): 0.9,
+        ("ICON", "dx"): 0.3,
+        ("ICON", "vignette"): 0.1,
+    }
+    table = pd.Series(scores).rename_axis(["method", "concept"]).to_frame("logits")
+    row = by_rate({40: table}, "vignette").loc[40]
+    assert row["score"]["logits"].to_dict() == {"true effect": 0.5, "probe": 0.9, "ICON": 0.1}
+    assert row["normalised"]["logits"].to_dict() == pytest.approx({"probe": 0.5, "ICON": 0.25})

@@ -17,7 +17,8 @@ from validation.training import predict
 from validation.workspace import Workspace
 
 _CHECKPOINTS = (0, 1, 2, 4, 8, 16)
-COLOURS = {
+_TITLES = {"layers": "Layers of fold 1", "checkpoints": "Layer L-1 of fold 1 during training"}
+_COLOURS = {
     "age": "#0072b2",
     "site": "#e69f00",
     "sex": "#cc79a7",
@@ -85,31 +86,33 @@ def run(space: Workspace, cohort: Cohort, *, folds: int, epochs: int, n_boot: in
         "age-layers", "Mean over folds", pd.concat(means, names=["method", "concept"])
     )
 
-    figure = Figure((10.5, 9.5), layout="constrained")
     model.load_state_dict(weights[0]["best"])
-    stores = {
-        "layers": icon_stats.capture(model, inputs, LAYERS, batch_size=1024),
-        "checkpoints": icon_stats.capture(
-            model, inputs, LAYERS["L-1"], checkpoints=weights[0], batch_size=1024
+    layers = icon_stats.capture(model, inputs, LAYERS, batch_size=1024)
+    training = icon_stats.capture(
+        model, inputs, LAYERS["L-1"], checkpoints=weights[0], batch_size=1024
+    )
+    views = {
+        "layers": (layers, comparisons[0]),
+        "checkpoints": (
+            training,
+            icon_stats.compare(training, people, "age", methods="probe", seed=0),
         ),
     }
-    titles = {"layers": "Layers of fold 1", "checkpoints": "Layer L-1 of fold 1 during training"}
-    for part, (name, store) in zip(figure.subfigures(2), stores.items(), strict=True):
+    figure = Figure((10.5, 9), layout="constrained")
+    for part, (name, (store, comparison)) in zip(figure.subfigures(2), views.items(), strict=True):
         result = icon_stats.fit(store, people, "age", n_boot=n_boot, seed=0)
-        probe = icon_stats.compare(store, people, "age", methods="probe", seed=0).importance[
-            "probe"
-        ]
-        space.write_table(f"age-fold1-{name}", titles[name], _with_intervals(result, probe))
+        probe = comparison.importance["probe"]
+        space.write_table(f"age-fold1-{name}", _TITLES[name], _with_intervals(result, probe))
         left, right = part.subplots(1, 2)
-        icon_stats.plots.across_layers(result, colors=COLOURS, ax=left)
-        icon_stats.plots.side_by_side({"probe": probe}, colors=COLOURS, ax=[right])
-        part.suptitle(titles[name], fontweight="bold")
+        icon_stats.plots.across_layers(result, colors=_COLOURS, ax=left)
+        left.set_title("ICON", loc="left")
+        icon_stats.plots.side_by_side({"probe": probe}, colors=_COLOURS, ax=[right])
+        part.suptitle(_TITLES[name], fontweight="bold")
     space.write_figure("age", figure)
 
     validation = icon_stats.validate(
         comparisons, people.assign(**predictions), prediction=list(predictions), seed=0
     )
     print(validation.summary())
-    space.write_table(
-        "age-validation", "The paper's Table 1", validation.to_frame().set_index("concept")
-    )
+    table = validation.to_frame().set_index("concept").drop(columns=["verdict", "reason"])
+    space.write_table("age-validation", "The paper's Table 1", table)

@@ -58,7 +58,9 @@ def _replicate(
     for method in comparison.methods:
         for concept, score in comparison.importance[method]["output"].items():
             row[f"{method}, {concept}"] = score
-    return row
+    # Head size lies on the path from sex to the measures, and takes the credit where it is given.
+    shares = icon_stats.fit(store, table.drop(columns="head_size"), "label").importance["output"]
+    return row | {f"icon without head_size, {name}": shares[name] for name in ("sex", "label")}
 
 
 def run(space: Workspace, cohort: Cohort, *, draws: int, epochs: int) -> None:

@@ -114,6 +114,7 @@ def run(space: Workspace, *, n_train: int, n_test: int, epochs: int, n_boot: int
     beyond = icon_stats.partial_r2_test(
         people, outcome="age", prediction="predicted", concepts=concepts
     )
+    print(ood.summary(), beyond.summary(), sep="\n")
 
     columns = [
         result.importance["output"].rename("share of the output"),

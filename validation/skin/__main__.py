@@ -9,7 +9,7 @@ def main() -> None:
     options = make_parser("skin", __doc__).parse_args()
     space = Workspace.open("skin", options)
     train, test = data.load(space, every=4 if options.quick else 1)
-    study = Study(space, train, test, epochs=3 if options.quick else 15)
+    study = Study(space, train, test, epochs=3 if options.quick else 8)
     experiments.run(study, [40, 90] if options.quick else range(10, 100, 10))
 
 

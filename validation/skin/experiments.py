@@ -13,17 +13,16 @@ from validation.skin.network import HEAD
 
 SHORTCUT = 40
 _LAST_TWO = ["L-1", "logits"]
-_LEVELS = ["rate", "method", "concept"]
 
 
-def _artefact(scores: dict[int, pd.DataFrame], name: str) -> pd.DataFrame:
+def by_rate(scores: dict[int, pd.DataFrame], artefact: str) -> pd.DataFrame:
     """Rates by (scale, layer, method). The true effect is a share, and is not normalised."""
-    table = pd.concat(scores, names=_LEVELS)
-    estimates = table.drop(index=TRUTH, level="method")
-    normalised = estimates / estimates.groupby(_LEVELS[:2]).transform("sum")
-    scales = {"score": table, "normalised": normalised}
-    rows = {scale: part.xs(name, level="concept") for scale, part in scales.items()}
-    return pd.concat({scale: part.unstack(sort=False) for scale, part in rows.items()}, axis=1)
+    rows = {}
+    for rate, table in scores.items():
+        own = table.xs(artefact, level="concept")
+        normalised = (own / table.groupby("method").sum()).loc[own.index.drop(TRUTH)]
+        rows[rate] = pd.concat({"score": own.T.stack(), "normalised": normalised.T.stack()})
+    return pd.DataFrame(rows).T
 
 
 def _accuracy(study: Study, rates: Sequence[int]) -> pd.DataFrame:
@@ -115,11 +114,11 @@ def run(study: Study, rates: Sequence[int]) -> None:
     space, ks = study.space, [0, *rates]
     space.write_table("accuracy", "Balanced accuracy on the test split", _accuracy(study, ks))
     experiments = {
-        "2a": _artefact({rate: study.audit(0, rate)[0] for rate in rates}, "vignette"),
-        "2b": _artefact(
+        "2a": by_rate({rate: study.audit(0, rate)[0] for rate in rates}, "vignette"),
+        "2b": by_rate(
             {rate: study.audit(SHORTCUT, SHORTCUT, rate)[0] for rate in rates}, "timestamp"
         ),
-        "2c": _artefact({k: study.audit(k, 10)[0] for k in ks}, "vignette"),
+        "2c": by_rate({k: study.audit(k, 10)[0] for k in ks}, "vignette"),
     }
     for name, table in experiments.items():
         by_layer = pd.concat({layer: table.xs(layer, axis=1, level=1) for layer in HEAD})

@@ -34,7 +34,7 @@ def main() -> None:
         settings = _settings([5, 10, 15, 20, *range(40, 101, 10)], [50, 100, 250, 1000, 2500, 5000])
     else:
         runs = [Run(scenario, width, 0, 3) for width in (512, 2048) for scenario in scenarios]
-        settings = _settings([5, 10, 20, 50, 100], [50, 100, 250, 1000, 2500])
+        settings = _settings([5, 10, 60, 100], [50, 100, 2000])
     space = Workspace.open("toybrains", options)
     rows = pd.concat([audit(space, run, settings) for run in runs], ignore_index=True)
     results.write(space, rows)
