@@ -170,7 +170,7 @@ def estimate(
         shares, moments = fits[name], fitted.moments[name]
         with serial_blas():
             evidence = layer_evidence(
-                name, layer, span, moments, shares, n_boot, n_perm, seed, _runner(client)
+                name, layer, span, moments, shares, n_boot, n_perm, seed, runner_for(client)
             )
         layers.append(
             {
@@ -215,7 +215,7 @@ def estimate(
 
 def fit_layers(design: Design, notes: Notes, *, adjust: bool = True, client: Any = None) -> Fitted:
     """Steps 1 to 6 for every layer."""
-    runner = _runner(client)
+    runner = runner_for(client)
     moments, fits = {}, {}
     with serial_blas():
         span = span_concepts(
@@ -290,7 +290,8 @@ def _listed(value: Any) -> Any:
     return list(value) if isinstance(value, Iterable) else str(value)
 
 
-def _runner(client: Any) -> Runner:
+def runner_for(client: Any) -> Runner:
+    """Threads, or the workers of a Dask client."""
     if client is None:
         return run_on_threads
     from icon_stats._dask import dask_runner

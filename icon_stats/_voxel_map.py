@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats._errors import InputError, Notes, unknown_name
-from icon_stats._fit import _runner, fit_layers, naming_bad_values
+from icon_stats._fit import fit_layers, naming_bad_values, runner_for
 from icon_stats._options import check_flag
 from icon_stats._progress import with_progress
 from icon_stats.core.blocks import block_jobs, blocks, working_type
@@ -121,7 +121,7 @@ def voxel_map(
     basis = fitted.span.basis.astype(working_type(layer))
     work = partial(_unique_shares, layer, basis, own[:, grouping.slices[place]], chance)
     with naming_bad_values(name, layer):
-        runner = with_progress(_runner(client), f"Mapping {concept!r}")
+        runner = with_progress(runner_for(client), f"Mapping {concept!r}")
         shares = np.concatenate(list(runner(work, block_jobs(layer))))
 
     image = _image(store.grid, shares, concept)

@@ -21,16 +21,18 @@ def aliased_sets(span: Span) -> list[Indices]:
 
 
 def closest_rival(span: Span, moments: Moments, concept: int) -> int:
-    """The other concept that explains most of what this one explains alone."""
+    """The other concept whose presence most changes what this one explains."""
     coordinates, grouping = span.coordinates, span.grouping
     own = coordinates[:, grouping.slices[concept]]
     association = grouping.total(np.sum((own.T @ coordinates) ** 2, axis=0))
     candidates = [int(other) for other in np.argsort(-association) if other != concept]
 
-    def added_to(other: int) -> float:
+    alone = np.sum(own * (moments.explained @ own))
+
+    def change(other: int) -> float:
         theirs = coordinates[:, grouping.slices[other]]
         rest = own - theirs @ (theirs.T @ own)
         rest = rest @ whitening(rest.T @ rest)[0]
-        return float(np.sum(rest * (moments.explained @ rest)))
+        return float(abs(np.sum(rest * (moments.explained @ rest)) - alone))
 
-    return min(candidates[:_CANDIDATES], key=added_to)
+    return max(candidates[:_CANDIDATES], key=change)

@@ -56,10 +56,12 @@ def remark_on_overlap(
     """Name the concepts whose shares rest on the order, and the concept each competes with."""
     names, layers = [concept.name for concept in design.concepts], list(fits)
     marginal = np.array([fit.marginal for fit in fits.values()])
-    gap = marginal - np.array([fit.unique for fit in fits.values()])
+    unique = np.array([fit.unique for fit in fits.values()])
+    gap = np.abs(marginal - unique)
     # Unrelated concepts overlap a little by chance, and most of all in a small sample.
     chance = 8 * np.sqrt(span.grouping.sizes) / design.n_rows
-    wide = (gap > np.maximum(0.02, chance)) & ((gap > marginal / 2) | (gap > 0.1))
+    notable = np.clip(np.maximum(marginal, unique) / 2, 0.02, 0.1)
+    wide = gap > np.maximum(notable, chance)
     flagged = [k for k in np.argsort(-(gap * wide).max(axis=0), kind="stable") if wide[:, k].any()]
     for k in flagged[:_MAX_OVERLAP_NOTES]:
         *others, last = [layers[at] for at in np.flatnonzero(wide[:, k])]

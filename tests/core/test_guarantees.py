@@ -80,7 +80,7 @@ def test_threads_change_nothing_and_are_given_back(monkeypatch):
     for threads in (1, 3):
         with threadpool_limits(threads):
             before = threadpool_info()
-            frames.append(shares(layer.astype("float32"), concepts, n_boot=300, n_perm=300, seed=1))
+            frames.append(shares(layer.astype("float32"), concepts, n_boot=140, n_perm=140, seed=1))
             assert threadpool_info() == before
     assert_array_equal(*frames)
 

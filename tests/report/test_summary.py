@@ -42,6 +42,13 @@ def test_a_concept_that_cannot_be_separated_names_its_rival():
     assert "'age'" not in notes
 
 
+def test_concepts_that_mask_each_other_are_named_too():
+    a, rest, other, noise = np.random.default_rng(0).normal(size=(4, 1000))
+    b = 0.9 * a + 0.44 * rest
+    notes = " ".join(icon_stats.fit(a - b + noise / 5, {"other": other, "a": a, "b": b}).notes)
+    assert "'a' cannot be fully separated from 'b'" in notes
+
+
 def test_many_concepts_and_layers_stay_legible():
     random = np.random.default_rng(0)
     concepts = pd.DataFrame(random.normal(size=(600, 100))).add_prefix("concept_")

@@ -62,7 +62,8 @@ def bootstrap_size() -> None:
         print(f"1,000 x {p:,}: each further replicate takes {1000 * each:.0f} ms")
     run = partial(icon_stats.fit, *cohort(50_000, 1024), seed=0)
     for count in (4, 16):
-        print(f"50,000 x 1,024, {count} replicates: {peak_megabytes(partial(run, n_boot=count)):.0f} MB")
+        peak = peak_megabytes(partial(run, n_boot=count))
+        print(f"50,000 x 1,024, {count} replicates: {peak:.0f} MB")
 
 
 def concepts() -> None:
