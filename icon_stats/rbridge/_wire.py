@@ -119,7 +119,8 @@ def _decode_vector(node: Node) -> Any:
     match kind:
         case "text":
             texts = np.array(_texts(data), dtype=object)
-            return pd.array(np.where(missing, None, texts), dtype="string")
+            texts[missing] = None
+            return pd.array(texts, dtype="string")
         case "logical":
             return pd.arrays.BooleanArray(np.frombuffer(data, "<i4") != 0, missing)
         case "integer" | "integer64":
