@@ -184,6 +184,10 @@ def estimate(
             }
         )
 
+    arrays = {key: np.stack([layer[key] for layer in layers], axis=-1) for key in layers[0]}
+    if n_boot:
+        remarks.remark_on_sparsity(design, arrays["interval_df"], notes)
+
     record = FitRecord(
         concepts=tuple(ConceptRecord(c.name, c.kind, c.df) for c in design.concepts),
         layers=tuple(
@@ -195,7 +199,7 @@ def estimate(
             )
             for name, layer in design.layers.items()
         ),
-        arrays={key: np.stack([layer[key] for layer in layers], axis=-1) for key in layers[0]},
+        arrays=arrays,
         outcome=design.outcome,
         cluster=design.cluster,
         nobs=design.n_rows,

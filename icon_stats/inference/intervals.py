@@ -4,6 +4,9 @@ import numpy as np
 
 from icon_stats.core.types import Floats
 
+FEW_DF = 10
+"""Below this `variance_df`, a handful of units decide what the replicates can show."""
+
 
 def variance_df(energy: Floats) -> float:
     """Satterthwaite's degrees of freedom for a variance to which the units add `energy`.
@@ -32,3 +35,15 @@ def bootstrap_interval(
     return np.minimum(lower, estimate - (median - lower)), np.maximum(
         upper, estimate + (upper - median)
     )
+
+
+def correlation_bound(share: Floats, alpha: float, units: int) -> Floats:
+    """The upper limit of a squared correlation among `units` independent Gaussian rows.
+
+    Resampling a handful of active units cannot show what other such units would have been like.
+    Where they happen to miss a concept, this bound stands in for the replicates' own.
+    """
+    from scipy.special import stdtrit
+
+    bound: Floats = (np.sqrt(share) + stdtrit(units - 1, 1 - alpha / 2) / np.sqrt(units - 1)) ** 2
+    return bound

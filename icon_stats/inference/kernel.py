@@ -38,7 +38,8 @@ def layer_kernel(layer: Columns, p: int, columns: int, runner: Runner) -> Kernel
         stacked = np.empty((n, ends[-1], batches[0].shape[2]), dtype)
         np.concatenate([batch.swapaxes(0, 1) for batch in batches], axis=1, out=stacked)
         product = multiply(stacked.reshape(n, -1)).reshape(stacked.shape).swapaxes(0, 1)
-        return np.split(np.divide(product, p, dtype=np.float64, order="C"), ends[:-1])
+        rescale = partial(np.divide, dtype=np.float64, order="C")
+        return list(run_on_threads(lambda part: rescale(part, p), np.split(product, ends[:-1])))
 
     return kernel
 
@@ -68,9 +69,9 @@ def _gram_tile(layer: Columns, tile: slice) -> Floats:
 
 
 def _multiply_held(gram: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
-    return np.vstack(
-        list(run_on_threads(lambda tile: gram[tile] @ values, _tiles(len(gram))[::-1]))
-    )
+    product = np.empty_like(values)
+    list(run_on_threads(lambda at: np.matmul(gram[at], values, out=product[at]), _tiles(len(gram))))
+    return product
 
 
 def _multiply_streamed(layer: Columns, runner: Runner, values: NDArray[Any]) -> NDArray[Any]:

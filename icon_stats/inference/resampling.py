@@ -16,7 +16,7 @@ from icon_stats.inference.kernel import Kernel
 
 _ROUND_VALUES = 2**22  # multiplied by the layer at once
 _ROUND_SIZE = 256
-_BATCH_VALUES = 2**19  # worked on by one thread at once
+_BATCH_VALUES = 2**18  # worked on by one thread at once
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import pandas as pd
 from icon_stats._errors import InputError, unknown_name
 from icon_stats.core.types import Floats
 from icon_stats.design.model import UNEXPLAINED
-from icon_stats.inference.intervals import bootstrap_interval
+from icon_stats.inference.intervals import FEW_DF, bootstrap_interval, correlation_bound
 from icon_stats.results.base import Results
 from icon_stats.results.record import FitRecord
 
@@ -136,6 +136,10 @@ class IconResults(Results):
             np.column_stack(self._interval(replicates[..., at], estimates[:, at], alpha, [at]))
             for at in range(len(self._record.layers))
         ]
+        varying = np.flatnonzero([concept.df for concept in self._record.concepts])
+        for at in np.flatnonzero(self._record.arrays["interval_df"] < FEW_DF):
+            floor = correlation_bound(estimates[varying, at], alpha, self._record.n_units)
+            bounds[at][varying, 1] = np.maximum(bounds[at][varying, 1], floor)
         return pd.DataFrame(np.clip(np.vstack(bounds), 0, 1), self._cells(), ["lower", "upper"])
 
     def difference(

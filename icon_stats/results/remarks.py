@@ -9,7 +9,9 @@ from icon_stats.core.decomposition import Decomposition
 from icon_stats.core.moments import Moments
 from icon_stats.core.overlap import aliased_sets, closest_rival
 from icon_stats.core.span import Span
+from icon_stats.core.types import Floats
 from icon_stats.design.model import Design
+from icon_stats.inference.intervals import FEW_DF
 
 _MAX_OVERLAP_NOTES = 5
 _FEW_UNITS = 30
@@ -85,10 +87,9 @@ def remark_on_inference(
 ) -> None:
     """Say where the intervals or the p-values cannot do what is expected of them."""
     if (n_boot or n_perm) and units < _FEW_UNITS:
-        what = "rows" if design.clusters is None else "clusters"
         notes.warn(
-            f"There are only {units} {what}. With fewer than {_FEW_UNITS}, intervals can be too "
-            "narrow and p-values too small."
+            f"There are only {units} {_units(design)}. With fewer than {_FEW_UNITS}, intervals can "
+            "be too narrow and p-values too small."
         )
     if n_boot and design.n_rows < 5 * rank:
         notes.warn(
@@ -103,3 +104,18 @@ def remark_on_inference(
             f"With n_perm={n_perm} and {q} concept{'s' * (q > 1)}, no corrected p-value can reach "
             f"0.05. That takes n_perm={20 * q - 1} or more."
         )
+
+
+def remark_on_sparsity(design: Design, interval_df: Floats, notes: Notes) -> None:
+    """Warn of layers whose intervals rest on a handful of units."""
+    sparse = [name for name, df in zip(design.layers, interval_df, strict=True) if df < FEW_DF]
+    if sparse:
+        notes.warn(
+            f"A handful of {_units(design)} carry most of the variance of {quoted(sparse)}, so "
+            "the intervals there are rough and have been widened. Look for outliers, or for "
+            "columns that are rarely active."
+        )
+
+
+def _units(design: Design) -> str:
+    return "rows" if design.clusters is None else "clusters"

@@ -95,6 +95,9 @@ def test_rare_levels_neither_crash_nor_bias_the_replicates():
 
 def test_a_sparse_layer_that_is_constant_in_some_replicates():
     layer = (np.arange(100) == 7).astype("float32")
-    intervals = icon_stats.fit(layer, {"age": np.arange(100.0)}, n_boot=50, seed=0).conf_int()
+    with pytest.warns(icon_stats.IconWarning, match="A handful of rows"):
+        result = icon_stats.fit(layer, {"age": np.linspace(-1, 1, 100) ** 7}, n_boot=50, seed=0)
+    intervals = result.conf_int()
+    assert intervals.loc[("layer", "age"), "upper"] > 1.96**2 / 100
     assert intervals.loc[("layer", "age"), "lower"] == 0
     assert intervals.loc[("layer", "(unexplained)"), "upper"] == 1

@@ -1,0 +1,21 @@
+"""A small run of the calibration study. The limits allow for the chance in 60 data sets."""
+
+import pytest
+from scipy.stats import binom
+
+from validation.calibration.cohorts import Population
+from validation.calibration.shares import study_cell
+
+DATASETS = 60
+
+
+@pytest.mark.parametrize("population", [Population(32, "relu"), Population(1, clustered=True)])
+def test_intervals_cover_and_tests_keep_their_level(population):
+    table = study_cell(population, 200, population.shares(100_000), DATASETS).set_index("concept")
+    assert table["coverage"].min() >= binom.ppf(0.001, DATASETS, 0.95) / DATASETS
+    assert (
+        table.loc[["proxy", "null"], "rejected"].max()
+        <= binom.isf(0.001, DATASETS, 0.05) / DATASETS
+    )
+    assert table.at["large", "rejected"] > 0.8
+    assert table.at["large", "width"] < 0.7
