@@ -1,7 +1,9 @@
 # Every target does its own set-up, in virtual environments inside this folder.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet --no-compile
+# Python compiles the few modules that get imported, which is quicker than pip compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-python test-r lint studies-quick
 

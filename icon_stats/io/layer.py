@@ -87,4 +87,5 @@ class ArrayLayer(Layer):
         if self._values.ndim == 2:
             return self._values[:, start:stop]
         places = np.unravel_index(np.arange(start, min(stop, self.n_columns)), self.shape[1:])
-        return self._values[(slice(None), *places)]
+        index: tuple[Any, ...] = (slice(None), *places)
+        return self._values[index]

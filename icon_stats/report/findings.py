@@ -156,7 +156,7 @@ def _small_shares(result: IconResults, layer: str, small: pd.DataFrame, alpha: f
             f"Taken alone, {name!r} would explain {percent(row['marginal'])}, but it adds "
             "under 1% once the other concepts are known."
         )
-    earlier = result.importance.loc[small.index, :layer]  # type: ignore[misc]
+    earlier = result.importance.loc[small.index, :layer]
     for name, peak in earlier.max(axis=1).nlargest(3).items():
         if peak >= _LARGE:
             source = earlier.idxmax(axis=1)[name]  # type: ignore[call-overload]

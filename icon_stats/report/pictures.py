@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from matplotlib import style
-from matplotlib.artist import setp
 from matplotlib.figure import Figure
 
 from icon_stats import plots
@@ -101,7 +100,8 @@ def _picture(draw: Callable[[], Figure], title: str, caption: str) -> Picture:
         for ax in figure.axes:
             # A browser prints each hatched shape with an image of its own, which bloats the PDF.
             if any(patch.get_hatch() for patch in ax.patches):
-                setp(list(ax.patches), rasterized=True)
+                for patch in ax.patches:
+                    patch.set_rasterized(True)
         unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(file, format="svg", dpi=200, metadata=unsigned)
     source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

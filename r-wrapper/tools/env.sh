@@ -40,7 +40,8 @@ icon_r_environment() {
         python=${PYTHON:-python3}
     fi
 
-    unset R_HOME
+    # pip skips compiling, so Python must be free to cache the modules that it does import.
+    unset R_HOME PYTHONDONTWRITEBYTECODE
     R_HOME=$(R RHOME) || return 1
     export R_HOME RPY2_CFFI_MODE=ABI RETICULATE_PYTHON="$home/venv/bin/python"
     export R_LIBS="$home/library${R_LIBS:+:$R_LIBS}"

@@ -134,10 +134,10 @@ class _Key:
         peaks = pd.concat(tables[1:], axis=1).max(axis=1).sort_values(ascending=False)
         self.category = category_of({} if categories is None else categories, list(peaks.index))
         self.styles = palette(
-            [t.groupby(self.category, sort=False).sum() for t in tables], top, colors
+            [t.groupby(pd.Series(self.category), sort=False).sum() for t in tables], top, colors
         )
         self.members: dict[str, list[str]] = {name: [] for name in self.styles}
-        self.others = []
+        self.others: list[str] = []
         for name in peaks.index:
             self.members.get(self.category[name], self.others).append(name)
         lengths = pd.concat(tables[1:], axis=1)

@@ -103,8 +103,8 @@ class Canvas:
     def _margins(self, ax: Axes) -> list[float]:
         """How far, in inches, the labels reach beyond the left, bottom, right and top of `ax`."""
         outer = ax.get_tightbbox() or ax.bbox
-        reach = (Bbox.union([outer, ax.bbox]).extents - ax.bbox.extents) / self.figure.dpi
-        return [abs(float(side)) for side in reach]
+        reach = zip(Bbox.union([outer, ax.bbox]).extents, ax.bbox.extents, strict=True)
+        return [abs(float(far - near)) / self.figure.dpi for far, near in reach]
 
     def _legend_below(self, ax: Axes, handles: Sequence[Artist], names: Sequence[str]) -> None:
         down = ScaledTranslation(0, -self._margins(ax)[1] - _PAD, self.figure.dpi_scale_trans)
@@ -152,7 +152,8 @@ def _new_axes(size: tuple[float, float], count: int, columns: int) -> list[Axes]
     rows = math.ceil(count / columns)
     inches = (size[0] * columns, size[1] * rows)
     if _OFFSCREEN.get():
-        figure = Figure(figsize=inches, layout="none")
+        figure = Figure(figsize=inches)
+        figure.set_layout_engine("none")
         FigureCanvasAgg(figure)
     else:
         import matplotlib.pyplot as plt

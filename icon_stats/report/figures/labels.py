@@ -116,7 +116,8 @@ class BoxedText(Text):
         wordings: list[str],
         **style: Any,
     ) -> None:
-        super().__init__(*center, wordings[-1], ha="center", va="center", **LITERAL, **style)
+        x, y = center
+        super().__init__(x, y, wordings[-1], ha="center", va="center", **LITERAL, **style)
         self.set_fontsize(SMALL)
         self.set_linespacing(1.1)
         self.set_in_layout(False)
