@@ -88,4 +88,4 @@ class ArrayLayer(Layer):
             return self._values[:, start:stop]
         places = np.unravel_index(np.arange(start, min(stop, self.n_columns)), self.shape[1:])
         index: tuple[Any, ...] = (slice(None), *places)
-        return self._values[index]
+        return np.asarray(self._values[index])
