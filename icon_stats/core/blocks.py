@@ -1,5 +1,6 @@
 """Step 1: the layer, centred and scaled one block of columns at a time."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 
 from icon_stats.core.types import Columns, Floats
 
-_BLOCK_VALUES = 2**20  # a block stays in the processor's cache between its passes
+_BLOCK_VALUES = 2**21  # wide enough for long reads, small enough for the processor's cache
 _MAX_BLOCK_VALUES = 2**24
-_BLOCKS_PER_JOB = 4
+_BLOCKS_PER_JOB = 2
+_PILOT_ROWS = 16
 _RUN = 256  # rows added up in the block's own precision before float64 takes over
 _SAFE_VARIANCE = (1e-24, 1e24)  # outside it, float32 squares underflow or overflow
 
@@ -26,25 +28,30 @@ class NonFiniteError(ArithmeticError):
 
 @dataclass(frozen=True)
 class Block:
-    """Centred columns of a layer, from column `start`. ``values * scale`` has unit variance.
+    """Columns of a layer, from column `start`. ``(values - offset) * scale`` is standardised.
 
-    The scale is kept apart because it is cheaper to apply to a small product than to the block.
+    The offset and the scale are kept apart because they are cheaper to apply to a small product
+    than to the block.
 
     Attributes
     ----------
     values : ndarray, shape (n, width)
         In the layer's working type. The caller owns it.
+    offset : ndarray, shape (width,)
+        At most two standard deviations, so that it costs a product no precision.
     scale : ndarray, shape (width,)
         Zero for a constant column.
     """
 
     start: int
     values: NDArray[Any]
+    offset: Floats
     scale: Floats
 
     def standardised(self) -> NDArray[Any]:
         """The columns with unit variance, and zeros in place of the constant ones."""
-        scaled: NDArray[Any] = self.values * self.scale.astype(self.values.dtype)
+        scaled: NDArray[Any] = self.values - self.offset.astype(self.values.dtype)
+        scaled *= self.scale.astype(self.values.dtype)
         return scaled
 
 
@@ -64,7 +71,7 @@ def block_jobs(layer: Columns, width: int | None = None) -> list[range]:
     The split depends on the layer's shape alone, so sums come out the same wherever they run.
     """
     if width is None:
-        width = min(max(_BLOCK_VALUES // layer.n_rows, 128), 4096)
+        width = min(max(2 ** round(math.log2(_BLOCK_VALUES / layer.n_rows)), 128), 4096)
         width = max(min(width, _MAX_BLOCK_VALUES // layer.n_rows) // 16 * 16, 4)
     stride = width * _BLOCKS_PER_JOB
     return [
@@ -85,10 +92,14 @@ def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
     dtype = working_type(layer)
     rounding = 4 * float(np.finfo(dtype).eps) * (source.dtype.kind == "f")
     with np.errstate(all="ignore"):
-        # Subtracting a row first removes a large offset exactly and turns constants into zeros.
+        # A rough mean from a few rows removes a large offset, and turns constants into exact zeros.
         first = source[0].astype(dtype)
-        values = np.subtract(source, first, dtype=dtype)
-        variance = _centre(values)
+        some = np.subtract(source[:: -(-len(source) // _PILOT_ROWS)], first, dtype=dtype)
+        values = np.subtract(source, first + some.mean(axis=0), dtype=dtype)
+        offset, variance = _mean_and_variance(values)
+        if (offset**2 > 4 * variance).any():
+            values -= offset.astype(dtype)
+            offset, variance = _mean_and_variance(values)
         jitter = rounding * np.abs(first, dtype=np.float64)
         usual = (variance > _SAFE_VARIANCE[0]) & (variance < _SAFE_VARIANCE[1])
         suspect = ~usual | (variance <= jitter**2)
@@ -97,21 +108,19 @@ def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
             if columns.size:
                 _require_finite(source, columns, start)
                 values[:, columns], variance[columns] = _rescale(source[:, columns], rounding)
+                offset[columns] = 0.0
         scale = np.where(variance > 0, variance**-0.5, 0.0)
-    return Block(start, values, scale)
+    return Block(start, values, offset, scale)
 
 
-def _centre(values: NDArray[Any]) -> Floats:
-    """Centre the columns in place and return their variances."""
+def _mean_and_variance(values: NDArray[Any]) -> tuple[Floats, Floats]:
     n, width = values.shape
     whole = n - n % _RUN
     runs, rest = values[:whole].reshape(-1, _RUN, width), values[whole:]
     ones = np.ones(_RUN, values.dtype)
-    total = (ones @ runs).sum(axis=0, dtype=np.float64) + ones[: len(rest)] @ rest
-    values -= (total / n).astype(values.dtype)
+    mean = ((ones @ runs).sum(axis=0, dtype=np.float64) + ones[: len(rest)] @ rest) / n
     squares = np.einsum("kij,kij->kj", runs, runs).sum(axis=0, dtype=np.float64)
-    variance: Floats = (squares + np.einsum("ij,ij->j", rest, rest)) / n
-    return variance
+    return mean, (squares + np.einsum("ij,ij->j", rest, rest)) / n - mean**2
 
 
 def _rescale(source: NDArray[Any], rounding: float) -> tuple[Floats, Floats]:

@@ -90,16 +90,8 @@ def _add_up(parts: Iterable[Iterable[Any]]) -> list[Floats]:
 
 
 def covariances(block: Block, basis: NDArray[Any]) -> Floats:
-    """The block's rows of ``C.T``, shape (width, r). `basis` has the block's type."""
+    """The block's rows of ``C.T``, shape (width, r). `basis` is centred, in the block's type."""
     product: Floats = (block.values.T @ basis) * (block.scale / len(basis))[:, None]
-    return product
-
-
-def back_project(block: Block, weights: Floats) -> NDArray[Any]:
-    """The standardised block times `weights`, which has shape (width, m)."""
-    product: NDArray[Any] = block.values @ (weights * block.scale[:, None]).astype(
-        block.values.dtype
-    )
     return product
 
 
@@ -107,6 +99,9 @@ def _moment_terms(basis: NDArray[Any], membership: Any, block: Block) -> Iterabl
     covariance = covariances(block, basis)
     squares = 0.0
     if membership is not None:
-        squares = float(np.sum(((membership @ block.values) * block.scale) ** 2))
-    varying = np.count_nonzero(block.scale)
-    return covariance.T @ covariance, back_project(block, covariance), varying, squares
+        sums = membership @ block.values - np.outer(membership.sum(axis=1), block.offset)
+        squares = float(np.sum((sums * block.scale) ** 2))
+    weights = covariance * block.scale[:, None]
+    scores = block.values @ weights.astype(basis.dtype)
+    scores -= (block.offset @ weights).astype(basis.dtype)
+    return covariance.T @ covariance, scores, np.count_nonzero(block.scale), squares

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.cross_decomposition import PLSSVD
 
 import icon_stats
-from validation.benchmarks.timing import peak_megabytes, seconds
+from validation.benchmarks.timing import fastest, peak_megabytes, seconds
 
 
 def cohort(n: int, p: int, q: int = 50) -> tuple[np.ndarray, pd.DataFrame]:
@@ -31,8 +31,7 @@ def fit() -> None:
         layer, concepts = cohort(n, p)
         columns = concepts.to_numpy(np.float32)
         run = partial(icon_stats.fit, layer, concepts)
-        ours = seconds(run, 5)
-        product = seconds(partial(np.matmul, columns.T, layer), 5)
+        ours, product = fastest(run, partial(np.matmul, columns.T, layer))
         theirs = seconds(partial(PLSSVD(n_components=50).fit_transform, columns, layer))
         exact = icon_stats.fit(layer.astype(np.float64), concepts).importance
         print(
@@ -44,14 +43,14 @@ def fit() -> None:
 
 def scaling() -> None:
     shapes = [(2000, 16_384), (20_000, 16_384), (1000, 20_000), (1000, 200_000)]
-    times = [seconds(partial(icon_stats.fit, *cohort(*shape)), 3) for shape in shapes]
+    times = fastest(*(partial(icon_stats.fit, *cohort(*shape)) for shape in shapes), repeats=3)
     print(f"Ten times the rows ({shapes[1]}): {times[1] / times[0]:.1f} times the time")
     print(f"Ten times the columns ({shapes[3]}): {times[3] / times[2]:.1f} times the time")
 
 
 def bootstrap() -> None:
     run = partial(icon_stats.fit, *cohort(2000, 20_000), seed=0)
-    plain, whole = seconds(run, 5), seconds(partial(run, n_boot=1000))
+    (plain,), whole = fastest(run), seconds(partial(run, n_boot=1000))
     print(f"2,000 x 20,000: 1,000 replicates in {whole:.1f} s, or {whole / plain:.0f} plain fits")
 
 

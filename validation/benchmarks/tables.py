@@ -5,7 +5,6 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import icon_stats
+from validation.benchmarks.timing import fastest
 
 ROWS = 100_000
 TARGET = 3.0
@@ -31,16 +31,6 @@ def cohort(rng: np.random.Generator) -> pd.DataFrame:
         columns[f"factor{place}"] = rng.choice([f"site {letter}" for letter in "ABCDEFGH"], ROWS)
     columns["scan"] = np.datetime64("2015-01-01") + rng.integers(0, 3000, ROWS)
     return pd.DataFrame(columns)
-
-
-def fastest(*calls: Callable[[], object], repeats: int = 5) -> list[float]:
-    """Each call's best time. They take turns, so that a busy moment slows all alike."""
-    times = np.empty((repeats, len(calls)))
-    for repeat, place in np.ndindex(times.shape):
-        start = time.perf_counter()
-        calls[place]()
-        times[repeat, place] = time.perf_counter() - start
-    return list(times.min(axis=0))
 
 
 def against_arrow(label: str, path: Path, id: str | None, *, european: bool = False) -> bool:

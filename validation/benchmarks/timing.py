@@ -5,15 +5,18 @@ import tracemalloc
 from collections.abc import Callable
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The shortest of several runs, which is the one least disturbed by other programs."""
-    times = []
-    for _ in range(repeats):
-        time.sleep(0.2)  # idle BLAS threads spin for a moment after a product
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds(work: Callable[[], object]) -> float:
+    """The time of one run."""
+    time.sleep(0.2)  # idle BLAS threads spin for a moment after a product
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def fastest(*calls: Callable[[], object], repeats: int = 5) -> list[float]:
+    """Each call's best time. They take turns, so that a busy moment slows all alike."""
+    rounds = [[seconds(call) for call in calls] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def peak_megabytes(work: Callable[[], object]) -> float:
