@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from icon_stats.core.span import Grouping, cholesky
 from icon_stats.core.types import Floats, Indices, Mask
@@ -114,19 +115,9 @@ def _diagonal(matrices: Floats) -> Floats:
     return view
 
 
-def _invert_lower(factor: Floats) -> Floats:
-    """Invert lower triangular matrices by halves, several times faster than a general inverse."""
-    inverse = np.zeros_like(factor)
-    _diagonal(inverse)[:] = 1 / _diagonal(factor)
-
-    def fill(start: int, stop: int) -> None:
-        middle = (start + stop) // 2
-        if middle > start:
-            fill(start, middle)
-            fill(middle, stop)
-            top, bottom = slice(start, middle), slice(middle, stop)
-            link = factor[:, bottom, top] @ inverse[:, top, top]
-            inverse[:, bottom, top] = -(inverse[:, bottom, bottom] @ link)
-
-    fill(0, factor.shape[1])
-    return inverse
+def _invert_lower(factors: Floats) -> Floats:
+    """Invert lower triangular matrices in place. NumPy's general inverse takes much longer."""
+    factors = np.ascontiguousarray(factors)
+    for factor in factors:
+        dtrtri(factor.T, overwrite_c=True)
+    return factors

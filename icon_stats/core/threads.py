@@ -27,6 +27,8 @@ class Runner(Protocol):
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found)
+
     return ThreadpoolController().select(user_api="blas")
 
 
