@@ -26,7 +26,7 @@ def main() -> None:
         parser.error("choose --quick or --full")
     scenarios = range(len(SCENARIOS))
     if options.quick:
-        runs = [Run(2, width, 0, 2, n_train=1500, n_test=500, channels=8) for width in (32, 64)]
+        runs = [Run(4, width, 0, 2, n_train=3000, n_test=500, channels=4) for width in (32, 64)]
         settings = _settings([100], [100])
     elif options.full:
         grid = product((512, 1024, 2048, 4096, 8192), scenarios, range(3))
@@ -34,7 +34,7 @@ def main() -> None:
         settings = _settings([5, 10, 15, 20, *range(40, 101, 10)], [50, 100, 250, 1000, 2500, 5000])
     else:
         runs = [Run(scenario, width, 0, 3) for width in (512, 2048) for scenario in scenarios]
-        settings = _settings([5, 10, 60, 100], [50, 100, 2000])
+        settings = _settings([5, 10, 100], [50, 100, 1000])
     space = Workspace.open("toybrains", options)
     rows = pd.concat([audit(space, run, settings) for run in runs], ignore_index=True)
     results.write(space, rows)

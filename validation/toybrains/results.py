@@ -47,7 +47,7 @@ def _targets(distances: pd.DataFrame, null: float, by_q: pd.DataFrame) -> pd.Dat
 
 
 def _error_figure(rows: pd.DataFrame, distances: pd.DataFrame) -> Figure:
-    figure = Figure((10, 3.9), layout="constrained")
+    figure = Figure((10, 4.2), layout="constrained")
     axes = figure.subplots(1, len(LAYERS), sharex=True, sharey=True)
     for ax, layer in zip(axes, LAYERS, strict=True):
         at_layer = rows[rows["layer"] == layer]
@@ -66,7 +66,7 @@ def _error_figure(rows: pd.DataFrame, distances: pd.DataFrame) -> Figure:
         ax.set(title=layer, xlabel="mean TVD from the truth, by role", ylabel="")
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].invert_yaxis()
-    add_legend(figure, axes[0], columns=7)
+    add_legend(figure, axes[0], columns=4)
     return figure
 
 
