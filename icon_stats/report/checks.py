@@ -8,6 +8,7 @@ import pandas as pd
 from icon_stats.report.text import Summary, Table, pvalue, share
 from icon_stats.results.checks import OodResults, PartialR2Results, ValidationResults
 
+_ALSO_HARDER = "The error also changes if some combinations of concept and outcome are just harder."
 _NOT_PROOF = "A result that is not significant does not show that the model ignores the concept."
 
 
@@ -64,7 +65,8 @@ def summarise_ood(result: OodResults) -> Summary:
     guide = [
         "Delta is the error on rows where the concept is uncorrelated with the outcome (OOD), less "
         "the error on as many rows with the natural correlation (control). It is positive if the "
-        "model uses the concept, or something that goes with it, as a proxy for the outcome.",
+        "model uses the concept, or something that goes with it, as a proxy for the outcome. "
+        + _ALSO_HARDER,
         f"Significant: p < {result.alpha:g} in every fold, in one direction. {_NOT_PROOF}",
         *(f"{name} is infeasible ({why})." for name, why in sets["reason"].items() if why),
     ]
@@ -141,7 +143,9 @@ def summarise_validation(result: ValidationResults) -> Summary:
         ),
         "",
         "The effect is the mean over the folds, and p the largest. Significant: "
-        f"p < {result.alpha:g} in every fold. {_NOT_PROOF}",
+        f"p < {result.alpha:g} in every fold. {_NOT_PROOF}"
+        + f" {_ALSO_HARDER}"
+        * any(row["test"] == "ood" and row["significant"] for row in records),
     ]
     return Summary(tables, result.notes, guide=guide)
 
