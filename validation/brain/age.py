@@ -42,10 +42,9 @@ def _train_fold(cohort: Cohort, fold: int, epochs: int, path: Path) -> None:
 
 
 def _with_intervals(result: icon_stats.IconResults, probe: pd.DataFrame) -> pd.DataFrame:
-    shares = result.importance.T.stack().rename("share")
-    return pd.concat([shares, result.conf_int(), probe.T.stack().rename("probe")], axis=1).fillna(
-        {"share": 1 - shares.groupby(level=0).transform("sum")}
-    )
+    shares = result.importance.T.assign(**{"(unexplained)": result.unexplained})
+    columns = {"share": shares.stack(), "probe": probe.T.stack()}
+    return result.conf_int().assign(**columns)[["share", "lower", "upper", "probe"]]
 
 
 def run(space: Workspace, cohort: Cohort, *, folds: int, epochs: int, n_boot: int) -> None:
