@@ -43,8 +43,9 @@ def _train_fold(cohort: Cohort, fold: int, epochs: int, path: Path) -> None:
 
 def _with_intervals(result: icon_stats.IconResults, probe: pd.DataFrame) -> pd.DataFrame:
     shares = result.importance.T.assign(**{"(unexplained)": result.unexplained})
-    columns = {"share": shares.stack(), "probe": probe.T.stack()}
-    return result.conf_int().assign(**columns)[["share", "lower", "upper", "probe"]]
+    table = result.conf_int()
+    table["share"], table["probe"] = shares.stack(), probe.T.stack()
+    return table[["share", "lower", "upper", "probe"]]
 
 
 def run(space: Workspace, cohort: Cohort, *, folds: int, epochs: int, n_boot: int) -> None:
@@ -98,7 +99,9 @@ def run(space: Workspace, cohort: Cohort, *, folds: int, epochs: int, n_boot: in
         ),
     }
     figure = Figure((10.5, 9), layout="constrained")
-    for part, (name, (store, comparison)) in zip(figure.subfigures(2), views.items(), strict=True):
+    for part, (name, (store, comparison)) in zip(
+        figure.subfigures(2, squeeze=False).flat, views.items(), strict=True
+    ):
         result = icon_stats.fit(store, people, "age", n_boot=n_boot, seed=0)
         probe = comparison.importance["probe"]
         space.write_table(f"age-fold1-{name}", _TITLES[name], _with_intervals(result, probe))

@@ -78,7 +78,8 @@ def _read_images(archive: Path, ids: list[str]) -> Images:
         members = {Path(name).stem: name for name in files.namelist() if name.endswith(".jpg")}
         for row, image_id in enumerate(ids):
             with files.open(members[image_id]) as file, Image.open(file) as image:
-                images[row] = image.convert("RGB").resize((WIDTH, HEIGHT), Image.Resampling.BOX)
+                small = image.convert("RGB").resize((WIDTH, HEIGHT), Image.Resampling.BOX)
+            images[row] = np.asarray(small)
     return images
 
 

@@ -53,7 +53,7 @@ def _limit(study: Study, rates: Sequence[int]) -> pd.DataFrame:
 
 def _layers_figure(study: Study) -> Figure:
     figure = Figure((11, 6.5), layout="constrained")
-    for part, k in zip(figure.subfigures(2), (0, SHORTCUT), strict=True):
+    for part, k in zip(figure.subfigures(2, squeeze=False).flat, (0, SHORTCUT), strict=True):
         scores, result = study.audit(k, SHORTCUT, all_layers=True)
         panels = {ICON: result.importance}
         for method in METHODS.values():

@@ -26,7 +26,7 @@ def main() -> None:
         parser.error("choose --quick or --full")
     scenarios = range(len(SCENARIOS))
     if options.quick:
-        runs = [Run(4, width, 0, 2, n_train=3000, n_test=500, channels=4) for width in (32, 64)]
+        runs = [Run(4, 32, 0, 2, n_train=3000, n_test=500, channels=4)]
         settings = _settings([100], [100])
     elif options.full:
         grid = product((512, 1024, 2048, 4096, 8192), scenarios, range(3))

@@ -53,7 +53,7 @@ def _error_figure(rows: pd.DataFrame, distances: pd.DataFrame) -> Figure:
         at_layer = rows[rows["layer"] == layer]
         means = at_layer.groupby(["method", "role"])["error"].sum() / rows["network"].nunique()
         parts = means.unstack().loc[list(METHODS), list(ROLES)]
-        parts.plot.barh(stacked=True, ax=ax, color=_ROLE_COLOURS, width=0.75, legend=False)
+        parts.plot.barh(stacked=True, ax=ax, color=[*_ROLE_COLOURS], width=0.75, legend=False)
         median, lower, upper = distances[layer].to_numpy().T
         ax.errorbar(
             median,
