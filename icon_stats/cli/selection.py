@@ -61,7 +61,7 @@ def select(inputs: "Inputs") -> dict[str, Any]:
     if files and table is not None and not features:
         raise InputError(f"No column of {inputs.table} is used. Leave it out, or pick some.")
     concepts: Table = inputs.open(files[0]) if files or table is None else table
-    groups = _groups(inputs.groups or [], concepts.names)
+    groups = parse_groups(inputs.groups or [], concepts.names)
     if not files and (words or not inputs.formula):
         rest = [name for name in concepts.names if name not in features]
         chosen = pick(words, concepts.names, skip=features) if words else rest
@@ -136,7 +136,7 @@ def _stem(source: Any, position: int) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def _groups(words: list[str], names: Sequence[str]) -> dict[str, list[str]]:
+def parse_groups(words: list[str], names: Sequence[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for word in words:
         name, sign, members = word.partition("=")

@@ -114,7 +114,7 @@ def command(
     Two folds:
       icon-stats validate heldout.csv -r fold1.icon -r fold2.icon --prediction 'pred_*'
     """
-    from icon_stats.cli.selection import _groups, pick
+    from icon_stats.cli.selection import parse_groups, pick
 
     table = reading.open(data)
     result = icon_stats.validate(
@@ -132,7 +132,7 @@ def command(
         alpha=alpha,
         correction=correction,
         categorical=pick(categorical or [], table.names),
-        groups=_groups(groups or [], table.names),
+        groups=parse_groups(groups or [], table.names),
         **reading.cell_options(),
         **dataclasses.asdict(matching),
     )
