@@ -212,7 +212,7 @@ def _record(
         layers, slopes = recorder.record(batch, size)
         for name, array in layers.items():
             labelled = label if len(layers) == 1 else f"{label}: {name}"
-            values[labelled] = array
+            values[labelled] = array.copy()
             for column, arrays in slopes.items():
                 gradients.setdefault(column, {})[labelled] = arrays[name]
     return values, gradients

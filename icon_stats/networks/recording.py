@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -72,9 +72,10 @@ class Recorder:
     token_mask: TokenMask
     spread: bool
     notes: Notes
+    _buffers: dict[str, torch.Tensor] = field(default_factory=dict)
 
     def record(self, batch: Any, size: int) -> tuple[Arrays, dict[str, Arrays]]:
-        """Each layer's `size` rows, and their gradients by class."""
+        """Each layer's `size` rows, valid until the next call, and their gradients by class."""
         with torch.set_grad_enabled(self.scores is not None):
             values, nudges, mask, output = self._forward(batch, size)
             return values, self._backward(output, nudges, size, mask)
@@ -137,8 +138,14 @@ class Recorder:
             warn_of_padding(
                 tap.rows_first(tensor.detach(), size), tap.pool, mask, tap.name, self.notes
             )
-        # The next module may overwrite the tensor, so the copy cannot wait.
-        return rows.to("cpu", memory_format=torch.contiguous_format, copy=True).numpy()
+        # The next module may overwrite the tensor, so the copy cannot wait. Fresh memory for it in
+        # every pass would fragment the heap and slow the model's own allocations.
+        buffer = self._buffers.get(tap.name)
+        if buffer is None or (buffer.shape, buffer.dtype) != (rows.shape, rows.dtype):
+            buffer = self._buffers[tap.name] = torch.empty(
+                rows.shape, dtype=rows.dtype, device="cpu"
+            )
+        return buffer.copy_(rows).numpy()
 
     def _backward(
         self, output: Any, nudges: dict[Site, torch.Tensor], size: int, mask: torch.Tensor | None
