@@ -95,7 +95,9 @@ def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
         # A rough mean from a few rows removes a large offset, and turns constants into exact zeros.
         first = source[0].astype(dtype)
         some = np.subtract(source[:: -(-len(source) // _PILOT_ROWS)], first, dtype=dtype)
-        values = np.subtract(source, first + some.mean(axis=0), dtype=dtype)
+        in_place = layer.fresh_blocks and source.dtype == dtype
+        centre = first + some.mean(axis=0)
+        values = np.subtract(source, centre, dtype=dtype, out=source if in_place else None)
         offset, variance = _mean_and_variance(values)
         if (offset**2 > 4 * variance).any():
             values -= offset.astype(dtype)
@@ -106,6 +108,7 @@ def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
         if suspect.any():
             columns = np.flatnonzero(suspect & values.any(axis=0))
             if columns.size:
+                source = layer.block(start, stop) if in_place else source
                 _require_finite(source, columns, start)
                 values[:, columns], variance[columns] = _rescale(source[:, columns], rounding)
                 offset[columns] = 0.0

@@ -18,6 +18,8 @@ class Columns(Protocol):
     """A matrix that is read one block of columns at a time."""
 
     dtype: np.dtype[Any]
+    fresh_blocks: bool
+    """Whether `block` gives a new array each time, which its caller may overwrite."""
 
     @property
     def n_rows(self) -> int: ...

@@ -18,11 +18,14 @@ class Layer(ABC):
         The type of the values that `block` returns.
     ids : tuple of str, or None
         The row labels, where the source has them.
+    fresh_blocks : bool
+        Whether `block` gives a new array each time, which its caller may overwrite.
     """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     ids: tuple[str, ...] | None = None
+    fresh_blocks = False
 
     @property
     def n_rows(self) -> int:
@@ -34,7 +37,7 @@ class Layer(ABC):
 
     @abstractmethod
     def block(self, start: int, stop: int) -> NDArray[Any]:
-        """Columns `start` to `stop` of every row. It may be a view: never write to it.
+        """Columns `start` to `stop` of every row: without `fresh_blocks`, never write to it.
 
         Several threads may call this at once.
         """
@@ -60,6 +63,8 @@ class Layer(ABC):
 
 class RowSubset(Layer):
     """Some rows of another layer, gathered block by block."""
+
+    fresh_blocks = True
 
     def __init__(self, source: Layer, rows: NDArray[np.intp]) -> None:
         self.source, self.rows = source, rows

@@ -25,6 +25,8 @@ class StoredLayer(Layer):
     It pickles as a reference to its file, so that each Dask worker reads its own blocks.
     """
 
+    fresh_blocks = True
+
     def __init__(
         self, folder: Path, token: str, entry: Entry, n_rows: int, ids: tuple[str, ...] | None
     ) -> None:

@@ -23,9 +23,9 @@ from icon_stats.io.store_folder import Destination
 from icon_stats.io.store_format import Entry, GridEntry, Manifest, crc, ids_checksum, word_sum
 
 # Rows wait in memory, in this much for all layers together, until they fill a record batch. With
-# at most _MAX_PANELS panels across it, a reader of columns finds long runs on disk (512 kB).
+# at most _MAX_PANELS panels across it, a reader of columns finds long runs on disk (128 kB).
 _BUFFER_BYTES = 128 << 20
-_MAX_PANELS = 256
+_MAX_PANELS = 1024
 _MIN_PANEL_WIDTH = 256
 
 Key = tuple[str | None, str]

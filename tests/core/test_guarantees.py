@@ -173,3 +173,17 @@ def test_the_layer_is_neither_copied_nor_changed():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < layer.nbytes / 4
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_blocks_that_are_centred_in_place_give_the_same_shares(dtype):
+    layer, concepts = mixed_cohort(0, p=5)
+    # Extreme columns are rescaled from their original values, which centring has overwritten.
+    layer = (layer * [1, 1e-20, 1e20, 1, 1] + [0, 0, 0, 1e3, 0]).astype(dtype)
+    layer[:, 4] = np.where(layer[:, 4] > 0, 1, np.nextafter(dtype(1), dtype(2)))
+    # Dropping a row makes each block a gathered copy.
+    gapped = concepts.assign(extra=np.r_[np.nan, np.arange(len(layer) - 1.0)])
+    before = layer.copy()
+    gathered = shares(layer, gapped)
+    assert_allclose(gathered, shares(layer[1:], gapped[1:].reset_index(drop=True)), atol=1e-12)
+    assert_array_equal(layer, before)
