@@ -11,6 +11,9 @@ from icon_stats._errors import IconError, IconWarning
 from icon_stats._version import __version__
 
 if TYPE_CHECKING:
+    from icon_stats import datasets as datasets
+    from icon_stats import plots as plots
+    from icon_stats import rbridge as rbridge
     from icon_stats._fit import fit
     from icon_stats._voxel_map import voxel_map
     from icon_stats.baselines.comparing import compare
