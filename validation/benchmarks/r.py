@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import icon_stats
-from validation.benchmarks.timing import seconds
+from validation.benchmarks.timing import fastest
 
 ROWS, COLUMNS, CONCEPTS, REPEATS = 5_000, 8_192, 31, 5
 
@@ -23,10 +23,10 @@ def python_seconds() -> float:
     rng = np.random.default_rng(0)
     concepts = pd.DataFrame(rng.normal(size=(ROWS, CONCEPTS))).add_prefix("x")
     layer = rng.normal(size=(ROWS, COLUMNS))
-    return min(
-        seconds(partial(icon_stats.fit, np.asarray(layer, order=order), concepts), REPEATS)
-        for order in ("C", "F")
-    )
+    fits = [
+        partial(icon_stats.fit, np.asarray(layer, order=order), concepts) for order in ("C", "F")
+    ]
+    return min(fastest(*fits, repeats=REPEATS))
 
 
 def r_seconds() -> dict[str, float]:
