@@ -24,6 +24,7 @@ from icon_stats.design.model import Design
 from icon_stats.design.preparing import prepare
 from icon_stats.inference.evidence import layer_evidence
 from icon_stats.io.layer import Layer
+from icon_stats.io.table_layers import feature_names
 from icon_stats.results import remarks
 from icon_stats.results.fit import IconResults
 from icon_stats.results.record import ConceptRecord, FitRecord, LayerRecord
@@ -258,9 +259,10 @@ def naming_bad_values(name: str, layer: Layer) -> Iterator[None]:
         yield
     except NonFiniteError as error:
         found = "NaN" if np.isnan(error.value) else "an infinite value"
+        column = repr(names[error.column]) if (names := feature_names(layer)) else error.column
         raise InputError(
             f"Layer {name!r} has {found} in {layer.describe_row(error.row)}, column "
-            f"{error.column}. Activations must be finite: repair that row, or remove it from "
+            f"{column}. Activations must be finite: repair that row, or remove it from "
             "both the activations and the concepts."
         ) from None
 

@@ -17,6 +17,7 @@ from icon_stats.io.layer import Layer
 from icon_stats.io.tables import Table, is_table_path, table_ids
 from icon_stats.io.tables.numbers import is_number
 from icon_stats.io.tables.opening import file_errors
+from icon_stats.io.tables.source import column_name
 
 Rows = NDArray[np.intp]
 
@@ -117,8 +118,8 @@ class Joiner:
         if self.ids is None:
             return self.index
         plain_index = isinstance(source, pd.DataFrame | pd.Series) and self.id not in [
-            *map(str, source.index.names),
-            *map(str, getattr(source, "columns", ()) if source.ndim == 2 else ()),
+            *map(column_name, source.index.names),
+            *map(column_name, getattr(source, "columns", ()) if source.ndim == 2 else ()),
         ]
         if not plain_index or self.index is None or set(self.index.ids) != set(labels.ids):
             return self.ids

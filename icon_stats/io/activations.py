@@ -17,7 +17,8 @@ from icon_stats.io.layer import Layer
 from icon_stats.io.store import open_store
 from icon_stats.io.store_format import FORMAT
 from icon_stats.io.table_layers import arrow_layers, frame_layers, has_lists
-from icon_stats.io.tables import load_table
+from icon_stats.io.tables import load_table, open_table
+from icon_stats.io.tables.missing import NaValues
 
 LONE_LAYER = "layer"
 
@@ -81,10 +82,11 @@ class _Reader:
         table = _as_table(source, where)
         if table is None:
             return {"": array_layer(source, where)}
-        is_arrow = isinstance(table, pa.Table)
-        if self.na_values is not None and not (is_arrow and has_lists(table)):
-            names = table.column_names if is_arrow else table.columns
-            table = self._load_table(table, self.id if self.id in names else None)
+        if self.na_values is not None and not has_lists(table):
+            names = open_table(table).header
+            codes = NaValues(self.na_values)
+            if any(codes.codes(name, is_id=name == self.id).texts for name in names):
+                table = self._load_table(table, self.id if self.id in names else None)
         if isinstance(table, pd.DataFrame):
             return frame_layers(table, self.id, where, self.notes)
         return arrow_layers(table, self.id, where, self.notes)

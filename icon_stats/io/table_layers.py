@@ -1,6 +1,7 @@
 """pandas and Arrow tables as layers: all the columns as one layer, or one per list column."""
 
 import re
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from threading import Lock
@@ -16,21 +17,26 @@ from pandas.api.types import infer_dtype, is_list_like
 from icon_stats._errors import InputError, Notes, quoted
 from icon_stats.io.array_layers import array_layer
 from icon_stats.io.ids import as_ids, index_labels
-from icon_stats.io.layer import Layer
+from icon_stats.io.layer import Layer, RowSubset
+from icon_stats.io.tables.missing import may_hold_codes, undeclared_codes, warn_of_codes
+from icon_stats.io.tables.source import column_name
 
 _ID_LIKE = re.compile(
-    r"(.*[_. ])?(e?id|index|subject|participant|patient)|(subject|patient|sample)id"
+    r"(.*[_. ])?([eifr]?id|index|subject|participant|patient)"
+    r"|(sub|subj|subject|participant|patient|pt|sample|scan|image|case|record)"
+    r"[_. ]?(id|no|nr|num|number)?"
     r"|unnamed: 0|\.\.\.1|",
     re.IGNORECASE,
 )
 _NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean"}
+_SCREENED_CELLS = 1 << 16
 # pandas makes no promise about selecting from one frame on several threads.
 _PANDAS = Lock()
 
 
 def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) -> dict[str, Layer]:
     """The layers in a pandas table, by list column; a wide table's one layer is named ""."""
-    names = [str(name) for name in frame.columns]
+    names = _names(frame.columns)
     places, id_place = _split_columns(names, id, where)
     ids: tuple[str, ...] | None
     if id_place is not None:
@@ -56,10 +62,8 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
     else:
         if other and len(frame):
             raise _not_numeric([names[place] for place in other], frame.iloc[:, other[0]], where)
-        for place in places:
-            if _ID_LIKE.fullmatch(names[place]):
-                _note_id_like(names[place], frame.iloc[:, place], where, notes)
-        layers = {"": _FrameLayer(frame, places, _common_dtype(dtypes.values()))}
+        wide = _FrameLayer(frame, places, _common_dtype(dtypes.values()))
+        layers = {"": _screened(wide, [names[place] for place in places], ids, where, notes)}
     for layer in layers.values():
         layer.ids = ids
     return layers
@@ -67,10 +71,11 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
 
 def arrow_layers(table: pa.Table, id: str | None, where: str, notes: Notes) -> dict[str, Layer]:
     """The layers in an Arrow table, named as by `frame_layers`."""
-    names = table.column_names
+    names = _names(table.column_names)
     places, id_place = _split_columns(names, id, where)
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    places = [place for place in places if names[place] not in index]
+    index_names = _names(part for part in index if isinstance(part, str))
+    places = [place for place in places if names[place] not in index_names]
     ids: tuple[str, ...] | None
     if id_place is not None:
         ids = as_ids(table.column(id_place), f"column {id!r} of {where}")
@@ -91,18 +96,39 @@ def arrow_layers(table: pa.Table, id: str | None, where: str, notes: Notes) -> d
         if other := [place for place in places if not _is_number(types[place])]:
             first = table.column(other[0]).to_pandas()
             raise _not_numeric([names[place] for place in other], first, where)
-        for place in places:
-            if _ID_LIKE.fullmatch(names[place]):
-                _note_id_like(names[place], table.column(place).to_pandas(), where, notes)
-        layers = {"": _WideLayer([table.column(place) for place in places], table.num_rows)}
+        wide = _WideLayer([table.column(place) for place in places], table.num_rows)
+        layers = {"": _screened(wide, [names[place] for place in places], ids, where, notes)}
     for layer in layers.values():
         layer.ids = ids
     return layers
 
 
-def has_lists(table: pa.Table) -> bool:
+def has_lists(table: pa.Table | pd.DataFrame) -> bool:
     """Whether the table holds its layers as list columns."""
+    if isinstance(table, pd.DataFrame):
+        places = [place for place, dtype in enumerate(table.dtypes) if dtype.kind == "O"]
+        return bool(len(table)) and any(is_list_like(table.iloc[0, place]) for place in places)
     return any(map(_is_list, table.schema.types))
+
+
+def feature_names(layer: Layer) -> Sequence[str]:
+    """The names of a layer's columns if it is a wide table, or else none."""
+    if isinstance(layer, RowSubset):
+        return feature_names(layer.source)
+    return layer.names if isinstance(layer, _NamedLayer) else ()
+
+
+class _NamedLayer(Layer):
+    names: Sequence[str] = ()
+
+    @abstractmethod
+    def column(self, place: int) -> pd.Series:
+        """One column in its own type, in which long ids are not rounded."""
+
+
+def _names(labels: Iterable[object]) -> list[str]:
+    """The names as the concepts have them, so that `id` finds its column in both."""
+    return [column_name(label) or str(label) for label in labels]
 
 
 def _split_columns(names: list[str], id: str | None, where: str) -> tuple[list[int], int | None]:
@@ -154,12 +180,37 @@ def _note_unused(names: list[str], where: str, notes: Notes) -> None:
         )
 
 
-def _note_id_like(name: str, column: pd.Series, where: str, notes: Notes) -> None:
-    if column.dtype.kind in "iuf" and column.is_unique and (column == column.round()).all():
-        notes.warn(
-            f"Column {name!r} of {where} looks like an id but is used as a feature. If it "
-            "identifies the rows, pass it as id= or leave it out."
-        )
+def _screened(
+    layer: _NamedLayer, names: list[str], ids: tuple[str, ...] | None, where: str, notes: Notes
+) -> Layer:
+    """Name a wide table's columns, and warn of those that hold ids or codes for missing values."""
+    layer.names = names
+    if not (layer.n_rows and names) or layer.dtype.kind == "b":
+        return layer
+
+    def is_whole(place: int) -> bool:
+        column = layer.column(place)
+        return column.dtype.kind in "iuf" and bool((column == column.round()).all())
+
+    suspects = [place for place, name in enumerate(names) if _ID_LIKE.fullmatch(name)]
+    if ids is None and len(names) > 1 and layer.column(1).dtype.kind == "f" and not is_whole(1):
+        suspects.insert(0, 0)
+    for place in filter(is_whole, suspects):
+        if layer.column(place).is_unique:
+            notes.warn(
+                f"Column {names[place]!r} of {where} looks like an id but is used as a feature. If "
+                "it identifies the rows, pass it as id= or leave it out."
+            )
+
+    found = {}
+    width = max(_SCREENED_CELLS // layer.n_rows, 1)
+    for start in range(0, len(names), width):
+        block = layer.block(start, start + width)
+        for place in may_hold_codes(block):
+            name = names[start + place]
+            found[name] = undeclared_codes(name, pd.Series(block[:, place]))
+    warn_of_codes(found, notes)
+    return layer
 
 
 def _common_dtype(dtypes: Iterable[np.dtype[Any] | None]) -> np.dtype[Any]:
@@ -177,10 +228,13 @@ def _frame_dtype(frame: pd.DataFrame, place: int, dtype: Any) -> np.dtype[Any] |
     return None
 
 
-class _FrameLayer(Layer):
+class _FrameLayer(_NamedLayer):
     def __init__(self, frame: pd.DataFrame, places: list[int], dtype: np.dtype[Any]) -> None:
         self.shape, self.dtype = (len(frame), len(places)), dtype
         self._frame, self._places = frame, places
+
+    def column(self, place: int) -> pd.Series:
+        return self._frame.iloc[:, self._places[place]]
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
         places = self._places[start:stop]
@@ -216,11 +270,14 @@ def _needs_float64(values: Any) -> bool:
     return bool(gaps or pa.types.is_decimal(values.type))
 
 
-class _WideLayer(Layer):
+class _WideLayer(_NamedLayer):
     def __init__(self, columns: Sequence[pa.ChunkedArray], n_rows: int) -> None:
         kinds = {pa.float64() if _needs_float64(column) else column.type for column in columns}
         self.shape, self._columns = (n_rows, len(columns)), columns
         self.dtype = _common_dtype(np.dtype(kind.to_pandas_dtype()) for kind in kinds)
+
+    def column(self, place: int) -> pd.Series:
+        return pd.Series(_arrow_numbers(self._columns[place]))
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
         columns = self._columns[start:stop]

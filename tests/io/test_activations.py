@@ -294,3 +294,53 @@ def test_arrays_do_not_import_torch_or_polars():
         "as_layers([[1.0]], notes=None); assert not {'torch', 'polars'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def table_forms(frame, folder):
+    frame.to_parquet(folder / "f.parquet")
+    frame.to_csv(folder / "f.csv", index=False)
+    return [frame, pl.from_pandas(frame), folder / "f.parquet", folder / "f.csv"]
+
+
+@pytest.mark.parametrize("code", [-9999, -999.9])
+def test_a_code_among_features_gets_one_warning_in_every_form(code, tmp_path, monkeypatch):
+    monkeypatch.setattr("icon_stats.io.table_layers._SCREENED_CELLS", 36)
+    frame = FRAME / 7
+    frame.loc[3, ["f2", "f9"]] = np.float32(code)
+    for source in table_forms(frame, tmp_path):
+        with pytest.warns(IconWarning, match=f"'f2' and 'f9' hold {code}, far from") as caught:
+            read(source)
+        assert len(caught) == 1
+
+
+@pytest.mark.parametrize(("name", "place"), [("RID", 10), ("SubjID", 4), ("anything", 0)])
+def test_numeric_ids_are_noticed_by_their_name_or_their_place(name, place, tmp_path):
+    frame = FRAME / 7
+    frame.insert(place, name, np.arange(12)[::-1] * 3 + 1000)
+    for source in table_forms(frame, tmp_path):
+        with pytest.warns(IconWarning, match=f"{name!r} .* looks like an id"):
+            read(source)
+
+
+@pytest.mark.filterwarnings("error::icon_stats.IconWarning")
+def test_whole_or_saturated_features_raise_no_alarm():
+    read(FRAME.assign(f0=np.arange(12)))
+    read(np.tanh(FRAME))
+
+
+def test_spaces_around_the_name_of_the_id(tmp_path):
+    for source in table_forms(FRAME.assign(**{"who ": range(100, 112)}), tmp_path):
+        layer = lone(source, id="who")
+        assert (layer.n_columns, layer.ids[1]) == (10, "101")
+
+
+def test_a_gap_in_a_table_is_named_by_its_column(tmp_path):
+    frame = FRAME.assign(f7=FRAME["f7"].mask(FRAME.index == 5))
+    for source in table_forms(frame, tmp_path):
+        with pytest.raises(IconError, match=r"NaN in row 5 .* column 'f7'"):
+            icon_stats.fit(source, {"age": [None, *range(11)]})
+
+
+def test_na_values_for_the_concepts_leave_other_tables_alone():
+    assert lone(pd.DataFrame({"fc": list(FLAT)}), na_values=[-9999]).n_columns == 10
+    assert lone(pd.concat([FRAME, FRAME], axis=1), na_values={"iq": [-9999]}).n_columns == 20

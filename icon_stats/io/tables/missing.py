@@ -27,7 +27,8 @@ _LONG_CODES = {
     for length in range(2, 10)
     for text in (*(digit * length for digit in "6789"), *("9" * (length - 1) + d for d in "678"))
 } | {999.9, 999.99, 9999.9, 9999.99, -99.9, -99.99, -999.9, -999.99, -9999.9, -9999.99, -32768.0}
-_CODES = _LONG_CODES | {-1.0, -2.0, -3.0, -7.0, -8.0, -9.0}
+_FLOAT32_CODES = {float(np.float32(code)) for code in _LONG_CODES if code % 1}
+_CODES = _LONG_CODES | _FLOAT32_CODES | {-1.0, -2.0, -3.0, -7.0, -8.0, -9.0}
 _CODE_LIST = sorted(_CODES)
 _CODE_TEXT = re.compile(r"-9{2,}(\.0+)?|9{3,}(\.0+)?")
 
@@ -93,7 +94,7 @@ def undeclared_codes(name: str, column: pd.Series) -> list[str]:
     []
     """
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        return [f"{code:.10g}" for code in _outlying_codes(name, column.to_numpy())]
+        return [f"{round(code, 2):.10g}" for code in _outlying_codes(name, column.to_numpy())]
     if column.dtype.kind != "O":
         return []
     levels = column.dropna().unique()
@@ -102,6 +103,12 @@ def undeclared_codes(name: str, column: pd.Series) -> list[str]:
     texts = [text for text in map(id_text, levels.tolist()) if text]
     numbered = sum(text.isdigit() for text in texts) > 100
     return [t for t in texts if _CODE_TEXT.fullmatch(t) and (t.startswith("-") or not numbered)]
+
+
+def may_hold_codes(block: NDArray[Any]) -> NDArray[np.intp]:
+    """The columns of a block of numbers that are worth passing to `undeclared_codes`."""
+    ends = np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
+    return np.flatnonzero(np.isin(ends, _CODE_LIST).any(axis=0))
 
 
 def _outlying_codes(name: str, values: NDArray[Any]) -> list[float]:
