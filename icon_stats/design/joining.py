@@ -79,7 +79,7 @@ class Joiner:
             self._check_unlabelled_layer(source)
         return {name: rows[name] for name in layers}
 
-    def outcome(self, vector: pd.Series, layer: Layer, layer_rows: Rows) -> Rows:
+    def outcome(self, vector: pd.Series, layer: Layer, layer_rows: Rows, source: Any) -> Rows:
         """Join a labelled outcome on its labels. Any other follows the concepts' order."""
         same_index = vector.index.equals(self.frame.index) and vector.index.name is None
         if not same_index and (labels := _index_of(vector, "the outcome")):
@@ -92,7 +92,21 @@ class Joiner:
                 "which differs from that of the activations. To be sure, make it a column of the "
                 "concepts."
             )
+        elif not own_index and isinstance(source, pd.DataFrame | pd.Series) and self._is_shuffled():
+            self.notes.warn(
+                "The index of the concepts holds the row numbers of the outcome in another order, "
+                "but a default index is no label, so the outcome is matched by position. If that "
+                "is right, pass its values alone; if not, make it a column of the concepts."
+            )
         return rows
+
+    def _is_shuffled(self, first: int = 0) -> bool:
+        """Whether the concepts' index holds the row numbers, from `first` on, out of order."""
+        index = self.frame.index
+        if index.dtype.kind not in "iuO" or index_labels(index) is None:
+            return False
+        labels, numbers = list(map(str, index)), list(map(str, range(first, first + len(index))))
+        return labels != numbers and set(labels) == set(numbers)
 
     def _labelled_outcome(
         self, vector: pd.Series, labels: Labels, layer: Layer, layer_rows: Rows
@@ -179,24 +193,22 @@ class Joiner:
         }
 
     def _check_unlabelled_layer(self, source: Any) -> None:
-        is_file = is_table_path(source)
-        index = self.frame.index
+        is_file = is_table_path(source) or isinstance(source, Table)
         if self.id is not None:
             (self.notes.warn if is_file else self.notes.add)(
                 f"The activations have no {self.id!r}, so they are matched to the concepts by "
                 "position."
             )
-        if index_labels(index) is None:
+        if index_labels(self.frame.index) is None:
             return
-        shuffled = index.dtype.kind in "iuO" and set(map(str, index)) == set(
-            _row_numbers(len(index))
-        )
-        reordered = shuffled and tuple(map(str, index)) != _row_numbers(len(index))
-        if reordered and (is_file or isinstance(source, pd.DataFrame | pd.Series)):
+        is_table = is_file or isinstance(source, pd.DataFrame | pd.Series)
+        # R counts its rows from 1.
+        if is_table and (self._is_shuffled() or self._is_shuffled(first=1)):
             self.notes.warn(
                 "The index of the concepts holds the row numbers of the activations in another "
                 "order, but a default index is no label, so rows are matched by position. If the "
-                "concepts were sorted or shuffled on their own, restore them with sort_index()."
+                "concepts were sorted or shuffled on their own, restore their order, as with "
+                "sort_index(), or give both an id column and pass id=."
             )
         elif self.id is None:
             self.notes.add(

@@ -64,7 +64,7 @@ def prepare(
     id, cluster = _one_name(id, "id"), _one_name(cluster, "cluster")
     table = with_id(open_table(concepts), id)
     is_vector = not (outcome is None or isinstance(outcome, str | Integral))
-    vector = as_column(outcome, "The outcome") if is_vector else None
+    given, vector = outcome, as_column(outcome, "The outcome") if is_vector else None
     outcome = OUTCOME if is_vector else _one_name(outcome, "outcome")
     plan = _plan(table, formula, outcome, is_vector, id, cluster, categorical, groups)
     _check_na_columns(na_values, plan, table, activations)
@@ -81,7 +81,7 @@ def prepare(
     if cluster is not None and cluster not in frame:
         frame = frame.assign(**{cluster: _index_level(frame, cluster, table)})
     if vector is not None:
-        places = joiner.outcome(vector, layers[first], rows[first])
+        places = joiner.outcome(vector, layers[first], rows[first], given)
         column = load_table(vector.to_frame(OUTCOME), categorical=labels, **reading)[OUTCOME]
         frame = frame.assign(**{OUTCOME: column.array.take(np.maximum(places, 0))})
         matched &= places >= 0

@@ -6,6 +6,7 @@ import pytest
 
 from icon_stats import IconError, IconWarning
 from icon_stats.io.layer import ArrayLayer
+from icon_stats.io.tables import open_table
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 
@@ -189,3 +190,20 @@ def test_cluster(design, cohort, layer):
         np.testing.assert_array_equal(found.clusters, np.arange(1, 60) // 2)
     found = design(layer, cohort, cluster="site", formula="age + site")
     np.testing.assert_array_equal(found.clusters, found.concepts[1].codes)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("opener", [str, open_table])
+def test_written_row_numbers_in_two_orders(design, cohort, layer, first, opener, tmp_path):
+    numbers = range(first, first + 60)
+    pd.DataFrame(layer, numbers).add_prefix("f").to_csv(tmp_path / "f.csv")
+    shuffled(cohort.set_axis(numbers)).to_csv(tmp_path / "c.csv")
+    with pytest.warns(IconWarning, match="row numbers of the activations in another order"):
+        design(opener(tmp_path / "f.csv"), tmp_path / "c.csv")
+
+
+def test_an_outcome_that_was_not_shuffled_with_the_concepts(design, cohort, layer):
+    inputs = shuffled(pd.DataFrame(layer)), shuffled(cohort.drop(columns="age"))
+    assert aligned(design(*inputs, shuffled(cohort["age"]).to_numpy()), concept="outcome")
+    with pytest.warns(IconWarning, match="row numbers of the outcome in another order"):
+        design(*inputs, cohort["age"])
