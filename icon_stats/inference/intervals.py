@@ -37,13 +37,13 @@ def bootstrap_interval(
     )
 
 
-def correlation_bound(share: Floats, alpha: float, units: int) -> Floats:
-    """The upper limit of a squared correlation among `units` independent Gaussian rows.
+def correlation_bound(share: Floats, alpha: float, units: int, df: float) -> Floats:
+    """The upper limit of a squared correlation among `units` rows, as a t interval with `df`.
 
     Resampling a handful of active units cannot show what other such units would have been like.
     Where they happen to miss a concept, this bound stands in for the replicates' own.
     """
     from scipy.special import stdtrit
 
-    bound: Floats = (np.sqrt(share) + stdtrit(units - 1, 1 - alpha / 2) / np.sqrt(units - 1)) ** 2
+    bound: Floats = (np.sqrt(share) + stdtrit(df, 1 - alpha / 2) / np.sqrt(units - 1)) ** 2
     return bound

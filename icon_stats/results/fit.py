@@ -137,8 +137,9 @@ class IconResults(Results):
             for at in range(len(self._record.layers))
         ]
         varying = np.flatnonzero([concept.df for concept in self._record.concepts])
-        for at in np.flatnonzero(self._record.arrays["interval_df"] < FEW_DF):
-            floor = correlation_bound(estimates[varying, at], alpha, self._record.n_units)
+        df = self._record.arrays["interval_df"]
+        for at in np.flatnonzero(df < FEW_DF):
+            floor = correlation_bound(estimates[varying, at], alpha, self._record.n_units, df[at])
             bounds[at][varying, 1] = np.maximum(bounds[at][varying, 1], floor)
         return pd.DataFrame(np.clip(np.vstack(bounds), 0, 1), self._cells(), ["lower", "upper"])
 

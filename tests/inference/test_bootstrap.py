@@ -98,6 +98,6 @@ def test_a_sparse_layer_that_is_constant_in_some_replicates():
     with pytest.warns(icon_stats.IconWarning, match="A handful of rows"):
         result = icon_stats.fit(layer, {"age": np.linspace(-1, 1, 100) ** 7}, n_boot=50, seed=0)
     intervals = result.conf_int()
-    assert intervals.loc[("layer", "age"), "upper"] > 1.96**2 / 100
+    assert intervals.loc[("layer", "age"), "upper"] > 4.3**2 / 100  # t with 2 df, not 99
     assert intervals.loc[("layer", "age"), "lower"] == 0
     assert intervals.loc[("layer", "(unexplained)"), "upper"] == 1

@@ -5,6 +5,7 @@ Run ``python -m validation.calibration.shares``. Finished cells are kept, so it 
 
 import argparse
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import icon_stats
 from validation.calibration.cohorts import Population
 
 CELL = ["rows", "activation", "n", "p"]
+ACTIVATIONS = ("gaussian", "skewed", "relu")
 # Replicates and permutations by n. These counts put 2.5% and 5% on or near an order statistic.
 RESAMPLES = {200: (199, 59), 1000: (99, 39)}
 
@@ -56,12 +58,8 @@ def study_cell(
 
 def cells() -> list[tuple[str, str, int, int]]:
     """The rows' kind, the activations, n and p of each cell."""
-    activations, widths = ("gaussian", "skewed", "relu"), (512, 32, 1)
-    found = []
-    for turn, n in enumerate(RESAMPLES):
-        found += [("independent", kind, n, p) for p in widths for kind in activations]
-        # Clustered rows meet each kind of activation at another width for each n.
-        found += [("clustered", activations[(at + turn) % 3], n, p) for at, p in enumerate(widths)]
+    grid = product(RESAMPLES, ("independent", "clustered"), (1, 32, 512), ACTIVATIONS)
+    found = [(rows, activation, n, p) for n, rows, p, activation in grid]
     return found + [("tied", "gaussian", n, p) for n in RESAMPLES for p in (32, 1)]
 
 
