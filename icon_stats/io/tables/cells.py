@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from icon_stats._errors import InputError, Notes, quoted
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.dates import DATE, written_dates
-from icon_stats.io.tables.missing import SPELLINGS, Codes
+from icon_stats.io.tables.missing import SPELLINGS, Codes, calendar_days
 from icon_stats.io.tables.numbers import Marks, plain_numbers, written_numbers
 from icon_stats.io.tables.source import Column
 
@@ -36,9 +36,11 @@ class CellReader:
 
     def values(self, column: Column) -> pd.Series:
         """The column with its proper type."""
-        if not isinstance(column, pd.Series):
-            return self._from_text(column)
-        return self._from_series(_unwrapped(column))
+        is_typed = isinstance(column, pd.Series)
+        typed = self._from_series(_unwrapped(column)) if is_typed else self._from_text(column)
+        if typed.dtype.kind == "M" and self.codes.texts:
+            return typed.mask(np.isin(calendar_days(typed).astype(str), list(self.codes.texts)))
+        return typed
 
     def _from_series(self, column: pd.Series) -> pd.Series:
         kind = column.dtype.kind

@@ -30,6 +30,23 @@ _LONG_CODES = {
 _FLOAT32_CODES = {float(np.float32(code)) for code in _LONG_CODES if code % 1}
 _CODES = _LONG_CODES | _FLOAT32_CODES | {-1.0, -2.0, -3.0, -7.0, -8.0, -9.0}
 _CODE_LIST = sorted(_CODES)
+# What databases and spreadsheets store for a date that nobody knows.
+_CODE_DATES = np.array(
+    [
+        "1753-01-01",
+        "1899-12-30",
+        "1899-12-31",
+        "1900-01-01",
+        "1901-01-01",
+        "1970-01-01",
+        "2099-12-31",
+        "2999-12-31",
+        "9999-01-01",
+        "9999-09-09",
+        "9999-12-31",
+    ],
+    "datetime64[D]",
+)
 _CODE_TEXT = re.compile(r"-9{2,}(\.0+)?|9{3,}(\.0+)?")
 
 
@@ -95,6 +112,8 @@ def undeclared_codes(name: str, column: pd.Series) -> list[str]:
     """
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return [f"{round(code, 2):.10g}" for code in _outlying_codes(name, column.to_numpy())]
+    if column.dtype.kind == "M":
+        return _outlying_dates(column)
     if column.dtype.kind != "O":
         return []
     levels = column.dropna().unique()
@@ -137,6 +156,22 @@ def _outlying_codes(name: str, values: NDArray[Any]) -> list[float]:
         return bool((code <= -99 and low >= 0) or gap > max(spread, abs(code) / 2))
 
     return [code for code in distinct[is_code] if is_far(code)]
+
+
+def calendar_days(column: pd.Series) -> NDArray[np.datetime64]:
+    """The day of each time, in its own zone."""
+    return np.asarray(column.dt.tz_localize(None).to_numpy(), "datetime64[D]")
+
+
+def _outlying_dates(column: pd.Series) -> list[str]:
+    days = np.unique(calendar_days(column.dropna()))
+    is_code = np.isin(days, _CODE_DATES)
+    others = days[~is_code]
+    if not len(others):
+        return []
+    # People are born on 1 January 1970 too.
+    far = max((others[-1] - others[0]) / 4, np.timedelta64(3650, "D"))
+    return [f"'{day}'" for day in days[is_code] if max(others[0] - day, day - others[-1]) > far]
 
 
 def warn_of_codes(found: Mapping[str, list[str]], notes: Notes) -> None:

@@ -263,3 +263,21 @@ def test_clean_real_files_agree_with_pandas(data_dir, name):
     sep = "\t" if path.suffix == ".tsv" else ","
     expected = pd.read_csv(path, sep=sep)
     pd.testing.assert_frame_equal(read_table(path), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("code", ["1900-01-01", "9999-12-31"])
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y", "parquet"])
+def test_a_date_that_stands_for_missing(tmp_path, code, spelling):
+    days = pd.DataFrame({"x": np.array([code, "2020-01-25", "2021-06-30"], "datetime64[us]")})
+    path = tmp_path / "table"
+    if spelling == "parquet":
+        days.to_parquet(path)
+    else:
+        days.assign(other=1).to_csv(path, index=False, date_format=spelling)
+    with pytest.warns(IconWarning, match=re.escape(f"pass na_values=['{code}']")):
+        assert read_table(path)["x"].notna().all()
+    assert read_table(path, na_values=[code])["x"].isna().tolist() == [True, False, False]
+
+
+def test_a_birthday_is_no_code(column):
+    assert column(["1970-01-01", "1971-03-25", "1999-06-30"]).notna().all()
