@@ -92,6 +92,14 @@ class Formula:
         self._known = set(names)
         self._aliases: dict[str, str] = {}
         self.terms: dict[str, tuple[Factor, ...]] = {}
+        # formulaic passes over the removal of a term that is not there, such as a misspelt one.
+        self.subtracted = [
+            token["word"]
+            for token in _TOKEN.finditer(text)
+            if (token["word"] or "").isidentifier()
+            and text[: token.start()].rstrip().endswith("-")
+            and not text[token.end() :].lstrip().startswith("(")
+        ]
         for term in self._parse():
             parts = [part for part in term.factors if part.eval_method.value != "literal"]
             if factors := tuple(map(self._factor, parts)):
@@ -164,9 +172,13 @@ class Formula:
             parsed = formulaic.Formula(code, _ordering="none")
         except Exception as error:  # Its parser raises Python's errors beside its own.
             cause = self._restore(str(error).partition("\n")[0])
+            hint = "Put backticks around a name with spaces or signs."
+            if "|" in code:
+                hint = "Name repeated units with cluster=."
+            elif "as.factor" in code:
+                hint = "Write a factor as C(site)."
             raise InputError(
-                f"Cannot read the formula {self._text!r}: {cause} Put backticks around a name "
-                "with spaces or signs."
+                f"Cannot read the formula {self._text!r}: {cause.rstrip('.')}. {hint}"
             ) from error
         if not isinstance(parsed, formulaic.SimpleFormula):
             raise InputError(
@@ -263,9 +275,12 @@ class Formula:
                 result = getattr(result, "__wrapped__", result)
                 block = pd.DataFrame(result).set_axis(frame.index)
         except Exception as error:  # The expression is the user's own code.
+            hint = "Check its arguments, and that the columns hold numbers where it needs them."
+            if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
+                hint = "Write a power with **, as in I(age**2)."
             raise InputError(
                 f"Cannot compute the term {factor.label!r}: {self._restore(str(error))[:300]}. "
-                "Check its arguments, and that the columns hold numbers where it needs them."
+                + hint
             ) from error
         for _, column in block.items():
             if column.dtype.kind == "c" or (block.shape[1] > 1 and column.dtype.kind not in "biuf"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._errors import InputError, Notes, unknown_name
+from icon_stats._errors import InputError, Notes, quoted, unknown_name
 from icon_stats.design.columns import (
     count_columns,
     level_codes,
@@ -20,8 +20,10 @@ from icon_stats.design.grouping import merge_groups, read_groups
 from icon_stats.design.incomplete import complete_rows, impute, refuse_empty
 from icon_stats.design.joining import Joiner, Rows
 from icon_stats.design.model import UNEXPLAINED, Concept, Design
-from icon_stats.design.screening import QuietNotes
+from icon_stats.design.screening import QuietNotes, screen_numbers
 from icon_stats.io.activations import as_layers
+from icon_stats.io.layer import Layer
+from icon_stats.io.table_layers import feature_names
 from icon_stats.io.tables import Table, is_table_path, load_table, open_table
 from icon_stats.io.tables.loading import with_id
 from icon_stats.io.tables.missing import NaValues
@@ -93,9 +95,11 @@ def prepare(
     frame = frame if ids is None else frame.set_axis(pd.Index(ids.ids, dtype=object))
     encoded, used = _encode(frame, used, plan, missing, notes)
     _check_size(sum(concept.df for concept in encoded), len(used))
+    taken = {name: layer.take(rows[name][used]) for name, layer in layers.items()}
+    _warn_of_own_columns(taken, frame, used, plan, notes)
     return Design(
         concepts=tuple(encoded),
-        layers={name: layer.take(rows[name][used]) for name, layer in layers.items()},
+        layers=taken,
         rows={name: places[used] for name, places in rows.items()},
         outcome=outcome,
         cluster=cluster,
@@ -144,6 +148,7 @@ def _plan(
         from icon_stats.design.formula import Formula
 
         formula = Formula(text, names, outcome, (id, cluster))
+        _require(formula.subtracted, [*names, *table.header, *filter(None, [id, cluster])])
         for name in (name for group in members.values() for name in group):
             _require([name], [*names, *formula.terms])
             formula.add_column(name)
@@ -184,6 +189,7 @@ def _encode(
     if missing == "impute":
         for name in plan.columns:
             refuse_infinite(name, frame[name])
+        _screen_before_imputing(frame, plan, notes)
         frame = impute(frame, plan.factors, notes)
 
     if plan.formula is not None:
@@ -197,6 +203,42 @@ def _encode(
             for name, series, is_factor in columns
         ]
     return merge_groups(concepts, plan.groups), used[keep]
+
+
+def _screen_before_imputing(frame: pd.DataFrame, plan: _Plan, notes: Notes) -> None:
+    """A mean among a site's codes would hide that they are codes."""
+    names = plan.columns
+    if plan.formula is not None:
+        names = [factor.label for factor in plan.formula.factors if factor.code is None]
+    for name in names:
+        column = frame[name]
+        is_number = column.dtype.kind == "f" and name not in plan.factors
+        if is_number and column.hasnans and column.nunique() > 2:
+            screen_numbers(name, column.dropna().to_numpy(np.float64), notes)
+
+
+def _warn_of_own_columns(
+    layers: Mapping[str, Layer], frame: pd.DataFrame, used: Rows, plan: _Plan, notes: Notes
+) -> None:
+    """Name the concepts that are features too. A prediction may share only its target's name."""
+    wanted = set(plan.columns)
+    for label, layer in layers.items():
+        own = [
+            name
+            for place, name in enumerate(feature_names(layer))
+            if name in wanted and _same(frame[name].iloc[used], layer.block(place, place + 1)[:, 0])
+        ]
+        if own:
+            notes.warn(
+                f"Layer {label!r} has concepts among its own columns, where they explain "
+                f"themselves: {quoted(own)}. Unless that is meant, leave them out of one or the "
+                "other."
+            )
+
+
+def _same(concept: pd.Series, feature: Any) -> bool:
+    numbers = pd.to_numeric(concept.astype(object), errors="coerce").to_numpy(np.float64)
+    return np.allclose(numbers, feature, rtol=1e-6, atol=0)
 
 
 def _with_transform_gaps(

@@ -135,3 +135,18 @@ def test_refusals(design, cohort, layer, formula, message):
 def test_formulaic_is_imported_only_for_a_formula():
     code = "import sys, icon_stats.design.preparing; sys.exit('formulaic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "way_out"),
+    [("I(age^2)", r"I\(age\*\*2\)"), ("age + (1|site)", "cluster="), ("as.factor(site)", r"C\(")],
+)
+def test_habits_from_r_get_their_own_way_out(spans, cohort, formula, way_out):
+    with pytest.raises(IconError, match=way_out):
+        spans(cohort, formula)
+
+
+def test_a_misspelt_column_is_not_left_in(spans, cohort):
+    assert list(spans(cohort, ". - site + log(bmi) - log(bmi)")) == ["age", "sex", "bmi"]
+    with pytest.raises(IconError, match=r"no column 'Site'\. Did you mean 'site'"):
+        spans(cohort, ". - Site")

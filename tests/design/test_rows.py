@@ -207,3 +207,19 @@ def test_an_outcome_that_was_not_shuffled_with_the_concepts(design, cohort, laye
     assert aligned(design(*inputs, shuffled(cohort["age"]).to_numpy()), concept="outcome")
     with pytest.warns(IconWarning, match="row numbers of the outcome in another order"):
         design(*inputs, cohort["age"])
+
+
+@pytest.mark.parametrize("formula", [None, "age + centre"])
+def test_imputing_does_not_hide_codes(design, cohort, layer, formula):
+    cohort["centre"] = [np.nan, *(np.arange(59) % 7 + 1)]
+    with pytest.warns(IconWarning, match="'centre' .* 7 whole values .* look like codes"):
+        design(layer, cohort, formula=formula, missing="impute")
+    design(layer, cohort, formula=formula, missing="impute", categorical="centre")
+
+
+def test_a_concept_that_is_a_feature_too(design, cohort, layer):
+    features = pd.DataFrame(layer.astype(np.float32), columns=["age", "bmi", "c", "d"])
+    cohort.loc[0, "bmi"] = np.nan
+    with pytest.warns(IconWarning, match=r"explain themselves: 'age'\. "):
+        design(features, cohort)
+    design(features, cohort, formula="bmi + sex")
