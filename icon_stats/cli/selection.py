@@ -48,9 +48,19 @@ def select(inputs: "Inputs") -> dict[str, Any]:
     table = None if inputs.table is None else inputs.open(inputs.table)
     words = inputs.concepts or []
     roles = [name for name in (inputs.id, inputs.cluster, inputs.outcome) if name]
-    layers, features = _layers(inputs, table, skip={*roles, *split_names(words)})
-
     files = [word for word in words if _is_file(word, table)]
+    named = {*roles, *split_names(words)}
+    if not files:
+        named.update(split_names(word.partition("=")[2] for word in inputs.groups or []))
+    layers, features = _layers(inputs, table, skip=named)
+    terms: list[str] = []
+    if table is not None and inputs.formula and not words:
+        from icon_stats.design.formula import Formula
+
+        terms = Formula(inputs.formula, table.names, not_concepts=features).columns
+        if features.intersection(terms):
+            layers, features = _layers(inputs, table, skip={*named, *terms})
+
     if files and len(words) > 1:
         raise InputError(
             "--concepts takes one file, or columns of TABLE. To use some columns of "
@@ -61,9 +71,9 @@ def select(inputs: "Inputs") -> dict[str, Any]:
     if files and table is not None and not features:
         raise InputError(f"No column of {inputs.table} is used. Leave it out, or pick some.")
     concepts: Table = inputs.open(files[0]) if files or table is None else table
-    groups = parse_groups(inputs.groups or [], concepts.names)
-    if not files and (words or not inputs.formula):
-        rest = [name for name in concepts.names if name not in features]
+    groups = parse_groups(inputs.groups or [], concepts.names, skip=() if files else features)
+    if not files:
+        rest = [name for name in concepts.names if name not in features or name in terms]
         chosen = pick(words, concepts.names, skip=features) if words else rest
         members = [name for group in groups.values() for name in group]
         concepts = concepts.select([*chosen, *members], also=roles)
@@ -136,11 +146,13 @@ def _stem(source: Any, position: int) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def parse_groups(words: list[str], names: Sequence[str]) -> dict[str, list[str]]:
+def parse_groups(
+    words: list[str], names: Sequence[str], skip: Collection[str] = ()
+) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for word in words:
         name, sign, members = word.partition("=")
         if not (name and sign and members):
             raise InputError(f"Write --groups {word!r} as NAME=COLUMNS: cognition=memory,speed.")
-        groups.setdefault(name, []).extend(pick([members], names))
+        groups.setdefault(name, []).extend(pick([members], names, skip=skip))
     return groups

@@ -186,3 +186,17 @@ def test_reference_values(run, data_dir):
     found = shares(run, f"{path} --activations '*_thickness' --concepts {concepts}")
     expected = [0.04149, 0.00247, 0.27327, 0.00461, 0.00162]
     assert list(found.values()) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("-a 'lh_*,rh_*' --formula '. - site - `=bmi`'", {}),
+        ("-a '[alr]*' --formula age", {}),
+        ("-a '[alr]*' --formula 'age' --groups g=age", {"groups": {"g": ["age"]}}),
+        ("-a 'lh_*,rh_*' -c age --groups 'g=*a*'", {"groups": {"g": ["age"]}}),
+    ],
+)
+def test_a_pattern_never_makes_a_column_both_feature_and_concept(run, table, line, options):
+    expected = icon_stats.fit(table[FEATURES], table[["age"]], **options)
+    assert same(shares(run, f"all.csv --id id {line}"), expected)
