@@ -14,6 +14,8 @@ from icon_stats.design.model import Design
 from icon_stats.inference.intervals import FEW_DF
 
 _MAX_OVERLAP_NOTES = 5
+# Of what a concept explains alone, a share this small is nothing to quote.
+_LEFTOVER = 0.02
 _FEW_UNITS = 30
 
 
@@ -69,11 +71,20 @@ def remark_on_overlap(
         *others, last = [layers[at] for at in np.flatnonzero(wide[:, k])]
         rival = names[closest_rival(span, moments[last], k)]
         fit = fits[last]
+        if max(fit.importance[k], fit.unique[k]) < _LEFTOVER * fit.marginal[k]:
+            meaning = (
+                "they get the credit. A mere correlate looks like this, but so can a cause that "
+                "the others nearly duplicate."
+            )
+        else:
+            meaning = (
+                f"its share of {fit.importance[k]:.3f} rests on which concept is credited first."
+            )
         notes.add(
             f"{names[k]!r} cannot be fully separated from {rival!r}. In {last!r} it explains "
             f"{fit.marginal[k]:.3f} alone but {fit.unique[k]:.3f} beyond the other concepts, so "
-            f"its share of {fit.importance[k]:.3f} rests on which concept is credited first."
-            + (f" The same holds in {quoted(others, 3)}." if others else "")
+            + meaning
+            + (f" It overlaps with other concepts in {quoted(others, 3)} too." if others else "")
         )
     if rest := [names[k] for k in flagged[_MAX_OVERLAP_NOTES:]]:
         notes.add(

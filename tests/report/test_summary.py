@@ -80,3 +80,12 @@ def test_names_stay_text_in_every_form():
     cells = [cell for row in csv.reader(io.StringIO(summary.as_csv())) for cell in row]
     assert "'=1+1" in cells
     assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_a_proxy_is_not_said_to_have_a_share_that_rests_on_the_order():
+    age, rest, noise = np.random.default_rng(0).normal(size=(3, 2000))
+    notes = icon_stats.fit(age + noise, {"age": age, "grip": age + rest / 2}).notes
+    (grip,) = (note for note in notes if note.startswith("'grip' cannot be fully separated"))
+    (cause,) = (note for note in notes if note.startswith("'age' cannot be fully separated"))
+    assert "A mere correlate looks like this" in grip and "rests on" not in grip
+    assert "rests on which concept is credited first" in cause
