@@ -83,24 +83,20 @@ def with_row_numbers(arguments: dict[str, Any]) -> dict[str, Any]:
     sources = [*(layers.values() if isinstance(layers, dict) else [layers])]
     numbers = [str(row + 1) for row in range(len(concepts))]
 
-    if not isinstance(concepts.index, pd.RangeIndex):
-        labels = [str(label) for label in concepts.index]
-        unlabelled = any(
-            isinstance(source, pd.DataFrame) and isinstance(source.index, pd.RangeIndex)
-            for source in sources
-        )
-        if id is None and unlabelled and labels != numbers and sorted(labels) == sorted(numbers):
-            warn(
-                "The row names of the concepts show that they were sorted or shuffled. The "
-                "activations have none, so rows are matched by position: check that they were "
-                "reordered too, or give both an id column and pass id=."
-            )
-        return arguments
-
     if not any(
         isinstance(source, pd.DataFrame | pd.Series) and list(source.index) == numbers
         for source in [*sources, arguments.get("outcome")]
     ):
+        return arguments
+    if not isinstance(concepts.index, pd.RangeIndex):
+        labels = [str(label) for label in concepts.index]
+        if labels != numbers and sorted(labels) == sorted(numbers):
+            warn(
+                "The row names of the concepts show that they were sorted or shuffled. Another "
+                "input has the names 1, 2, 3, ... and is joined on them, which is right only if "
+                "it was made before that. If it is in the concepts' present order, remove its "
+                "names with unname()."
+            )
         return arguments
     if isinstance(id, str) and id in concepts:
         ids = [str(id_text(value)) for value in concepts[id]]
