@@ -1,7 +1,7 @@
 # R formulas as text for Python. Terms are computed there, after `na_values` and the joining of
 # rows, so only what means the same in both languages is let through.
 
-term_operators <- c("+", "-", "*", "/", ":", "^", "%in%")
+term_operators <- c("+", "-", "*", "/", ":", "^")
 
 # Inside a function's arguments.
 value_operators <- c(
@@ -57,6 +57,8 @@ term_text <- function(term, env) {
     paste0("(", term_text(term[[2]], env), ")")
   } else if (called(term) %in% term_operators) {
     paste0(called(term), term_text(term[[2]], env))
+  } else if (called(term) == "%in%") {
+    nested_text(term, env)
   } else if (called(term) == "|") {
     refuse("A formula has no random effects. Name the column of repeated units with `cluster`.")
   } else if (called(term) %in% names(value_operators)) {
@@ -65,6 +67,16 @@ term_text <- function(term, env) {
     value_text(term, env)
   }
   paste(c(head, tail), collapse = " ")
+}
+
+# Python would add the right side of `a %in% b` as a term of its own, so R expands it.
+nested_text <- function(term, env) {
+  labels <- tryCatch(
+    labels(stats::terms(stats::as.formula(call("~", term)), keep.order = TRUE)),
+    error = function(error) cannot_translate(term)
+  )
+  texts <- vapply(labels, function(label) term_text(str2lang(label), env), character(1))
+  paste0("(", paste(texts, collapse = " + "), ")")
 }
 
 value_text <- function(value, env) {

@@ -16,6 +16,8 @@ test_that("a formula spans what it spans in lm()", {
     ~ (age + sex + site)^2 - age:sex,
     ~ site / age,
     ~ sex + weight %in% sex,
+    ~ log(weight) %in% site,
+    ~ years + (age + weight) %in% (sex + site),
     ~ body.mass + lambda,
     ~ log(age) + sqrt(weight) + scale(lambda) + log1p(years),
     ~ age + I(age^2) + I(-weight^2 / 3),
