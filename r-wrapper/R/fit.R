@@ -60,6 +60,7 @@
 #' summary(fit)
 #' @export
 icon_fit <- function(activations, concepts, outcome = NULL, ...) {
+  check_concepts(concepts)
   inputs <- with_response(list(activations = activations, concepts = concepts), outcome, list(...))
   call_python("fit", inputs$arguments, inputs$options, random = TRUE)
 }
@@ -90,6 +91,7 @@ icon_fit <- function(activations, concepts, outcome = NULL, ...) {
 #' comparison$normalized$shapley_r2
 #' @export
 icon_compare <- function(activations, concepts, outcome = NULL, ...) {
+  check_concepts(concepts)
   inputs <- with_response(list(activations = activations, concepts = concepts), outcome, list(...))
   call_python("compare", inputs$arguments, inputs$options, random = TRUE)
 }
@@ -129,6 +131,15 @@ icon_report <- function(fit, path, ...) {
   check_fit(fit, "icon_report() starts from a result of icon_fit().")
   call_python("report", list(result = fit, path = expanded(path)), list(...))
   invisible(path)
+}
+
+check_concepts <- function(concepts) {
+  if (is.atomic(concepts) && is.null(dim(concepts)) && length(concepts) > 1L) {
+    refuse(
+      "`concepts` must be a data frame, but is a vector. For one column, write cohort[\"site\"] ",
+      "and not cohort$site or cohort[, \"site\"]."
+    )
+  }
 }
 
 check_fit <- function(fit, message) {

@@ -50,6 +50,14 @@ call_python <- function(operation, arguments, options = list(), random = FALSE) 
   caller <- sys.call(sys.parent())
   check_options(options, names(arguments))
   arguments <- Filter(Negate(is.null), c(arguments, options))
+  for (name in setdiff(names(arguments), "formula")) {
+    if (inherits(arguments[[name]], "formula")) {
+      refuse(
+        "`", name, "` cannot be a formula. Name columns as text, such as \"age\". icon_fit() and ",
+        "icon_compare() take a formula by name, as in `formula = age ~ sex + site`."
+      )
+    }
+  }
   request <- list(
     version = wire_version,
     operation = operation,

@@ -27,6 +27,9 @@ test_that("a misspelt, unnamed, repeated or missing argument is an error", {
   refused(with_options(n_boot = 100.5), "whole number")
   refused(icon_fit(study$layer_1, study$concepts), "`activations` is NULL")
   refused(icon_fit(unname(study$layers), study$concepts), "need names")
+  refused(icon_fit(study$layers, study$concepts, age ~ site), "`formula = age ~")
+  refused(with_options(cluster = ~site), "`cluster` cannot be a formula")
+  refused(icon_fit(study$layers, study$concepts$site), "must be a data frame")
 
   fit <- with_options()
   refused(icon_validate(fit, study$data, "predicted", min_sise = 50), "Did you mean 'min_size'")
