@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from icon_stats._errors import InputError, quoted
+from icon_stats._errors import InputError, quoted, warn
 
 _SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz|\.bz2)?$", re.IGNORECASE)
 _SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9+]+")
@@ -84,6 +84,35 @@ def ids_from_names(files: Sequence[Path]) -> list[str]:
     counts = Counter(paths)
     twice = [file for file, parts in zip(files, paths, strict=True) if counts[parts] > 1]
     raise InputError(f"The same image is listed more than once: {quoted(twice)}. List it once.")
+
+
+def check_ids_against_names(ids: Sequence[str], files: Sequence[Path]) -> None:
+    """Catch ids that come in a table's order, where the files' names show another."""
+    try:
+        names = ids_from_names(files)
+    except InputError:  # A file that is listed twice has no name of its own.
+        return
+    advice = "Put the ids in the order of the files, or give a mapping of id to file."
+    owners = dict(zip(names, files, strict=True))
+    for given, name, file in zip(ids, names, files, strict=True):
+        # Two lists of numbers can overlap by chance.
+        if given != name and given in owners and not given.isdecimal():
+            raise InputError(
+                f"ids= gives {file} the id {given!r}, which is in the name of {owners[given]}. "
+                f"Leave ids= out to take the ids from the names. {advice}"
+            )
+    numbers, own = ([_first_number(text) for text in texts] for texts in (ids, names))
+    if numbers != own and Counter(numbers) == Counter(own) and None not in own:
+        row = next(row for row, number in enumerate(numbers) if number != own[row])
+        warn(
+            f"ids= holds the numbers in the files' names in another order: {files[row]} gets the "
+            f"id {ids[row]!r}. If the numbers mean the same, the rows are mislabelled. {advice}"
+        )
+
+
+def _first_number(text: str) -> int | None:
+    match = re.search(r"\d+", text)
+    return int(match[0]) if match else None
 
 
 def _differing_parts(paths: list[tuple[str, ...]]) -> list[str]:

@@ -15,6 +15,7 @@ from icon_stats._progress import progress
 from icon_stats.io.grid import Grid
 from icon_stats.io.ids import as_ids, index_labels
 from icon_stats.io.nifti_files import (
+    check_ids_against_names,
     ids_from_names,
     is_search,
     one_per_pair,
@@ -61,6 +62,7 @@ class Scans:
 
 def find_scans(images: Any, ids: Any = None, *, skip: Collection[Path] = ()) -> Scans:
     """The `images` and `ids` of `read_nifti`. A folder or pattern leaves out the `skip` files."""
+    by_position = ids is not None
     if isinstance(images, Mapping):
         images, ids = list(images.values()), list(images) if ids is None else ids
     elif isinstance(images, pd.Series) and ids is None:
@@ -92,6 +94,8 @@ def find_scans(images: Any, ids: Any = None, *, skip: Collection[Path] = ()) -> 
     labels = None if ids is None else as_ids(ids, "ids=")
     if labels is not None and len(labels) != n_rows:
         raise InputError(f"There are {len(labels):,} ids for {n_rows:,} images. Give one for each.")
+    if by_position and labels is not None and len(paths) == n_rows:
+        check_ids_against_names(labels, paths)
     return Scans(opened, labels)
 
 

@@ -274,6 +274,10 @@ def _source(data: Any, size: int | None, ids: Any) -> Batches:
 def _is_paths(data: object) -> bool:
     if isinstance(data, str | os.PathLike):
         return True
+    if isinstance(data, Mapping):
+        return any(
+            isinstance(v, str | os.PathLike) and is_image_name(Path(v)) for v in data.values()
+        )
     items = list(data) if isinstance(data, list | tuple | pd.Series) else []
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         return False

@@ -319,3 +319,21 @@ def test_a_store_joins_a_participants_table(tmp_path):
     )
     correlations = np.corrcoef(age, np.tile(ROWS, (2, 1)).T)[0, 1:]
     assert result.rsquared["voxels"] == pytest.approx(np.mean(correlations**2), abs=1e-6)
+
+
+def test_ids_in_another_order_than_the_names_show_are_caught(tmp_path):
+    files = cohort(tmp_path, [f"sub-0{number}_T1w.nii" for number in (1, 2, 3)])
+    for source in (tmp_path, files):
+        with pytest.raises(IconError, match=r"sub-01_T1w.nii the id 'sub-02', which is in the"):
+            read_nifti(source, ids=["sub-02", "sub-03", "sub-04"])
+        with pytest.warns(IconWarning, match=r"sub-02_T1w.nii gets the id '3'"):
+            read_nifti(source, ids=[1, 3, 2])
+
+
+@pytest.mark.filterwarnings("error")
+def test_ids_that_do_not_contradict_the_names_are_taken(tmp_path):
+    files = cohort(tmp_path, ["s0.nii", "s1.nii", "s2.nii"])
+    numbered = cohort(tmp_path, ["0.nii", "1.nii", "2.nii"])
+    for source, ids in [(files, "012"), (files, "cba"), (numbered, "123"), (files[:1] * 3, "abc")]:
+        assert read_nifti(source, ids=list(ids)).ids == tuple(ids)
+    assert read_nifti({"s1": files[0], "s0": files[1]}).ids == ("s1", "s0")

@@ -174,3 +174,4 @@ def test_nifti_files_reach_a_3d_network_scaled_and_in_the_first_files_axis_order
     close(store["0"], model(expected))
     files = sorted(tmp_path.iterdir(), reverse=True)
     close(capture(model, files, "0", ids=list("edcba"))["0"], model(expected).flip(0))
+    assert capture(model, {"b": files[0], "a": files[1]}, "0").ids == ("b", "a")
