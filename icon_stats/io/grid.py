@@ -1,10 +1,13 @@
 """Where the columns of an image layer lie in space."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from icon_stats._errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +45,20 @@ class Grid:
         """The atlas's labels in rising order, which is the order of the columns."""
         return None if self.atlas is None else np.unique(self.atlas[self.mask])
 
-    def volume(self, values: NDArray[Any]) -> NDArray[Any]:
+    @property
+    def _n_columns(self) -> int:
+        if (regions := self.regions) is not None:
+            return len(regions)
+        return math.prod(self.shape) if self.mask is None else int(np.count_nonzero(self.mask))
+
+    def volume(self, values: ArrayLike) -> NDArray[Any]:
         """One value per column of the layer, put back in space, with 0 outside the mask."""
+        values = np.asarray(values)
+        if values.shape != (self._n_columns,):
+            raise InputError(
+                f"The layer has {self._n_columns:,} columns, but the values have shape "
+                f"{values.shape}. Give one value for each column, in the columns' order."
+            )
         if self.mask is None:
             return values.reshape(self.shape)
         if self.atlas is not None:

@@ -337,3 +337,15 @@ def test_ids_that_do_not_contradict_the_names_are_taken(tmp_path):
     for source, ids in [(files, "012"), (files, "cba"), (numbered, "123"), (files[:1] * 3, "abc")]:
         assert read_nifti(source, ids=list(ids)).ids == tuple(ids)
     assert read_nifti({"s1": files[0], "s0": files[1]}).ids == ("s1", "s0")
+
+
+def test_a_volume_needs_one_value_for_each_column():
+    scans = image(np.moveaxis(SCANS, 0, 3))
+    atlas = np.arange(120).reshape(SHAPE) % 4
+    grid = read_nifti(scans, atlas=atlas).grid
+    for values in ([10, 20, 30], pd.Series([10, 20, 30], grid.regions)):
+        np.testing.assert_array_equal(grid.volume(values), 10 * atlas)
+    for options in ({}, {"mask": atlas > 0}, {"atlas": atlas}):
+        for length in (1, 4):
+            with pytest.raises(IconError, match="one value for each column"):
+                read_nifti(scans, **options).grid.volume(np.ones(length))
