@@ -214,7 +214,9 @@ effect_plot <- function(test, effect, se, absent) {
         xmin = .data$effect - .data$se, xmax = .data$effect + .data$se,
         colour = .data$status, group = .data$fold
       ),
-      position = ggplot2::position_dodge(width = 0.6), size = 0.25, orientation = "y"
+      position = ggplot2::position_dodge(width = 0.6), size = 0.25, orientation = "y",
+      # Otherwise a status that no concept has gets a label without a key.
+      show.legend = TRUE
     ) +
     ggplot2::scale_colour_manual(values = significance_colours, limits = significance_labels[1:2]) +
     ggplot2::scale_y_discrete(limits = rev(concepts), labels = rev(labels)) +

@@ -34,3 +34,11 @@ test_that("every kind of result draws without a warning, untested concepts inclu
   points <- ggplot2::layer_data(ggplot2::autoplot(results[[4]]), 2)
   expect_setequal(points$x, results[[4]]$frame$partial_r2)
 })
+
+test_that("the legend has a key for a status that no concept has", {
+  withr::local_pdf(NULL)
+  figure <- ggplot2::autoplot(icon_partial_r2_test(study$data, "age", "predicted", "site"))
+  drawn <- grid::grid.force(ggplot2::ggplotGrob(figure))
+  legend <- grid::grid.ls(grid::getGrob(drawn, "guide-box-bottom", grep = TRUE), print = FALSE)
+  expect_length(grep("points", legend$name), 2L)
+})
