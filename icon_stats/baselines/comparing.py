@@ -109,21 +109,17 @@ def compare(
     uses_gradients = any(method in CAV_METHODS for method in chosen)
     source, label = choose_output(opened(gradients), output) if uses_gradients else (None, None)
 
-    design = prepare(
-        activations,
-        concepts,
-        outcome,
-        formula=formula,
-        id=id,
-        categorical=categorical,
-        groups=groups,
-        missing=missing,
-        na_values=na_values,
-        cluster=cluster,
-        join=join,
-        date_format=date_format,
-        notes=notes,
-    )
+    inputs: dict[str, Any] = {
+        "formula": formula,
+        "id": id,
+        "categorical": categorical,
+        "groups": groups,
+        "missing": missing,
+        "na_values": na_values,
+        "join": join,
+        "date_format": date_format,
+    }
+    design = prepare(activations, concepts, outcome, cluster=cluster, notes=notes, **inputs)
     aligned = align_gradients(source, design, id=id, notes=notes) if uses_gradients else {}
 
     # Each method has a stream of its own, so its scores do not depend on which others run.
@@ -131,7 +127,7 @@ def compare(
     fitted = cache(lambda: fit_layers(design, notes, adjust=adjust, client=client))
     icon, scores = None, {}
     if "icon" in chosen:
-        icon = estimate(design, notes, adjust=adjust, seed=seed, fitted=fitted())
+        icon = estimate(design, notes, adjust=adjust, seed=seed, fitted=fitted(), inputs=inputs)
         scores["icon"] = Scores(icon.importance.to_numpy())
     for method in chosen:
         if method == "probe":

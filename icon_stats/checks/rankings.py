@@ -29,6 +29,7 @@ class Scores:
     cluster: str | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
     single_columns: frozenset[str] = frozenset()
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,18 @@ def _walk(results: Any, notes: Notes) -> Iterator[Scores]:
         )
     elif isinstance(results, IconResults):
         kinds = dict(zip(results.concepts.index, results.concepts["type"], strict=True))
-        single = [layer.name for layer in results._record.layers if layer.n_columns == 1]
-        cluster = results.settings["cluster"]
-        yield Scores("icon", results.importance, results.outcome, cluster, kinds, frozenset(single))
+        single = frozenset(layer.name for layer in results._record.layers if layer.n_columns == 1)
+        table, settings = results.importance, results.settings
+        yield Scores("icon", table, results.outcome, settings["cluster"], kinds, single, settings)
     elif isinstance(results, Comparison):
         kinds = dict(zip(results.kinds.index, results.kinds, strict=True))
+        settings = {} if results.icon is None else results.icon.settings
         for method, table in results.normalized.items():
             if method == "icon":
                 yield from _walk(results.icon, notes)
             else:
-                yield Scores(method, table, results.outcome, results.cluster, kinds)
+                roles = results.outcome, results.cluster
+                yield Scores(method, table, *roles, kinds, settings=settings)
     elif isinstance(results, pd.DataFrame):
         yield from _from_table(results)
     elif isinstance(results, Mapping):

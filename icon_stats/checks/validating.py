@@ -17,6 +17,7 @@ from icon_stats.checks.statistics import check_correction
 from icon_stats.design.formula import Formula
 from icon_stats.design.grouping import read_groups
 from icon_stats.io.tables import open_table
+from icon_stats.io.tables.missing import NaValues
 from icon_stats.io.tables.source import as_names
 from icon_stats.results.checks import ValidationResults
 
@@ -74,7 +75,8 @@ def validate(
         As in `partial_r2_test`.
     alpha : float
     id, categorical, groups, na_values, date_format
-        As in `fit`. A concept that the results read as a factor is one here too.
+        As in `fit`. A concept that the results read as a factor is one here too, and `groups`
+        and `na_values` are by default those that ICON was fitted with.
     **ood_options
         Any other option of `ood_test`, such as ``bin_width`` or ``threshold``.
 
@@ -93,7 +95,7 @@ def validate(
     """
     notes, seed, top = Notes(), choose_seed(seed), check_count("top", top, 1)
     robust, correction = check_flag("robust", robust), check_correction(correction)
-    folds, members = column_names("prediction", prediction), read_groups(groups, {})
+    folds = column_names("prediction", prediction)
     found = gather(results, as_names(methods, "methods"), notes)
     table = open_table(data)
     outcomes = {scores.outcome for scores in found if scores.outcome}
@@ -103,6 +105,9 @@ def validate(
     outcome = _inherit("outcome", outcomes, table.names) if outcome is None else outcome
     outcome = column_name("outcome", outcome)
     cluster = _inherit("cluster", clusters, table.names) if cluster is None else cluster
+    members = read_groups(groups, {}) or read_groups(_as_fitted("groups", found), {})
+    if na_values is None and (na_values := _fitted_codes(found, table.names)):
+        notes.add(f"As in the fit, these values mean missing: {na_values}.")
 
     rankings = rank(found, layer)
     scores = pd.DataFrame({method: each.importance for method, each in rankings.items()})
@@ -177,6 +182,23 @@ def _inherit(option: str, names: Collection[str], known: Sequence[str]) -> str |
             f"The results' {option} is {name!r}, and the data has no such column. Give {option}=."
         )
     return name
+
+
+def _as_fitted(option: str, found: Sequence[Scores]) -> Any:
+    """The value that the results agree on for an option of `fit`, if they record one."""
+    values = [value for scores in found if (value := scores.settings.get(option)) is not None]
+    if any(value != values[0] for value in values):
+        raise InputError(f"The results differ in their {option}. Give {option}=.")
+    return values[0] if values else None
+
+
+def _fitted_codes(found: Sequence[Scores], known: Sequence[str]) -> Any:
+    """The results' codes for a missing value, less those of columns that the data lacks."""
+    codes = _as_fitted("na_values", found)
+    if not isinstance(codes, Mapping):
+        return codes if codes is None or isinstance(codes, list) else [codes]
+    absent = set(NaValues(codes).by_column) - set(known)
+    return {name: values for name, values in codes.items() if name not in absent}
 
 
 def _sources(

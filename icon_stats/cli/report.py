@@ -79,7 +79,6 @@ def command(
             )
     else:
         result = icon_stats.load(_saved_result(inputs, inference, additions))
-        arguments = {}
     checks = []
     if additions.data is not None:
         table = inputs.open(additions.data)
@@ -89,7 +88,6 @@ def command(
                 table,
                 prediction=pick(additions.prediction or [], table.names),
                 layer=layer,
-                groups=arguments.get("groups"),
                 seed=inference.seed,
                 alpha=alpha,
                 **inputs.cell_options(),

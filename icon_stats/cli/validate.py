@@ -94,7 +94,7 @@ def command(
     ] = None,
     categorical: Categorical = None,
     groups: Annotated[
-        list[str] | None, Option(metavar="NAME=COLUMNS", help="The groups that were fitted.")
+        list[str] | None, Option(metavar="NAME=COLUMNS", help="By default, those of the results.")
     ] = None,
     robust: Annotated[
         bool, Option(help="Require the robust test to agree with the partial R² F-test.")

@@ -79,12 +79,30 @@ def test_the_fits_types_and_clusters_carry_over(cohort):
         assert table.partial_r2.cluster == result.settings["cluster"]
 
 
-def test_a_group_is_tested_whole_if_its_columns_are_given(cohort):
+def test_a_group_is_tested_whole_if_its_columns_are_known(cohort):
     groups = {"body": ["bmi", "smoker"]}
-    result = fitted(cohort, groups=groups)
-    assert "groups=" in run(result, cohort).verdicts["body"]
-    table = run(result, cohort, groups=groups)
-    assert table.significant["body"] and "varies with it" in table.verdicts["body"]
+    result = compare(layers(cohort), cohort[CONCEPTS], "age", groups=groups, methods="marginal_r2")
+    assert "groups=" in run(result, cohort, top=3).verdicts["body"]
+    for table in (
+        run(result, cohort, top=3, groups=groups),
+        run(fitted(cohort, groups=groups), cohort),
+    ):
+        assert table.significant["body"] and "varies with it" in table.verdicts["body"]
+
+
+@pytest.mark.parametrize("codes", [0, [0], {"bmi": 0, "unused": 1}])
+def test_the_fits_missing_codes_are_not_tested_as_values(cohort, codes, tmp_path):
+    cohort.loc[:299, "bmi"] = 0
+    audit = layers(cohort), cohort[["age", "bmi"]].assign(unused=cohort.noise), "age"
+    fit(*audit, na_values=codes).save(tmp_path / "audit.icon")
+    scores = compare(*audit, na_values=codes, methods=["icon", "marginal_r2"])
+    assert scores.icon.settings["na_values"] == codes
+    for results, methods in (tmp_path / "audit.icon", None), (scores, "marginal_r2"):
+        table = run(results, cohort, top=1, methods=methods, reference=cohort.age)
+        assert table.ood.rows("bmi").value.min() > 0
+        assert any("As in the fit" in note for note in table.notes)
+    with pytest.raises(InputError, match="differ in their na_values"):
+        run([scores.icon, fit(*audit, na_values=-1)], cohort)
 
 
 @pytest.mark.parametrize(
