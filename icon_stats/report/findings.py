@@ -23,6 +23,20 @@ _TEST_NAMES = {
     OodResults: "The out-of-distribution test",
     PartialR2Results: "The partial R² test",
 }
+_NO_PROOF = "That does not show that the model ignores a concept."
+# By the word that a verdict starts with. A test that was not run must not read as one that failed.
+_OTHERWISE = {
+    "": ("finds no evidence of use", _NO_PROOF),
+    "Inconclusive": (
+        "is inconclusive",
+        "Its results disagree: see the section on validation tests.",
+    ),
+    "Uninformative": (
+        "can say little",
+        "It works by removing a concept's link with the outcome, and there is hardly one here.",
+    ),
+    "Not tested": ("could not be run", "The section on validation tests says why."),
+}
 
 
 @dataclass(frozen=True)
@@ -75,22 +89,62 @@ def judged(test: Check) -> pd.DataFrame:
 
 
 def check_findings(test: Check) -> list[Finding]:
-    """One finding for each concept whose test was significant, and one for all the rest."""
+    """One finding for each concept whose test was significant, then the others by their kind."""
     name, table = _TEST_NAMES[type(test)], judged(test)
-    findings = []
-    for concept, row in table[table["significant"]].iterrows():
-        detail = row["verdict"].replace("The MAE", "The average error (MAE)", 1)
-        if row["test"] == "ood":
-            detail += f" The change is {row['effect']:+.3g}."
-        claim = f"{name} is significant for {concept!r} (p = {pvalue(row['pvalue'])})."
-        findings.append(Finding(claim, detail))
-    if len(rest := table[~table["significant"]]):
-        detail = "That does not show that the model ignores a concept."
-        if len(skipped := rest.index[rest["pvalue"].isna()]):
-            detail += f" The test could not be run for {quoted(skipped, _MOST_NAMED)}."
-        claim = f"{name} confirms nothing for {quoted(rest.index, _MOST_NAMED)}."
-        findings.append(Finding(claim, detail))
+    findings = [
+        _significant(test, str(concept), row, int((table["test"] == "ood").sum()))
+        for concept, row in table[table["significant"]].iterrows()
+    ]
+    rest = table[~table["significant"]]
+    kinds = rest["verdict"].map(lambda verdict: verdict.partition(":")[0])
+    kinds = kinds.where(kinds.isin(list(_OTHERWISE)), "")
+    for kind, (claim, detail) in _OTHERWISE.items():
+        if len(concepts := rest.index[kinds == kind]):
+            claim = f"{name} {claim} for {quoted(concepts, _MOST_NAMED)}."
+            findings.append(Finding(claim, detail))
     return findings
+
+
+def _significant(test: Check, concept: str, row: Any, n_ood_tests: int) -> Finding:
+    ood = test.ood if isinstance(test, ValidationResults) else test
+    support = f"{_TEST_NAMES[type(test)]} is significant for {concept!r} ({_p(row['pvalue'])}"
+    if row["test"] != "ood" or not isinstance(ood, OodResults):
+        claim = f"Predictions vary with {concept!r} among rows with the same {test.outcome}."
+        return Finding(
+            claim,
+            f"It explains {percent(row['effect'])} of what {test.outcome} leaves unexplained in "
+            f"them. The model may use it, or something that goes with it. {support}).",
+        )
+    folds = ood.to_frame().set_index("concept").loc[[concept]]
+    before, after = folds[["error_control", "error_ood"]].mean()
+    if ood.metric == "MAE":
+        change = f"average error (MAE) goes from {_size(before)} to {_size(after)}"
+    else:
+        change = f"error rate goes from {before:.1%} to {after:.1%}"
+    if n_ood_tests > 1 and ood.correction is None:
+        support += f", not corrected for testing {n_ood_tests} concepts"
+    if not ood.keep_distribution and ood.sets["mix_shift"][concept] > 0:
+        meaning = "Its levels were also made equally common, and either change may be the cause."
+    elif after > before:
+        meaning = (
+            f"The model may use it, or something that goes with it, as a stand-in for "
+            f"{test.outcome}; or those rows are just harder to predict."
+        )
+    else:
+        meaning = f"That is not how a stand-in for {test.outcome} behaves."
+    return Finding(
+        f"The model errs {'more' if after > before else 'less'} among rows chosen so that "
+        f"{concept!r} no longer goes with {test.outcome}.",
+        f"Its {change}. {meaning} {support}).",
+    )
+
+
+def _size(error: float) -> str:
+    return f"{error:,.0f}" if error >= 99.95 else f"{error:#.3g}"
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {pvalue(value)}"
 
 
 def cautions(result: IconResults) -> list[str]:
@@ -140,7 +194,7 @@ def _own_part(row: Any, alpha: float) -> str:
             if row["pvalue_adj"] <= alpha
             else "which this test cannot tell from chance"
         )
-        text += f", {verdict} (corrected p = {pvalue(row['pvalue_adj'])})"
+        text += f", {verdict} (corrected {_p(row['pvalue_adj'])})"
     if row["importance"] >= _NOTABLE and row["unique"] < row["importance"] / 2:
         return f"{text}. Most of its credit overlaps with other concepts, and could be theirs."
     return f"{text}."

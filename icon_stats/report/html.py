@@ -163,7 +163,11 @@ def _check_part(test: Check) -> _Part:
     figures = [pictures.ood_picture(ood)] if isinstance(ood, OodResults) else []
     guide = _guide(summary)
     if not isinstance(test, ValidationResults):
-        guide[:0] = [f"{name}: {text}" for name, text in findings.judged(test)["verdict"].items()]
+        # The summary already says why a concept was not tested.
+        verdicts = findings.judged(test)["verdict"].items()
+        guide[:0] = [
+            f"{name}: {text}" for name, text in verdicts if not text.startswith("Not tested")
+        ]
     return _Part(figures, tables, guide, test.notes, settings)
 
 

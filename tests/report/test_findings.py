@@ -71,7 +71,23 @@ def test_validation_tests_are_reported_as_they_came_out(table):
     data = table.assign(guess=table["age"] + table["site"] + table["noise"])
     roles = {"outcome": "age", "prediction": "guess", "concepts": ["site", "sex"]}
     found, rest = sentences(check_findings(icon_stats.partial_r2_test(data, **roles)))
-    assert found.startswith("The partial R² test is significant for 'site'")
-    assert "confirms nothing for 'sex'. That does not show" in rest
+    assert found.startswith("Predictions vary with 'site' among rows with the same age.")
+    assert "The partial R² test is significant for 'site' (p < 0.001)." in found
+    assert "finds no evidence of use for 'sex'. That does not show" in rest
     (none,) = sentences(check_findings(icon_stats.ood_test(data.head(100), **roles, seed=0)))
-    assert "could not be run for 'site' and 'sex'" in none
+    assert none.startswith("The out-of-distribution test could not be run for 'site' and 'sex'.")
+
+
+@pytest.mark.parametrize(("weight", "direction"), [(0.5, "more"), (-0.5, "less")])
+def test_an_ood_finding_gives_its_direction_and_both_errors(table, weight, direction):
+    data = table.assign(scanner=table["site"] + 0.5 * table["age"])
+    data["guess"] = 0.6 * data["age"] + 0.4 * weight * data["scanner"] + 0.1 * data["noise"]
+    roles = {"outcome": "age", "prediction": "guess", "concepts": ["scanner", "sex"]}
+    test = icon_stats.ood_test(data, **roles, seed=0)
+    found, weak = sentences(check_findings(test))
+    row = test.to_frame().iloc[0]
+    assert found.startswith(f"The model errs {direction} among rows chosen so that 'scanner'")
+    assert f"from {row.error_control:.3f} to {row.error_ood:.3f}" in found
+    assert ("just harder" in found) == (direction == "more")
+    assert "not corrected for testing 2 concepts" in found
+    assert "can say little for 'sex'" in weak
