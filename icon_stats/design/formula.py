@@ -1,10 +1,9 @@
-"""Formulas. formulaic parses them and supplies the transforms; each term becomes one concept."""
+"""Formulas. formulaic parses them, and each term becomes one concept."""
 
 import ast
 import keyword
 import math
 import re
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,12 +11,12 @@ from typing import Any
 import formulaic
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
 from numpy.typing import NDArray
 
 from icon_stats._errors import InputError, Notes, unknown_name
 from icon_stats.design.basis import block_basis, joint_basis
-from icon_stats.design.columns import as_days, refuse_too_many, to_concept
+from icon_stats.design.columns import refuse_too_many, to_concept
+from icon_stats.design.expressions import FUNCTIONS, compute
 from icon_stats.design.model import Concept
 from icon_stats.design.screening import QuietNotes
 from icon_stats.io.tables.problems import describe_row
@@ -29,32 +28,6 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _ALIAS = re.compile(r"_icon_column_\d+_")
-
-
-def _as_factor(values: Any, *_: object, **__: object) -> pd.Series:
-    """``C()``. Its contrasts and levels choose a coding, and no share depends on the coding."""
-    return pd.Series(values).astype("category")
-
-
-def _natural_spline(x: Any, df: int | None = None, knots: Any = None) -> Any:
-    """R's ``ns()``: a natural cubic spline with its inner knots at quantiles."""
-    if knots is None:
-        if not isinstance(df, int) or df < 1:
-            raise ValueError("ns needs a whole number df of at least 1, or knots")
-        knots = np.nanquantile(x, np.arange(1, df) / df)
-    low, high = np.nanmin(x), np.nanmax(x)
-    inner = [knot for knot in np.unique(knots) if low < knot < high]
-    return TRANSFORMS["cr"](x, knots=inner, lower_bound=low, upper_bound=high) if inner else x
-
-
-_FUNCTIONS = {
-    **TRANSFORMS,
-    "C": _as_factor,
-    "factor": _as_factor,
-    "ns": _natural_spline,
-    "abs": np.abs,
-    "sqrt": np.sqrt,
-}
 
 
 @dataclass(frozen=True)
@@ -237,10 +210,10 @@ class Formula:
                 _refuse_huge_spline(node, label)
             if not isinstance(node, ast.Name):
                 continue
-            if node in called and node.id not in _FUNCTIONS:
-                raise unknown_name("function for formulas", self._restore(node.id), _FUNCTIONS)
+            if node in called and node.id not in FUNCTIONS:
+                raise unknown_name("function for formulas", self._restore(node.id), FUNCTIONS)
             is_tool = node in called or node in owners or node.id not in self._known
-            if not (is_tool and node.id in _FUNCTIONS):
+            if not (is_tool and node.id in FUNCTIONS):
                 columns.append(self._column(node.id))
         if not columns:
             raise InputError(f"The term {label!r} uses no column. Remove it from the formula.")
@@ -264,16 +237,10 @@ class Formula:
 
     def _run(self, factor: Factor, frame: pd.DataFrame) -> pd.DataFrame:
         by_name = {name: alias for alias, name in self._aliases.items()}
-        data = {by_name.get(name, name): _operand(frame[name]) for name in factor.columns}
-        tree = _CallRenamer().visit(ast.parse(str(factor.code).strip(), mode="eval"))
-        tools = {f"{_CallRenamer.PREFIX}{name}": tool for name, tool in _FUNCTIONS.items()}
+        data = {by_name.get(name, name): frame[name] for name in factor.columns}
+        tree = ast.parse(str(factor.code).strip(), mode="eval")
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                scope = {"__builtins__": {}, **_FUNCTIONS, **tools, **data}
-                result = eval(compile(tree, "<formula>", "eval"), scope)
-                result = getattr(result, "__wrapped__", result)
-                block = pd.DataFrame(result).set_axis(frame.index)
+            block = pd.DataFrame(compute(tree, data)).set_axis(frame.index)
         except Exception as error:  # The expression is the user's own code.
             hint = "Check its arguments, and that the columns hold numbers where it needs them."
             if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
@@ -294,18 +261,6 @@ class Formula:
         return block
 
 
-class _CallRenamer(ast.NodeTransformer):
-    """Keeps a column named ``C`` or ``center`` from hiding the function of that name."""
-
-    PREFIX = "_icon_call_"
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.func, ast.Name):
-            node.func.id = self.PREFIX + node.func.id
-        return node
-
-
 def _refuse_huge_spline(call: ast.Call, label: str) -> None:
     """Check the size asked for before formulaic spends minutes on building it."""
     named = [item.value for item in call.keywords if item.arg in ("df", "degree")]
@@ -316,14 +271,6 @@ def _refuse_huge_spline(call: ast.Call, label: str) -> None:
 
 def _is_variable(name: str) -> bool:
     return not keyword.iskeyword(name) and not _ALIAS.fullmatch(name)
-
-
-def _operand(column: pd.Series) -> pd.Series:
-    """A copy for an expression to use. Floats, since a power of small integers would overflow."""
-    if column.dtype.kind == "M":
-        return pd.Series(as_days(column))
-    column = column.reset_index(drop=True)
-    return column.astype(np.float64) if column.dtype.kind in "iuf" else column.copy()
 
 
 def _encode(factor: Factor, block: pd.DataFrame, categorical: bool, notes: Notes) -> Concept:

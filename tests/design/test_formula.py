@@ -150,3 +150,18 @@ def test_a_misspelt_column_is_not_left_in(spans, cohort):
     assert list(spans(cohort, ". - site + log(bmi) - log(bmi)")) == ["age", "sex", "bmi"]
     with pytest.raises(IconError, match=r"no column 'Site'\. Did you mean 'site'"):
         spans(cohort, ". - Site")
+
+
+def test_truth_values_add_up_as_counts(spans, cohort):
+    table = cohort.assign(old=cohort["age"] > 50, heavy=cohort["bmi"] > cohort["bmi"].median())
+    table["total"] = table["old"].astype(int) + table["heavy"]
+    (expected,) = spans(table, "I(total)").values()
+    for formula in ("I(old + heavy)", "I((age > 50) + heavy)", "I(old - ~heavy)"):
+        (found,) = spans(table, formula).values()
+        np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("term", ["I((site == 1) | (age > 50))", "I((age == '50') | (bmi > 25))"])
+def test_text_is_not_compared_with_a_number(spans, cohort, term):
+    with pytest.raises(IconError, match="compares text with a number"):
+        spans(cohort, term)

@@ -23,6 +23,7 @@ test_that("a formula spans what it spans in lm()", {
     ~ age + I(age^2) + I(-weight^2 / 3),
     ~ I(body.mass > 70) + I(age > 55 & weight < 70 | !sex) + (site == "Bern"),
     ~ I(2 * years %% 7) + I(years %/% 10),
+    ~ I((age > 60) + sex) + I(sex - (weight > 68)),
     ~ poly(age, 3),
     ~ bs(years, df = k) + splines::bs(weight, knots = c(60, 70), degree = 2),
     ~ ns(years, 4) + splines::ns(weight, knots = 68),
