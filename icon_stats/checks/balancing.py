@@ -104,7 +104,9 @@ def balance(
         columns = [bins.basis[:, :0]]
         for other in filter(None, (sample.concept(other)[1] for other in others)):
             columns += [other.basis, other.basis**2] if other.codes is None else [other.basis]
-        kept = balanceable_rows(typed, bins, notes)
+        kept, left_out = balanceable_rows(typed, bins)
+        if left_out:
+            notes.warn(left_out)
         matcher = Matcher(
             bins.take(kept),
             concept_levels(typed, _CONCEPT_BINS).take(kept),

@@ -177,13 +177,15 @@ def _draw(
     pool, concept = sample.concept(name)
     if concept is None:
         return Pair.refused(NO_VARIATION), None
-    kept = balanceable_rows(concept, bins.take(pool), sample.notes)
+    kept, left_out = balanceable_rows(concept, bins.take(pool))
     pool, levels = pool[kept], concept_levels(concept, n_bins).take(kept)
     # A stream of its own keeps a concept's sets the same whichever others are tested.
     rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
     pair = Matcher(bins.take(pool), levels, limits, keep_distribution=keep).draw(rng)
     if pair.reason:
         return pair, None
+    if left_out:
+        sample.notes.warn(left_out)
     chosen = np.r_[pair.balanced, pair.control]
     rows = pool[chosen]
     table = {

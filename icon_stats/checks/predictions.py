@@ -1,5 +1,7 @@
 """A prediction column, read as each row's error or as a number to regress."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -9,6 +11,7 @@ from icon_stats.checks.inputs import Sample, class_names
 from icon_stats.checks.sampling import Floats
 
 _FEW_VALUES = 10
+_WORSE_THAN_CHANCE = 0.05
 
 
 def errors(sample: Sample, fold: str, positive: object, threshold: float | None) -> Floats:
@@ -21,22 +24,23 @@ def errors(sample: Sample, fold: str, positive: object, threshold: float | None)
                 f"as a number. If it holds classes, add categorical=[{outcome.name!r}]."
             )
         assert outcome.values is not None
-        return np.abs(_measurements(sample, fold) - outcome.values)
+        return _absolute_errors(sample, fold, outcome.values)
 
     truth = class_names(sample.table[outcome.name])
     labels = _labels(sample, fold) if threshold is None else None
     if labels is not None and positive is None:
-        return np.asarray(labels != truth, dtype=np.float64)
+        return _class_errors(sample, fold, labels, truth)
     if labels is not None:
         event = _positive_class(sample, fold, positive)
-        return np.asarray((labels == event) != (truth == event), dtype=np.float64)
+        return _class_errors(sample, fold, labels == event, truth == event)
     if numbers is None:
         raise InputError(f"threshold= cuts scores, and {fold!r} holds none. Leave it out.")
     event = _positive_class(sample, fold, positive)
     if threshold is None and not (numbers.min() >= 0 and numbers.max() <= 1):
         raise InputError(
             f"The prediction {fold!r} runs from {numbers.min():.3g} to {numbers.max():.3g}, so it "
-            "holds neither classes nor probabilities. Give threshold=, which is 0 for logits."
+            "holds neither classes nor probabilities. Give threshold=, which is 0 for logits, or "
+            "a column of probabilities."
         )
     cut = 0.5 if threshold is None else threshold
     sample.notes.add(f"A prediction above {cut:g} counts as {outcome.name} = {event}.")
@@ -46,7 +50,31 @@ def errors(sample: Sample, fold: str, positive: object, threshold: float | None)
             f"At the threshold {cut:g}, {fold!r} gives every row the same class, so its error "
             "cannot depend on a concept. Give another threshold=."
         )
-    return np.asarray(called != (truth == event), dtype=np.float64)
+    return _class_errors(sample, fold, called, truth == event)
+
+
+def _absolute_errors(sample: Sample, fold: str, truth: Floats) -> Floats:
+    errors = np.abs(_measurements(sample, fold) - truth)
+    if errors.mean() >= (guess := np.abs(truth - np.median(truth)).mean()):
+        sample.notes.warn(
+            f"{fold!r} has an MAE of {errors.mean():.3g}, and always guessing the median "
+            f"{sample.outcome.name} has {guess:.3g}. Check that it predicts the outcome itself, in "
+            "the same units: a standardised output or a gap makes the OOD test meaningless."
+        )
+    return errors
+
+
+def _class_errors(sample: Sample, fold: str, called: NDArray[Any], truth: NDArray[Any]) -> Floats:
+    errors = np.asarray(called != truth, dtype=np.float64)
+    # Any guess that ignores the rows has a mean recall of one over the number of classes.
+    recalls = pd.Series(1 - errors).groupby(truth).mean()
+    if recalls.sum() < 1 - _WORSE_THAN_CHANCE:
+        sample.notes.warn(
+            f"{fold!r} is worse than chance: its balanced accuracy is {recalls.mean():.0%}. Check "
+            f"that it codes the classes as {sample.outcome.name!r} does; for scores, positive= "
+            "names the class that a high one stands for."
+        )
+    return errors
 
 
 def scores(sample: Sample, fold: str) -> Floats | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from icon_stats._errors import Notes, quoted
+from icon_stats._errors import quoted
 from icon_stats.checks.sampling import Floats, Positions
 from icon_stats.design.model import Concept
 
@@ -64,13 +64,14 @@ class Levels:
         return Levels(codes, labels, self.basis[rows], self.moments[rows])
 
 
-def balanceable_rows(concept: Concept, bins: Bins, notes: Notes) -> Positions:
+def balanceable_rows(concept: Concept, bins: Bins) -> tuple[Positions, str]:
     """All rows but those of a factor's rare levels that part of the outcome's range lacks.
 
-    No draw can balance such a level, and it would stop the others from being balanced.
+    No draw can balance such a level, and it would stop the others from being balanced. The text
+    says which rows were left out, if any.
     """
     if concept.codes is None or len(concept.levels) < 3:
-        return np.arange(len(bins.codes))
+        return np.arange(len(bins.codes)), ""
     occurs = np.zeros((len(bins.labels), len(concept.levels)), dtype=bool)
     occurs[bins.codes, concept.codes] = True
     lacking, sizes = bins.shares @ ~occurs > _RARE, np.bincount(concept.codes)
@@ -78,13 +79,13 @@ def balanceable_rows(concept: Concept, bins: Bins, notes: Notes) -> Positions:
     up_to_size = (sizes <= sizes[:, None]) @ (sizes * lacking)
     dropped = lacking & (up_to_size <= _RARE * len(bins.codes))
     if not dropped.any() or (~dropped).sum() < 2:
-        return np.arange(len(bins.codes))
-    notes.warn(
+        return np.arange(len(bins.codes)), ""
+    left_out = (
         f"{sizes[dropped].sum():,} rows with {concept.name} = "
         f"{quoted(np.array(concept.levels)[dropped])} are left out of the draw: too rare to be "
         "balanced across the outcome."
     )
-    return np.flatnonzero(~dropped[concept.codes])
+    return np.flatnonzero(~dropped[concept.codes]), left_out
 
 
 def by_first_row(bins: Bins, levels: Levels) -> tuple[Bins, Levels]:

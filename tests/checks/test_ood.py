@@ -96,7 +96,7 @@ def test_the_draw_depends_on_neither_predictions_nor_other_concepts(cohort):
 
 @pytest.mark.parametrize(("outcome", "concept"), [("age", "site"), ("site", "smoker")])
 def test_the_draw_ignores_the_order_of_levels(cohort, outcome, concept):
-    cohort["guess"] = np.roll(cohort[outcome], 1)
+    cohort["guess"] = cohort[outcome]
     turned = cohort.assign(
         site=pd.Categorical(cohort.site, list("cab")), smoker=pd.Categorical(cohort.smoker, [1, 0])
     )
@@ -308,3 +308,21 @@ def test_bad_input_is_refused_with_its_cause(cohort, options, message):
     )
     with pytest.raises(InputError, match=message):
         run(cohort, **options)
+
+
+def test_a_prediction_on_another_scale_is_not_tested_in_silence(cohort):
+    for wrong in (cohort.shortcut - 55) / 7.5, cohort.shortcut - cohort.age:
+        with pytest.warns(IconWarning, match="in the same units"):
+            run(cohort.assign(wrong=wrong), prediction="wrong")
+
+
+def test_a_prediction_of_the_other_class_is_not_tested_in_silence(patients):
+    for column in "probability", "called":
+        with pytest.warns(IconWarning, match="worse than chance"):
+            run(patients.assign(wrong=1 - patients[column]), "sex", "wrong", "ill")
+    run(patients.assign(healthy=1 - patients.probability), "sex", "healthy", "ill", positive=0)
+
+
+def test_no_rows_are_said_to_be_left_out_of_a_draw_that_failed(patients):
+    patients.loc[patients.index[patients.ill == 0][:30], "sex"] = "unknown"
+    assert run(patients, "sex", "called", "ill", min_size=5000).notes == ()
