@@ -14,7 +14,7 @@ def judge_ood(result: OodResults, concept: str) -> dict[str, Any]:
     folds = table[table["concept"] == concept]
     significant = bool(result.significant[concept])
     passed, delta = int((folds["pvalue_adj"] < result.alpha).sum()), folds["delta"].mean()
-    removed = f"when its correlation with {result.outcome} is removed"
+    removed = f"when the concept's correlation with {result.outcome} is removed"
     if significant and not result.keep_distribution and sets["mix_shift"] > 0:
         verdict = (
             f"The {result.metric} {'rises' if delta > 0 else 'falls'} {removed} and its levels are "
@@ -22,8 +22,8 @@ def judge_ood(result: OodResults, concept: str) -> dict[str, Any]:
         )
     elif significant and delta > 0:
         verdict = (
-            f"The {result.metric} rises {removed}, as it would if the model used it, or something "
-            "that goes with it, as a proxy."
+            f"The {result.metric} rises {removed}. The model may use it, or something that goes "
+            f"with it, as a proxy; or its unusual pairings with {result.outcome} are just harder."
         )
     elif significant:
         verdict = f"The {result.metric} falls {removed}, which is not how a proxy behaves."
@@ -33,14 +33,18 @@ def judge_ood(result: OodResults, concept: str) -> dict[str, Any]:
     elif abs(sets["correlation_natural"]) < WEAK_CORRELATION:
         verdict = (
             f"Uninformative: its correlation with {result.outcome} is only "
-            f"{sets['correlation_natural']:.2f}, so there is little to remove. partial_r2_test can "
-            "show whether the prediction varies with it."
+            f"{sets['correlation_natural']:z.2f}, so there is little to remove. partial_r2_test "
+            "can show whether the prediction varies with it."
         )
     else:
-        upper = (folds["delta"] + stats.norm.isf(result.alpha / 2) * folds["se"]).max()
+        z = stats.norm.isf(result.alpha / 2)
+        # Few wrong classes give a standard error near zero. As in Wilson's interval, none in n
+        # rows still allows a rate of z² / n.
+        floor = 0.0 if result.metric == "MAE" else z / sets["n"]
+        upper = (folds["delta"] + z * np.hypot(folds["se"], floor)).max()
         verdict = (
             f"No evidence of use as a proxy. The data allow a rise in {result.metric} of up to "
-            f"{upper:.2g} ({1 - result.alpha:.0%} limit)."
+            f"{upper:.2g} ({100 * (1 - result.alpha):g}% limit)."
         )
     return _row("ood", sets["n"], delta, folds["pvalue_adj"].max(), significant, verdict)
 

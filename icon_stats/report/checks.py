@@ -5,10 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from icon_stats._errors import quoted
 from icon_stats.report.text import Summary, Table, pvalue, share
 from icon_stats.results.checks import OodResults, PartialR2Results, ValidationResults
 
-_ALSO_HARDER = "The error also changes if some combinations of concept and outcome are just harder."
+_ALSO_HARDER = (
+    "The error also changes if some combinations of concept and outcome are just harder, as when "
+    "predictions lean towards the mean and their noise differs with the concept. The partial-R² "
+    "test is not moved by that, and also finds a bias that leaves the error as it is."
+)
 _NOT_PROOF = "A result that is not significant does not show that the model ignores the concept."
 
 
@@ -112,7 +117,7 @@ def summarise_validation(result: ValidationResults) -> Summary:
     """The summary of `validate`."""
     sources = zip(result.methods, result.layers, result.n_folds, strict=True)
     facts: list[tuple[str, object]] = [
-        (f"Ranked by {method}", f"layer {layer}" + f", mean of {folds} results" * (folds > 1))
+        (f"Ranked by {method}", f"in {layer!r}" + f", mean of {folds} results" * (folds > 1))
         for method, layer, folds in sources
     ]
     metric = result.ood.metric if result.ood else "error"
@@ -131,9 +136,10 @@ def summarise_validation(result: ValidationResults) -> Summary:
         for row in records
     ]
     headers = ["Concept", *result.methods, "Test", "n", "Effect", "p", "Significant"]
+    title = f"Importance (rank) in {quoted(dict.fromkeys(result.layers))}, and test"
     tables = [
         _settings("Validation of the top concepts", result, [*facts, ("Seed", result.seed)]),
-        Table(rows, headers, title="Importance (rank) and test", align=f"l{'r' * len(facts)}l"),
+        Table(rows, headers, title=title, align=f"l{'r' * len(facts)}l"),
     ]
     guide = [
         *(
@@ -147,6 +153,11 @@ def summarise_validation(result: ValidationResults) -> Summary:
         + f" {_ALSO_HARDER}"
         * any(row["test"] == "ood" and row["significant"] for row in records),
     ]
+    if len(result.methods) > 1:
+        guide.append(
+            "ICON gives shares of the layer's variance, and a baseline's scores are scaled to sum "
+            "to one. Between methods, compare the ranks."
+        )
     return Summary(tables, result.notes, guide=guide)
 
 

@@ -148,3 +148,26 @@ def test_bad_results_are_refused_with_their_cause(cohort):
             run(results, data, **options)
     with pytest.raises(TypeError, match="binwidth"):
         run(result, cohort, binwidth=2)
+
+
+def test_no_errors_in_the_sets_do_not_rule_out_every_rise(patients):
+    result = fit(patients.logit, patients[["ill", "sex"]], "ill")
+    row = run(result, patients.assign(right=patients.ill), "right").to_frame().iloc[0]
+    assert f"error rate of up to {1.96**2 / row.n:.2g} (95% limit)" in row.verdict
+
+
+def test_a_rise_is_not_put_down_to_a_proxy_alone(cohort):
+    # No shortcut: only the noise depends on the concept and the outcome.
+    spread = np.exp(0.5 * ((cohort.age - 55) / 7.5 - (cohort.bmi - 27) / 4))
+    data = cohort.assign(uneven=cohort.age + spread * cohort.noise)
+    result = run(fitted(cohort[:100], ["age", "bmi"]), data, "uneven")
+    assert result.significant["bmi"] and "just harder" in result.verdicts["bmi"]
+    assert not partial_r2_test(
+        data, outcome="age", prediction="uneven", concepts="bmi"
+    ).significant.any()
+
+
+def test_the_table_names_the_layer_and_the_scale_of_its_importances(cohort):
+    scores = compare(layers(cohort), cohort[CONCEPTS], "age", methods=["icon", "marginal_r2"])
+    text = " ".join(run(scores, cohort, top=1).summary().as_text().split())
+    assert "Importance (rank) in 'hidden'" in text and "compare the ranks" in text
