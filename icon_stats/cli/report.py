@@ -10,6 +10,7 @@ from typer import Option
 
 import icon_stats
 from icon_stats._errors import InputError
+from icon_stats._options import choose_seed
 from icon_stats.cli.common import Inference, Inputs, Reading, option_groups, split_names
 
 
@@ -68,6 +69,8 @@ def command(
     if (additions.data is None) != (additions.prediction is None):
         raise InputError("The validation tests need both --data FILE and --prediction COLUMNS.")
     members = _members(categories or [])
+    # One seed for every part, so that a single --seed repeats the page.
+    inference = dataclasses.replace(inference, seed=choose_seed(inference.seed))
     comparison = None
     if inputs.activations:
         arguments = inputs.arguments()

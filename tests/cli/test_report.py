@@ -1,4 +1,5 @@
 import html
+import re
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,15 @@ def test_from_a_saved_result_with_validation(result, tmp_path):
     assert "<h1>T1</h1>" in page
     assert f"'site' is credited with {result.importance.at['site', 'layer']:.0%}." in page
     assert "is significant for 'site'" in page
+
+
+def test_the_seed_on_an_unseeded_page_repeats_all_of_it(result, tmp_path):
+    words = [*FIT, "--n-perm", "19", "--methods", "probe", "--data", "cohort.csv"]
+    assert run(*words, "--prediction", "guess", "-o", "first.html") == 0
+    page = (tmp_path / "first.html").read_text("utf-8")
+    (seed,) = set(re.findall(r">Seed</td>\s*<td[^>]*>(\d+)", page))
+    assert run(*words, "--prediction", "guess", "-o", "again.html", "--seed", seed) == 0
+    assert (tmp_path / "again.html").read_text("utf-8") == page
 
 
 def test_from_the_data_with_a_baseline(result, tmp_path):
