@@ -46,7 +46,17 @@ def judge_ood(result: OodResults, concept: str) -> dict[str, Any]:
             f"No evidence of use as a proxy. The data allow a rise in {result.metric} of up to "
             f"{upper:.2g} ({100 * (1 - result.alpha):g}% limit)."
         )
+    if significant:
+        verdict += weak_caution(result, concept)
     return _row("ood", sets["n"], delta, folds["pvalue_adj"].max(), significant, verdict)
+
+
+def weak_caution(result: OodResults, concept: str) -> str:
+    """A sentence to follow a significant result where there was hardly a correlation to remove."""
+    natural = result.sets["correlation_natural"][concept]
+    if abs(natural) >= WEAK_CORRELATION:
+        return ""
+    return f" But the correlation was only {natural:z.2f}, so this may be chance."
 
 
 def judge_partial_r2(result: PartialR2Results, concept: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from icon_stats._errors import quoted
-from icon_stats.checks.verdicts import judge_ood, judge_partial_r2, untested
+from icon_stats.checks.verdicts import judge_ood, judge_partial_r2, untested, weak_caution
 from icon_stats.io.activations import LONE_LAYER
 from icon_stats.report.text import pvalue
 from icon_stats.report.wording import confidence, count, percent
@@ -135,7 +135,7 @@ def _significant(test: Check, concept: str, row: Any, n_ood_tests: int) -> Findi
     return Finding(
         f"The model errs {'more' if after > before else 'less'} among rows chosen so that "
         f"{concept!r} no longer goes with {test.outcome}.",
-        f"Its {change}. {meaning} {support}).",
+        f"Its {change}. {meaning} {support}).{weak_caution(ood, concept)}",
     )
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import icon_stats
-from icon_stats.report.findings import cautions, check_findings, fit_findings
+from icon_stats.report.findings import cautions, check_findings, fit_findings, judged
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 
@@ -91,3 +91,13 @@ def test_an_ood_finding_gives_its_direction_and_both_errors(table, weight, direc
     assert ("just harder" in found) == (direction == "more")
     assert "not corrected for testing 2 concepts" in found
     assert "can say little for 'sex'" in weak
+
+
+def test_a_significant_result_without_a_correlation_to_remove_is_doubted(table):
+    roles = {"outcome": "age", "prediction": "guess", "concepts": "sex", "seed": 0}
+    data = table.assign(guess=table["age"] + 0.1 * table["noise"])
+    rows = icon_stats.ood_test(data, **roles).rows("sex")
+    data.loc[rows.drop_duplicates("row", keep=False).query("set == 'ood'").row, "guess"] += 1
+    test = icon_stats.ood_test(data, **roles)
+    assert sentences(check_findings(test))[0].endswith("so this may be chance.")
+    assert judged(test).verdict["sex"].endswith("so this may be chance.")
