@@ -1,8 +1,12 @@
 """A small run of validation/calibration/checks.py."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 
+from validation.calibration import checks
 from validation.calibration.checks import NULLS, Design, ood_rates, partial_r2_rates
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
@@ -29,3 +33,10 @@ def test_the_partial_r2_test_keeps_its_level_and_finds_a_shortcut(design):
     rates = partial_r2_rates(design, RUNS).loc["default"]
     assert rates[list(NULLS)].mean() <= BOUND
     assert rates["strong"] > 0.8
+
+
+def test_the_record_has_every_ood_cell_of_the_study():
+    table = pd.read_csv(Path(checks.__file__).with_suffix(".csv")).query("test == 'ood'")
+    recorded = table[["outcome", "concept", "n", "clustered", "correlation"]].to_numpy()
+    designs = [design for test, design, _ in checks.cells() if test == "ood"]
+    assert [Design(*row) for row in recorded] == designs

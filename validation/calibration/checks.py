@@ -145,8 +145,8 @@ def cells() -> list[tuple[str, Design, dict[str, Any]]]:
         unequal,
         Design("class", "binary", 400),
         Design("skewed", "numeric", 1000),
-        Design("numeric", "numeric", 5000),
     ]
+    large = [Design("numeric", "numeric", 5000), Design("skewed", "numeric", 5000)]
     # The first eight are half of all combinations, in which any two features meet in every way.
     partial = [
         Design("numeric", "numeric", 200),
@@ -161,10 +161,10 @@ def cells() -> list[tuple[str, Design, dict[str, Any]]]:
     ]
     pools = itertools.product(["numeric", "factor"], [500, 1000, 5000], [0.2, 0.45, 0.7])
     return [
-        *(("ood", design, {}) for design in ood[:-1]),
+        *(("ood", design, {}) for design in ood),
         *(("partial_r2", design, {}) for design in partial),
         ("ood", unequal, {"keep_distribution": False}),
-        ("ood", ood[-1], {}),
+        *(("ood", design, {}) for design in large),
         ("ood", people, {"cluster": None}),
         ("partial_r2", partial[2], {"cluster": None}),
         *(("feasibility", Design("numeric", c, n, correlation=r), {}) for c, n, r in pools),
