@@ -136,12 +136,13 @@ class Reading:
         """``id``, ``na_values`` and ``date_format``, as `load_table` and `fit` take them."""
         from icon_stats.io.tables.missing import EVERY_COLUMN
 
-        codes: dict[object, list[str]] = {}
+        codes: dict[str, list[str]] = {}
         for item in self.na_values or ():
             column, _, value = item.rpartition("=")
             # "<=5" is a value, not the value 5 in a column "<".
             column, value = (column, value) if column.strip("<>") else ("", item)
-            codes.setdefault(column or EVERY_COLUMN, []).extend([value, *split_names([value])])
+            known = codes.setdefault(column or EVERY_COLUMN, [])
+            known[:] = dict.fromkeys([*known, value, *split_names([value])])
         return {"id": self.id, "na_values": codes or None, "date_format": self.date_format}
 
 

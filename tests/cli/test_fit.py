@@ -117,6 +117,19 @@ def test_reading_options(run, table):
     assert (code, err, json.loads(out)["nobs"]) == (0, "", 38)
 
 
+def test_general_missing_codes_are_saved_and_reach_validate(run, table):
+    table["guess"] = table["age"] + table["lh_a"]
+    table.loc[:4, "=bmi"] = -9
+    table.to_csv("all.csv", index=False)
+    line = "fit all.csv -a '?h_*' -c age,=bmi --outcome age --na-values=-9 --na-values age=0"
+    assert run(f"{line} --save fit.icon")[0] == 0
+    result = icon_stats.load("fit.icon")
+    assert result.settings["na_values"] == {"(every column)": ["-9"], "age": ["0"]}
+    with pytest.warns(icon_stats.IconWarning):
+        validation = icon_stats.validate(result, "all.csv", prediction="guess", seed=0)
+    assert validation.to_frame()["n"].tolist() == [35]
+
+
 def test_warnings_are_plain_lines_and_notes(run, table):
     code, out, err = run("fit all.csv -a '?h_*' -c age,site")
     assert code == 0 and "look like codes" in " ".join(out.split())

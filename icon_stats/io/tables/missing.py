@@ -18,7 +18,7 @@ from icon_stats.io.tables.source import column_name
 # "None" and "null" are not here: they are real levels of a medication or a genotype.
 SPELLINGS = frozenset(["", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A", "<NA>", "NaT"])
 
-EVERY_COLUMN = object()
+EVERY_COLUMN = "(every column)"
 """A key of `na_values`, with which the command line mixes general and per-column codes."""
 
 _LONG_CODES = {
