@@ -6,10 +6,12 @@ from validation.workspace import Workspace, make_parser
 
 
 def main() -> None:
-    options = make_parser("skin", __doc__).parse_args()
+    parser = make_parser("skin", __doc__)
+    parser.add_argument("--epochs", type=int, default=8, help="for each network (default: 8)")
+    options = parser.parse_args()
     space = Workspace.open("skin", options)
     train, test = data.load(space, every=4 if options.quick else 1)
-    study = Study(space, train, test, epochs=3 if options.quick else 8)
+    study = Study(space, train, test, epochs=3 if options.quick else options.epochs)
     experiments.run(study, [40, 90] if options.quick else range(10, 100, 10))
 
 
