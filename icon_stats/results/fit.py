@@ -136,11 +136,8 @@ class IconResults(Results):
             np.column_stack(self._interval(replicates[..., at], estimates[:, at], alpha, [at]))
             for at in range(len(self._record.layers))
         ]
-        varying = np.flatnonzero([concept.df for concept in self._record.concepts])
-        df = self._record.arrays["interval_df"]
-        for at in np.flatnonzero(df < FEW_DF):
-            floor = correlation_bound(estimates[varying, at], alpha, self._record.n_units, df[at])
-            bounds[at][varying, 1] = np.maximum(bounds[at][varying, 1], floor)
+        for bound, floor in zip(bounds, self._upper_floors(alpha).T, strict=True):
+            bound[:, 1] = np.maximum(bound[:, 1], floor)
         return pd.DataFrame(np.clip(np.vstack(bounds), 0, 1), self._cells(), ["lower", "upper"])
 
     def difference(
@@ -163,7 +160,12 @@ class IconResults(Results):
         replicates, estimates = self._replicates(), self._estimates()
         estimate = estimates[one] - estimates[other]
         gaps = replicates[:, *one] - replicates[:, *other]
-        bounds = np.clip(self._interval(gaps, estimate, alpha, [one[1], other[1]]), -1, 1)
+        lower, upper = self._interval(gaps, estimate, alpha, [one[1], other[1]])
+        if one != other:
+            floors = self._upper_floors(alpha)
+            lower = np.minimum(lower, estimates[one] - floors[other])
+            upper = np.maximum(upper, floors[one] - estimates[other])
+        bounds = np.clip([lower, upper], -1, 1)
         return pd.Series([estimate, *bounds], ["estimate", "lower", "upper"], dtype=float)
 
     def to_frame(self) -> pd.DataFrame:
@@ -315,6 +317,15 @@ class IconResults(Results):
             raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
         df = self._record.arrays["interval_df"][layers].min()
         return bootstrap_interval(replicates, estimate, alpha, self._record.n_units, df)
+
+    def _upper_floors(self, alpha: float) -> Floats:
+        """Each share's least upper limit: itself, unless a handful of units carry its layer."""
+        floors, df = self._estimates(), self._record.arrays["interval_df"]
+        varying = np.flatnonzero([concept.df for concept in self._record.concepts])
+        for at in np.flatnonzero(df < FEW_DF):
+            shares = floors[varying, at]
+            floors[varying, at] = correlation_bound(shares, alpha, self._record.n_units, df[at])
+        return floors
 
     def _locate(self, cell: tuple[str, str]) -> tuple[int, int]:
         if not isinstance(cell, tuple | list) or len(cell) != 2:

@@ -101,3 +101,11 @@ def test_a_sparse_layer_that_is_constant_in_some_replicates():
     assert intervals.loc[("layer", "age"), "upper"] > 4.3**2 / 100  # t with 2 df, not 99
     assert intervals.loc[("layer", "age"), "lower"] == 0
     assert intervals.loc[("layer", "(unexplained)"), "upper"] == 1
+
+
+def test_a_difference_in_a_sparse_layer_allows_for_either_share():
+    layer, age = (np.arange(100) == 7).astype("float32"), np.linspace(-1, 1, 100) ** 7
+    with pytest.warns(icon_stats.IconWarning, match="A handful of rows"):
+        result = icon_stats.fit(layer, {"a": age, "b": age[::-1] ** 2}, n_boot=50, seed=0)
+    gap = result.difference(("layer", "a"), ("layer", "b"))
+    assert gap["lower"] < -0.1 and gap["upper"] > 0.1

@@ -18,12 +18,16 @@ CELL = ["rows", "activation", "n", "p"]
 ACTIVATIONS = ("gaussian", "skewed", "relu")
 # Replicates and permutations by n. These counts put 2.5% and 5% on or near an order statistic.
 RESAMPLES = {200: (199, 59), 1000: (99, 39)}
+DIFFERENCES = [("large", "shortcut"), ("large", "proxy"), ("small", "null")]
 
 
 def study_cell(
     population: Population, n: int, truth: "pd.Series[float]", datasets: int
 ) -> pd.DataFrame:
-    """How often each share's 95% interval holds the truth, and its p-value is at most 0.05."""
+    """How often each 95% interval holds the truth, and each p-value is at most 0.05."""
+    truth = pd.concat(
+        [truth, pd.Series({f"{a} - {b}": truth[a] - truth[b] for a, b in DIFFERENCES})]
+    )
     n_boot, n_perm = RESAMPLES[n]
     intervals, estimates, rejections = [], [], []
     for seed in range(datasets):
@@ -37,8 +41,9 @@ def study_cell(
                 n_perm=0 if population.tied else n_perm,
                 seed=seed,
             )
-        intervals.append(result.conf_int().to_numpy())
-        estimates.append([*result.importance["layer"], result.unexplained["layer"]])
+        gaps = np.array([result.difference(("layer", a), ("layer", b)) for a, b in DIFFERENCES])
+        intervals.append(np.vstack([result.conf_int(), gaps[:, 1:]]))
+        estimates.append([*result.importance["layer"], result.unexplained["layer"], *gaps[:, 0]])
         tested = [] if population.tied else list(result.pvalues["layer"] <= 0.05)
         rejections.append(tested + [np.nan] * (len(truth) - len(tested)))
     lower, upper = np.array(intervals).T
