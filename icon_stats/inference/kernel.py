@@ -14,7 +14,7 @@ from icon_stats.core.types import Columns, Floats
 
 _MAX_GRAM_BYTES = 2**29
 _TILE_ROWS = 512
-_MAX_TILES = 8  # each tile of the Gram matrix reads the layer once
+_MAX_TILES = 16  # each tile of the Gram matrix reads the layer once, and is summed in float64
 
 Kernel = Callable[[Sequence[Floats]], list[Floats]]
 """Multiplies each of several arrays of shape (b, n, m) by ``H @ H.T / p``."""
@@ -58,14 +58,14 @@ def _gram(layer: Columns, runner: Runner) -> NDArray[Any]:
     return gram
 
 
-def _gram_tile(layer: Columns, tile: slice) -> Floats:
+def _gram_tile(layer: Columns, tile: slice) -> NDArray[Any]:
     """Some rows of the Gram matrix, up to the diagonal."""
     total = np.zeros((tile.stop - tile.start, tile.stop))
     for job in block_jobs(layer):
         for block in blocks(layer, job):
             values = block.standardised()
             total += values[tile] @ values[: tile.stop].T
-    return total
+    return total.astype(working_type(layer), copy=False)
 
 
 def _multiply_held(gram: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
