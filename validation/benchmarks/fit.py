@@ -50,7 +50,7 @@ def scaling() -> None:
 
 def bootstrap() -> None:
     run = partial(icon_stats.fit, *cohort(2000, 20_000), seed=0)
-    (plain,), whole = fastest(run), seconds(partial(run, n_boot=1000))
+    plain, whole = fastest(run, partial(run, n_boot=1000))
     print(f"2,000 x 20,000: 1,000 replicates in {whole:.1f} s, or {whole / plain:.0f} plain fits")
 
 
