@@ -1,0 +1,63 @@
+"""A program written against cd0c251 keeps working. The fixtures are never regenerated."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.release import snapshot
+
+FIXTURES = Path(__file__).parent / "fixtures"
+RELEASED = json.loads((FIXTURES / "surface.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def results():
+    return snapshot.seeded_results()
+
+
+@pytest.fixture(scope="module")
+def tables(results):
+    return snapshot.seeded_tables(results)
+
+
+def test_every_released_name_and_argument_remains(results):
+    surface = snapshot.python_surface(results)
+    assert not set(RELEASED["python"]) - set(surface)
+    for name, released in RELEASED["python"].items():
+        if released is None:
+            continue
+        now = surface[name]
+        assert not set(released) - set(now), name
+        positional = [item for item in released if " POSITIONAL" in item]
+        assert now[: len(positional)] == positional, name
+        added = set(now) - set(released)
+        assert not [item for item in added if item.endswith("required") and " VAR_" not in item]
+
+
+def test_every_released_command_and_flag_remains():
+    surface = snapshot.command_line_surface()
+    for name, released in RELEASED["command line"].items():
+        assert surface[name]["arguments"] == released["arguments"]
+        assert released["flags"].items() <= surface[name]["flags"].items(), name
+
+
+def test_every_released_r_export_remains():
+    namespace = (Path(__file__).parents[2] / "r-wrapper" / "NAMESPACE").read_text()
+    assert set(RELEASED["r"]) <= set(re.findall(r"^(?:export|S3method)\(.*\)$", namespace, re.M))
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.csv")))
+def test_a_seed_gives_the_released_numbers(tables, name):
+    released = pd.read_csv(FIXTURES / f"{name}.csv")
+    for column, values in released.items():
+        now = tables[name][column]
+        if values.dtype.kind == "f" and values.notna().any():
+            # The probe's solver stops at a tolerance, and so follows the machine's rounding.
+            is_probe = tables[name].get("method", "") == "probe"
+            assert np.allclose(now, values, atol=np.where(is_probe, 1e-2, 1e-7), equal_nan=True)
+        elif column not in ("verdict", "reason", "remark") and values.notna().any():
+            assert list(now) == list(values), column
