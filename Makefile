@@ -24,6 +24,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 studies-quick: .venv/.installed-dev
 	$(BIN)/python -m validation.toybrains --quick

@@ -7,34 +7,44 @@ The public interface is the names in ``__all__`` and the modules ``datasets``, `
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from icon_stats._errors import IconError, IconWarning
+from icon_stats._util.errors import IconError, IconWarning
 from icon_stats._version import __version__
 
 if TYPE_CHECKING:
     from icon_stats import datasets as datasets
     from icon_stats import plots as plots
     from icon_stats import rbridge as rbridge
-    from icon_stats._fit import fit
-    from icon_stats._voxel_map import voxel_map
-    from icon_stats.baselines.comparing import compare
-    from icon_stats.baselines.distance import total_variation
-    from icon_stats.checks.balancing import balance
-    from icon_stats.checks.ood import ood_test
-    from icon_stats.checks.partial_r2 import partial_r2_test
-    from icon_stats.checks.validating import validate
-    from icon_stats.design.inspection import inspect_table
-    from icon_stats.io.nifti import read_nifti
-    from icon_stats.io.store import open_store
-    from icon_stats.io.tables import read_table
-    from icon_stats.networks.capturing import capture
-    from icon_stats.networks.listing import list_layers
-    from icon_stats.results.fit import IconResults
-    from icon_stats.results.storage import load
+    from icon_stats.api.balance import balance
+    from icon_stats.api.capture import capture
+    from icon_stats.api.compare import compare
+    from icon_stats.api.fit import fit
+    from icon_stats.api.inspect_table import inspect_table
+    from icon_stats.api.list_layers import list_layers
+    from icon_stats.api.load import load
+    from icon_stats.api.ood_test import ood_test
+    from icon_stats.api.open_store import open_store
+    from icon_stats.api.partial_r2_test import partial_r2_test
+    from icon_stats.api.read_nifti import read_nifti
+    from icon_stats.api.read_table import read_table
+    from icon_stats.api.total_variation import total_variation
+    from icon_stats.api.validate import validate
+    from icon_stats.api.voxel_map import voxel_map
+    from icon_stats.io.store.reader import Store
+    from icon_stats.results.comparison import Comparison
+    from icon_stats.results.icon_results import IconResults
+    from icon_stats.results.inspection import Inspection
+    from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
 
 __all__ = [
+    "Comparison",
     "IconError",
     "IconResults",
     "IconWarning",
+    "Inspection",
+    "OodResults",
+    "PartialR2Results",
+    "Store",
+    "ValidationResults",
     "__version__",
     "balance",
     "capture",
@@ -54,32 +64,24 @@ __all__ = [
 ]
 
 # Each name is imported on first use, so that `import icon_stats` does not wait for pandas,
-# statsmodels or torch.
-_HOMES = {
-    "IconResults": "results.fit",
-    "balance": "checks.balancing",
-    "capture": "networks.capturing",
-    "compare": "baselines.comparing",
-    "fit": "_fit",
-    "inspect_table": "design.inspection",
-    "list_layers": "networks.listing",
-    "load": "results.storage",
-    "ood_test": "checks.ood",
-    "open_store": "io.store",
-    "partial_r2_test": "checks.partial_r2",
-    "read_nifti": "io.nifti",
-    "read_table": "io.tables",
-    "total_variation": "baselines.distance",
-    "validate": "checks.validating",
-    "voxel_map": "_voxel_map",
+# statsmodels or torch. A function lives in the file of its name in api/.
+_CLASSES = {
+    "Comparison": "results.comparison",
+    "IconResults": "results.icon_results",
+    "Inspection": "results.inspection",
+    "OodResults": "results.validation",
+    "PartialR2Results": "results.validation",
+    "Store": "io.store.reader",
+    "ValidationResults": "results.validation",
 }
 _MODULES = ("datasets", "plots", "rbridge")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name in __all__:
+            home = _CLASSES.get(name, f"api.{name}")
+            return getattr(_import_module(f"{__name__}.{home}"), name)
         if name in _MODULES:
             return _import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

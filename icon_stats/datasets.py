@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 
 __all__ = ["BrainAge", "brain_age"]
 

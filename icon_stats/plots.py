@@ -3,7 +3,7 @@
 from icon_stats.report.figures.associations import associations
 from icon_stats.report.figures.bars import shares, side_by_side
 from icon_stats.report.figures.estimates import across_layers, intervals
-from icon_stats.report.figures.ood import ood, ood_sets
+from icon_stats.report.figures.ood_panels import ood, ood_sets
 
 __all__ = [
     "across_layers",

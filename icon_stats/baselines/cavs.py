@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icon_stats._util.threads import serial_blas
 from icon_stats.baselines.coordinates import (
     centred,
     column_ranges,
     principal_coordinates,
 )
-from icon_stats.baselines.tuning import fit_classifier, indicators, quiet_solver, tune
-from icon_stats.core.threads import serial_blas
+from icon_stats.baselines.penalties import fit_classifier, indicators, tune
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.design.model import Concept
-from icon_stats.io.layer import Layer
+from icon_stats.io.layers.layer import Layer
 
 # A score turns on the direction's weakest components, which settle long after the predictions.
 _TOLERANCE = 1e-6
@@ -78,7 +78,7 @@ def classic_direction(layer: Layer, members: Mask, units: Indices) -> Floats:
     labels = members.T.astype(np.intp)
     penalties = tune(coordinates, [indicators(codes) for codes in labels], units)
     # NumPy's and SciPy's thread pools fight over the cores in the solver's many small steps.
-    with quiet_solver(), serial_blas():
+    with serial_blas():
         slopes = [
             fit_classifier(coordinates.train, codes, penalty, _TOLERANCE).coef_[0]
             for codes, penalty in zip(labels, penalties, strict=True)

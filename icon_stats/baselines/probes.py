@@ -7,20 +7,19 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
+from icon_stats._util.threads import run_on_threads
 from icon_stats.baselines.coordinates import Coordinates, principal_coordinates
-from icon_stats.baselines.tuning import (
+from icon_stats.baselines.penalties import (
     Penalty,
     expected_kappa,
     fit_classifier,
     indicators,
-    quiet_solver,
     tune,
 )
-from icon_stats.core.threads import run_on_threads
 from icon_stats.core.types import Floats, Indices
 from icon_stats.design.model import Concept
-from icon_stats.io.layer import Layer
+from icon_stats.io.layers.layer import Layer
 
 N_FOLDS = 3
 Fold = tuple[Indices, Indices]
@@ -41,8 +40,7 @@ def probe_scores(
     layer: Layer, concepts: Sequence[Concept], units: Indices, folds: Sequence[Fold]
 ) -> Floats:
     """Each concept's mean test R² or kappa, floored at 0; NaN if no fold can score it."""
-    with quiet_solver():
-        scores = np.array(list(run_on_threads(partial(_score_fold, layer, concepts, units), folds)))
+    scores = np.array(list(run_on_threads(partial(_score_fold, layer, concepts, units), folds)))
     means = np.ma.masked_invalid(scores).mean(axis=0).filled(np.nan)
     return np.asarray(np.maximum(means, 0.0))
 

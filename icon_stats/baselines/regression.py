@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.special import comb
 
-from icon_stats._progress import progress
+from icon_stats._util.threads import Runner, run_on_threads
 from icon_stats.core.decomposition import explained_by
 from icon_stats.core.moments import Moments
 from icon_stats.core.regressions import Regressions
 from icon_stats.core.span import ALIASED_VARIANCE, Span
-from icon_stats.core.threads import run_on_threads
 from icon_stats.core.types import Floats, Indices, Mask
 
 MAX_EXACT = 12
@@ -72,24 +71,28 @@ def random_orders(q: int, n_orders: int, rng: np.random.Generator) -> Indices:
     return np.vstack([places, q - 1 - places])
 
 
-def sampled_shapley(span: Span, moments: Moments, places: Indices) -> Shapley:
+def sampled_shapley(
+    span: Span, moments: Moments, places: Indices, runner: Runner = run_on_threads
+) -> Shapley:
     """Each concept's added R², averaged over `random_orders`.
 
     An order and its reverse tend to err in opposite directions. The pairs are the independent
     draws behind the standard error.
     """
-    pairs = _added(span, moments, places).reshape(2, -1, places.shape[1]).mean(axis=0)
+    pairs = _added(span, moments, places, runner).reshape(2, -1, places.shape[1]).mean(axis=0)
     return Shapley(pairs.mean(axis=0), pairs.std(axis=0, ddof=1) / np.sqrt(len(pairs)))
 
 
-def _added(span: Span, moments: Moments, places: Indices) -> Floats:
+def _added(
+    span: Span, moments: Moments, places: Indices, runner: Runner = run_on_threads
+) -> Floats:
     """The R² that each concept adds to those before it, for each row of `places`, shape (m, q)."""
     gram = span.coordinates.T @ span.coordinates
     regressions = Regressions(gram[None], span.grouping, aliased=span.rank < len(gram))
     work = partial(_added_in_batch, regressions, span.coordinates.T @ _root(moments))
     size = max(_BATCH_VALUES // gram.size, 1)
     batches = [places[start : start + size] for start in range(0, len(places), size)]
-    return np.vstack(list(progress(run_on_threads(work, batches), "Shapley", len(batches))))
+    return np.vstack(list(runner(work, batches)))
 
 
 def _added_in_batch(regressions: Regressions, covariances: Floats, places: Indices) -> Floats:

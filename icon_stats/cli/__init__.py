@@ -5,13 +5,13 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from icon_stats._errors import IconError
+from icon_stats._util.errors import IconError
 from icon_stats._version import __version__
-from icon_stats.cli import compare, demo, extract, fit, inspect, report, validate
 
 _OPTION = re.compile(
     r"\b(id|cluster|outcome|categorical|groups|na_values|date_format|decimal|sheet|missing|join"
@@ -26,8 +26,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for _module in (demo, fit, compare, validate, extract, report, inspect):
-    app.command(_module.__name__.rpartition(".")[2])(_module.command)
+for _name in ("demo", "fit", "compare", "validate", "extract", "report", "inspect"):
+    app.command(_name)(import_module(f"{__name__}.{_name}_command").command)
 
 
 def _print_version(wanted: bool) -> None:

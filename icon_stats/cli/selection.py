@@ -6,9 +6,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from icon_stats._errors import InputError, quoted, unknown_name
-from icon_stats.cli.common import split_names
-from icon_stats.io.activations import LONE_LAYER
+import icon_stats
+from icon_stats._util.errors import InputError, quoted, unknown_name
+from icon_stats.cli.words import split_names
+from icon_stats.io.layers.activations import LONE_LAYER
 from icon_stats.io.tables import Table, is_table_path
 
 if TYPE_CHECKING:
@@ -130,9 +131,7 @@ def _named(word: str, table: Table | None) -> tuple[str | None, str]:
 def _open(source: str, inputs: "Inputs") -> Any:
     path = Path(source).expanduser()
     if inputs.layers and path.is_dir():
-        from icon_stats.io.store import open_store
-
-        store = open_store(path)
+        store = icon_stats.open_store(path)
         return {name: store[name] for name in pick(inputs.layers, list(store), "layer")}
     if (inputs.decimal or inputs.sheet) and is_table_path(path):
         return inputs.open(path)

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from icon_stats._util.threads import Runner
 from icon_stats.core.chance import Noise
 from icon_stats.core.pls import Components
 from icon_stats.core.regressions import Regressions
 from icon_stats.core.span import Grouping, Span
-from icon_stats.core.threads import Runner
 from icon_stats.core.types import Floats, Indices
 
 _BATCH_VALUES = 2**18  # entries of the matrices that are factorised together

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icon_stats._util.threads import Runner, run_on_threads
 from icon_stats.core.allocation import allocate, raw_shares
 from icon_stats.core.chance import Clusters, Dependence, correct_for_chance
 from icon_stats.core.moments import Moments
 from icon_stats.core.pls import pls
 from icon_stats.core.span import Grouping, Span
-from icon_stats.core.threads import Runner, run_on_threads
 from icon_stats.core.types import Floats
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from icon_stats._util.threads import Runner, run_on_threads
 from icon_stats.core.blocks import Block, block_jobs, blocks, precision, working_type
-from icon_stats.core.threads import Runner, run_on_threads
 from icon_stats.core.types import Columns, Floats
 
 Terms = Callable[[Block], Iterable[Any]]

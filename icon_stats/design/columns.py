@@ -1,16 +1,16 @@
 """From one complete column to a concept."""
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._errors import InputError, Notes
+from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.sorting import natural_key
 from icon_stats.design.basis import factor_basis, number_basis
 from icon_stats.design.model import Concept, Kind
-from icon_stats.design.screening import screen_levels, screen_numbers
+from icon_stats.design.suspect_columns import screen_levels, screen_numbers
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.problems import describe_row, text_problem
 
@@ -58,7 +58,7 @@ def level_codes(series: pd.Series) -> tuple[NDArray[np.intp], tuple[str, ...]]:
     levels = [id_text(value) or "" for value in values.tolist()]
     if not is_text:
         return codes, tuple(levels)
-    order = sorted(range(len(levels)), key=lambda place: _natural(levels[place]))
+    order = sorted(range(len(levels)), key=lambda place: natural_key(levels[place]))
     ranks = np.append(np.argsort(order), -1).astype(np.intp)
     return ranks[codes], tuple(levels[place] for place in order)
 
@@ -104,11 +104,6 @@ def _refuse_missing(name: str, series: pd.Series) -> None:
     if series.hasnans:
         row = describe_row(series, int(series.isna().argmax()))
         raise InputError(f"Column {name!r} has a missing value in {row}. Leave such rows out.")
-
-
-def _natural(level: str) -> tuple[list[Any], str]:
-    parts = re.split(r"([0-9]{1,18})", level.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], level
 
 
 def _numeric(name: str, numbers: NDArray[Any], notes: Notes) -> Concept:

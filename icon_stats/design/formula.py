@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._errors import InputError, Notes, unknown_name
+from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats.design.basis import block_basis, joint_basis
 from icon_stats.design.columns import refuse_too_many, to_concept
 from icon_stats.design.expressions import FUNCTIONS, compute
 from icon_stats.design.model import Concept
-from icon_stats.design.screening import QuietNotes
+from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.io.tables.problems import describe_row
 
 _SPLINES = ("bs", "cr", "cs", "cc", "ns")

@@ -6,18 +6,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.design.columns import is_factor, level_codes
 from icon_stats.io.tables.problems import describe_row
 
 _LISTED = 20
 
 
-def complete_rows(gaps: pd.DataFrame, missing: str, notes: Notes) -> NDArray[np.bool_]:
-    """The rows to keep, given which cells are missing. What is lost is reported by column."""
+def complete_rows(gaps: pd.DataFrame, notes: Notes, missing: str | None) -> NDArray[np.bool_]:
+    """The rows to keep, given which cells are missing. What is lost is reported by column.
+
+    `missing` is None for a function without that option, which always warns of lost rows.
+    """
     cells = gaps.to_numpy(bool)
     keep = np.asarray(~cells.any(axis=1))
-    if keep.all():
+    if missing is None:
+        _report_left_out(gaps, int(keep.sum()), notes)
+    if missing is None or keep.all():
         return keep
     counts = dict(zip(gaps.columns, cells.sum(axis=0), strict=True))
     lost, total = int((~keep).sum()), len(keep)
@@ -40,6 +45,21 @@ def complete_rows(gaps: pd.DataFrame, missing: str, notes: Notes) -> NDArray[np.
     else:
         notes.add(report)
     return keep
+
+
+def _report_left_out(gaps: pd.DataFrame, kept: int, notes: Notes) -> None:
+    lacking = quoted(gaps.columns[gaps.any()])
+    if kept < 2:
+        way_out = (
+            f"Values are missing in {lacking}. If each fold predicts different rows, merge the "
+            "predictions into one column."
+        )
+        raise InputError(
+            f"{kept} of the {len(gaps):,} rows can be used. "
+            + (way_out if lacking else "Give a table with more rows.")
+        )
+    if dropped := len(gaps) - kept:
+        notes.warn(f"{dropped:,} of {len(gaps):,} rows are left out: they lack {lacking}.")
 
 
 def refuse_empty(gaps: pd.DataFrame) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from icon_stats.io.layer import Layer
+from icon_stats.io.layers.layer import Layer
 
 Kind = Literal["numeric", "binary", "factor", "ordered", "date", "spline", "group", "term"]
 

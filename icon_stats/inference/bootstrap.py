@@ -10,7 +10,7 @@ from icon_stats.core.chance import Noise, correct_for_chance, with_constant
 from icon_stats.core.pls import pls
 from icon_stats.core.span import ALIASED_VARIANCE, Grouping, whitening
 from icon_stats.core.types import Floats
-from icon_stats.inference.resampling import FittedLayer, resample
+from icon_stats.inference.fitted_layer import FittedLayer, resample
 
 _STREAM = 0
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from icon_stats._util.threads import Runner
 from icon_stats.core.blocks import Block, working_type
 from icon_stats.core.decomposition import explained_by
 from icon_stats.core.moments import Moments, covariances, sum_over_blocks
 from icon_stats.core.span import Grouping, Span
-from icon_stats.core.threads import Runner
 from icon_stats.core.types import Columns, Floats
 
 

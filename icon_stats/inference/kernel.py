@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from icon_stats._util.threads import Runner, run_on_threads
 from icon_stats.core.blocks import Block, block_jobs, blocks, working_type
 from icon_stats.core.moments import sum_over_blocks
-from icon_stats.core.threads import Runner, run_on_threads
 from icon_stats.core.types import Columns, Floats
 
 _MAX_GRAM_BYTES = 2**29

@@ -14,7 +14,7 @@ import numpy as np
 from icon_stats.core.chance import Clusters
 from icon_stats.core.decomposition import explained_by
 from icon_stats.core.types import Floats, Indices
-from icon_stats.inference.resampling import FittedLayer, resample
+from icon_stats.inference.fitted_layer import FittedLayer, resample
 
 _STREAM = 1
 

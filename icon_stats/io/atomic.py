@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from icon_stats._errors import IconError
+from icon_stats._util.arguments import check_path
+from icon_stats._util.errors import IconError
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     The temporary name ends as `path` does, for libraries that choose a format by the suffix.
     """
-    target = Path(path).expanduser().resolve()
+    target = check_path("The file to write", path).resolve()
     if target.exists() and not target.is_file():
         raise IconError(f"Cannot write {path}: it is not a regular file. Give a file name.")
     draft = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")

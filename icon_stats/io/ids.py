@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from icon_stats._errors import InputError, quoted
+from icon_stats._util.errors import InputError, quoted
 
 
 def id_text(value: object) -> str | None:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from icon_stats._errors import require
+from icon_stats._util.errors import require
 
 __all__ = ["torch"]
 

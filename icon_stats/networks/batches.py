@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 from icon_stats.io.ids import as_ids, index_labels
-from icon_stats.io.nifti_files import is_image_name
-from icon_stats.io.nifti_scans import Scans, find_scans
+from icon_stats.io.nifti.files import is_image_name
+from icon_stats.io.nifti.scans import Scans, find_scans
 from icon_stats.networks._torch import torch
 from icon_stats.networks.nested import tensors
 

@@ -14,7 +14,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from icon_stats._errors import InputError, Notes, quoted, require
+from icon_stats._util.errors import InputError, Notes, quoted, require
+from icon_stats._util.sorting import natural_key
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import same_values
 
@@ -96,9 +97,7 @@ def _matching(pattern: str) -> list[str]:
     files = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
     if not files:
         raise InputError(f"No checkpoint matches {pattern}.")
-    return sorted(
-        files, key=lambda file: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", file)]
-    )
+    return sorted(files, key=natural_key)
 
 
 def _read(source: str | os.PathLike[str]) -> object:

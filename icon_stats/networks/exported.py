@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from icon_stats._errors import InputError, quoted
+from icon_stats._util.errors import InputError, quoted
 from icon_stats.networks._torch import torch
 
 _HOW_TO_EXPORT = (

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from icon_stats._errors import IconError, InputError, Notes
+from icon_stats._util.errors import IconError, InputError, Notes
 from icon_stats.networks import exported
 from icon_stats.networks._torch import torch
 from icon_stats.networks.nested import map_tensors, tensors

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from icon_stats._errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats.networks._torch import torch
 from icon_stats.networks.nested import tensors
-from icon_stats.networks.selecting import Site, matches
+from icon_stats.networks.sites import Site, matches
 
 Pool = str | Mapping[str, str | None] | None
 TokenMask = str | Callable[[Any], Any] | None

@@ -10,10 +10,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 from icon_stats.networks._torch import torch
 from icon_stats.networks.pooling import pooled
-from icon_stats.networks.selecting import Site
+from icon_stats.networks.sites import Site
 
 # A row may move by this share of its size (rounding), or of its distance from other rows.
 _ROUNDING, _HALF_ROUNDING, _NEGLIGIBLE = 1e-4, 2e-2, 1e-2

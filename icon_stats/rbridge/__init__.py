@@ -6,9 +6,15 @@ package, and `expose` lets an R script call the R package's functions. The R pac
 installed. Importing this module does not start R.
 """
 
+from __future__ import annotations
+
 import inspect as _inspect
 from typing import Any as _Any
+from typing import cast as _cast
 
+import pandas as _pd
+
+import icon_stats as _icon
 from icon_stats.rbridge import _arguments, _embedded, _objects, _service
 
 __all__ = [
@@ -24,7 +30,9 @@ __all__ = [
 ]
 
 
-def fit(activations: _Any, concepts: _Any, outcome: _Any = None, **options: _Any) -> _Any:
+def fit(
+    activations: _Any, concepts: _Any, outcome: _Any = None, **options: _Any
+) -> _icon.IconResults:
     """`icon_stats.fit` on R matrices, arrays, named lists, data frames and formulas.
 
     Examples
@@ -34,10 +42,12 @@ def fit(activations: _Any, concepts: _Any, outcome: _Any = None, **options: _Any
     >>> round(float(result.rsquared["layer"]), 3)
     0.722
     """
-    return _call("fit", activations, concepts, outcome, **options)
+    return _cast("_icon.IconResults", _call("fit", activations, concepts, outcome, **options))
 
 
-def compare(activations: _Any, concepts: _Any, outcome: _Any = None, **options: _Any) -> _Any:
+def compare(
+    activations: _Any, concepts: _Any, outcome: _Any = None, **options: _Any
+) -> _icon.Comparison:
     """`icon_stats.compare` on R objects.
 
     Examples
@@ -47,10 +57,10 @@ def compare(activations: _Any, concepts: _Any, outcome: _Any = None, **options: 
     >>> round(float(result.importance["shapley_r2"].loc["Education", "layer"]), 3)
     0.26
     """
-    return _call("compare", activations, concepts, outcome, **options)
+    return _cast("_icon.Comparison", _call("compare", activations, concepts, outcome, **options))
 
 
-def ood_test(data: _Any, **options: _Any) -> _Any:
+def ood_test(data: _Any, **options: _Any) -> _icon.OodResults:
     """`icon_stats.ood_test` on an R data frame.
 
     Examples
@@ -61,10 +71,10 @@ def ood_test(data: _Any, **options: _Any) -> _Any:
     >>> test.to_frame()["feasible"].tolist()  # 32 cars are too few
     [False]
     """
-    return _call("ood_test", data, **options)
+    return _cast("_icon.OodResults", _call("ood_test", data, **options))
 
 
-def partial_r2_test(data: _Any, **options: _Any) -> _Any:
+def partial_r2_test(data: _Any, **options: _Any) -> _icon.PartialR2Results:
     """`icon_stats.partial_r2_test` on an R data frame.
 
     Examples
@@ -75,10 +85,10 @@ def partial_r2_test(data: _Any, **options: _Any) -> _Any:
     >>> bool(test.significant["hp"])
     True
     """
-    return _call("partial_r2_test", data, **options)
+    return _cast("_icon.PartialR2Results", _call("partial_r2_test", data, **options))
 
 
-def validate(results: _Any, data: _Any, **options: _Any) -> _Any:
+def validate(results: _Any, data: _Any, **options: _Any) -> _icon.ValidationResults:
     """`icon_stats.validate` on an R data frame, for results from either language.
 
     Examples
@@ -89,10 +99,10 @@ def validate(results: _Any, data: _Any, **options: _Any) -> _Any:
     >>> validate(result, cars, prediction="predicted", seed=0).to_frame()["concept"].tolist()
     ['hp']
     """
-    return _call("validate", results, data, **options)
+    return _cast("_icon.ValidationResults", _call("validate", results, data, **options))
 
 
-def balance(data: _Any, **options: _Any) -> _Any:
+def balance(data: _Any, **options: _Any) -> _pd.DataFrame:
     """`icon_stats.balance` on an R data frame. The rows come back as a pandas table.
 
     Examples
@@ -103,7 +113,7 @@ def balance(data: _Any, **options: _Any) -> _Any:
     >>> bool(abs(rows["ill"].corr(rows["sex"])) <= 0.01)
     True
     """
-    return _call("balance", data, **options)
+    return _cast("_pd.DataFrame", _call("balance", data, **options))
 
 
 def from_r(value: _Any) -> _Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats._errors import InputError, unknown_name, warn
+from icon_stats._util.errors import InputError, unknown_name, warn
 from icon_stats.io.ids import id_text
 
 _LAYERS = ("activations", "gradients")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from icon_stats._errors import IconError, InputError, require
+from icon_stats._util.errors import IconError, InputError, require
 from icon_stats.rbridge import _wire
 
 _HERE = Path(__file__).parent

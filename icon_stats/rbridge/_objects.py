@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats.io.store import Store
-from icon_stats.rbridge._state import dump
+from icon_stats.io.store.reader import Store
 from icon_stats.rbridge._wire import S3, Matrix
 from icon_stats.results.base import Results
-from icon_stats.results.checks import OodResults, PartialR2Results, ValidationResults
 from icon_stats.results.comparison import TITLES, Comparison
-from icon_stats.results.fit import IconResults
+from icon_stats.results.icon_results import IconResults
+from icon_stats.results.storage import to_bytes
+from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
 
 # R holds only a store's path, and a temporary store is deleted with its last Python reference.
 _TEMPORARY_STORES: list[Store] = []
@@ -44,7 +44,11 @@ def for_r(value: Any) -> Any:
 
 def _result(kind: str, result: Results, fields: Mapping[str, object]) -> S3:
     shared = _attributes(result, "nobs", "outcome", "notes")
-    forms = {"frame": result.to_frame(), "text": result.summary().as_text(), "saved": dump(result)}
+    forms = {
+        "frame": result.to_frame(),
+        "text": result.summary().as_text(),
+        "saved": to_bytes(result),
+    }
     return S3((kind, "icon_result"), {**fields, **shared, **forms})
 
 
@@ -89,7 +93,7 @@ def _drawn_rows(test: OodResults) -> dict[str, pd.DataFrame]:
 
 
 def _store(store: Store) -> S3:
-    if store._temporary:
+    if store.temporary:
         _TEMPORARY_STORES.append(store)
     layers = {
         name: S3(("icon_layer",), {"path": store.path, "name": name, "dim": layer.shape})

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 import icon_stats
-from icon_stats._errors import IconError, IconWarning, InputError, MissingExtraError
-from icon_stats.io.layer import Layer
+from icon_stats._util.errors import IconError, IconWarning, InputError, MissingExtraError
+from icon_stats.io.layers.layer import Layer
 from icon_stats.rbridge import _wire
 from icon_stats.rbridge._arguments import as_argument, check_names, parameters, with_row_numbers
 from icon_stats.rbridge._objects import for_r
-from icon_stats.results.fit import IconResults
+from icon_stats.results.base import Results
+from icon_stats.results.icon_results import IconResults
 
 
 class _VersionError(IconError):
@@ -95,7 +96,7 @@ def _report(result: IconResults, path: str, **options: Any) -> object:
     return result.report(path, **options)
 
 
-def _save(result: IconResults, path: str) -> None:
+def _save(result: Results, path: str) -> None:
     result.save(path)
 
 

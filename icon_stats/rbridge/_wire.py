@@ -23,7 +23,7 @@ a vector                    ``data`` (little-endian), ``missing`` (a byte for ea
 ``date``                    float64 days since 1970
 ``time``, ``duration``      float64 seconds; a time has a text ``zone``
 ``arrow``                   ``data``, an Arrow IPC stream (to Python only, like those below)
-``result``                  ``data``, a result as `_state` writes it
+``result``                  ``data``, a result as its file holds it
 ``store``                   text ``path``; a text ``layer`` picks one
 ``python``                  ``object``, made with reticulate
 =========================== ===================================================================
@@ -42,9 +42,9 @@ from numpy.typing import NDArray
 from pandas.api import types
 
 import icon_stats
-from icon_stats._errors import InputError
-from icon_stats.io.layer import ArrayLayer
-from icon_stats.rbridge._state import restore
+from icon_stats._util.errors import InputError
+from icon_stats.io.layers.layer import ArrayLayer
+from icon_stats.results.storage import from_bytes
 
 VERSION = "1"
 """Raised whenever either half changes in a way that the other must follow."""
@@ -85,7 +85,7 @@ def decode(node: Node) -> Any:
         case "arrow":
             return pa.ipc.open_stream(pa.py_buffer(node["data"])).read_all()
         case "result":
-            return restore(bytes(node["data"]))
+            return from_bytes(bytes(node["data"]))
         case "store":
             store = icon_stats.open_store(_texts(node["path"])[0])
             return store[_texts(node["layer"])[0]] if "layer" in node else store

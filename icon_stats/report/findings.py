@@ -5,15 +5,20 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats._errors import quoted
-from icon_stats.checks.verdicts import judge_ood, judge_partial_r2, untested, weak_caution
-from icon_stats.io.activations import LONE_LAYER
+from icon_stats._util.errors import quoted
+from icon_stats.io.layers.activations import LONE_LAYER
 from icon_stats.report.text import pvalue
 from icon_stats.report.wording import confidence, count, percent
-from icon_stats.results.checks import OodResults, PartialR2Results, ValidationResults
-from icon_stats.results.fit import IconResults
-
-Check = OodResults | PartialR2Results | ValidationResults
+from icon_stats.results.icon_results import IconResults
+from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
+from icon_stats.results.verdicts import (
+    MEANINGS,
+    SHORTFALLS,
+    Check,
+    Verdict,
+    judged,
+    weak_caution,
+)
 
 _NOTABLE = 0.01
 _LARGE = 0.05
@@ -22,20 +27,6 @@ _TEST_NAMES = {
     ValidationResults: "The validation test",
     OodResults: "The out-of-distribution test",
     PartialR2Results: "The partial R² test",
-}
-_NO_PROOF = "That does not show that the model ignores a concept."
-# By the word that a verdict starts with. A test that was not run must not read as one that failed.
-_OTHERWISE = {
-    "": ("finds no evidence of use", _NO_PROOF),
-    "Inconclusive": (
-        "is inconclusive",
-        "Its results disagree: see the section on validation tests.",
-    ),
-    "Uninformative": (
-        "can say little",
-        "It works by removing a concept's link with the outcome, and there is hardly one here.",
-    ),
-    "Not tested": ("could not be run", "The section on validation tests says why."),
 }
 
 
@@ -74,20 +65,6 @@ def fit_findings(result: IconResults, layer: str, alpha: float) -> list[Finding]
     return findings
 
 
-def judged(test: Check) -> pd.DataFrame:
-    """By concept, the ``test``, ``effect``, ``pvalue`` and ``verdict`` that `validate` gives."""
-    if isinstance(test, ValidationResults):
-        return test.to_frame().set_index("concept")
-    if isinstance(test, OodResults):
-        rows = {
-            name: untested(reason) if reason else judge_ood(test, str(name))
-            for name, reason in test.sets["reason"].items()
-        }
-    else:
-        rows = {name: judge_partial_r2(test, name) for name in test.significant.index}
-    return pd.DataFrame.from_dict(rows, orient="index")
-
-
 def check_findings(test: Check) -> list[Finding]:
     """One finding for each concept whose test was significant, then the others by their kind."""
     name, table = _TEST_NAMES[type(test)], judged(test)
@@ -95,25 +72,23 @@ def check_findings(test: Check) -> list[Finding]:
         _significant(test, str(concept), row, int((table["test"] == "ood").sum()))
         for concept, row in table[table["significant"]].iterrows()
     ]
-    rest = table[~table["significant"]]
-    kinds = rest["verdict"].map(lambda verdict: verdict.partition(":")[0])
-    kinds = kinds.where(kinds.isin(list(_OTHERWISE)), "")
-    for kind, (claim, detail) in _OTHERWISE.items():
-        if len(concepts := rest.index[kinds == kind]):
-            claim = f"{name} {claim} for {quoted(concepts, _MOST_NAMED)}."
-            findings.append(Finding(claim, detail))
+    for kind, shortfall in SHORTFALLS.items():
+        if len(concepts := table.index[table["kind"] == kind]):
+            claim = f"{name} {shortfall} for {quoted(concepts, _MOST_NAMED)}."
+            findings.append(Finding(claim, MEANINGS[kind]))
     return findings
 
 
 def _significant(test: Check, concept: str, row: Any, n_ood_tests: int) -> Finding:
     ood = test.ood if isinstance(test, ValidationResults) else test
     support = f"{_TEST_NAMES[type(test)]} is significant for {concept!r} ({_p(row['pvalue'])}"
+    meaning = MEANINGS[Verdict(row["kind"])].format(outcome=test.outcome)
     if row["test"] != "ood" or not isinstance(ood, OodResults):
         claim = f"Predictions vary with {concept!r} among rows with the same {test.outcome}."
         return Finding(
             claim,
             f"It explains {percent(row['effect'])} of what {test.outcome} leaves unexplained in "
-            f"them. The model may use it, or something that goes with it. {support}).",
+            f"them. {meaning} {support}).",
         )
     folds = ood.to_frame().set_index("concept").loc[[concept]]
     before, after = folds[["error_control", "error_ood"]].mean()
@@ -123,15 +98,6 @@ def _significant(test: Check, concept: str, row: Any, n_ood_tests: int) -> Findi
         change = f"error rate goes from {before:.1%} to {after:.1%}"
     if n_ood_tests > 1 and ood.correction is None:
         support += f", not corrected for testing {n_ood_tests} concepts"
-    if not ood.keep_distribution and ood.sets["mix_shift"][concept] > 0:
-        meaning = "Its levels were also made equally common, and either change may be the cause."
-    elif after > before:
-        meaning = (
-            f"The model may use it, or something that goes with it, as a stand-in for "
-            f"{test.outcome}; or those rows are just harder to predict."
-        )
-    else:
-        meaning = f"That is not how a stand-in for {test.outcome} behaves."
     return Finding(
         f"The model errs {'more' if after > before else 'less'} among rows chosen so that "
         f"{concept!r} no longer goes with {test.outcome}.",

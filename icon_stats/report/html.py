@@ -8,18 +8,18 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 from icon_stats._version import __version__
 from icon_stats.io.export import write_text
 from icon_stats.report import findings, pictures
 from icon_stats.report.figures.estimates import chosen_layer
-from icon_stats.report.findings import Check
 from icon_stats.report.pictures import Categories, Picture
-from icon_stats.report.text import Summary, Table
+from icon_stats.report.text import Summary, TextTable
 from icon_stats.report.wording import count
-from icon_stats.results.checks import OodResults, ValidationResults
 from icon_stats.results.comparison import Comparison
-from icon_stats.results.fit import IconResults
+from icon_stats.results.icon_results import IconResults
+from icon_stats.results.validation import OodResults, ValidationResults
+from icon_stats.results.verdicts import Check, Verdict, judged
 
 _MOST_APPENDIX_ROWS = 5000
 
@@ -29,11 +29,11 @@ class _Part:
     """What one result adds to the page."""
 
     figures: Sequence[Picture]
-    tables: Sequence[Table]
+    tables: Sequence[TextTable]
     guide: Sequence[str]
     notes: Sequence[str]
-    settings: Table
-    appendix: Sequence[Table] = ()
+    settings: TextTable
+    appendix: Sequence[TextTable] = ()
 
 
 def write_report(
@@ -121,14 +121,14 @@ def _template() -> Template:
 
 def _facts(result: IconResults) -> list[str]:
     concepts, layers = result.importance.shape
-    dropped = result._record.n_dropped
+    dropped = result.n_dropped
     rows = count(result.nobs, "row") + f" ({dropped:,} more left out)" * bool(dropped)
     outcome = [] if result.outcome is None else [f"outcome: {result.outcome}"]
     return [rows, count(concepts, "concept"), count(layers, "layer"), *outcome]
 
 
 def _guide(summary: Summary) -> list[str]:
-    return [line for line in summary._guide if line]
+    return [line for line in summary.guide if line]
 
 
 def _fit_part(
@@ -164,18 +164,17 @@ def _check_part(test: Check) -> _Part:
     guide = _guide(summary)
     if not isinstance(test, ValidationResults):
         # The summary already says why a concept was not tested.
-        verdicts = findings.judged(test)["verdict"].items()
-        guide[:0] = [
-            f"{name}: {text}" for name, text in verdicts if not text.startswith("Not tested")
-        ]
+        table = judged(test)
+        verdicts = table.loc[table["kind"] != Verdict.NOT_TESTED, "verdict"]
+        guide[:0] = [f"{name}: {text}" for name, text in verdicts.items()]
     return _Part(figures, tables, guide, test.notes, settings)
 
 
-def _reproduction(result: IconResults) -> list[Table]:
+def _reproduction(result: IconResults) -> list[TextTable]:
     options = result.settings
     versions = options.pop("versions")
     arguments = [(name, repr(value)) for name, value in options.items()]
     return [
-        Table(arguments, title="Arguments of fit", align="ll"),
-        Table(list(versions.items()), title="Versions used by fit", align="ll"),
+        TextTable(arguments, title="Arguments of fit", align="ll"),
+        TextTable(list(versions.items()), title="Versions used by fit", align="ll"),
     ]

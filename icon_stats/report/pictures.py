@@ -10,13 +10,15 @@ from functools import partial
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from icon_stats import plots
+from icon_stats.report.figures.associations import associations as association_map
+from icon_stats.report.figures.bars import shares, side_by_side
 from icon_stats.report.figures.canvas import offscreen
-from icon_stats.report.figures.estimates import has_intervals
+from icon_stats.report.figures.estimates import across_layers, has_intervals, intervals
+from icon_stats.report.figures.ood_panels import ood
 from icon_stats.report.wording import confidence
-from icon_stats.results.checks import OodResults
 from icon_stats.results.comparison import Comparison
-from icon_stats.results.fit import IconResults
+from icon_stats.results.icon_results import IconResults
+from icon_stats.results.validation import OodResults
 
 Categories = Mapping[str, str | Sequence[str]] | None
 
@@ -39,13 +41,13 @@ def fit_pictures(
     lines = f" The thin line is a {confidence(alpha)} interval." * has_intervals(result)
     pictures = [
         _picture(
-            partial(plots.shares, result, categories=categories),
+            partial(shares, result, categories=categories),
             "What each layer varies with.",
             "Each bar is one layer, and the first is at the bottom. A segment's length is a "
             "concept's share; grey is what no concept explains. Shares above 5% are labelled.",
         ),
         _picture(
-            partial(plots.intervals, result, layer, alpha=alpha),
+            partial(intervals, result, layer, alpha=alpha),
             "How firm the shares are.",
             f"The dot is the share.{lines} The pale bar runs from what a concept explains beyond "
             "all the others (unique) to what it explains alone (marginal). A long bar means that "
@@ -55,7 +57,7 @@ def fit_pictures(
     if result.importance.shape[1] > 2:
         pictures.append(
             _picture(
-                partial(plots.across_layers, result, alpha=alpha),
+                partial(across_layers, result, alpha=alpha),
                 "From layer to layer.",
                 "A line that falls is a concept that takes up less of each later layer.",
             )
@@ -65,7 +67,7 @@ def fit_pictures(
 
 def association_picture(associations: object) -> Picture:
     return _picture(
-        partial(plots.associations, associations),
+        partial(association_map, associations),
         "Which concepts go together.",
         "At 0 two concepts are unassociated, and at 1 one tells the other. The darker a square, "
         "the harder it is to divide credit between the two.",
@@ -74,7 +76,7 @@ def association_picture(associations: object) -> Picture:
 
 def comparison_picture(comparison: Comparison, categories: Categories) -> Picture:
     return _picture(
-        partial(plots.side_by_side, comparison, categories=categories),
+        partial(side_by_side, comparison, categories=categories),
         "The methods side by side.",
         "Only ICON has an unexplained share. The scores of any other method are scaled to fill "
         "the bar, however small they are, so compare the order of concepts and not the numbers.",
@@ -83,7 +85,7 @@ def comparison_picture(comparison: Comparison, categories: Categories) -> Pictur
 
 def ood_picture(test: OodResults) -> Picture:
     return _picture(
-        partial(plots.ood, test),
+        partial(ood, test),
         "The out-of-distribution test.",
         "Left: the control set keeps a concept's correlation with the outcome, and the balanced "
         "(OOD) set removes it. Right: how much larger the model's error is in the balanced set"

@@ -53,7 +53,7 @@ def _number_or_text(cell: str) -> Decimal | str:
     return Decimal(cell) if re.fullmatch(r"-\d+\.\d+", cell) else cell
 
 
-class Table(table.SimpleTable):  # type: ignore[misc]
+class TextTable(table.SimpleTable):  # type: ignore[misc]
     """A table of text. `align` has an ``l`` or an ``r`` for each column: by default ``lrr...``."""
 
     def __init__(
@@ -119,11 +119,11 @@ class Summary(summary.Summary):  # type: ignore[misc]
     """Tables, then a `guide` to reading them, then numbered `notes`."""
 
     def __init__(
-        self, tables: Sequence[Table], notes: Sequence[str] = (), *, guide: Sequence[str] = ()
+        self, tables: Sequence[TextTable], notes: Sequence[str] = (), *, guide: Sequence[str] = ()
     ) -> None:
         super().__init__()
         self.tables = list(tables)
-        self._guide = [_one_line(text) for text in guide]
+        self.guide = [_one_line(text) for text in guide]
         self._notes = [f"[{at}] {_one_line(text)}" for at, text in enumerate(notes, 1)]
 
     def __repr__(self) -> str:
@@ -134,7 +134,7 @@ class Summary(summary.Summary):  # type: ignore[misc]
 
     def _paragraphs(self) -> list[str]:
         extra = (self.extra_txt or "").splitlines()
-        return [*self._guide, *["Notes"] * bool(self._notes), *self._notes, *extra]
+        return [*self.guide, *["Notes"] * bool(self._notes), *self._notes, *extra]
 
     def as_text(self) -> str:
         lines = [
@@ -158,7 +158,7 @@ class Summary(summary.Summary):  # type: ignore[misc]
 
     def as_csv(self) -> str:
         notes = (
-            [Table([[text] for text in self._paragraphs()], title="Remarks")]
+            [TextTable([[text] for text in self._paragraphs()], title="Remarks")]
             if self._paragraphs()
             else []
         )

@@ -1,9 +1,12 @@
 """What all result classes share."""
 
+import os
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 import pandas as pd
+
+from icon_stats.io.atomic import atomic_path
 
 if TYPE_CHECKING:
     from icon_stats.report.text import Summary
@@ -23,6 +26,16 @@ class Results(ABC):
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
         """The result as one tidy table."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `load` opens in this and every later release.
+
+        An earlier file at `path` is replaced only by a complete one.
+        """
+        from icon_stats.results.storage import to_bytes
+
+        with atomic_path(path) as draft:
+            draft.write_bytes(to_bytes(self))
 
     def __repr__(self) -> str:
         return self.summary().as_text()

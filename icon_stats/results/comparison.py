@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from icon_stats.report.text import Summary
-    from icon_stats.results.fit import IconResults
+    from icon_stats.results.icon_results import IconResults
 
 TITLES = MappingProxyType(
     {
@@ -123,13 +123,13 @@ class Comparison(Results):
         top : int or None
             Show only this many concepts in a layer: those that some method ranks highest.
         """
-        from icon_stats.report.comparison import summarise
+        from icon_stats.report.comparison_summary import summarise
 
         return summarise(self, normalize=normalize, top=top)
 
     def plot(self, **options: Any) -> "Figure":
         """The methods' stacked bars side by side. `options` go to `plots.side_by_side`."""
-        from icon_stats.plots import side_by_side
+        from icon_stats.report.figures.bars import side_by_side
 
         return side_by_side(self, **options)
 

@@ -1,17 +1,16 @@
 """The result of `inspect_table`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from icon_stats.results.base import Results
 
 if TYPE_CHECKING:
-    from icon_stats.report.text import Summary
+    from matplotlib.figure import Figure
 
-_SHOWN_PAIRS = 20
-_VALUES_WIDTH = 44
+    from icon_stats.report.text import Summary
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -55,44 +54,12 @@ class Inspection(Results):
 
     def summary(self) -> "Summary":
         """The columns, the strongest associations, and the notes."""
-        from icon_stats.report.text import Summary, Table, share
+        from icon_stats.report.inspection_summary import summarise_inspection
 
-        facts = [
-            ("Table", self.source),
-            ("Rows", f"{self.nobs:,} ({self.n_complete:,} complete)"),
-            ("Columns", f"{len(self._columns):,}"),
-        ]
-        columns = [
-            (name, kind, df, f"{missing:,}", f"{distinct:,}", _shortened(values))
-            for name, kind, df, missing, distinct, values, _ in self._columns.to_numpy()
-        ]
-        headers = ["Column", "Read as", "df", "Missing", "Distinct", "Values"]
-        tables = [
-            Table(facts, title="How the table is read", align="ll"),
-            Table(columns, headers, title="Columns", align="llrrrl"),
-        ]
-        pairs = [
-            (first, second, share(value, 2), f"{n:,}")
-            for first, second, value, n in self._strong.head(_SHOWN_PAIRS).to_numpy()
-        ]
-        if not pairs:
-            return Summary(tables, self.notes, guide=["No two concepts are strongly associated."])
-        title = "Strongly associated concepts"
-        if len(pairs) < len(self._strong):
-            title += f" ({len(pairs)} of {len(self._strong):,} pairs)"
-        tables.append(
-            Table(pairs, ["Concept", "With", "Association", "Rows"], title=title, align="ll")
-        )
-        guide = (
-            "Association runs from 0 to 1: |r| for two numbers, the correlation ratio for a number "
-            "and a factor, Cramér's V for two factors. The data can hardly separate the shares of "
-            "strongly associated concepts."
-        )
-        return Summary(tables, self.notes, guide=[guide])
+        return summarise_inspection(self)
 
+    def plot(self, **options: Any) -> "Figure":
+        """The map of associations. `options` go to `plots.associations`."""
+        from icon_stats.report.figures.associations import associations
 
-def _shortened(values: str) -> str:
-    if len(values) <= _VALUES_WIDTH:
-        return values
-    head = values[: _VALUES_WIDTH - 4]
-    return f"{head.rpartition(', ')[0] or head} ..."
+        return associations(self, **options)

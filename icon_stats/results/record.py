@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 
+import numpy as np
+
 from icon_stats.core.types import Floats
 
 
@@ -56,6 +58,10 @@ class FitRecord:
     versions: Mapping[str, str]
 
     def __post_init__(self) -> None:
+        for name, shape in self.shapes().items():
+            array = self.arrays[name]
+            if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
+                raise ValueError(f"{name} is not a finite array of shape {shape}")
         for array in self.arrays.values():
             array.flags.writeable = False
         object.__setattr__(self, "arrays", MappingProxyType(dict(self.arrays)))

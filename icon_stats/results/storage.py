@@ -1,29 +1,41 @@
-"""A fit's file: a zip archive of one JSON manifest and NumPy arrays, as docs/api.md describes."""
+"""The one file format of all results: a zip of a JSON manifest, NumPy arrays and Arrow tables.
+
+A result is saved as the fields of its dataclass, so a field that is added with a default needs no
+migration. docs/api.md describes the format.
+"""
 
 import dataclasses
 import io
 import json
-import os
+import pkgutil
 import zipfile
 import zlib
-from pathlib import Path
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-from icon_stats._errors import InputError
+import icon_stats.results
+from icon_stats._util.errors import InputError
 from icon_stats._version import __version__
-from icon_stats.io.atomic import atomic_path
-from icon_stats.results.fit import IconResults
-from icon_stats.results.record import ConceptRecord, FitRecord, LayerRecord
+from icon_stats.results import version_1
+from icon_stats.results.base import Results
+from icon_stats.results.members import array_bytes, frame_bytes, read_array, read_frame
 
 FORMAT = "icon_stats.fit"
-VERSION = 1
+"""For every kind of result: the first release knows this name, and so asks to be upgraded."""
+VERSION = 2
 
 _MANIFEST = "manifest.json"
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
+    pa.ArrowException,
+    AttributeError,
     EOFError,
     KeyError,
     OSError,
@@ -31,43 +43,48 @@ _DAMAGE = (
     TypeError,
     ValueError,
 )
+# Large members are not compressed, so only a damaged file unpacks to both limits at once.
+_LARGE_MEMBER = 2**20
+_MOST_UNPACKED, _MOST_RATIO = 2**29, 100
 
 
-def to_bytes(result: IconResults) -> bytes:
+def to_bytes(result: Results) -> bytes:
     """The content of a result's file."""
-    record = result._record
-    facts = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    del facts["arrays"]
-    facts["concepts"] = [dataclasses.asdict(concept) for concept in record.concepts]
-    facts["layers"] = [dataclasses.asdict(layer) for layer in record.layers]
-    facts["versions"] = dict(record.versions)
-    members = {_MANIFEST: json.dumps({"format": FORMAT, "version": VERSION, "fit": facts}).encode()}
-    for name, array in record.arrays.items():
-        buffer = io.BytesIO()
-        np.save(buffer, array, allow_pickle=False)
-        members[f"{name}.npy"] = buffer.getvalue()
-
+    members: dict[str, bytes] = {}
+    manifest = {"format": FORMAT, "version": VERSION, "result": _pack(result, "", members)}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
+        for name, content in {_MANIFEST: json.dumps(manifest).encode(), **members}.items():
+            method = zipfile.ZIP_STORED if len(content) > _LARGE_MEMBER else zipfile.ZIP_DEFLATED
             # ZipInfo's default date is fixed, so the same result gives the same bytes.
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name), content, method)
     return buffer.getvalue()
 
 
-def from_bytes(data: bytes, source: str = "The saved result") -> IconResults:
-    """The result that `to_bytes` wrote. `source` names the data in an error."""
+def from_bytes(data: bytes, source: str = "The saved result") -> Results:
+    """The result that this or an earlier release wrote. `source` names the data in an error.
+
+    Pickled fits refer to this function by its module and name.
+    """
     try:
+        if data.startswith(b"{"):
+            return version_1.from_r_state(json.loads(data), from_bytes)
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            if unpacked > max(_MOST_UNPACKED, _MOST_RATIO * len(data)):
+                raise ValueError(f"its {len(data):,} bytes claim to hold {unpacked:,}")
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["format"] != FORMAT:
                 raise ValueError(f"its format is {manifest['format']!r}")
             if manifest["version"] <= VERSION:
-                return IconResults(_read_record(archive, manifest["fit"]))
+                packed = version_1.packed_fit(manifest) if "fit" in manifest else manifest["result"]
+                if not isinstance(result := _unpack(packed, archive), Results):
+                    raise ValueError("it holds no result")
+                return result
     except _DAMAGE as error:
         raise InputError(
-            f"{source} is damaged, or was not written by IconResults.save ({error}). "
-            "Restore it from a copy, or fit again."
+            f"{source} is damaged, or was not written by a result's save ({error}). "
+            "Restore it from a copy, or compute it again."
         ) from error
     raise InputError(
         f"{source} has format version {manifest['version']}, and icon_stats {__version__} reads "
@@ -75,49 +92,62 @@ def from_bytes(data: bytes, source: str = "The saved result") -> IconResults:
     )
 
 
-def _read_record(archive: zipfile.ZipFile, facts: dict[str, Any]) -> FitRecord:
-    facts["concepts"] = tuple(ConceptRecord(**concept) for concept in facts["concepts"])
-    facts["layers"] = tuple(LayerRecord(**layer) for layer in facts["layers"])
-    facts["notes"] = tuple(facts["notes"])
-    record = FitRecord(**facts, arrays={})
-    arrays = {}
-    for name, shape in record.shapes().items():
-        # Reading a member whole checks its checksum.
-        array = np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
-        if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
-            raise ValueError(f"{name} is not a finite array of shape {shape}")
-        arrays[name] = array
-    return dataclasses.replace(record, arrays=arrays)
+def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
+    """`value` as JSON. Arrays and tables go into `members`, named after their field."""
+
+    def member(suffix: str, content: bytes) -> str:
+        stem = name if name.isascii() and name.isidentifier() else "part"
+        label = f"{stem}{suffix}"
+        label = f"{stem}-{len(members)}{suffix}" if label in members else label
+        members[label] = content
+        return label
+
+    match value:
+        case _ if dataclasses.is_dataclass(value):
+            names = [field.name for field in dataclasses.fields(value)]
+            fields = {key: _pack(getattr(value, key), key.lstrip("_"), members) for key in names}
+            return {"class": type(value).__name__, "fields": fields}
+        case pd.DataFrame():
+            return {"table": member(".arrow", frame_bytes(value))}
+        case pd.Series():
+            content = frame_bytes(value.to_frame("values"))
+            return {"series": member(".arrow", content), "name": value.name}
+        case np.ndarray():
+            return {"array": member(".npy", array_bytes(value))}
+        case Mapping():
+            return {"mapping": {key: _pack(item, key, members) for key, item in value.items()}}
+        case list() | tuple():
+            return [_pack(item, name, members) for item in value]
+        case np.generic():
+            return value.item()
+    return value
 
 
-def save(result: IconResults, path: str | os.PathLike[str]) -> None:
-    """Write a result's file, or leave `path` as it was."""
-    with atomic_path(path) as draft:
-        draft.write_bytes(to_bytes(result))
+def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
+    # Reading a member whole checks its checksum.
+    match value:
+        case {"class": name, "fields": fields}:
+            return _classes()[name](**{key: _unpack(item, archive) for key, item in fields.items()})
+        case {"table": member}:
+            return read_frame(archive.read(member))
+        case {"series": member, "name": name}:
+            return read_frame(archive.read(member))["values"].rename(name)
+        case {"array": member}:
+            return read_array(archive.read(member))
+        case {"mapping": items}:
+            return {key: _unpack(item, archive) for key, item in items.items()}
+        case list():
+            return tuple(_unpack(item, archive) for item in value)
+    return value
 
 
-def load(path: str | os.PathLike[str]) -> IconResults:
-    """Open a result that `IconResults.save` wrote, in this or any earlier release.
-
-    Parameters
-    ----------
-    path : str or path-like
-
-    Returns
-    -------
-    IconResults
-
-    Examples
-    --------
-    >>> import tempfile, icon_stats
-    >>> result = icon_stats.fit([1.0, 3.0, 2.0, 5.0], {"age": [20, 40, 35, 70]})
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     result.save(f"{folder}/audit.icon")
-    ...     icon_stats.load(f"{folder}/audit.icon").nobs
-    4
-    """
-    try:
-        data = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    return from_bytes(data, str(path))
+@cache
+def _classes() -> dict[str, Any]:
+    """The dataclasses of this folder, which are all that a file may name."""
+    found = pkgutil.iter_modules(icon_stats.results.__path__, "icon_stats.results.")
+    return {
+        name: item
+        for module in (import_module(entry.name) for entry in found)
+        for name, item in vars(module).items()
+        if dataclasses.is_dataclass(item) and item.__module__ == module.__name__
+    }

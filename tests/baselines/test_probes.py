@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from icon_stats import IconWarning, compare
 from icon_stats.baselines.coordinates import principal_coordinates
+from icon_stats.baselines.penalties import PENALTIES, tune
 from icon_stats.baselines.probes import kappa, make_folds
-from icon_stats.baselines.tuning import PENALTIES, tune
-from icon_stats.io.layer import ArrayLayer
+from icon_stats.io.layers.layer import ArrayLayer
 
 
 def probe(layer, table, **options):

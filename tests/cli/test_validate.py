@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import icon_stats
 from icon_stats.cli import main
-from icon_stats.cli.validate import Matching
+from icon_stats.cli.validate_command import Matching
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 

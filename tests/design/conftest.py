@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from icon_stats._errors import Notes
-from icon_stats.design.preparing import prepare
+from icon_stats._util.errors import Notes
+from icon_stats.design.layer_design import prepare
+from icon_stats.design.options import TableOptions
 
 N = 60
 
@@ -39,7 +40,9 @@ def notes():
 
 @pytest.fixture
 def design(notes):
-    return lambda *inputs, **options: prepare(*inputs, notes=notes, **options)
+    return lambda activations, concepts, outcome=None, **options: prepare(
+        activations, concepts, outcome, TableOptions(**options), notes
+    )
 
 
 @pytest.fixture

@@ -133,7 +133,7 @@ def test_refusals(design, cohort, layer, formula, message):
 
 
 def test_formulaic_is_imported_only_for_a_formula():
-    code = "import sys, icon_stats.design.preparing; sys.exit('formulaic' in sys.modules)"
+    code = "import sys, icon_stats.design.layer_design; sys.exit('formulaic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

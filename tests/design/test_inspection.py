@@ -5,7 +5,7 @@ from scipy import stats
 from statsmodels.formula.api import ols
 
 from icon_stats import IconError, inspect_table
-from icon_stats.design import inspection
+from icon_stats.api import inspect_table as inspection
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from icon_stats import IconError, IconWarning
-from icon_stats.io.layer import ArrayLayer
+from icon_stats.io.layers.layer import ArrayLayer
 from icon_stats.io.tables import open_table
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")

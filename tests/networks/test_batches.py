@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils import data as td
 
 from icon_stats import IconWarning, capture
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 
 IDS = tuple("abcdefghijk")
 

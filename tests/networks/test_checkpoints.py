@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from icon_stats import IconWarning, capture
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 
 
 def build():

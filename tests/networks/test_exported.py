@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from icon_stats import IconWarning, capture, list_layers
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 
 
 class Block(nn.Module):

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from icon_stats import capture, open_store
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 
 
 @pytest.mark.parametrize("frozen", [False, True])

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from icon_stats import IconWarning, capture, open_store
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 
 
 def test_an_in_place_relu_does_not_overwrite_a_layer(mlp, x, close):

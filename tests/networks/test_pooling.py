@@ -5,7 +5,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
 from icon_stats import IconWarning, capture
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 
 REDUCTIONS = {"tokens": lambda t: t.mean(0), "first": lambda t: t[0], "last": lambda t: t[-1]}
 

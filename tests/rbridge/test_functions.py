@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +5,7 @@ from pandas.testing import assert_frame_equal
 
 import icon_stats
 from icon_stats import IconError, rbridge
-from icon_stats.io.store_writer import StoreWriter
-from icon_stats.rbridge import _state
+from icon_stats.io.store.writer import StoreWriter
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +47,6 @@ def test_every_result_becomes_an_s3_object_and_comes_back(r, results):
         back = rbridge.from_r(converted)
         assert_frame_equal(back.to_frame(), result.to_frame())
         assert back.summary().as_text() == result.summary().as_text()
-
-
-def test_a_result_of_a_later_release_or_a_damaged_one_is_refused(results):
-    data = _state.dump(results["icon_ood_test"])
-    with pytest.raises(IconError, match="later release"):
-        _state.restore(json.dumps(json.loads(data) | {"version": _state.VERSION + 1}).encode())
-    with pytest.raises(IconError, match="damaged"):
-        _state.restore(data[:200])
 
 
 def test_python_and_r_read_each_other_s_files(r, results, tmp_path):

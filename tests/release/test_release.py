@@ -1,6 +1,7 @@
 """A program written against cd0c251 keeps working. The fixtures are never regenerated."""
 
 import json
+import pickle
 import re
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import icon_stats
+from icon_stats.results.storage import from_bytes
 from tests.release import snapshot
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -61,3 +64,28 @@ def test_a_seed_gives_the_released_numbers(tables, name):
             assert np.allclose(now, values, atol=np.where(is_probe, 1e-2, 1e-7), equal_nan=True)
         elif column not in ("verdict", "reason", "remark") and values.notna().any():
             assert list(now) == list(values), column
+
+
+def assert_holds_released_table(result, name):
+    released = pd.read_csv(FIXTURES / f"{name}.csv").dropna(axis=1, how="all")
+    table = result.to_frame()[released.columns].replace("", np.nan)
+    pd.testing.assert_frame_equal(table, released, check_dtype=False, atol=1e-10)
+    assert "site" in result.summary().as_text()
+
+
+def test_a_saved_or_pickled_fit_opens():
+    assert_holds_released_table(icon_stats.load(FIXTURES / "fit.icon"), "fit")
+    assert_holds_released_table(pickle.loads((FIXTURES / "fit.pickle").read_bytes()), "clustered")
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.state")))
+def test_what_r_saved_opens_and_saves_again(name, tmp_path):
+    result = from_bytes((FIXTURES / f"{name}.state").read_bytes())
+    result.save(tmp_path / "again.icon")
+    for opened in (result, icon_stats.load(tmp_path / "again.icon")):
+        assert_holds_released_table(opened, name)
+
+
+def test_a_released_verdict_gains_its_kind():
+    table = from_bytes((FIXTURES / "validate.state").read_bytes()).to_frame()
+    assert list(table["kind"]) == ["uninformative", "worse", "no_evidence"]

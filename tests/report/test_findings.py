@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import icon_stats
-from icon_stats.report.findings import cautions, check_findings, fit_findings, judged
+from icon_stats.report.findings import cautions, check_findings, fit_findings
+from icon_stats.results.verdicts import judged
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 

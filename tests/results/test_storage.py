@@ -11,6 +11,7 @@ import pytest
 
 import icon_stats
 from tests.cohorts import mixed_cohort
+from tests.release.snapshot import seeded_cohort, seeded_results
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +58,8 @@ def test_a_version_1_file_still_opens():
 
 
 def test_a_newer_version_is_refused(saved):
-    rewrite(saved, "manifest.json", lambda text: json.dumps(json.loads(text) | {"version": 2}))
-    with pytest.raises(icon_stats.IconError, match=r"audit\.icon has format version 2.*Upgrade"):
+    rewrite(saved, "manifest.json", lambda text: json.dumps(json.loads(text) | {"version": 99}))
+    with pytest.raises(icon_stats.IconError, match=r"audit\.icon has format version 99.*Upgrade"):
         icon_stats.load(saved)
 
 
@@ -105,3 +106,35 @@ def test_a_failed_save_leaves_the_earlier_file(result, tmp_path, monkeypatch):
         result.save(path)
     assert path.read_text() == "earlier"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_every_kind_of_result_comes_back_whole(tmp_path):
+    for name, result in seeded_results().items():
+        result.save(tmp_path / name)
+        loaded = icon_stats.load(tmp_path / name)
+        assert type(loaded) is type(result) is getattr(icon_stats, type(result).__name__)
+        pd.testing.assert_frame_equal(loaded.to_frame(), result.to_frame(), check_exact=True)
+        assert loaded.summary().as_text() == result.summary().as_text()
+
+
+def test_rows_labelled_by_several_levels_are_saved_as_ids(tmp_path):
+    data = seeded_cohort()[1].assign(visit=[1, 2] * 450).set_index(["person", "visit"])
+    test = icon_stats.ood_test(data, outcome="age", prediction="predicted", concepts="site", seed=0)
+    test.save(tmp_path / "test.icon")
+    labels = icon_stats.load(tmp_path / "test.icon").rows("site")["label"]
+    assert list(labels) == [f"{person}/{visit}" for person, visit in test.rows("site")["label"]]
+
+
+def test_a_false_shape_or_size_allocates_nothing(saved):
+    header = io.BytesIO()
+    claim = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    rewrite(saved, "unique.npy", lambda _: header.getvalue() + bytes(64))
+    with pytest.raises(icon_stats.IconError, match="damaged"):
+        icon_stats.load(saved)
+
+    with zipfile.ZipFile(saved, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("manifest.json", "{}")
+        archive.getinfo("manifest.json").file_size = 10**11
+    with pytest.raises(icon_stats.IconError, match="claim to hold 100,000,000,000"):
+        icon_stats.load(saved)

@@ -1,6 +1,6 @@
 """Calibration of `ood_test` and `partial_r2_test`: false alarms, power and feasibility.
 
-Run it as ``python -m validation.calibration.checks``. docs/validation-tests.md describes the data.
+Run it as ``python -m validation.calibration.checks``. docs/calibration.md describes the data.
 """
 
 import argparse

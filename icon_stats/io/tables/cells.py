@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icon_stats._errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.dates import DATE, written_dates
 from icon_stats.io.tables.missing import SPELLINGS, Codes, calendar_days

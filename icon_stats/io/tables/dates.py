@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from icon_stats._errors import InputError, Notes
+from icon_stats._util.errors import InputError, Notes
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"

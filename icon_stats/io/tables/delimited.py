@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from icon_stats._errors import InputError
-from icon_stats.io.tables.grid import SAMPLE_ROWS, Row, filled, find_header, gather, title_remarks
+from icon_stats._util.errors import InputError
+from icon_stats.io.tables.header import SAMPLE_ROWS, Row, filled, find_header, gather, title_remarks
 from icon_stats.io.tables.missing import SPELLINGS
 from icon_stats.io.tables.numbers import Marks, is_number
 from icon_stats.io.tables.source import Column, Table, column_name

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.numbers import WITH_POINT
 from icon_stats.io.tables.source import column_name

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 
 Meaning = Literal["decimal", "thousands", "unclear"]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._errors import quoted
+from icon_stats._util.errors import quoted
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.dates import DATE, readings
 from icon_stats.io.tables.numbers import WITH_COMMA, WITH_POINT, is_number

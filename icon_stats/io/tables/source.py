@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from icon_stats._errors import InputError, unknown_name
+from icon_stats._util.errors import InputError, unknown_name
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.numbers import Marks
 
@@ -36,6 +37,19 @@ def as_names(value: Any, option: str) -> list[str]:
     return list(dict.fromkeys(map(column_name, items)))
 
 
+def one_name(value: object, option: str) -> str | None:
+    """An option that names one column, or none."""
+    if value is None:
+        return None
+    label = value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
+    if not isinstance(label, str | Integral) or not column_name(label):
+        raise InputError(
+            f"{option} must be the name of a column of the concepts, not {str(value)[:40]!r}. "
+            "Values go into the table as a column."
+        )
+    return column_name(label)
+
+
 @dataclass(frozen=True)
 class Table:
     """An opened table.
@@ -52,6 +66,8 @@ class Table:
         The columns to use, if not all.
     remarks, cautions : tuple of str
         Notes and warnings about how the file was understood.
+    index_names : tuple of str
+        The named levels of the row index, which can be the id or the cluster.
     """
 
     where: str
@@ -62,6 +78,7 @@ class Table:
     chosen: tuple[str, ...] | None = None
     remarks: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
+    index_names: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats._errors import IconError, InputError, quoted, unknown_name
+from icon_stats._util.errors import IconError, InputError, quoted, unknown_name
 from icon_stats.io.ids import id_text
-from icon_stats.io.tables.grid import SAMPLE_ROWS, Row, filled, find_header, gather, title_remarks
+from icon_stats.io.tables.header import SAMPLE_ROWS, Row, filled, find_header, gather, title_remarks
 from icon_stats.io.tables.numbers import Marks
 from icon_stats.io.tables.source import Column, Table, column_name
 

@@ -8,8 +8,8 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
-from icon_stats._errors import InputError
-from icon_stats._options import check_count
+from icon_stats._util.arguments import check_count
+from icon_stats._util.errors import InputError
 from icon_stats.report.figures.canvas import Canvas
 from icon_stats.report.figures.labels import BODY, LINE, LITERAL, BoxedText, height, labels
 from icon_stats.report.figures.palette import Style, ranked

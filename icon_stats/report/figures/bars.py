@@ -32,7 +32,7 @@ from icon_stats.report.figures.palette import (
 )
 from icon_stats.report.figures.panels import Panel, fit_panel, panels_of
 from icon_stats.results.comparison import Comparison
-from icon_stats.results.fit import IconResults
+from icon_stats.results.icon_results import IconResults
 
 _THICKNESS = 0.8
 _PANEL_WIDTHS = {1: 5.6, 2: 3.0, 3: 2.05}

@@ -15,7 +15,7 @@ from matplotlib.legend import Legend
 from matplotlib.transforms import Bbox, ScaledTranslation
 from numpy.typing import NDArray
 
-from icon_stats._errors import InputError
+from icon_stats._util.errors import InputError
 from icon_stats.report.figures.labels import (
     BODY,
     LINE,

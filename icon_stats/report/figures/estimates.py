@@ -11,14 +11,14 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.typing import ColorType
 
-from icon_stats._errors import unknown_name
-from icon_stats._options import check_count
+from icon_stats._util.arguments import check_count
+from icon_stats._util.errors import unknown_name
 from icon_stats.report.figures.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
 from icon_stats.report.figures.labels import BODY, labels
 from icon_stats.report.figures.palette import PLAIN_STYLE, palette
 from icon_stats.report.figures.panels import checked_fit
 from icon_stats.report.wording import confidence
-from icon_stats.results.fit import IconResults
+from icon_stats.results.icon_results import IconResults
 
 _RANGE_COLOR = "#d5dce6"
 _SHARE = "Share of the layer's variance"

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.colors import is_color_like, to_hex, to_rgb
 from matplotlib.typing import ColorType
 
-from icon_stats._errors import InputError, quoted, unknown_name
-from icon_stats._options import check_count
+from icon_stats._util.arguments import check_count
+from icon_stats._util.errors import InputError, quoted, unknown_name
 
 COLORS = (
     "#332288",

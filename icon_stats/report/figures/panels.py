@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from icon_stats._errors import InputError
-from icon_stats._options import check_flag
+from icon_stats._util.arguments import check_flag
+from icon_stats._util.errors import InputError
 from icon_stats.results.comparison import TITLES, Comparison
-from icon_stats.results.fit import IconResults
+from icon_stats.results.icon_results import IconResults
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pyarrow.ipc
 import pytest
 
 from icon_stats import IconError, IconWarning, read_table
-from icon_stats.io.tables import delimited, opening
+from icon_stats.io.tables import delimited, formats
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 
@@ -259,7 +259,7 @@ def test_bad_paths_and_sources(tmp_path):
 
 
 def test_limits(write, monkeypatch):
-    monkeypatch.setattr(opening, "MAX_COLUMNS", 4)
+    monkeypatch.setattr(formats, "MAX_COLUMNS", 4)
     with pytest.raises(IconError, match="5 columns, and the limit is 4"):
         read_table(write(text()))
     monkeypatch.setattr(delimited, "MAX_LINE", 10)

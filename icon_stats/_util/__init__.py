@@ -1,0 +1,1 @@
+"""Errors, progress bars, threads and Dask: what every other folder may use."""

@@ -1,0 +1,63 @@
+"""Checks of the options that several public functions share."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from numbers import Integral, Real
+from pathlib import Path
+
+import numpy as np
+
+from icon_stats._util.errors import InputError
+
+_SEEDS = 2**31 - 1
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Refuse text such as "False", which would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_count(name: str, value: object, least: int = 0) -> int:
+    """A whole number of at least `least`. It may come as a float, as it does from R."""
+    if (
+        isinstance(value, Integral | float)
+        and not isinstance(value, bool)
+        and float(value).is_integer()
+        and int(value) >= least
+    ):
+        return int(value)
+    raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+
+
+def choose_seed(seed: object) -> int:
+    """The user's seed, or one that is short enough to type and fits an R integer.
+
+    A NumPy generator gives up one number, so that the result can record a seed that repeats it.
+    """
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(_SEEDS))
+    return secrets.randbelow(_SEEDS) if seed is None else check_count("seed", seed)
+
+
+def check_path(name: str, value: object) -> Path:
+    """A file's or folder's path, with ``~`` expanded."""
+    if not isinstance(value, str | os.PathLike) or value == "" or "\0" in str(value):
+        raise InputError(f"{name} must be a path; got {value!r:.60}.")
+    return Path(value).expanduser()
+
+
+def check_between(option: str, value: object, low: float = 0, high: float = np.inf) -> float:
+    """A number strictly between two others."""
+    if isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high:
+        return float(value)
+    limits = [f" above {low:g}"] * (low > -np.inf) + [f" below {high:g}"] * (high < np.inf)
+    raise InputError(f"{option} must be a number{' and'.join(limits)}; got {value!r}.")
+
+
+def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    """One of a few words."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""The steps that public functions share, which join a design to a numerical method."""

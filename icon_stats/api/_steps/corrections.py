@@ -1,0 +1,31 @@
+"""Corrections of p-values for the number of concepts."""
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.multitest import multipletests, multitest_alias
+
+from icon_stats._util.errors import InputError
+from icon_stats.core.types import Floats
+
+
+def check_correction(correction: object) -> str | None:
+    """The name of one of statsmodels' corrections for multiple testing, or None."""
+    if correction is None or correction == "none":
+        return None
+    if not isinstance(correction, str) or correction.lower() not in multitest_alias:
+        raise InputError(
+            "correction must be None or a method of statsmodels' multipletests, such as "
+            f"'bonferroni', 'holm' or 'fdr_bh'; got {correction!r}."
+        )
+    return correction.lower()
+
+
+def corrected(table: pd.DataFrame, column: str, correction: str | None) -> Floats:
+    """A column of p-values, corrected within each fold for the concepts that have one."""
+    pvalues, folds = table[column].to_numpy(np.float64, copy=True), table["fold"].to_numpy()
+    for fold in dict.fromkeys(folds) if correction else ():
+        rows = (folds == fold) & ~np.isnan(pvalues)
+        if rows.sum() > 1:
+            with np.errstate(divide="ignore"):
+                pvalues[rows] = multipletests(pvalues[rows], method=correction)[1]
+    return pvalues

@@ -1,0 +1,108 @@
+"""The estimator on each layer of a design, with errors and notes in the user's terms."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.progress import with_progress
+from icon_stats._util.threads import Runner, run_on_threads, serial_blas
+from icon_stats.api._steps import fit_remarks as remarks
+from icon_stats.core.blocks import NonFiniteError
+from icon_stats.core.chance import Clusters
+from icon_stats.core.decomposition import Decomposition, decompose
+from icon_stats.core.moments import Moments, layer_moments
+from icon_stats.core.span import Span, span_concepts
+from icon_stats.design.model import Design
+from icon_stats.io.layers.feature_tables import feature_names
+from icon_stats.io.layers.layer import Layer
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The concepts' span, and each layer's moments and shares."""
+
+    span: Span
+    moments: Mapping[str, Moments]
+    fits: Mapping[str, Decomposition]
+
+
+def fit_layers(design: Design, notes: Notes, *, adjust: bool = True, client: Any = None) -> Fitted:
+    """Steps 1 to 6 for every layer."""
+    runner = runner_for(client)
+    moments, fits = {}, {}
+    with serial_blas():
+        span = span_concepts(
+            [concept.basis for concept in design.concepts],
+            [concept.name for concept in design.concepts],
+        )
+        clusters = None if design.clusters is None else Clusters(design.clusters)
+        _require_room(design, span, clusters)
+        remarks.remark_on_concepts(design, span, notes)
+        for name, layer in design.layers.items():
+            with naming_bad_values(name, layer):
+                moments[name] = layer_moments(
+                    layer,
+                    span.basis,
+                    membership=None if clusters is None else clusters.membership,
+                    runner=with_progress(runner, f"Reading {name!r}"),
+                )
+            if not moments[name].n_varying:
+                raise InputError(
+                    f"Layer {name!r} is constant: none of its {layer.n_columns:,} columns varies "
+                    f"over the {layer.n_rows:,} rows used. Check how it was captured, or leave it "
+                    "out."
+                )
+            sharing = with_progress(run_on_threads, f"Sharing out {name!r}")
+            fits[name] = decompose(
+                span, moments[name], adjust=adjust, clusters=clusters, runner=sharing
+            )
+    remarks.remark_on_layers(design, moments, notes)
+    return Fitted(span, moments, fits)
+
+
+@contextmanager
+def naming_bad_values(name: str, layer: Layer) -> Iterator[None]:
+    """Turn the core's complaint about a NaN or an infinity into one that a user can act on."""
+    try:
+        yield
+    except NonFiniteError as error:
+        found = "NaN" if np.isnan(error.value) else "an infinite value"
+        column = repr(names[error.column]) if (names := feature_names(layer)) else error.column
+        raise InputError(
+            f"Layer {name!r} has {found} in {layer.describe_row(error.row)}, column "
+            f"{column}. Activations must be finite: repair that row, or remove it from "
+            "both the activations and the concepts."
+        ) from None
+
+
+def _require_room(design: Design, span: Span, clusters: Clusters | None) -> None:
+    """Refuse concepts that could explain nothing, or that leave nothing to measure chance by."""
+    if not span.rank:
+        raise InputError(
+            f"No concept varies over the {design.n_rows:,} rows used. Supply one that does."
+        )
+    if design.n_rows - 1 - span.rank < 1:
+        raise InputError(
+            f"The concepts take {span.rank:,} columns and there are {design.n_rows:,} rows, so "
+            "they would explain any layer in full. Use fewer concepts, or more rows."
+        )
+    if clusters is not None and clusters.between_df(span.basis) < 1e-6:
+        raise InputError(
+            f"The concepts account for every difference between the {len(clusters.sizes):,} "
+            f"clusters of {design.cluster!r}, so their shares cannot be told from chance. "
+            "cluster= should name the repeated unit (a person, a lesion), with more units than "
+            "the concepts have columns."
+        )
+
+
+def runner_for(client: Any) -> Runner:
+    """Threads, or the workers of a Dask client."""
+    if client is None:
+        return run_on_threads
+    from icon_stats._util.dask_runner import dask_runner
+
+    return dask_runner(client)

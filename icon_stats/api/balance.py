@@ -1,0 +1,125 @@
+"""A subsample to retrain on, in which a concept says nothing about the outcome."""
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
+from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.threads import serial_blas
+from icon_stats.api._steps.outcome_bins import outcome_bins
+from icon_stats.api._types import MissingCodes, Names, TableLike
+from icon_stats.design.basis import block_basis
+from icon_stats.design.options import TableOptions
+from icon_stats.design.sample import NO_VARIATION, column_name, read_sample
+from icon_stats.io.tables import load_table
+from icon_stats.io.tables.source import as_names
+from icon_stats.reliance.matched_sets import Limits, Matcher, Pair
+from icon_stats.reliance.strata import balanceable_rows, concept_levels
+
+_LEAST_ROWS = 20
+_CONCEPT_BINS = 5
+# The twin and the balanced sample share their bin counts, so their likeness to the whole table
+# need not be as close as a test's sets are to its reference.
+_MEAN_IN_SD = 0.02
+_VARIANCE = 0.05
+
+
+def balance(
+    data: TableLike,
+    *,
+    outcome: str,
+    concept: str,
+    twin: bool = False,
+    match: Names = (),
+    size: int | None = None,
+    max_correlation: float = 0.01,
+    seed: int | np.random.Generator = 0,
+    id: str | None = None,
+    categorical: Names = (),
+    na_values: MissingCodes = None,
+    date_format: str | None = None,
+) -> pd.DataFrame:
+    """Draw a subsample in which a concept is uncorrelated with the outcome, to retrain on.
+
+    Train one model on it and one on its twin, which has the same size and the same distributions
+    of outcome and concept but keeps their natural correlation. The gap in accuracy is what that
+    correlation gave the model.
+
+    Parameters
+    ----------
+    data : table or path
+    outcome, concept : str
+        Columns, each a number or a factor.
+    twin : bool
+        Return the twin. Leave every other argument as it was for the balanced sample.
+    match : str or list of str
+        Other columns, such as age, whose mean and variance or whose levels' shares should agree
+        between the two samples.
+    size : int, optional
+        The number of rows. By default, about the most that can be balanced: a tenth at least.
+    max_correlation : float
+        The correlation that may remain.
+    seed : int or numpy.random.Generator
+        It is fixed by default, so that two calls give a sample and its twin. A generator must be
+        in the same state for both.
+    id, categorical, na_values, date_format
+        As in `fit`.
+
+    Returns
+    -------
+    DataFrame
+        The rows drawn, each once, in their order, with every column. They keep a pandas table's
+        index; for any other input the index is the row's position.
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> data = icon_stats.datasets.brain_age().data
+    >>> roles = {"outcome": "age", "concept": "sex"}
+    >>> balanced = icon_stats.balance(data, **roles)
+    >>> twin = icon_stats.balance(data, **roles, twin=True)
+    >>> len(balanced) == len(twin), bool(abs(balanced.age.corr(balanced.sex == "male")) < 0.01)
+    (True, True)
+    """
+    options, notes = TableOptions.among(locals()), Notes()
+    twin = check_flag("twin", twin)
+    name, others = column_name("concept", concept), as_names(match, "match")
+    # A seed that is drawn anew could not give a sample's twin.
+    rng = np.random.default_rng(check_count("seed", seed) if seed is None else choose_seed(seed))
+    size = None if size is None else check_count("size", size, _LEAST_ROWS)
+    correlation = check_between("max_correlation", max_correlation, 0, 1)
+    names = [name, *others]
+    sample = read_sample(
+        data, options, notes, outcome=outcome, folds=[], concepts=names, required=names
+    )
+
+    pair = Pair.refused(NO_VARIATION)
+    if (typed := sample.concept(name)[1]) is not None:
+        bins = outcome_bins(sample)
+        mean = None if bins.sd is None else _MEAN_IN_SD * bins.sd
+        columns = [bins.basis[:, :0]]
+        for other in filter(None, (sample.concept(other)[1] for other in others)):
+            columns += [other.basis, other.basis**2] if other.codes is None else [other.basis]
+        kept, left_out = balanceable_rows(typed, bins)
+        if left_out:
+            notes.warn(left_out)
+        matcher = Matcher(
+            bins.take(kept),
+            concept_levels(typed, _CONCEPT_BINS).take(kept),
+            Limits(
+                correlation, size or max(_LEAST_ROWS, len(bins.codes) // 10), mean, _VARIANCE, size
+            ),
+            covariates=block_basis(np.hstack(columns))[kept],
+        )
+        with serial_blas():
+            pair = matcher.draw(rng).within(kept)
+    if pair.reason:
+        raise InputError(
+            f"No subsample balances {name!r} against {sample.outcome.name!r} "
+            f"({pair.reason}). Try a smaller size=, a larger max_correlation= or fewer levels, or "
+            "keep only the range of the outcome in which every level occurs."
+        )
+    rows = sample.positions[pair.control if twin else pair.balanced]
+    if not isinstance(data, pd.DataFrame):
+        data = load_table(data, options, categorical=sample.categorical, notes=notes)
+    return pd.DataFrame(data.iloc[rows], copy=True)

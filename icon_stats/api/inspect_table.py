@@ -1,0 +1,104 @@
+"""`inspect_table`: how a table will be read, before anything is fitted."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.errors import InputError
+from icon_stats.api._types import (
+    MissingCodes,
+    TableLike,
+)
+from icon_stats.design.column_facts import ColumnFacts, associate_columns, describe_column
+from icon_stats.design.options import TableOptions
+from icon_stats.design.suspect_columns import QuietNotes
+from icon_stats.io.tables import open_table, requested, table_ids
+from icon_stats.io.tables.frames import load
+from icon_stats.results.inspection import Inspection
+
+# The associations take time in proportion to the rows and to the square of the columns.
+_MOST_ASSOCIATED = 300
+_MOST_ROWS = 20_000
+
+
+def inspect_table(
+    table: TableLike,
+    *,
+    id: str | None = None,
+    na_values: MissingCodes = None,
+    columns: Iterable[str] | None = None,
+    categorical: Iterable[str] = (),
+    date_format: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Inspection:
+    """Show how `fit` would read each column, and which concepts are strongly associated.
+
+    Whatever `fit` would refuse or warn about in a column is reported, not raised.
+
+    Parameters
+    ----------
+    table : path or table
+        A file that `read_table` reads, or a pandas, polars or Arrow table.
+    id, na_values, columns, categorical, date_format, decimal, sheet
+        As in `read_table`.
+
+    Returns
+    -------
+    Inspection
+        With ``summary()``, ``to_frame()`` (one row for each column), ``associations``, ``strong``
+        and ``notes``.
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> table = {"age": [21, 24, None, 61, 67, 70], "site": list("aaabbb")}
+    >>> found = icon_stats.inspect_table(table)
+    >>> found.to_frame()[["column", "type", "missing"]]
+      column     type  missing
+    0    age  numeric        1
+    1   site   binary        0
+    >>> print(found.associations.loc["age", "site"].round(2))
+    0.99
+    """
+    options, notes = TableOptions.among(locals()), QuietNotes()
+    id, factors = options.id, options.factors
+    opened = requested(open_table(table, decimal=decimal, sheet=sheet), options, columns, factors)
+    loaded = load(opened, options, factors, notes)
+    frame = loaded.frame
+    if id is not None:
+        try:
+            table_ids(frame, id, opened)
+        except InputError as error:
+            if id not in (*frame.columns, *frame.index.names):
+                raise
+            notes.add(str(error))
+
+    rows = np.unique(np.linspace(0, len(frame) - 1, _MOST_ROWS).round().astype(np.intp))
+    described, usable = [], {}
+    for name in frame.columns:
+        problem = loaded.problems.get(name)
+        facts, values = describe_column(
+            name, frame[name], name == id, name in factors, problem, notes
+        )
+        described.append(facts)
+        if values is not None:
+            usable[name] = values[rows]
+    if len(rows) < len(frame):
+        notes.add(f"The associations use {len(rows):,} evenly spaced rows.")
+    if len(usable) > _MOST_ASSOCIATED:
+        notes.add(
+            f"The associations cover the first {_MOST_ASSOCIATED} of {len(usable):,} usable "
+            "columns. Choose others with columns=."
+        )
+    matrix, strong = associate_columns(dict(list(usable.items())[:_MOST_ASSOCIATED]))
+    return Inspection(
+        source=opened.path.name if opened.path else "in memory",
+        nobs=len(frame),
+        n_complete=int(frame.notna().all(axis=1).sum()),
+        notes=notes.texts(),
+        _columns=pd.DataFrame(described, columns=list(ColumnFacts._fields)),
+        _associations=matrix,
+        _strong=strong,
+    )

@@ -1,1 +1,0 @@
-"""The validation tests. Internal."""

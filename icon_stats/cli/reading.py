@@ -1,0 +1,54 @@
+"""The options that say how a table's file is read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from icon_stats.cli.words import split_names
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a table is read."""
+
+    id: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column that identifies a row. Rows are joined on it."),
+    ] = None
+    na_values: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[COLUMN=]VALUE",
+            help="A further value that means missing, everywhere or in one column. Repeatable.",
+        ),
+    ] = None
+    date_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
+    ] = None
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="The decimal mark, where a file leaves it open.")
+    ] = None
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The sheet of a workbook that has several.")
+    ] = None
+
+    def open(self, path: str | Path) -> Any:
+        """The table at `path`, not yet read, for any function that takes a table."""
+        from icon_stats.io.tables import open_table
+
+        return open_table(path, decimal=self.decimal, sheet=self.sheet)
+
+    def cell_options(self) -> dict[str, Any]:
+        """``id``, ``na_values`` and ``date_format``, as `load_table` and `fit` take them."""
+        from icon_stats.io.tables.missing import EVERY_COLUMN
+
+        codes: dict[str, list[str]] = {}
+        for item in self.na_values or ():
+            column, _, value = item.rpartition("=")
+            # "<=5" is a value, not the value 5 in a column "<".
+            column, value = (column, value) if column.strip("<>") else ("", item)
+            known = codes.setdefault(column or EVERY_COLUMN, [])
+            known[:] = dict.fromkeys([*known, value, *split_names([value])])
+        return {"id": self.id, "na_values": codes or None, "date_format": self.date_format}

@@ -1,0 +1,105 @@
+"""What `inspect_table` says of each column, and of each pair of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from icon_stats._util.errors import InputError, Notes
+from icon_stats.design.association import associations
+from icon_stats.design.columns import is_factor, level_codes, to_concept
+from icon_stats.design.suspect_columns import QuietNotes
+from icon_stats.io.ids import id_text
+from icon_stats.io.tables.problems import Problem, take_rows
+
+_STRONG = 0.5
+_ALPHA = 0.001
+_SHOWN_LEVELS = 30
+
+
+class ColumnFacts(NamedTuple):
+    column: str
+    type: str
+    df: int
+    missing: int
+    distinct: int
+    values: str
+    remark: str
+
+
+def describe_column(
+    name: str,
+    column: pd.Series,
+    is_id: bool,
+    categorical: bool,
+    problem: Problem | None,
+    notes: Notes,
+) -> tuple[ColumnFacts, NDArray[Any] | None]:
+    """A column's row of the report, and its values if it can be a concept that varies."""
+    present = np.flatnonzero(column.notna())
+    filled = take_rows(column, present)
+    own, concept = QuietNotes(), None
+    if problem:
+        own.add(problem.message)
+    elif not is_id and len(present):
+        try:
+            concept = to_concept(name, filled, categorical=categorical, notes=own)
+        except InputError as error:
+            own.add(str(error))
+    for text in own.texts():
+        notes.add(text)
+
+    kind = "id" if is_id else "refused" if len(present) else "empty"
+    if concept:
+        kind = concept.kind if concept.df else "constant"
+    facts = ColumnFacts(
+        column=name,
+        type=kind,
+        df=concept.df if concept else 0,
+        missing=len(column) - len(present),
+        distinct=filled.nunique(),
+        values=_values(filled, is_factor(column, categorical) or kind == "binary"),
+        remark=" ".join(own.texts()),
+    )
+    if not (concept and concept.df):
+        return facts, None
+    values = np.full(len(column), np.nan if concept.codes is None else -1)
+    values[present] = concept.basis[:, 0] if concept.codes is None else concept.codes
+    return facts, values
+
+
+def _values(column: pd.Series, has_levels: bool) -> str:
+    """The levels with their counts, or the range."""
+    if not len(column):
+        return ""
+    if not has_levels:
+        is_date = column.dtype.kind == "M"
+        ends = [
+            end.date() if is_date else float(f"{end:.7g}") for end in (column.min(), column.max())
+        ]
+        return " to ".join(dict.fromkeys(str(id_text(end)) for end in ends))
+    codes, levels = level_codes(column)
+    counts = np.bincount(codes)
+    shown = [
+        f"{level} ({count:,})" for level, count in zip(levels[:_SHOWN_LEVELS], counts, strict=False)
+    ]
+    more = f" and {len(levels) - len(shown):,} more" if len(shown) < len(levels) else ""
+    return ", ".join(levels[: len(shown)] if counts.max() == 1 else shown) + more
+
+
+def associate_columns(columns: dict[str, NDArray[Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The square table of associations, and the strong pairs in falling order."""
+    names = list(columns)
+    matrix, strong = np.eye(len(names)), []
+    for (first, second), found in associations(list(columns.values())).items():
+        matrix[first, second] = matrix[second, first] = found.value
+        # The p-value is an approximation, which needs a few rows for each level.
+        enough = found.n >= 4 * (max(found.df) + 1)
+        if enough and found.beyond_chance() >= _STRONG and found.pvalue() < _ALPHA:
+            strong.append((names[first], names[second], found.value, found.n))
+    strong.sort(key=lambda pair: (-round(pair[2], 6), -pair[3]))
+    return (
+        pd.DataFrame(matrix, index=names, columns=names),
+        pd.DataFrame(strong, columns=["first", "second", "association", "n"]),
+    )

@@ -1,0 +1,1 @@
+"""Activations of any kind as layers that are read a block of columns at a time."""

@@ -1,0 +1,1 @@
+"""NIfTI images as rows on one grid."""

@@ -1,0 +1,147 @@
+"""Finding image files, and taking ids from their names."""
+
+import glob
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from icon_stats._util.errors import InputError, quoted, warn
+from icon_stats._util.sorting import natural_key
+
+_SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz|\.bz2)?$", re.IGNORECASE)
+_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9+]+")
+_REPEAT = re.compile(r"_(?:ses|run)-[A-Za-z0-9+]+")
+
+
+def is_image_name(path: Path) -> bool:
+    return _SUFFIX.search(path.name) is not None
+
+
+def is_search(path: Path) -> bool:
+    """Whether the path is a folder or a pattern rather than one file."""
+    return path.is_dir() or (not path.exists() and re.search(r"[*?\[]", str(path)) is not None)
+
+
+def search(path: Path, skip: Collection[Path] = ()) -> list[Path]:
+    """The images in a folder or that match a pattern, by name, with 2 before 10."""
+    if not path.is_dir():
+        patterns = [str(path)]
+    else:
+        # In BIDS only the subjects' folders count: derivatives/ and sourcedata/ repeat them.
+        root = Path(glob.escape(str(path)))
+        patterns = [str(root / below) for below in ("sub-*/**/*", "*", "**/*")]
+    for pattern in patterns:
+        matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (absolute patterns)
+        files = [file for file in matches if is_image_name(file) and file.resolve() not in skip]
+        if files:
+            files = sorted(one_per_pair(files), key=natural_key)
+            if path.is_dir():
+                _require_one_kind(files, path)
+            return files
+    raise InputError(
+        f"There are no images (.nii, .nii.gz or .hdr/.img) {'in' if path.is_dir() else 'matching'} "
+        f"{path}. Check the path."
+    )
+
+
+def order_is_ambiguous(files: Sequence[Path]) -> bool:
+    """Whether sorting the names as text gives another order: scan10 before scan2."""
+    return list(map(str, files)) != sorted(map(str, files))
+
+
+def one_per_pair(files: Sequence[Path]) -> list[Path]:
+    """Drop each .img whose .hdr is there too."""
+    headers = {file.with_name(_stem(file)) for file in files if _kind(file) == "hdr"}
+    return [f for f in files if _kind(f) != "img" or f.with_name(_stem(f)) not in headers]
+
+
+def ids_from_names(files: Sequence[Path]) -> list[str]:
+    """The shortest conventional names that tell the files apart.
+
+    >>> ids_from_names([Path("sub-01_T1w.nii.gz"), Path("sub-02_T1w.nii.gz")])
+    ['sub-01', 'sub-02']
+    >>> ids_from_names([Path("sub-01_ses-a_T1w.nii"), Path("sub-01_ses-b_T1w.nii")])
+    ['sub-01_ses-a', 'sub-01_ses-b']
+    >>> ids_from_names([Path("study/1001/mri/brain.nii"), Path("study/1002/mri/brain.nii")])
+    ['1001', '1002']
+    """
+    stems = [_stem(file) for file in files]
+    subjects = [match[0] for stem in stems if (match := _SUBJECT.search(stem))]
+    candidates = [stems]
+    if len(subjects) == len(files):
+        repeats = [_REPEAT.findall(stem) for stem in stems]
+        pairs = list(zip(subjects, repeats, strict=True))
+        sessions = [sub + "".join(r for r in of if r.startswith("_ses")) for sub, of in pairs]
+        candidates = [subjects, sessions, [sub + "".join(of) for sub, of in pairs], stems]
+    paths = [
+        Path(os.path.abspath(file.with_name(stem))).parts  # noqa: PTH100 (links keep their names)
+        for file, stem in zip(files, stems, strict=True)
+    ]
+    for names in [*candidates, _differing_parts(paths)]:
+        if len(set(names)) == len(names):
+            return names
+    counts = Counter(paths)
+    twice = [file for file, parts in zip(files, paths, strict=True) if counts[parts] > 1]
+    raise InputError(f"The same image is listed more than once: {quoted(twice)}. List it once.")
+
+
+def check_ids_against_names(ids: Sequence[str], files: Sequence[Path]) -> None:
+    """Catch ids that come in a table's order, where the files' names show another."""
+    try:
+        names = ids_from_names(files)
+    except InputError:  # A file that is listed twice has no name of its own.
+        return
+    advice = "Put the ids in the order of the files, or give a mapping of id to file."
+    owners = dict(zip(names, files, strict=True))
+    for given, name, file in zip(ids, names, files, strict=True):
+        # Two lists of numbers can overlap by chance.
+        if given != name and given in owners and not given.isdecimal():
+            raise InputError(
+                f"ids= gives {file} the id {given!r}, which is in the name of {owners[given]}. "
+                f"Leave ids= out to take the ids from the names. {advice}"
+            )
+    numbers, own = ([_first_number(text) for text in texts] for texts in (ids, names))
+    if numbers != own and Counter(numbers) == Counter(own) and None not in own:
+        row = next(row for row, number in enumerate(numbers) if number != own[row])
+        warn(
+            f"ids= holds the numbers in the files' names in another order: {files[row]} gets the "
+            f"id {ids[row]!r}. If the numbers mean the same, the rows are mislabelled. {advice}"
+        )
+
+
+def _first_number(text: str) -> int | None:
+    match = re.search(r"\d+", text)
+    return int(match[0]) if match else None
+
+
+def _differing_parts(paths: list[tuple[str, ...]]) -> list[str]:
+    for end in (0, -1):
+        while all(len(parts) > 1 and parts[end] == paths[0][end] for parts in paths):
+            paths = [parts[1:] if end == 0 else parts[:-1] for parts in paths]
+    return ["/".join(parts) for parts in paths]
+
+
+def _require_one_kind(files: list[Path], folder: Path) -> None:
+    """Refuse a BIDS folder that would put T1 scans, T2 scans and masks into one layer."""
+    stems = [_stem(file) for file in files if _SUBJECT.search(file.name)]
+    kinds = Counter(_REPEAT.sub("", _SUBJECT.sub("*", stem)) for stem in stems)
+    if stems and len(stems) < len(files):
+        kinds.update(file.name for file in files if not _SUBJECT.search(file.name))
+    if len(kinds) > 1:
+        commonest = kinds.most_common(1)[0][0]
+        below = folder / "sub-*" if any(folder.glob("sub-*/")) else folder
+        raise InputError(
+            f"{folder} holds several kinds of image: {quoted(kinds)}. Pick one with a pattern, "
+            f"such as '{below / '**' / commonest}.nii*'."
+        )
+
+
+def _stem(file: Path) -> str:
+    return _SUFFIX.sub("", file.name)
+
+
+def _kind(file: Path) -> str | None:
+    match = _SUFFIX.search(file.name)
+    return match[1].lower() if match else None

@@ -1,0 +1,126 @@
+"""A cohort's images as rows on one grid, with every header checked before any voxel is read."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from icon_stats._util.errors import InputError, quoted, warn
+from icon_stats._util.progress import progress
+from icon_stats.io.ids import as_ids, index_labels
+from icon_stats.io.nifti.files import (
+    check_ids_against_names,
+    ids_from_names,
+    is_search,
+    one_per_pair,
+    order_is_ambiguous,
+    search,
+)
+from icon_stats.io.nifti.grid import Grid
+from icon_stats.io.nifti.image import Image
+
+
+@dataclass(frozen=True)
+class Scans:
+    """3D images, or the volumes of one 4D image, in the axis order of the first."""
+
+    images: Sequence[Image]
+    ids: tuple[str, ...] | None
+
+    @property
+    def grid(self) -> Grid:
+        return self.images[0].grid
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """A type that holds every image's values."""
+        return np.result_type(*{image.dtype for image in self.images})
+
+    def __len__(self) -> int:
+        return len(self.images) * self.images[0].n_volumes
+
+    def volumes(self) -> Iterator[NDArray[Any]]:
+        """Every row's volume. For a compressed 4D file this is far quicker than `read`."""
+        for image in self.images:
+            yield from image.volumes()
+
+    def read(self, row: int) -> NDArray[Any]:
+        """One row's volume, which may be read-only. Several threads may call this at once."""
+        return self.images[row].volume() if len(self.images) > 1 else self.images[0].volume(row)
+
+    def describe(self, row: int) -> str:
+        """Name a row for a message."""
+        if len(self.images) == len(self):
+            return self.images[row].name
+        return f"volume {row} (counting from 0) of {self.images[0].name}"
+
+
+def find_scans(images: Any, ids: Any = None, *, skip: Collection[Path] = ()) -> Scans:
+    """The `images` and `ids` of `read_nifti`. A folder or pattern leaves out the `skip` files."""
+    by_position = ids is not None
+    if isinstance(images, Mapping):
+        images, ids = list(images.values()), list(images) if ids is None else ids
+    elif isinstance(images, pd.Series) and ids is None:
+        ids = index_labels(images.index)
+    if ids is not None and (isinstance(ids, str | Set) or not isinstance(ids, Iterable)):
+        raise InputError("ids must be a list with one id for each image, in the images' order.")
+    sources = _sources(images, skip, ids is not None)
+    opened = [
+        Image(source, f"image {number} (counting from 0)")
+        for number, source in enumerate(progress(sources, "Checking headers"))
+    ]
+    for image in opened:
+        if len(opened) > 1 and image.n_volumes > 1:
+            raise InputError(
+                f"{image.name} has {image.n_volumes:,} volumes. Give 3D images, one a row, or a "
+                "single 4D image; reduce a time series to one map first."
+            )
+        image.align(opened[0])
+    if mirrored := [image.name for image in opened if image.mirrored]:
+        warn(
+            f"The sform and qform of {quoted(mirrored, 3)} disagree about left and right. The "
+            "sform is used: check that it is the right one."
+        )
+
+    paths = [image.path for image in opened if image.path is not None]
+    n_rows = len(opened) * opened[0].n_volumes
+    if ids is None and len(paths) == n_rows:
+        ids = ids_from_names(paths)
+    labels = None if ids is None else as_ids(ids, "ids=")
+    if labels is not None and len(labels) != n_rows:
+        raise InputError(f"There are {len(labels):,} ids for {n_rows:,} images. Give one for each.")
+    if by_position and labels is not None and len(paths) == n_rows:
+        check_ids_against_names(labels, paths)
+    return Scans(opened, labels)
+
+
+def _sources(images: Any, skip: Collection[Path], has_ids: bool) -> list[Any]:
+    if isinstance(images, str | os.PathLike):
+        path = Path(images).expanduser()
+        if not is_search(path):
+            return [path]
+        files = search(path, skip)
+        if order_is_ambiguous(files):
+            problem = f"The names in {images} sort differently as numbers (2, 10) and as text"
+            if has_ids:
+                raise InputError(f"{problem}, so ids= is ambiguous. List the files in its order.")
+            warn(f"{problem}. Rows follow the numbers: join the concepts by id, not by position.")
+        return list(files)
+    if isinstance(images, Set) or (isinstance(images, np.ndarray) and images.dtype.kind in "biuf"):
+        raise InputError(
+            f"Cannot read images from a {type(images).__name__}. Give a list of files, a pattern "
+            "or a folder; an array of voxels can be passed straight to fit."
+        )
+    if hasattr(images, "affine") or not isinstance(images, Iterable):
+        return [images]
+    sources = images.to_pylist() if hasattr(images, "to_pylist") else list(images)
+    if not sources:
+        raise InputError("The list of images is empty. Check the pattern or folder it came from.")
+    if all(isinstance(source, str | os.PathLike) for source in sources):
+        return list(one_per_pair([Path(source) for source in sources]))
+    return list(sources)

@@ -1,0 +1,151 @@
+"""The store's format, which docs/store.md describes: what the reader and the writer agree on."""
+
+import json
+import math
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from icon_stats._util.errors import IconError, InputError
+
+FORMAT = "icon_stats.store"
+VERSION = 1
+MANIFEST = "store.json"
+DRAFT_PREFIX = ".draft-"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One layer's file. With an `output`, it holds that output's gradients for the layer."""
+
+    name: str
+    output: str | None
+    file: str
+    bytes: int
+    shape: list[int]
+    dtype: str
+    panel_width: int
+    checksums: list[str]
+
+    def schema(self, token: str, with_ids: bool) -> pa.Schema:
+        """The file's columns: the ids, then a list column for each panel of the layer's columns."""
+        n_columns = math.prod(self.shape)
+        kind = pa.from_numpy_dtype(np.dtype(self.dtype))
+        fields = [
+            (f"values_{start}", pa.list_(kind, min(self.panel_width, n_columns - start)))
+            for start in range(0, n_columns, self.panel_width)
+        ]
+        about = {"token": token, "layer": self.name, "shape": self.shape, "output": self.output}
+        ids = [("id", pa.string())] if with_ids else []
+        return pa.schema([*ids, *fields], metadata={FORMAT: json.dumps(about)})
+
+
+@dataclass(frozen=True)
+class GridEntry:
+    """The grid of an image store, and the file that lists the voxels of its mask."""
+
+    shape: list[int]
+    affine: list[list[float]]
+    space: int
+    unit: str
+    file: str | None
+    checksum: str | None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The table of contents. A store exists from the moment that this is in place.
+
+    `token` is drawn anew for each write, which tells a store from one that has replaced it.
+    """
+
+    token: str
+    rows: int
+    ids_checksum: str | None
+    layers: list[Entry]
+    gradients: list[Entry]
+    grid: GridEntry | None
+
+    def files(self) -> list[str]:
+        mask = [self.grid.file] if self.grid and self.grid.file is not None else []
+        return [*(entry.file for entry in self.layers + self.gradients), *mask]
+
+    def to_json(self) -> str:
+        fields = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        return json.dumps({**fields, "checksum": _fields_checksum(fields)}, indent=1) + "\n"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    with reading(folder, MANIFEST):
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        if fields["format"] != FORMAT:
+            raise ValueError("it belongs to another program")
+        if fields["version"] > VERSION:
+            raise InputError(
+                f"The store {folder} has format version {fields['version']}, and this release "
+                f"reads up to version {VERSION}. Upgrade icon_stats to open it."
+            )
+        if fields.pop("checksum") != _fields_checksum(fields):
+            raise ValueError("its contents have changed")
+        manifest = Manifest(
+            token=fields["token"],
+            rows=fields["rows"],
+            ids_checksum=fields["ids_checksum"],
+            layers=[Entry(**entry) for entry in fields["layers"]],
+            gradients=[Entry(**entry) for entry in fields["gradients"]],
+            grid=fields["grid"] and GridEntry(**fields["grid"]),
+        )
+        # These files are deleted when the store is replaced, so none may lie outside it.
+        if not all(re.fullmatch(r"\w[\w.-]*\.arrow", file) for file in manifest.files()):
+            raise ValueError("it names a file that cannot belong to a store")
+    return manifest
+
+
+@contextmanager
+def reading(folder: Path, file: str) -> Iterator[None]:
+    """Report any failure to make sense of one of a store's files as damage."""
+    try:
+        yield
+    except IconError:
+        raise
+    except (OSError, ValueError, TypeError, LookupError, pa.ArrowException) as error:
+        if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
+            raise InputError(f"Cannot read {folder / file}: {error.strerror}.") from error
+        found = "it is missing" if isinstance(error, FileNotFoundError) else str(error)
+        if isinstance(error, KeyError):
+            found = f"it lacks {error}"
+        raise InputError(
+            f"The store {folder} is damaged, in {file}: {found}. Copy or write the store again."
+        ) from error
+
+
+def word_sum(tile: NDArray[Any], total: int = 0) -> int:
+    """`total` plus the bytes of a contiguous array as 64-bit words, modulo 2^64.
+
+    A CRC of every value would cost as much as the fit; this runs at the speed of memory, and
+    catches flipped bits and the holes that an interrupted copy leaves.
+    """
+    data = tile.reshape(-1).view(np.uint8)
+    whole = data.size - data.size % 8
+    words = int(np.add.reduce(data[:whole].view("<u8")))
+    return (total + words + int.from_bytes(data[whole:].tobytes(), "little")) % 2**64
+
+
+def crc(data: bytes) -> str:
+    return f"{zlib.crc32(data):08x}"
+
+
+def ids_checksum(ids: Sequence[str]) -> str:
+    return crc(json.dumps(list(ids)).encode())
+
+
+def _fields_checksum(fields: dict[str, Any]) -> str:
+    return crc(json.dumps(fields, sort_keys=True).encode())

@@ -1,0 +1,185 @@
+"""The out-of-distribution test: whether its sets are balanced, and what that does to the error."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from icon_stats._util.errors import InputError
+from icon_stats.report.figures.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
+from icon_stats.report.figures.labels import BODY, LITERAL, SMALL, label, labels
+from icon_stats.report.figures.palette import OTHERS_STYLE, in_turn
+from icon_stats.report.wording import confidence
+from icon_stats.results.validation import OodResults, ValidationResults
+
+# No colours, since those stand for concepts.
+_SETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "correlation_natural": ("all rows", {"marker": "|", "markersize": 10, "color": INK}),
+    "correlation_control": ("control set", {"marker": "s", "markersize": 4.5, "color": "#aaaaaa"}),
+    "correlation_ood": ("balanced set", {"marker": "D", "markersize": 4, "color": INK}),
+}
+
+
+def ood(result: OodResults | ValidationResults, *, ax: Sequence[Axes] | None = None) -> Figure:
+    """Draw the balance and the effect of an out-of-distribution test, one row a concept.
+
+    On the left is the concept's correlation with the outcome, which balancing should remove. On
+    the right is how much the error rises once it is removed, one point a fold.
+
+    Parameters
+    ----------
+    result : OodResults or ValidationResults
+        What `ood_test` or `validate` returned.
+    ax : sequence of two Axes, optional
+        For the balance and for the effect.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> data = icon_stats.datasets.brain_age().data
+    >>> test = icon_stats.ood_test(
+    ...     data, outcome="age", prediction="predicted_age", concepts=["site"], seed=0
+    ... )
+    >>> [ax.get_title("left") for ax in icon_stats.plots.ood(test).axes]
+    ['Balance', 'Effect']
+    """
+    test = _checked_test(result)
+    table = test.to_frame()
+    ticks = labels(test.sets.index, width=26)
+    pitch = max(row_pitch(ticks), 0.12 + 0.07 * table["fold"].nunique())
+    canvas = Canvas(ax, (2.6, pitch * (len(ticks) + 0.2)), count=2, columns=2)
+    left, right = canvas.axes
+    for axes, title in ((left, "Balance"), (right, "Effect")):
+        set_rows(axes, ticks)
+        axes.axvline(0, color=INK, linewidth=0.6)
+        axes.grid(axis="y", **GRID)
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        canvas.title(axes, title)
+    right.tick_params(labelleft=not canvas.owned)
+
+    handles = _draw_balance(left, test.sets) + _draw_effect(right, test, table)
+    level = confidence(test.alpha)
+    names = [name for name, _ in _SETS.values()]
+    return canvas.finish(handles, [*names, f"significant, {level} interval", "not significant"])
+
+
+def ood_sets(
+    result: OodResults | ValidationResults, concept: str, *, ax: Sequence[Axes] | None = None
+) -> Figure:
+    """Draw the two sets of an out-of-distribution test: the concept's mix along the outcome.
+
+    The two histograms have one outline. In the balanced set, every bar has about the same mix.
+
+    Parameters
+    ----------
+    result : OodResults or ValidationResults
+        What `ood_test` or `validate` returned.
+    concept : str
+    ax : sequence of two Axes, optional
+        For the control set and for the balanced set.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> data = icon_stats.datasets.brain_age().data
+    >>> test = icon_stats.ood_test(
+    ...     data, outcome="age", prediction="predicted_age", concepts=["site"], seed=0
+    ... )
+    >>> [ax.get_title("left") for ax in icon_stats.plots.ood_sets(test, "site").axes]
+    ['Control set', 'Balanced set']
+    """
+    test = _checked_test(result)
+    counts = test.balance(concept).set_index(["set", "bin", "level"])["count"]
+    levels = list(counts.index.unique("level"))
+    styles = in_turn(len(levels))
+    canvas = Canvas(ax, (3.0, 1.9), count=2, columns=2)
+    tallest = counts.groupby(["set", "bin"], observed=True).sum().max()
+    titles = {"control": "Control set", "ood": "Balanced set"}
+    for axes, (name, title) in zip(canvas.axes, titles.items(), strict=True):
+        table = counts.loc[name].unstack("level")[levels]
+        bottom = np.zeros(len(table))
+        for level, style in zip(levels, styles, strict=True):
+            heights = table[level].to_numpy()
+            axes.bar(np.arange(len(table)), heights, 0.9, bottom=bottom, **style.fill())
+            bottom = bottom + heights
+        axes.set(xlim=(-0.6, len(table) - 0.4), ylim=(0, 1.05 * tallest))
+        name_steps(axes, [str(step) for step in table.index], canvas.width(axes))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.set_xlabel(label(test.outcome), fontsize=BODY, **LITERAL)
+        axes.set_ylabel("Rows", fontsize=BODY)
+        canvas.title(axes, title)
+    names = {
+        style: f"{label(concept, 20, 1)}: {level}"
+        for style, level in zip(styles, levels, strict=True)
+    }
+    if OTHERS_STYLE in names:
+        names[OTHERS_STYLE] = "other levels"
+    return canvas.finish([Patch(**style.fill()) for style in names], labels(names.values(), 44))
+
+
+def _checked_test(result: object) -> OodResults:
+    test = result.ood if isinstance(result, ValidationResults) else result
+    if not isinstance(test, OodResults):
+        raise InputError(
+            "Expected what icon_stats.ood_test or icon_stats.validate returns; found a "
+            f"{type(result).__name__} without an out-of-distribution test."
+        )
+    return test
+
+
+def _draw_balance(ax: Axes, sets: pd.DataFrame) -> list[Artist]:
+    handles: list[Artist] = []
+    for column, (_, style) in _SETS.items():
+        strength = sets[column].astype(float).abs()
+        if column != "correlation_natural":
+            strength = strength.where(sets["feasible"])
+        handles += ax.plot(strength, np.arange(len(sets)), linestyle="none", **style)
+    reach = max(ax.dataLim.x1, 0.1)
+    ax.set_xlim(-0.04 * reach, 1.06 * reach)
+    ax.set_xlabel("Strength of correlation with the outcome", fontsize=BODY)
+    return handles
+
+
+def _draw_effect(ax: Axes, test: OodResults, table: pd.DataFrame) -> list[Artist]:
+    margin = NormalDist().inv_cdf(1 - test.alpha / 2)
+    by_concept = table[table["feasible"]].groupby("concept", sort=False)
+    for row, concept in enumerate(test.sets.index):
+        if concept not in by_concept.groups:
+            ax.text(
+                0.5,
+                row,
+                "no balanced set could be drawn",
+                transform=ax.get_yaxis_transform(),
+                ha="center",
+                va="center",
+                fontsize=SMALL,
+                bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
+            )
+            continue
+        folds = by_concept.get_group(concept)
+        heights = row + np.linspace(-0.5, 0.5, len(folds) + 2)[1:-1]
+        delta, reach = folds["delta"], margin * folds["se"]
+        ax.hlines(heights, delta - reach, delta + reach, color=INK, linewidth=1.1)
+        fill = INK if test.significant[concept] else "white"
+        ax.plot(delta, heights, "o", markersize=4, color=INK, markerfacecolor=fill)
+    ax.set_xlabel(f"Rise in {test.metric}, balanced less control", fontsize=BODY)
+    return [
+        Line2D([], [], marker="o", markersize=4, lw=1.1, color=INK, markerfacecolor=fill)
+        for fill in (INK, "white")
+    ]

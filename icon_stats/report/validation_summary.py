@@ -1,0 +1,197 @@
+"""Summaries of the validation tests."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from icon_stats._util.errors import quoted
+from icon_stats.report.text import Summary, TextTable, pvalue, share
+from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
+
+_ALSO_HARDER = (
+    "The error also changes if some combinations of concept and outcome are just harder, as when "
+    "predictions lean towards the mean and their noise differs with the concept. The partial-R² "
+    "test is not moved by that, and also finds a bias that leaves the error as it is."
+)
+_NOT_PROOF = "A result that is not significant does not show that the model ignores the concept."
+
+
+def summarise_ood(result: OodResults) -> Summary:
+    """The summary of `ood_test`."""
+    mix = "kept" if result.keep_distribution else "equal levels in the OOD set"
+    facts = [
+        ("Error", result.metric),
+        ("Concept's distribution", mix),
+        ("Correction", result.correction or "none"),
+        ("Seed", result.seed),
+    ]
+    table, sets, significant = result.to_frame(), result.sets, result.significant
+    effects = [
+        [
+            row["concept"],
+            row["fold"],
+            *(_effect(row[column]) for column in ("error_ood", "error_control")),
+            _effect(row["delta"], "+"),
+            _effect(row["se"]),
+            pvalue(row["pvalue_adj"]),
+            _yes(significant[row["concept"]]) if row["feasible"] else "infeasible",
+        ]
+        for row in _records(table)
+    ]
+    matched = [
+        [
+            row["concept"],
+            f"{row['n']:,}",
+            f"{row['n_shared']:,}",
+            *(share(row[f"correlation_{name}"], 3) for name in ("natural", "control", "ood")),
+            _effect(row["mean_gap"], digits=2),
+            "n/a" if pd.isna(row["variance_gap"]) else f"{row['variance_gap']:.2%}",
+        ]
+        for row in _records(sets[sets["feasible"]].reset_index())
+    ]
+    headers = ["Concept", "Fold", "OOD", "Control", "Delta", "SE", "p", "Significant"]
+    tables = [
+        _settings("Out-of-distribution test", result, facts),
+        TextTable(_once(effects), headers, title=f"Effect on the {result.metric}", align="ll"),
+    ]
+    if matched:
+        headers = [
+            "Concept",
+            "n",
+            "In both",
+            "r data",
+            "r control",
+            "r OOD",
+            "Mean gap",
+            "Var. gap",
+        ]
+        tables.append(TextTable(matched, headers, title="The two sets"))
+    guide = [
+        "Delta is the error on rows where the concept is uncorrelated with the outcome (OOD), less "
+        "the error on as many rows with the natural correlation (control). It is positive if the "
+        "model uses the concept, or something that goes with it, as a proxy for the outcome. "
+        + _ALSO_HARDER,
+        f"Significant: p < {result.alpha:g} in every fold, in one direction. {_NOT_PROOF}",
+        *(f"{name} is infeasible ({why})." for name, why in sets["reason"].items() if why),
+    ]
+    return Summary(tables, result.notes, guide=guide)
+
+
+def summarise_partial_r2(result: PartialR2Results) -> Summary:
+    """The summary of `partial_r2_test`."""
+    table, significant = result.to_frame(), result.significant
+    rows = [
+        [
+            row["concept"],
+            row["fold"],
+            f"{row['n']:,}",
+            share(row["partial_r2"]),
+            _effect(row["statistic"]),
+            f"{row['df_num']:.0f}, {row['df_den']:.0f}" if row["defined"] else "n/a",
+            pvalue(row["pvalue_adj"]),
+            pvalue(row["pvalue_robust_adj"]),
+            _yes(significant[row["concept"]]) if row["defined"] else "undefined",
+        ]
+        for row in _records(table)
+    ]
+    headers = ["Concept", "Fold", "n", "Partial R²", "F", "df", "p", "Robust p", "Significant"]
+    tables = [
+        _settings("Partial-R² test", result, [("Correction", result.correction or "none")]),
+        TextTable(_once(rows), headers, title="The prediction at a fixed outcome", align="ll"),
+    ]
+    undefined = table.loc[~table["defined"], ["concept", "reason"]].drop_duplicates()
+    deciding = "both p-values" if result.robust else "p"
+    guide = [
+        "Partial R² is the share that the concept explains of the prediction's variance beyond the "
+        "outcome. It shows an association: the model may use something that goes with the concept. "
+        "The robust p allows a prediction curved in the outcome and errors of unequal variance.",
+        f"Significant: {deciding} below {result.alpha:g} in every fold"
+        f"{', corrected as shown' if result.correction else ''}. {_NOT_PROOF}",
+        *(f"{name} is undefined: {why}." for name, why in undefined.to_numpy()),
+    ]
+    return Summary(tables, result.notes, guide=guide)
+
+
+def summarise_validation(result: ValidationResults) -> Summary:
+    """The summary of `validate`."""
+    sources = zip(result.methods, result.layers, result.n_folds, strict=True)
+    facts: list[tuple[str, object]] = [
+        (f"Ranked by {method}", f"in {layer!r}" + f", mean of {folds} results" * (folds > 1))
+        for method, layer, folds in sources
+    ]
+    metric = result.ood.metric if result.ood else "error"
+    tests = {"ood": f"OOD, delta {metric}", "partial_r2": "Partial R²", "none": "none"}
+    records = _records(result.to_frame())
+    rows = [
+        [
+            row["concept"],
+            *(_ranked(row[f"importance_{name}"], row[f"rank_{name}"]) for name in result.methods),
+            tests[row["test"]],
+            f"{row['n']:,}",
+            _effect(row["effect"], "+") if row["test"] == "ood" else share(row["effect"]),
+            pvalue(row["pvalue"]),
+            "n/a" if pd.isna(row["pvalue"]) else _yes(row["significant"]),
+        ]
+        for row in records
+    ]
+    headers = ["Concept", *result.methods, "Test", "n", "Effect", "p", "Significant"]
+    title = f"Importance (rank) in {quoted(dict.fromkeys(result.layers))}, and test"
+    tables = [
+        _settings("Validation of the top concepts", result, [*facts, ("Seed", result.seed)]),
+        TextTable(rows, headers, title=title, align=f"l{'r' * len(facts)}l"),
+    ]
+    guide = [
+        *(
+            f"{row['concept']}: {row['verdict']}"
+            + f" No OOD test ({row['reason']})." * (row["test"] == "partial_r2")
+            for row in records
+        ),
+        "",
+        "The effect is the mean over the folds, and p the largest. Significant: "
+        f"p < {result.alpha:g} in every fold. {_NOT_PROOF}"
+        + f" {_ALSO_HARDER}"
+        * any(row["test"] == "ood" and row["significant"] for row in records),
+    ]
+    if len(result.methods) > 1:
+        guide.append(
+            "ICON gives shares of the layer's variance, and a baseline's scores are scaled to sum "
+            "to one. Between methods, compare the ranks."
+        )
+    return Summary(tables, result.notes, guide=guide)
+
+
+def _settings(
+    title: str,
+    result: OodResults | PartialR2Results | ValidationResults,
+    facts: Sequence[tuple[str, object]],
+) -> TextTable:
+    rows = [("Outcome", result.outcome), ("Rows", f"{result.nobs:,}"), *facts]
+    if result.cluster is not None:
+        rows.insert(2, ("Clustered by", result.cluster))
+    return TextTable(rows, title=title, align="ll")
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.to_dict("records")
+
+
+def _once(rows: list[list[str]]) -> list[list[str]]:
+    """Leave a concept's name and decision to the first of its folds."""
+    return [
+        ["", *row[1:-1], "" if row[-1] == above[-1] else row[-1]] if row[0] == above[0] else row
+        for above, row in zip([[""], *rows], rows, strict=False)
+    ]
+
+
+def _effect(value: float, sign: str = "", digits: int = 4) -> str:
+    """A figure in the outcome's units, which may be of any size."""
+    return "n/a" if pd.isna(value) else f"{value:{sign}#.{digits}g}".rstrip(".")
+
+
+def _ranked(importance: float, rank: float) -> str:
+    return "n/a" if pd.isna(importance) else f"{share(importance)} ({rank:.0f})"
+
+
+def _yes(significant: object) -> str:
+    return "yes" if significant else "no"

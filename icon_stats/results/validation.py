@@ -1,0 +1,199 @@
+"""The results of `ood_test`, `partial_r2_test` and `validate`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from icon_stats._util.errors import InputError, unknown_name
+from icon_stats.results.base import Results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from icon_stats.report.text import Summary
+
+WEAK_CORRELATION = 0.1
+"""Below this natural correlation, an OOD test that finds nothing says next to nothing."""
+
+
+def _in_every_fold(table: pd.DataFrame, passed: "pd.Series[bool]") -> "pd.Series[bool]":
+    return passed.groupby(table["concept"], sort=False).all().rename("significant")
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class OodResults(Results):
+    """What `ood_test` found. Each access to a table gives a new copy.
+
+    Attributes
+    ----------
+    metric : str
+        ``"MAE"`` or ``"error rate"``.
+    nobs : int
+        The rows that the sets were drawn from.
+    seed : int
+        Passing it to `ood_test` draws the same sets.
+    notes : tuple of str
+        Every remark and warning.
+    """
+
+    _table: pd.DataFrame
+    _sets: pd.DataFrame
+    _rows: Mapping[str, pd.DataFrame]
+    outcome: str
+    metric: str
+    nobs: int
+    cluster: str | None
+    keep_distribution: bool
+    alpha: float
+    correction: str | None
+    seed: int
+    notes: tuple[str, ...]
+
+    @property
+    def significant(self) -> "pd.Series[bool]":
+        """By concept: the error changes in every fold, in one direction. False if infeasible."""
+        table = self._table
+        passed, rises = table["pvalue_adj"] < self.alpha, table["delta"] > 0
+        return _in_every_fold(table, passed & rises) | _in_every_fold(table, passed & ~rises)
+
+    @property
+    def sets(self) -> pd.DataFrame:
+        """By concept, how well the two sets are matched. docs/validation-tests.md has the columns.
+
+        For an infeasible concept the figures are those of the nearest miss, if any was drawn.
+        """
+        return self._sets.copy()
+
+    def rows(self, concept: str) -> pd.DataFrame:
+        """The rows drawn for a concept. One that is in both sets is listed for each.
+
+        The columns are ``set`` (``"ood"`` or ``"control"``), ``row`` (the position in the data,
+        from 0), ``label`` (its id or index), ``outcome``, ``value`` (the concept's), ``bin`` and
+        ``level``.
+        """
+        if concept not in self._sets.index:
+            raise unknown_name("concept", concept, self._sets.index)
+        if concept not in self._rows:
+            reason = self._sets.loc[concept, "reason"]
+            raise InputError(f"No rows were drawn for {concept!r} ({reason!s}).")
+        return self._rows[concept].copy()
+
+    def balance(self, concept: str) -> pd.DataFrame:
+        """The ``count`` of rows for each ``set``, outcome ``bin`` and concept ``level``."""
+        rows = self.rows(concept)
+        rows["bin"] = rows["bin"].cat.remove_unused_categories()
+        counts = rows.groupby(["set", "bin", "level"], observed=False).size()
+        return counts.rename("count").reset_index()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each concept and fold. ``delta`` is the OOD error less the control's."""
+        return self._table.copy()
+
+    def summary(self) -> "Summary":
+        """The effect in each fold, and how well the sets are matched."""
+        from icon_stats.report.validation_summary import summarise_ood
+
+        return summarise_ood(self)
+
+    def plot(self, **options: Any) -> "Figure":
+        """Each concept's effect on the error. `options` go to `plots.ood`."""
+        from icon_stats.report.figures.ood_panels import ood
+
+        return ood(self, **options)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class PartialR2Results(Results):
+    """What `partial_r2_test` found. Each access to a table gives a new copy.
+
+    Attributes
+    ----------
+    nobs : int
+        The rows with an outcome and predictions. A concept with missing values has fewer.
+    notes : tuple of str
+        Every remark and warning.
+    """
+
+    _table: pd.DataFrame
+    outcome: str
+    nobs: int
+    cluster: str | None
+    robust: bool
+    alpha: float
+    correction: str | None
+    notes: tuple[str, ...]
+
+    @property
+    def significant(self) -> "pd.Series[bool]":
+        """By concept: the corrected p-values are below `alpha` in every fold. False if undefined.
+
+        With ``robust=True`` that holds for the robust test as well as for the F-test.
+        """
+        columns = ["pvalue_adj", "pvalue_robust_adj"] if self.robust else ["pvalue_adj"]
+        return _in_every_fold(self._table, (self._table[columns] < self.alpha).all(axis=1))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each concept and fold. Where ``defined`` is False, ``reason`` says why."""
+        return self._table.copy()
+
+    def summary(self) -> "Summary":
+        """The effect and its tests in each fold."""
+        from icon_stats.report.validation_summary import summarise_partial_r2
+
+        return summarise_partial_r2(self)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ValidationResults(Results):
+    """What `validate` found. Each access to a table gives a new copy.
+
+    Attributes
+    ----------
+    methods, layers, n_folds : tuple
+        Each ranking's name, its layer, and the number of results that it averages.
+    ood : OodResults or None
+        The OOD test of every chosen concept that is one column.
+    partial_r2 : PartialR2Results or None
+        The partial-R² test of those for which the OOD test was not feasible.
+    notes : tuple of str
+        Every remark and warning.
+    """
+
+    _table: pd.DataFrame
+    methods: tuple[str, ...]
+    layers: tuple[str, ...]
+    n_folds: tuple[int, ...]
+    ood: OodResults | None
+    partial_r2: PartialR2Results | None
+    outcome: str
+    nobs: int
+    cluster: str | None
+    alpha: float
+    seed: int
+    notes: tuple[str, ...]
+
+    @property
+    def significant(self) -> "pd.Series[bool]":
+        """By concept, whether its test was significant in every fold."""
+        return self._table.set_index("concept")["significant"].copy()
+
+    @property
+    def verdicts(self) -> "pd.Series[str]":
+        """By concept, what its test shows, in a sentence."""
+        return self._table.set_index("concept")["verdict"].copy()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each concept: its importance and rank by each method, test and verdict.
+
+        ``effect`` is the mean over the folds of delta or of the partial R², and ``pvalue`` the
+        largest of those that decide. ``kind`` is the verdict as one word, for programs.
+        """
+        return self._table.copy()
+
+    def summary(self) -> "Summary":
+        """The table of concepts, then the verdicts."""
+        from icon_stats.report.validation_summary import summarise_validation
+
+        return summarise_validation(self)
