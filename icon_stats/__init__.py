@@ -66,6 +66,11 @@ __all__ = [
 # Each name is imported on first use, so that `import icon_stats` does not wait for pandas,
 # statsmodels or torch. A function lives in the file of its name in api/.
 _CLASSES = {
+    "Audit": "results.audit_results",
+    "CombinedResults": "results.combined",
+    "Eraser": "results.eraser",
+    "Exploration": "results.exploration",
+    "SubgroupResults": "results.subgroup_results",
     "Comparison": "results.comparison",
     "IconResults": "results.icon_results",
     "Inspection": "results.inspection",
@@ -74,12 +79,13 @@ _CLASSES = {
     "Store": "io.store.reader",
     "ValidationResults": "results.validation",
 }
+_FUNCTIONS = ("audit", "balance_weights", "combine", "erase", "explore", "subgroups")
 _MODULES = ("datasets", "plots", "rbridge")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in __all__:
+        if name in (*__all__, *_CLASSES, *_FUNCTIONS):
             home = _CLASSES.get(name, f"api.{name}")
             return getattr(_import_module(f"{__name__}.{home}"), name)
         if name in _MODULES:

@@ -1,6 +1,7 @@
 """The ``icon-stats`` command. Internal."""
 
 import io
+import pkgutil
 import re
 import sys
 import warnings
@@ -26,8 +27,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for _name in ("demo", "fit", "compare", "validate", "extract", "report", "inspect"):
-    app.command(_name)(import_module(f"{__name__}.{_name}_command").command)
+for _module in pkgutil.iter_modules(__path__):
+    if (_name := _module.name.removesuffix("_command")) != _module.name:
+        app.command(_name)(import_module(f"{__name__}.{_module.name}").command)
 
 
 def _print_version(wanted: bool) -> None:
