@@ -6,8 +6,8 @@ icon_r_environment() {
     local root home conda="" tool python wanted
     root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
     home="$root/.renv"
-    local packages=(arrow bit64 generics ggplot2 knitr lintr reticulate rmarkdown testthat tibble
-        vegan withr)
+    local packages=(arrow bit64 generics ggplot2 haven knitr lintr Matrix mice nnet pROC reticulate
+        rmarkdown roxygen2 survival testthat tibble vegan withr)
 
     for tool in micromamba mamba conda; do
         if command -v "$tool" >/dev/null; then
@@ -19,11 +19,20 @@ icon_r_environment() {
 
     if [ -n "$conda" ]; then
         # R and Python come from one environment, since they must share libstdc++ and libcrypto.
-        local specs=(python=3.11 pip r-base=4.5 "r-reticulate>=1.41" pandoc "${packages[@]/#/r-}")
+        local specs action=create
+        read -ra specs <<<"python=3.11 pip r-base=4.5 r-reticulate>=1.41 pandoc $(
+            printf 'r-%s ' "${packages[@]}" | tr '[:upper:]' '[:lower:]'
+        )"
         if [ "$(cat "$home/conda.done" 2>/dev/null)" != "${specs[*]}" ]; then
-            echo "Creating $home/conda with $conda"
-            rm -rf "$home/conda" "$home/venv" "$home/conda.done"
-            "$conda" create --yes --quiet --prefix "$home/conda" --override-channels \
+            echo "Setting up $home/conda with $conda"
+            if [ -f "$home/conda.done" ]; then
+                action=install
+            else
+                rm -rf "$home/conda" "$home/venv"
+            fi
+            # If this fails, the next run starts afresh.
+            rm -f "$home/conda.done"
+            "$conda" "$action" --yes --quiet --prefix "$home/conda" --override-channels \
                 --channel conda-forge "${specs[@]}" >/dev/null || return 1
             echo "${specs[*]}" >"$home/conda.done"
         fi
