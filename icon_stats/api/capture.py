@@ -6,9 +6,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 
 from icon_stats._util.errors import Notes
-from icon_stats.api._types import (
-    FilePath,
-)
+from icon_stats.api._types import FilePath
 from icon_stats.io.store.reader import Store
 from icon_stats.io.store.writer import StoreWriter
 from icon_stats.networks._torch import torch

@@ -8,9 +8,7 @@ from typing import Any
 import pandas as pd
 
 from icon_stats._util.errors import InputError, Notes
-from icon_stats.api._types import (
-    FilePath,
-)
+from icon_stats.api._types import FilePath
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import as_batches
 from icon_stats.networks.network import Forward, Network

@@ -8,9 +8,7 @@ from nibabel.spatialimages import SpatialImage
 from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_path
-from icon_stats.api._types import (
-    FilePath,
-)
+from icon_stats.api._types import FilePath
 from icon_stats.io.nifti.scans import find_scans
 from icon_stats.io.nifti.voxel_rows import select_voxels, write_rows
 from icon_stats.io.store.reader import Store

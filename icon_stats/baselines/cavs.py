@@ -6,11 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from icon_stats._util.threads import serial_blas
-from icon_stats.baselines.coordinates import (
-    centred,
-    column_ranges,
-    principal_coordinates,
-)
+from icon_stats.baselines.coordinates import centred, column_ranges, principal_coordinates
 from icon_stats.baselines.penalties import fit_classifier, indicators, tune
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.design.model import Concept

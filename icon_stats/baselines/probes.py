@@ -10,13 +10,7 @@ from sklearn.model_selection import GroupKFold
 from icon_stats._util.errors import InputError
 from icon_stats._util.threads import run_on_threads
 from icon_stats.baselines.coordinates import Coordinates, principal_coordinates
-from icon_stats.baselines.penalties import (
-    Penalty,
-    expected_kappa,
-    fit_classifier,
-    indicators,
-    tune,
-)
+from icon_stats.baselines.penalties import Penalty, expected_kappa, fit_classifier, indicators, tune
 from icon_stats.core.types import Floats, Indices
 from icon_stats.design.model import Concept
 from icon_stats.io.layers.layer import Layer

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from icon_stats._util.arguments import check_count
 from icon_stats._util.errors import InputError
 from icon_stats.io.ids import as_ids, index_labels
 from icon_stats.io.nifti.files import is_image_name
-from icon_stats.io.nifti.scans import Scans, find_scans
+from icon_stats.io.nifti.scans import Scans, find_scans, given_ids
 from icon_stats.networks._torch import torch
 from icon_stats.networks.nested import tensors
 
@@ -163,15 +164,13 @@ class _Stream(Batches):
                 "This IterableDataset can be read only once. Let its __iter__ start anew each "
                 "time, or give a Dataset with __getitem__."
             )
-        if not keyed and not all(map(self._same, self._head, again)):
+        first, second = ([self._collate([one]) for one in run] for run in (self._head, again))
+        if not keyed and not same_values(first, second):
             raise InputError(
                 "This IterableDataset gives other samples each time it is read, so its rows "
                 "cannot be linked to the cohort. Turn off its shuffling and augmentation, or "
                 'yield dicts that hold the id and name its key, as in ids="subject".'
             )
-
-    def _same(self, first: object, second: object) -> bool:
-        return same_values(self._collate([first]), self._collate([second]))
 
     def trial_rows(self, count: int) -> list[int]:
         return [row % len(self._head) for row in range(count)]
@@ -223,8 +222,8 @@ def _equal(one: torch.Tensor, other: torch.Tensor) -> bool:
 
 def as_batches(data: Any, *, ids: Any, batch_size: int | None, fixed: int | None) -> Batches:
     """Batches of whatever `capture` takes. `fixed` is the one batch size that a model takes."""
-    if batch_size is not None and not (isinstance(batch_size, int | np.integer) and batch_size > 0):
-        raise InputError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
+    if batch_size is not None:
+        batch_size = check_count("batch_size", batch_size, 1)
     if fixed is not None and batch_size not in (None, fixed):
         raise InputError(
             f"The model was exported for batches of exactly {fixed}, but batch_size is "
@@ -235,7 +234,10 @@ def as_batches(data: Any, *, ids: Any, batch_size: int | None, fixed: int | None
     if batches.n_rows == 0:
         raise InputError("The data has no rows.")
     if batches.ids is None and ids is not None and not isinstance(ids, str):
-        batches.ids = _given_ids(ids, batches.n_rows)
+        if isinstance(ids, Mapping):
+            raise InputError("ids must be a list in row order, not a mapping.")
+        hint = " For a Subset, that is [ids[i] for i in subset.indices]."
+        batches.ids = given_ids(ids, batches.n_rows, "rows of data", hint)
     return batches
 
 
@@ -326,15 +328,3 @@ def _check_loader(loader: Any) -> None:
             "rows, so they cannot be linked to the cohort. Leave the sampler out; to use some "
             "rows only, give torch.utils.data.Subset(dataset, indices) and those rows' ids."
         )
-
-
-def _given_ids(ids: Any, n_rows: int) -> tuple[str, ...]:
-    if isinstance(ids, set | frozenset | Mapping | pd.DataFrame) or not np.iterable(ids):
-        raise InputError(f"ids must be a sequence in row order, not a {type(ids).__name__}.")
-    texts = as_ids(ids, "ids")
-    if len(texts) != n_rows:
-        raise InputError(
-            f"There are {len(texts):,} ids for {n_rows:,} rows of data. Give one id per row, in "
-            "the dataset's order; for a Subset, that is [ids[i] for i in subset.indices]."
-        )
-    return texts

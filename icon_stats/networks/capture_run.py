@@ -103,8 +103,7 @@ def write_batches(
             gradients={
                 column: {name: array[:count] for name, array in arrays.items()}
                 for column, arrays in gradients.items()
-            }
-            or None,
+            },
         )
 
 

@@ -143,26 +143,23 @@ class Image:
                 "cannot be told from right. Set its sform."
             )
 
-    def volumes(self, start: int = 0) -> Iterator[NDArray[Any]]:
-        """Each volume from `start` on, read-only, in one pass through the file."""
+    def volumes(self) -> Iterator[NDArray[Any]]:
+        """Each volume, read-only, in one pass through the file."""
         with self._reading():
-            for volume in self._stored_volumes(start):
+            for volume in self._stored_volumes():
                 yield np.flip(volume.transpose(self._axes), self._flips)
 
-    def volume(self, number: int = 0) -> NDArray[Any]:
-        return next(self.volumes(number))
-
-    def _stored_volumes(self, start: int) -> Iterator[NDArray[Any]]:
+    def _stored_volumes(self) -> Iterator[NDArray[Any]]:
         data = self._data
         if isinstance(data, np.ndarray):
             stacked = np.moveaxis(data.reshape(*self.grid.shape, self.n_volumes), 3, 0)
-            yield from (volume.astype(self.dtype) for volume in stacked[start:])
+            yield from (volume.astype(self.dtype) for volume in stacked)
             return
         n_bytes = self._volume_bytes()
         opener: Any = ImageOpener
         with opener(str(data.file_like)) as stream:
-            stream.seek(data.offset + start * n_bytes)
-            for number in range(start, self.n_volumes):
+            stream.seek(data.offset)
+            for number in range(self.n_volumes):
                 raw = stream.read(n_bytes)
                 if len(raw) < n_bytes:
                     raise EOFError(f"it ends within volume {number}")

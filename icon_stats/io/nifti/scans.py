@@ -45,13 +45,9 @@ class Scans:
         return len(self.images) * self.images[0].n_volumes
 
     def volumes(self) -> Iterator[NDArray[Any]]:
-        """Every row's volume. For a compressed 4D file this is far quicker than `read`."""
+        """Every row's volume, which may be read-only."""
         for image in self.images:
             yield from image.volumes()
-
-    def read(self, row: int) -> NDArray[Any]:
-        """One row's volume, which may be read-only. Several threads may call this at once."""
-        return self.images[row].volume() if len(self.images) > 1 else self.images[0].volume(row)
 
     def describe(self, row: int) -> str:
         """Name a row for a message."""
@@ -67,8 +63,6 @@ def find_scans(images: Any, ids: Any = None, *, skip: Collection[Path] = ()) -> 
         images, ids = list(images.values()), list(images) if ids is None else ids
     elif isinstance(images, pd.Series) and ids is None:
         ids = index_labels(images.index)
-    if ids is not None and (isinstance(ids, str | Set) or not isinstance(ids, Iterable)):
-        raise InputError("ids must be a list with one id for each image, in the images' order.")
     sources = _sources(images, skip, ids is not None)
     opened = [
         Image(source, f"image {number} (counting from 0)")
@@ -91,12 +85,23 @@ def find_scans(images: Any, ids: Any = None, *, skip: Collection[Path] = ()) -> 
     n_rows = len(opened) * opened[0].n_volumes
     if ids is None and len(paths) == n_rows:
         ids = ids_from_names(paths)
-    labels = None if ids is None else as_ids(ids, "ids=")
-    if labels is not None and len(labels) != n_rows:
-        raise InputError(f"There are {len(labels):,} ids for {n_rows:,} images. Give one for each.")
+    labels = None if ids is None else given_ids(ids, n_rows, "images")
     if by_position and labels is not None and len(paths) == n_rows:
         check_ids_against_names(labels, paths)
     return Scans(opened, labels)
+
+
+def given_ids(ids: Any, n_rows: int, rows: str, hint: str = "") -> tuple[str, ...]:
+    """The `ids` option as text, once it is known to have one for each of `n_rows` `rows`."""
+    if isinstance(ids, str | set | frozenset | pd.DataFrame) or not np.iterable(ids):
+        raise InputError(f"ids must be a list in row order, not a {type(ids).__name__}.")
+    texts = as_ids(ids, "ids=")
+    if len(texts) != n_rows:
+        raise InputError(
+            f"There are {len(texts):,} ids for {n_rows:,} {rows}. Give one for each, in their "
+            f"order.{hint}"
+        )
+    return texts
 
 
 def _sources(images: Any, skip: Collection[Path], has_ids: bool) -> list[Any]:

@@ -54,7 +54,9 @@ def _each_volume(
     if len(scans.images) == 1:
         results = (work(row, volume) for row, volume in enumerate(scans.volumes()))
     else:
-        results = run_on_threads(lambda row: work(row, scans.read(row)), range(len(scans)))
+        results = run_on_threads(
+            lambda row: work(row, *scans.images[row].volumes()), range(len(scans))
+        )
     yield from progress(results, label, len(scans))
 
 
@@ -160,7 +162,7 @@ def _read_companion(source: Any, role: str, scans: Scans) -> tuple[NDArray[Any],
         if image.n_volumes > 1:
             raise InputError(f"The {role}, {name}, has {image.n_volumes} volumes. Give a 3D image.")
         image.align(scans.images[0])
-        values = image.volume()
+        (values,) = image.volumes()
     if values.dtype.kind == "f":
         values = np.where(np.isnan(values), 0, values)
     if not values.any():

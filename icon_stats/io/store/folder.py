@@ -1,20 +1,26 @@
 """Putting a store's files in place, so that the folder holds the old store or the new one."""
 
-import errno
 import os
 import shutil
-import sys
 import tempfile
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from filelock import SoftFileLock, Timeout
+
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError
 from icon_stats.io.store.manifest import DRAFT_PREFIX, MANIFEST, Manifest, read_manifest
-from icon_stats.io.store.reader import as_folder
 
-if sys.platform != "win32":
-    import fcntl
+
+def _lock_for(folder: Path) -> SoftFileLock:
+    """A lock that every node sees, which the kernel's own are not on NFS and Lustre.
+
+    It is a file that names its holder, and is taken over only where that process is provably dead.
+    """
+    # Taking over from a dead holder may need a second attempt.
+    return SoftFileLock(folder / ".lock", timeout=0.2, thread_local=False)
 
 
 class TemporaryFolder:
@@ -39,10 +45,10 @@ class Destination:
 
     def __init__(self, out: str | os.PathLike[str] | None, token: str) -> None:
         self.temporary = TemporaryFolder() if out is None else None
-        self.folder = self.temporary.path if self.temporary else as_folder(out, "out")
+        self.folder = self.temporary.path if self.temporary else check_path("out", out).resolve()
         self.draft = self.folder / f"{DRAFT_PREFIX}{token}"
         self._created = False
-        self._lock: int | None = None
+        self._lock = _lock_for(self.folder)
         self._old_files: list[str] = []
         self._moved: list[Path] = []
 
@@ -50,10 +56,15 @@ class Destination:
         """Refuse a folder that holds anything but a store, or that is being written to."""
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"Cannot write a store to {self.folder}: it is a file. Name a folder.")
-        created = not self.folder.exists()
+        self._created = not self.folder.exists()
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._lock = _lock(self.folder)
-        self._created = created
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another store is being written to {self.folder}. Wait, or name another folder. "
+                f"If that job ran on another machine and was killed, delete {self._lock.lock_file}."
+            ) from None
         drafts = list(self.folder.glob(f"{DRAFT_PREFIX}*"))
         if (self.folder / MANIFEST).exists():
             try:
@@ -69,9 +80,8 @@ class Destination:
                 "or empty folder."
             )
         self.draft.mkdir()
-        if self._lock is not None:  # With the lock held, any other draft is a killed writer's.
-            for draft in drafts:
-                shutil.rmtree(draft, ignore_errors=True)
+        for draft in drafts:  # With the lock held, any other draft is a killed writer's.
+            shutil.rmtree(draft, ignore_errors=True)
 
     def free_name(self, stem: str) -> str:
         """A file name that the old store does not use."""
@@ -88,8 +98,6 @@ class Destination:
                 with (self.draft / file).open("rb+") as handle:
                     os.fsync(handle.fileno())
         for file in manifest.files():
-            if (self.folder / file).exists():  # Only where the file system has no locks.
-                raise _busy(self.folder)
             self._moved.append((self.draft / file).rename(self.folder / file))
         self._sync_folder()
         # From here on the new files must stay, even if an interrupt follows the rename.
@@ -106,34 +114,13 @@ class Destination:
             with suppress(OSError):
                 path.unlink()
         shutil.rmtree(self.draft, ignore_errors=True)
+        self._lock.release()
         if self._created or self.temporary:
             with suppress(OSError):
                 self.folder.rmdir()
-        if self._lock is not None and sys.platform != "win32":
-            fcntl.flock(self._lock, fcntl.LOCK_UN)  # Closing would leave it held by forked workers.
-            os.close(self._lock)
-            self._lock = None
 
     def _sync_folder(self) -> None:
-        if self._lock is not None and not self.temporary:
-            with suppress(OSError):
-                os.fsync(self._lock)
-
-
-def _lock(folder: Path) -> int | None:
-    """Hold the folder against other writers; None where the file system cannot."""
-    if sys.platform == "win32":
-        return None
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        os.close(descriptor)
-        if error.errno == errno.EWOULDBLOCK:
-            raise _busy(folder) from None
-        return None
-    return descriptor
-
-
-def _busy(folder: Path) -> InputError:
-    return InputError(f"Another store is being written to {folder}. Wait, or name another folder.")
+        if not self.temporary:
+            with suppress(OSError), ExitStack() as stack:  # Windows cannot open a folder.
+                stack.callback(os.close, descriptor := os.open(self.folder, os.O_RDONLY))
+                os.fsync(descriptor)

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, unknown_name
 from icon_stats.io.nifti.grid import Grid
 from icon_stats.io.store.manifest import (
@@ -97,9 +97,6 @@ class Store(Mapping[str, StoredLayer]):
             raise UnknownLayerError(str(unknown_name("layer", name, self._layers)))
         return self._layers[name]
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._layers
-
     def __iter__(self) -> Iterator[str]:
         return iter(self._layers)
 
@@ -121,7 +118,7 @@ class Store(Mapping[str, StoredLayer]):
 
 def store_at(path: str | os.PathLike[str]) -> Store:
     """The store in a folder, or an error that says what is there instead."""
-    folder = as_folder(path, "path")
+    folder = check_path("path", path).resolve()
     if os.path.exists(folder / MANIFEST):  # noqa: PTH110 (Path.exists can raise)
         return Store(folder)
     if not os.path.isdir(folder):  # noqa: PTH112
@@ -138,12 +135,6 @@ def store_at(path: str | os.PathLike[str]) -> Store:
         f"{path} is not a store: it has no {MANIFEST} that can be read. Make a store with capture, "
         "or from a folder of images with read_nifti."
     )
-
-
-def as_folder(path: Any, argument: str) -> Path:
-    if not isinstance(path, str | os.PathLike) or path == "":
-        raise InputError(f"{argument} must be the path of a store's folder, not {path!r:.60}.")
-    return Path(path).expanduser().resolve()
 
 
 def _read_grid(folder: Path, entry: GridEntry) -> Grid:

@@ -193,12 +193,11 @@ class StoreWriter:
             columns: dict[str, NDArray[Any]] = dict(zip("ijk", voxels, strict=True))
             if grid.atlas is not None:
                 columns["region"] = grid.atlas[grid.mask]
-            table, sink = pa.table(columns), pa.BufferOutputStream()
-            with pa.ipc.new_file(sink, table.schema) as writer:
+            path = self._place.draft / self._place.free_name("mask")
+            table = pa.table(columns)
+            with pa.ipc.new_file(str(path), table.schema) as writer:
                 writer.write_table(table)
-            data = sink.getvalue().to_pybytes()
-            file, checksum = self._place.free_name("mask"), crc(data)
-            (self._place.draft / file).write_bytes(data)
+            file, checksum = path.name, crc(path.read_bytes())
         shape = [int(size) for size in grid.shape]
         return GridEntry(shape, grid.affine.tolist(), grid.space, grid.unit, file, checksum)
 

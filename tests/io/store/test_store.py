@@ -206,13 +206,28 @@ def test_out_must_not_hold_anything_else(tmp_path):
     assert listing(tmp_path / "scans") == {"a.nii": b"mine"}
 
 
-@posix
 def test_one_writer_at_a_time(tmp_path):
     with StoreWriter(tmp_path / "s") as first:
         first.append({"a": FLAT})
         with pytest.raises(IconError, match="being written"):
             write(tmp_path / "s")
         np.testing.assert_array_equal(first.finish()["a"], FLAT)
+
+
+def test_a_writer_on_another_node_keeps_its_draft(tmp_path, monkeypatch):
+    """Its process id means nothing here, and the kernel's locks do not reach it."""
+    with monkeypatch.context() as node:
+        node.setattr("socket.gethostname", lambda: "another-node")
+        node.setattr("os.getpid", lambda: 2**22 + 1)
+        with StoreWriter(tmp_path / "there"):
+            shutil.copytree(tmp_path / "there", tmp_path / "s")
+    before = listing(tmp_path / "s")
+    with pytest.raises(IconError, match=r"being written.*delete .*\.lock"):
+        write(tmp_path / "s")
+    assert listing(tmp_path / "s") == before and len(before) == 2
+    (tmp_path / "s" / ".lock").unlink()
+    write(tmp_path / "s")
+    assert not list((tmp_path / "s").glob(".*"))
 
 
 KILLED_WRITES = """
@@ -330,7 +345,7 @@ def test_a_manifest_cannot_name_files_outside_the_store(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("path", "message"), [("", "not a store"), ("absent", "no folder"), (None, "must be the path")]
+    ("path", "message"), [("", "not a store"), ("absent", "no folder"), (None, "must be a path")]
 )
 def test_open_store_on_something_else(path, message, tmp_path):
     with pytest.raises(IconError, match=message):
