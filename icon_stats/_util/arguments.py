@@ -11,6 +11,8 @@ import numpy as np
 from icon_stats._util.errors import InputError
 
 _SEEDS = 2**31 - 1
+# More would only fill the memory: the error from sampling is negligible long before.
+_MOST = {"n_boot": 1_000_000, "n_perm": 10_000_000, "n_orders": 1_000_000}
 
 
 def check_flag(name: str, value: object) -> bool:
@@ -25,9 +27,11 @@ def check_count(name: str, value: object, least: int = 0) -> int:
     if (
         isinstance(value, Integral | float)
         and not isinstance(value, bool)
-        and float(value).is_integer()
+        and (isinstance(value, Integral) or value.is_integer())
         and int(value) >= least
     ):
+        if name in _MOST and int(value) > _MOST[name]:
+            raise InputError(f"{name} can be at most {_MOST[name]:,}; got {value!r:.30}.")
         return int(value)
     raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}.")
 

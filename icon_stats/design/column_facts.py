@@ -91,15 +91,16 @@ def _values(column: pd.Series, has_levels: bool) -> str:
 def associate_columns(columns: dict[str, NDArray[Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The square table of associations, and the strong pairs in falling order."""
     names = list(columns)
-    matrix, strong = np.eye(len(names)), []
-    for (first, second), found in associations(list(columns.values())).items():
-        matrix[first, second] = matrix[second, first] = found.value
-        # The p-value is an approximation, which needs a few rows for each level.
-        enough = found.n >= 4 * (max(found.df) + 1)
-        if enough and found.beyond_chance() >= _STRONG and found.pvalue() < _ALPHA:
-            strong.append((names[first], names[second], found.value, found.n))
-    strong.sort(key=lambda pair: (-round(pair[2], 6), -pair[3]))
-    return (
-        pd.DataFrame(matrix, index=names, columns=names),
-        pd.DataFrame(strong, columns=["first", "second", "association", "n"]),
-    )
+    if not names:
+        empty = pd.DataFrame(columns=["first", "second", "association", "n"])
+        return pd.DataFrame(np.eye(0), index=names, columns=names), empty
+    found = associations(list(columns.values()))
+    # The p-value is an approximation, which needs a few rows for each level.
+    enough = found.n >= 4 * (np.maximum(found.df, found.df.T) + 1)
+    pairs = np.triu(enough & (found.beyond_chance() >= _STRONG), 1)
+    pairs[pairs.copy()] = found.pvalues(pairs) < _ALPHA
+    first, second = np.array(names, dtype=object)[np.array(np.nonzero(pairs))]
+    values, n = found.values[pairs], found.n[pairs].astype(np.int64)
+    strong = pd.DataFrame({"first": first, "second": second, "association": values, "n": n})
+    strong = strong.iloc[np.lexsort((-n, -values.round(6)))].reset_index(drop=True)
+    return pd.DataFrame(found.values, index=names, columns=names), strong

@@ -1,6 +1,6 @@
 """From one complete column to a concept."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.sorting import natural_key
 from icon_stats.design.basis import factor_basis, number_basis
+from icon_stats.design.gross_values import warn_of_gross_values
 from icon_stats.design.model import Concept, Kind
 from icon_stats.design.suspect_columns import screen_levels, screen_numbers
 from icon_stats.io.ids import id_text
@@ -34,7 +35,7 @@ def to_concept(name: str, series: pd.Series, *, categorical: bool = False, notes
     if series.dtype.kind == "M":
         elapsed = (series - series.min()) / pd.Timedelta(days=1)
         return Concept(name, "date", number_basis(elapsed.to_numpy()), values=as_days(series))
-    return _numeric(name, series.to_numpy(getattr(series.dtype, "numpy_dtype", None)), notes)
+    return _numeric(name, series, notes)
 
 
 def is_factor(series: pd.Series, categorical: bool) -> bool:
@@ -106,7 +107,8 @@ def _refuse_missing(name: str, series: pd.Series) -> None:
         raise InputError(f"Column {name!r} has a missing value in {row}. Leave such rows out.")
 
 
-def _numeric(name: str, numbers: NDArray[Any], notes: Notes) -> Concept:
+def _numeric(name: str, series: pd.Series, notes: Notes) -> Concept:
+    numbers = series.to_numpy(getattr(series.dtype, "numpy_dtype", None))
     basis, values = number_basis(numbers), numbers.astype(np.float64)
     if basis.shape[1] and len(set(numbers[:8].tolist())) <= 2:
         low, high = numbers.min(), numbers.max()
@@ -115,6 +117,7 @@ def _numeric(name: str, numbers: NDArray[Any], notes: Notes) -> Concept:
             return Concept(name, "binary", basis, values, is_high.astype(np.intp), levels)
     if basis.shape[1]:
         screen_numbers(name, values, notes)
+        warn_of_gross_values(name, values, notes, partial(describe_row, series))
     return Concept(name, "numeric", basis, values)
 
 

@@ -101,3 +101,12 @@ def test_validate_can_correct_the_ood_tests():
     expected = np.minimum(3 * plain.to_frame()["pvalue"], 1)
     assert list(corrected.to_frame()["pvalue"]) == pytest.approx(list(expected))
     assert "OOD test are corrected (bonferroni)" in " ".join(corrected.notes)
+
+
+@pytest.mark.parametrize("count", [10**9, 1e9, 10**400], ids=["int", "float", "beyond a float"])
+def test_counts_that_would_fill_the_memory_are_refused(count):
+    for option in ("n_boot", "n_perm"):
+        with pytest.raises(IconError, match=f"{option} can be at most"):
+            fitted(**{option: count})
+    with pytest.raises(IconError, match="n_orders can be at most"):
+        icon_stats.compare(LAYERS, DATA, n_orders=count)

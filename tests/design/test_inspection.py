@@ -91,3 +91,24 @@ def test_bids_tables(data_dir, name, column, kind, distinct, missing):
     found = inspect_table(data_dir / "tables" / f"{name}.tsv", id="participant_id").to_frame()
     row = found.set_index("column").loc[column]
     assert (row["type"], row["distinct"], row["missing"]) == (kind, distinct, missing)
+
+
+@pytest.mark.parametrize("levels", [3, 40])
+def test_every_pair_with_gaps_agrees_with_a_plain_reference(levels):
+    rng = np.random.default_rng(levels)
+    table = pd.DataFrame(rng.normal(size=(400, 3)) + rng.normal(size=(400, 1)), columns=list("xyz"))
+    for name in "ab":
+        table[name] = pd.qcut(table["x"] + rng.normal(size=400), levels, labels=False).map(
+            "g{}".format
+        )
+    table = table.mask(rng.random(table.shape) < 0.2)
+    table.loc[table["a"] == "g1", "b"] = None
+    table["flat"] = np.where(table["y"].isna(), rng.normal(size=400), 0.3)
+    found = inspect_table(table).associations
+    assert found.loc["x", "z"] == pytest.approx(abs(table["x"].corr(table["z"])))
+    assert found.loc["b", "y"] ** 2 == pytest.approx(
+        ols("y ~ b", table[["y", "b"]].dropna()).fit().rsquared
+    )
+    counts = pd.crosstab(table["a"], table["b"])
+    assert found.loc["a", "b"] == pytest.approx(stats.contingency.association(counts))
+    assert np.isnan(found.loc["flat", "y"])
