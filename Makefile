@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile
 # Python compiles the few modules that get imported, which is quicker than pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-python test-r lint studies-quick
+.PHONY: demo test test-python test-r test-versions test-lowest test-newest lint docs studies-quick
 
 demo: .venv/.installed
 	$(BIN)/icon-stats demo
@@ -19,6 +19,33 @@ test-python: .venv/.installed-dev
 
 test-r:
 	bash r-wrapper/tools/check.sh
+
+# The demo and the quick tests, in new environments at both ends of the supported versions.
+# A deprecation that our own code meets is an error there.
+NEWEST_PYTHON ?=
+QUICK := tests/release tests/api tests/core tests/design tests/io/tables tests/io/layers \
+	tests/baselines/test_probes.py tests/results
+LOWEST := import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'])
+
+test-versions: test-lowest test-newest
+
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(call quick-tests,.venv-lowest,$$($(PYTHON) -c "$(LOWEST)" | sed 's/>=/==/g'))
+
+test-newest:
+	$(if $(NEWEST_PYTHON),$(NEWEST_PYTHON) -m venv --clear .venv-newest,\
+		micromamba create --yes --quiet --prefix ./.venv-newest --channel conda-forge python pip)
+	$(call quick-tests,.venv-newest)
+
+define quick-tests
+	$(1)/bin/python -m pip install --quiet --no-compile --editable ".[stats]" pytest patsy polars $(2)
+	$(1)/bin/python -W error::FutureWarning -m icon_stats demo --out $(1)/icon-demo.html
+	OMP_NUM_THREADS=1 $(1)/bin/python -m pytest --quiet $(QUICK)
+endef
+
+docs: .venv/.installed-dev
+	$(BIN)/mkdocs build
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
