@@ -1,6 +1,5 @@
 """Simulated data with a known truth, for examples and for learning to read the results."""
 
-import warnings
 from dataclasses import dataclass, field
 from itertools import pairwise
 from numbers import Integral
@@ -10,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError
+from icon_stats._util.muting import muted
+from icon_stats._util.threads import serial_blas
 
 __all__ = ["BrainAge", "brain_age"]
 
@@ -139,9 +140,7 @@ _Weights = list[tuple[NDArray[np.float64], NDArray[np.float64]]]
 def _train(
     measures: NDArray[np.float64], ages: NDArray[np.float64], rng: np.random.Generator
 ) -> _Weights:
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPRegressor
-    from threadpoolctl import threadpool_limits
 
     network = MLPRegressor(
         hidden_layer_sizes=_HIDDEN_UNITS,
@@ -151,9 +150,8 @@ def _train(
         n_iter_no_change=_EPOCHS,
         random_state=int(rng.integers(2**31)),
     )
-    # Matrices this small are slower on several threads.
-    with warnings.catch_warnings(), threadpool_limits(1):
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the epochs are fixed on purpose
+    # Matrices this small are slower on several threads. The epochs are fixed on purpose.
+    with serial_blas(), muted("Stochastic Optimizer: Maximum iterations"):
         network.fit(measures, (ages - _MEAN_AGE) / _SD_AGE)
     return list(zip(network.coefs_, network.intercepts_, strict=True))
 

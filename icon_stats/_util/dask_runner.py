@@ -1,7 +1,6 @@
 """Running the block computation on a `dask.distributed` cluster."""
 
 import uuid
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from icon_stats._util.errors import IconError, InputError, require
+from icon_stats._util.muting import muted
 from icon_stats._util.threads import Job, Result, Runner, serial_blas
 from icon_stats._version import __version__
 
@@ -51,10 +51,9 @@ def dask_runner(client: Any) -> Runner:
 
 def _run(client: Any, work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
     token = uuid.uuid4().hex
-    with warnings.catch_warnings():
+    with muted("Sending large graph"):
         # A task, unlike the scattered data that Dask advises here, survives the death of the
         # workers that hold its result, and makes an adaptive cluster start.
-        warnings.filterwarnings("ignore", "Sending large graph")
         shared = client.submit(_receive, _Parcel(work), __version__, key=f"icon-work-{token}")
     pending: deque[Any] = deque()
     window = 0

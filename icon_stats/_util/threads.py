@@ -1,11 +1,12 @@
 """Running jobs side by side, with results that do not depend on the number of threads."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -32,28 +33,62 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _limit() -> dict[Any, int]:
+    """Set each BLAS to one thread, and give the counts that this replaced."""
+    counts = {library: library.get_num_threads() or 1 for library in _blas().lib_controllers}
+    replaced = {library: count for library, count in counts.items() if count > 1}
+    _set(dict.fromkeys(replaced, 1))
+    return replaced
+
+
+def _set(counts: dict[Any, int]) -> None:
+    for library, count in counts.items():
+        library.set_num_threads(count)
+
+
+def _on_a_new_thread(action: Callable[[], object]) -> None:
+    thread = Thread(target=action)
+    thread.start()
+    thread.join()
+
+
+def _allowed_threads() -> int:
+    if libraries := _blas().lib_controllers:
+        return int(min(library.get_num_threads() or 1 for library in libraries))
+    # threadpoolctl cannot see Apple's Accelerate.
+    limits = (os.environ.get(name, "") for name in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"))
+    return next((int(text) for text in limits if text.isdecimal()), 0) or os.cpu_count() or 1
+
+
 class _SerialBlas:
-    """Holds BLAS to one thread while any caller needs that, however their calls overlap."""
+    """Holds BLAS to one thread while any caller needs that, however their calls overlap.
+
+    OpenBLAS usually has one limit for the process, which the first caller sets and the last
+    restores. MKL and OpenMP builds have one for each thread, which is each caller's own affair.
+    A short-lived thread tells the two apart: only the first kind of limit outlasts it.
+    """
 
     def __init__(self) -> None:
         self._lock, self._holders, self._threads = Lock(), 0, 1
-        self._limit: Any = None
+        self._shared: dict[Any, int] = {}
 
     @contextmanager
     def __call__(self) -> Iterator[int]:
         with self._lock:
             if not self._holders:
-                allowed = [library["num_threads"] for library in _blas().info()]
-                self._threads = min(allowed, default=1)
-                self._limit = _blas().limit(limits=1)
+                self._threads, self._shared = _allowed_threads(), {}
+                if self._threads > 1:
+                    _on_a_new_thread(lambda: self._shared.update(_limit()))
+            own = _limit()
             self._holders += 1
         try:
             yield min(self._threads, _MAX_THREADS)
         finally:
             with self._lock:
                 self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
+                _set(own)
+                if self._shared and not self._holders:
+                    _on_a_new_thread(lambda: _set(self._shared))
 
 
 serial_blas = _SerialBlas()
@@ -69,7 +104,7 @@ def run_on_threads(work: Callable[[Job], Result], jobs: Sequence[Job], /) -> Ite
         if threads == 1 or len(jobs) == 1:
             yield from map(work, jobs)
             return
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads, initializer=_limit) as pool:
             pending: deque[Future[Result]] = deque()
             for job in jobs:
                 pending.append(pool.submit(work, job))

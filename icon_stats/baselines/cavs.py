@@ -76,7 +76,7 @@ def classic_direction(layer: Layer, members: Mask, units: Indices) -> Floats:
     # NumPy's and SciPy's thread pools fight over the cores in the solver's many small steps.
     with serial_blas():
         slopes = [
-            fit_classifier(coordinates.train, codes, penalty, _TOLERANCE).coef_[0]
+            fit_classifier(coordinates.train, codes, penalty, _TOLERANCE).slopes[0]
             for codes, penalty in zip(labels, penalties, strict=True)
         ]
     return np.asarray(coordinates.train @ (np.array(slopes) / coordinates.squares).T)

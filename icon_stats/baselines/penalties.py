@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn import config_context
-from sklearn.linear_model import LogisticRegression
 
 from icon_stats.baselines.coordinates import Coordinates
+from icon_stats.baselines.logistic import Logistic, fit_logistic
 from icon_stats.core.types import Floats, Indices
 
 # Multiples of the mean sum of squares of a coordinate, so that they suit any width and scale.
 PENALTIES = np.logspace(-6, 3, 19)
 # Classes that separate perfectly would otherwise ask for no penalty, and never converge.
 _MIN_ERROR = 0.01
-_MAX_ITERATIONS = 1000
 
 
 @dataclass(frozen=True)
@@ -93,18 +91,14 @@ def expected_kappa(codes: Indices, penalty: Penalty) -> float:
 
 def fit_classifier(
     features: Floats, codes: Indices, penalty: Penalty, tolerance: float = 1e-4
-) -> LogisticRegression:
+) -> Logistic:
     """Fit a logistic regression as strongly penalised as the tuned ridge on its indicators.
 
     A ridge penalty ``alpha`` with error variance ``error`` is a normal prior on the slopes, of
     variance ``error / alpha``. Logistic slopes are the linear ones over ``error``, so their prior
-    variance, which scikit-learn calls C, is ``1 / (alpha * error)``.
+    variance is ``1 / (alpha * error)``.
     """
     # A line fits well-separated classes worse than a logistic curve will; kappa shows that.
     explained = max(penalty.rsquared, expected_kappa(codes, penalty) ** 2)
     error = indicators(codes).var(axis=0).mean() * max(1 - explained, _MIN_ERROR)
-    model = LogisticRegression(
-        C=1 / (penalty.alpha * error), tol=tolerance, max_iter=_MAX_ITERATIONS
-    )
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        return model.fit(features, codes)
+    return fit_logistic(features, codes, penalty.alpha * error, tolerance)

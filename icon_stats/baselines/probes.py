@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
 from icon_stats._util.errors import InputError
@@ -84,9 +83,12 @@ def _ridge_scores(
     widths = [target.shape[1] for target in targets]
     stacked = np.hstack(targets)
     alphas = np.repeat([penalty.alpha for penalty in penalties], widths)
-    model = Ridge(alpha=alphas, solver="svd").fit(coordinates.train, stacked[train])
-    truth = stacked[test]
-    errors = np.square(truth - model.predict(coordinates.test).reshape(truth.shape)).mean(axis=0)
+    # The coordinates are centred and orthogonal, so each has its ridge slope by itself.
+    mean, truth = stacked[train].mean(axis=0), stacked[test]
+    slopes = (
+        coordinates.train.T @ (stacked[train] - mean) / np.add.outer(coordinates.squares, alphas)
+    )
+    errors = np.square(truth - mean - coordinates.test @ slopes).mean(axis=0)
     starts = np.cumsum([0, *widths[:-1]])
     return 1 - np.add.reduceat(errors, starts) / np.add.reduceat(truth.var(axis=0), starts)
 
@@ -98,10 +100,10 @@ def _classify(coordinates: Coordinates, codes: Indices, penalty: Penalty) -> Ind
     probable class instead would score a rare concept near 0 unless it is nearly separable.
     """
     model = fit_classifier(coordinates.train, codes, penalty)
-    prevalence = np.bincount(codes)[model.classes_] / len(codes)
+    prevalence = np.bincount(codes)[model.classes] / len(codes)
     handicap = (1 - expected_kappa(codes, penalty)) * prevalence
-    best = (model.predict_proba(coordinates.test) - handicap).argmax(axis=1)
-    return np.asarray(model.classes_[best], dtype=np.intp)
+    best = (model.probabilities(coordinates.test) - handicap).argmax(axis=1)
+    return np.asarray(model.classes[best], dtype=np.intp)
 
 
 def kappa(truth: Indices, predicted: Indices) -> float:

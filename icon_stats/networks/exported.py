@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from icon_stats._util.errors import InputError, quoted
+from icon_stats._util.muting import muted
 from icon_stats.networks._torch import torch
 
 _HOW_TO_EXPORT = (
@@ -39,8 +39,7 @@ def load_model(path: str | os.PathLike[str]) -> Any:
         )
         raise InputError(f"{path} {found}. {_HOW_TO_EXPORT}")
     try:
-        with file.open("rb") as handle, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # torch's remarks on its own internals
+        with file.open("rb") as handle, muted():  # torch's remarks on its own internals
             if scripted:
                 return torch.jit.load(handle, map_location="cpu")  # type: ignore[no-untyped-call]
             return torch.export.load(handle)
@@ -60,8 +59,7 @@ def is_script(model: object) -> bool:
 def with_modules(program: torch.export.ExportedProgram) -> torch.nn.Module:
     """The flat graph split into the modules that it came from, so that they can be hooked."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with muted():
             return torch.export.unflatten(program)
     except Exception as error:
         raise InputError(

@@ -200,7 +200,7 @@ def tuned_c(values, members):
     rows, codes = np.arange(len(values)), members.astype(np.intp)
     reduced = principal_coordinates(ArrayLayer(values), rows, rows[:0], scale=False)
     (penalty,) = tune(reduced, [indicators(codes)], rows)
-    return fit_classifier(reduced.train, codes, penalty).C
+    return 1 / fit_classifier(reduced.train, codes, penalty).alpha
 
 
 def logistic_normal(values, members):

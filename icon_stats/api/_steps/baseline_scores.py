@@ -1,13 +1,10 @@
 """Each baseline on every layer of a design, with what a reader must know about its scores."""
 
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 
 from icon_stats._util.errors import Notes, quoted
 from icon_stats._util.progress import progress, with_progress
@@ -57,7 +54,7 @@ def score_probe(design: Design, rng: np.random.Generator, notes: Notes) -> Metho
         )
     columns = []
     for name, layer in progress(design.layers.items(), "Probes"):
-        with naming_bad_values(name, layer), _quiet_solver():
+        with naming_bad_values(name, layer):
             columns.append(probes.probe_scores(layer, design.concepts, units, folds))
     values = np.column_stack(columns)
     constant = np.array([concept.df == 0 for concept in design.concepts])[:, None]
@@ -80,11 +77,9 @@ def score_cav(
         if name in gradients:
             _require_finite(name, layer)
             _require_finite(f"{name} (gradient)", gradients[name])
-            direction = _DIRECTIONS[method]
-            with _quiet_solver():
-                values[:, column] = cavs.cav_scores(
-                    layer, gradients[name], splits, _units(design), direction
-                )
+            values[:, column] = cavs.cav_scores(
+                layer, gradients[name], splits, _units(design), _DIRECTIONS[method]
+            )
     saturated = np.all(np.isnan(values) | (values == 1), axis=0) & (values == 1).any(axis=0)
     if flat := [name for name, is_flat in zip(design.layers, saturated, strict=True) if is_flat]:
         notes.add(
@@ -160,13 +155,3 @@ def _with_reasons(
             "scores cover the other concepts only."
         )
     return MethodScores(values, np.where(missing, reasons, ""))
-
-
-@contextmanager
-def _quiet_solver() -> Iterator[None]:
-    """Silence scikit-learn's advice. Enter this outside any threads: filters are global."""
-    with warnings.catch_warnings():
-        # Stopping early only adds a little regularisation.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes is greater than")
-        yield

@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import RLock
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -16,6 +18,7 @@ from matplotlib.transforms import Bbox, ScaledTranslation
 from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError
+from icon_stats._util.muting import muted
 from icon_stats.report.figures.labels import (
     BODY,
     LINE,
@@ -33,6 +36,10 @@ GRID: dict[str, Any] = {"color": "#ececec", "linewidth": 0.6}
 _PAD = 0.07
 _LEGEND_HANDLE = 4.2 * BODY / 72  # a swatch and the gaps on either side of it
 _OFFSCREEN = ContextVar("offscreen", default=False)
+_STYLE_LOCK = RLock()
+# The browser sets the text, so that names in any script show. A fixed salt fixes the bytes.
+_SVG = {"svg.fonttype": "none", "svg.hashsalt": "icon_stats"}
+_NOT_STYLE = ("backend", "interactive", "toolbar", "timezone", "date.", "webagg.", "docstring.")
 
 
 @contextmanager
@@ -43,6 +50,25 @@ def offscreen() -> Iterator[None]:
         yield
     finally:
         _OFFSCREEN.reset(token)
+
+
+@contextmanager
+def page_style() -> Iterator[None]:
+    """Draw and save a report's figure off screen, white whatever the user's own style is.
+
+    matplotlib has one set of settings for all threads. So pages take turns, and only the settings
+    that differ are borrowed: `rc_context` would also undo what other threads set meanwhile.
+    """
+    settings: Any = matplotlib.rcParams
+    defaults: Any = matplotlib.rcParamsDefault
+    wanted = {key: defaults[key] for key in defaults if not key.startswith(_NOT_STYLE)} | _SVG
+    with _STYLE_LOCK, offscreen(), muted("Glyph"):
+        own = {key: settings[key] for key, value in wanted.items() if settings[key] != value}
+        try:
+            settings.update({key: wanted[key] for key in own})
+            yield
+        finally:
+            settings.update({k: value for k, value in own.items() if settings[k] == wanted[k]})
 
 
 class Canvas:
