@@ -1,12 +1,17 @@
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
+
+# No test may depend on these draws. Set the variable to try others.
+SEED = int(os.environ.get("ICON_STATS_COHORT_SEED", 0))
 
 
 @pytest.fixture
 def cohort():
     """Ages with correlated concepts. `honest` uses none of them, and `shortcut` uses `bmi`."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     n = 3000
     latent = rng.normal(size=n)
 
@@ -32,7 +37,7 @@ def cohort():
 @pytest.fixture
 def patients():
     """A diagnosis that is commoner in one sex, and a logit that leans on sex."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(SEED + 1)
     n = 2000
     male = rng.random(n) < 0.45
     ill = rng.random(n) < np.where(male, 0.65, 0.35)

@@ -22,7 +22,9 @@ def test_the_twin_differs_only_in_the_correlation(patients):
     for column in "ill", "sex":
         assert_series_equal(balanced[column].value_counts(), twin[column].value_counts())
     assert balanced.ill.mean() == pytest.approx(patients.ill.mean(), abs=0.002)
-    assert balanced.age.mean() == pytest.approx(twin.age.mean(), abs=0.2)
+    # Only the rows in one sample alone can part the two means.
+    noise = patients.age.std() * len(balanced.index.symmetric_difference(twin.index)) ** 0.5
+    assert abs(balanced.age.sum() - twin.age.sum()) < 4 * noise
 
 
 def test_it_keeps_about_as_many_rows_as_the_rarest_cell_allows(patients):

@@ -164,7 +164,7 @@ def test_both_sets_copy_the_reference(cohort, form, tmp_path):
     ],
 )
 def test_an_infeasible_concept_says_which_threshold_failed(cohort, concept, options, reason):
-    result = run(cohort.assign(constant=1, close=cohort.age + 6 * cohort.noise), concept, **options)
+    result = run(cohort.assign(constant=1, close=cohort.age + 7 * cohort.noise), concept, **options)
     row = result.to_frame()
     assert not row.feasible.item() and row.reason.str.contains(reason).item()
     assert row[["delta", "se", "pvalue"]].isna().all(axis=None)

@@ -10,6 +10,8 @@ from icon_stats import IconWarning, partial_r2_test
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 
+NO_CHANCE = 1e-6  # a level that no cohort's luck reaches
+
 
 def run(data, concepts, prediction="shortcut", outcome="age", **options):
     return partial_r2_test(
@@ -41,12 +43,13 @@ def test_the_f_test_is_that_of_anova(cohort, concept, options, term):
     assert_matches_anova(run(cohort, concept, **options), cohort, "shortcut ~ age", term)
 
 
-@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 def test_degrees_of_freedom_come_from_ranks(cohort):
     cohort["ward"] = cohort.site + np.where(cohort.noise > 0, "1", "2")
     result = run(cohort, "ward", outcome="site")
     assert result.to_frame().df_num.item() == 3
-    assert_matches_anova(result, cohort, "shortcut ~ site", "ward")
+    # The same span at full rank: statsmodels' own fit of aliased columns is at rounding's mercy.
+    cohort["second"] = 1.0 * (cohort.noise > 0)
+    assert_matches_anova(result, cohort, "shortcut ~ site", "site:second")
 
 
 def test_offsets_and_scales_change_nothing(cohort):
@@ -59,12 +62,17 @@ def test_offsets_and_scales_change_nothing(cohort):
 def test_bonferroni_counts_the_defined_concepts_of_each_fold(cohort):
     cohort["months"] = 12 * cohort.age
     concepts = ["bmi", "noise", "site", "months"]
-    result = run(cohort, concepts, ["shortcut", "honest"])
+    result = run(cohort, concepts, ["shortcut", "honest"], alpha=NO_CHANCE)
     table = result.to_frame()
     assert_allclose(table.pvalue_adj, np.minimum(3 * table.pvalue, 1))
     assert not result.significant.any()
-    assert run(cohort, concepts).significant.tolist() == [True, False, False, False]
-    plain = run(cohort, concepts, correction=None).to_frame()
+    assert run(cohort, concepts, alpha=NO_CHANCE).significant.tolist() == [
+        True,
+        False,
+        False,
+        False,
+    ]
+    plain = run(cohort, concepts, correction=None, alpha=NO_CHANCE).to_frame()
     assert_allclose(plain.pvalue_adj, plain.pvalue)
 
 
