@@ -3,13 +3,15 @@
 from collections import OrderedDict
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
 from validation.skin.data import DIAGNOSES, HEIGHT, WIDTH, Split
-from validation.training import FromBytes, run_epochs
+from validation.training import FromBytes, Loss, run_epochs
 
 HEAD = {"L-2": "hidden1", "L-1": "hidden2", "logits": "logits"}
 BLOCKS = {f"block {i}": f"block{i}" for i in (1, 2, 3)}
@@ -49,12 +51,26 @@ def labels(split: Split) -> Tensor:
     return torch.tensor(pd.Categorical(split.table["dx"], DIAGNOSES).codes, dtype=torch.long)
 
 
-def train(split: Split, epochs: int) -> nn.Sequential:
-    """Train with classes weighted equally. One seed for all: networks differ by their data."""
+def _weighted_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Each row of ``targets`` holds its weight in the column of its class."""
+    return cross_entropy(logits, targets, reduction="sum") / targets.sum()
+
+
+def train(split: Split, epochs: int, weights: ArrayLike | None = None) -> nn.Sequential:
+    """Train with classes weighted equally. One seed for all: networks differ by their data.
+
+    ``weights``, one for each row, share out each class's weight among its rows.
+    """
     torch.manual_seed(0)
     model = build()
     targets = labels(split)
-    loss = partial(cross_entropy, weight=1 / targets.bincount(minlength=len(DIAGNOSES)))
+    loss: Loss = partial(cross_entropy, weight=1 / targets.bincount(minlength=len(DIAGNOSES)))
+    if weights is not None:
+        targets = (
+            one_hot(targets, len(DIAGNOSES))
+            * torch.tensor(np.asarray(weights, np.float32))[:, None]
+        )
+        targets, loss = targets / targets.sum(dim=0).clamp(min=1e-12), _weighted_loss
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, 2e-3, total_steps=epochs * (len(targets) // _BATCH)
