@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from icon_stats.api.balance import balance
     from icon_stats.api.capture import capture
     from icon_stats.api.compare import compare
+    from icon_stats.api.explore import explore
     from icon_stats.api.fit import fit
     from icon_stats.api.inspect_table import inspect_table
     from icon_stats.api.list_layers import list_layers
@@ -31,12 +32,14 @@ if TYPE_CHECKING:
     from icon_stats.api.voxel_map import voxel_map
     from icon_stats.io.store.reader import Store
     from icon_stats.results.comparison import Comparison
+    from icon_stats.results.exploration import Exploration
     from icon_stats.results.icon_results import IconResults
     from icon_stats.results.inspection import Inspection
     from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
 
 __all__ = [
     "Comparison",
+    "Exploration",
     "IconError",
     "IconResults",
     "IconWarning",
@@ -49,6 +52,7 @@ __all__ = [
     "balance",
     "capture",
     "compare",
+    "explore",
     "fit",
     "inspect_table",
     "list_layers",
