@@ -4,7 +4,7 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from xxhash import xxh3_64
 
 from icon_stats._util.errors import IconError, InputError
 
 FORMAT = "icon_stats.store"
-VERSION = 1
+VERSION = 2
 MANIFEST = "store.json"
 DRAFT_PREFIX = ".draft-"
 
@@ -73,13 +73,14 @@ class Manifest:
     layers: list[Entry]
     gradients: list[Entry]
     grid: GridEntry | None
+    version: int = VERSION
 
     def files(self) -> list[str]:
         mask = [self.grid.file] if self.grid and self.grid.file is not None else []
         return [*(entry.file for entry in self.layers + self.gradients), *mask]
 
     def to_json(self) -> str:
-        fields = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        fields = {"format": FORMAT, "version": self.version, **asdict(self)}
         return json.dumps({**fields, "checksum": _fields_checksum(fields)}, indent=1) + "\n"
 
 
@@ -102,6 +103,7 @@ def read_manifest(folder: Path) -> Manifest:
             layers=[Entry(**entry) for entry in fields["layers"]],
             gradients=[Entry(**entry) for entry in fields["gradients"]],
             grid=fields["grid"] and GridEntry(**fields["grid"]),
+            version=fields["version"],
         )
         # These files are deleted when the store is replaced, so none may lie outside it.
         if not all(re.fullmatch(r"\w[\w.-]*\.arrow", file) for file in manifest.files()):
@@ -127,16 +129,23 @@ def reading(folder: Path, file: str) -> Iterator[None]:
         ) from error
 
 
-def word_sum(tile: NDArray[Any], total: int = 0) -> int:
-    """`total` plus the bytes of a contiguous array as 64-bit words, modulo 2^64.
+class _WordSum:
+    """Version 1's checksum: the sum of 64-bit words, which misses values that change places."""
 
-    A CRC of every value would cost as much as the fit; this runs at the speed of memory, and
-    catches flipped bits and the holes that an interrupted copy leaves.
-    """
-    data = tile.reshape(-1).view(np.uint8)
-    whole = data.size - data.size % 8
-    words = int(np.add.reduce(data[:whole].view("<u8")))
-    return (total + words + int.from_bytes(data[whole:].tobytes(), "little")) % 2**64
+    def __init__(self) -> None:
+        self._total = 0
+
+    def update(self, tile: memoryview) -> None:
+        whole = len(tile) - len(tile) % 8
+        words = int(np.add.reduce(np.frombuffer(tile[:whole], "<u8")))
+        self._total += words + int.from_bytes(tile[whole:], "little")
+
+    def hexdigest(self) -> str:
+        return f"{self._total % 2**64:016x}"
+
+
+CHECKSUMS: dict[int, Callable[[], Any]] = {1: _WordSum, 2: xxh3_64}
+"""Each version's checksum of a panel. XXH3 runs at the speed of memory, as a CRC does not."""
 
 
 def crc(data: bytes) -> str:

@@ -43,16 +43,17 @@ class Store(Mapping[str, StoredLayer]):
             with reading(folder, entry.file):
                 check_size(folder / entry.file, entry.bytes)
         with reading(folder, MANIFEST):
-            layers = [StoredLayer(folder, manifest.token, e, manifest.rows, None) for e in entries]
-        # A mapped file stays readable even if the store is then replaced.
-        files = [layer.open() for layer in layers[: len(manifest.layers)]]
+            layers = [
+                StoredLayer(folder, manifest.token, entry, manifest.rows, None, manifest.version)
+                for entry in entries
+            ]
+        for layer in layers[: len(manifest.layers)]:
+            layer.open()
 
         self._ids: tuple[str, ...] | None = None
         if manifest.ids_checksum is not None:
             with reading(folder, entries[0].file):
-                column = pa.chunked_array([batch["id"] for batch in files[0].batches])
-                column.validate(full=True)
-                self._ids = tuple(column.to_pylist())
+                self._ids = layers[0].read_ids()
                 if ids_checksum(self._ids) != manifest.ids_checksum:
                     raise ValueError("its ids are not those that were written")
 

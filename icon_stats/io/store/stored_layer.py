@@ -1,7 +1,14 @@
-"""One layer of a store, read from a memory map one block of columns at a time."""
+"""One layer of a store, read from its file one panel of columns at a time.
 
-import mmap
-from contextlib import suppress
+Values are read and checked, not mapped: a mapped file that another program overwrites gives other
+numbers, and one that it truncates kills the process. No file stays open between blocks.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -12,11 +19,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from icon_stats._util.errors import InputError
 from icon_stats.io.layers.layer import Layer
-from icon_stats.io.store.manifest import MANIFEST, Entry, read_manifest, reading, word_sum
-
-# Pages that were read count towards the process's size, and so towards a job scheduler's or a
-# Dask worker's limit, until they are handed back to the page cache.
-_RESIDENT_BYTES = 128 << 20
+from icon_stats.io.store.manifest import CHECKSUMS, MANIFEST, Entry, read_manifest, reading
 
 
 class StoredLayer(Layer):
@@ -28,19 +31,25 @@ class StoredLayer(Layer):
     fresh_blocks = True
 
     def __init__(
-        self, folder: Path, token: str, entry: Entry, n_rows: int, ids: tuple[str, ...] | None
+        self,
+        folder: Path,
+        token: str,
+        entry: Entry,
+        n_rows: int,
+        ids: tuple[str, ...] | None,
+        version: int = 1,
     ) -> None:
         self.shape, self.dtype, self.ids = (n_rows, *entry.shape), np.dtype(entry.dtype), ids
-        self._folder, self._token, self._entry = folder, token, entry
+        self._folder, self._token, self._entry, self._version = folder, token, entry, version
+        self._path = folder / entry.file
         self._lock = Lock()
-        self._file: _MappedFile | None = None
-        self._checked: set[int] = set()
-        self._bytes_read = 0
+        self._batches: list[tuple[int, int]] = []
         self.owner: object = None
         """Whatever must live as long as the layer: the temporary folder that it lies in."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredLayer, (self._folder, self._token, self._entry, self.n_rows, self.ids)
+        place = self._folder, self._token, self._entry
+        return StoredLayer, (*place, self.n_rows, self.ids, self._version)
 
     def __deepcopy__(self, memo: object) -> "StoredLayer":
         return self
@@ -59,103 +68,117 @@ class StoredLayer(Layer):
         return np.asarray(self.block(0, self.n_columns).reshape(self.shape), dtype)
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
-        stop = max(start, min(stop, self.n_columns))
-        width = self._entry.panel_width
+        width, n_columns = self._entry.panel_width, self.n_columns
+        stop = max(start, min(stop, n_columns))
         values = np.empty((self.n_rows, stop - start), self.dtype)
-        for panel in range(start // width, -(-stop // width) if stop > start else 0):
-            origin = panel * width
-            first, last = max(start, origin), min(stop, origin + width)
-            # Every pass reads a panel's first column, so of many workers only one checks it.
-            tiles = self._tiles(panel, verify=first == origin)
-            parts = [tile[:, first - origin : last - origin] for tile in tiles]
-            np.concatenate(parts, out=values[:, first - start : last - start])
-        self._release_after(values.nbytes)
+        for origin in range(start - start % width, stop, width) if stop > start else ():
+            end = min(origin + width, n_columns)
+            if (origin, end) == (start, stop):
+                return self._read(origin, end)
+            first, last = max(start, origin), min(stop, end)
+            whole = (first, last) == (origin, end)
+            panel = self._read(origin, end) if whole else self._shared(origin, end, last - first)
+            values[:, first - start : last - start] = panel[:, first - origin : last - origin]
         return values
 
-    def open(self) -> "_MappedFile":
-        """Map the file, once, and check that it is the one that the store describes."""
+    def open(self) -> list[tuple[int, int]]:
+        """For each record batch, its number of rows and where in the file its first panel lies."""
         with self._lock:
-            if self._file is None:
-                self._check_store()
-                with reading(self._folder, self._entry.file):
-                    file = _MappedFile(self._folder / self._entry.file, self._entry.bytes)
-                    expected = self._entry.schema(self._token, file.has_ids)
-                    if not file.schema.equals(expected, check_metadata=True):
-                        raise ValueError(f"its columns are not those that {MANIFEST} describes")
-                    if sum(map(len, file.batches)) != self.n_rows:
-                        raise ValueError(f"it should have {self.n_rows:,} rows")
-                self._file = file
-            return self._file
+            if not self._batches:
+                with self._record_batches() as (batches, origin):
+                    starts = [batch["values_0"].values.buffers()[1].address for batch in batches]
+                    rows = map(len, batches)
+                    self._batches = [(n, at - origin) for n, at in zip(rows, starts, strict=True)]
+            return self._batches
 
-    def _check_store(self) -> None:
-        if not (self._folder / MANIFEST).exists():
-            raise InputError(
-                f"There is no store at {self._folder} for this process to read. On a cluster, "
-                "every worker must see it at that path; and one made without out= lasts only as "
-                "long as the object that was returned. Write it with out= to a shared disk."
-            )
-        if read_manifest(self._folder).token != self._token:
-            raise InputError(
-                f"The store {self._folder} has been replaced since it was opened. Open it again."
-            )
+    def read_ids(self) -> tuple[str, ...]:
+        """The ids in the layer's file."""
+        with self._record_batches() as (batches, _):
+            column = pa.chunked_array([batch["id"] for batch in batches])
+            column.validate(full=True)
+            return tuple(column.to_pylist())
 
-    def _tiles(self, panel: int, *, verify: bool) -> list[NDArray[Any]]:
-        """A panel's values in each record batch."""
-        file = self.open()
-        with reading(self._folder, self._entry.file):
-            column = panel + file.has_ids
-            tiles = file.tiles(column)
-            if verify and panel not in self._checked:
-                file.read_ahead(column + 1)
-                total = 0
-                for tile in tiles:
-                    total = word_sum(tile, total)
-                if f"{total:016x}" != self._entry.checksums[panel]:
-                    raise ValueError("its values are not those that were written")
-                self._checked.add(panel)
-        return tiles
+    @contextmanager
+    def _record_batches(self) -> Iterator[tuple[list[pa.RecordBatch], int]]:
+        """The file mapped for a moment, once it is known to be the one that the store describes."""
+        with self._reading():
+            check_size(self._path, self._entry.bytes)
+            with pa.memory_map(str(self._path)) as source:
+                content = source.read_buffer()
+            reader = pa.ipc.open_file(content)
+            expected = self._entry.schema(self._token, "id" in reader.schema.names)
+            if not reader.schema.equals(expected, check_metadata=True):
+                raise ValueError(f"its columns are not those that {MANIFEST} describes")
+            batches = [reader.get_batch(number) for number in range(reader.num_record_batches)]
+            for batch in batches:
+                batch.validate()
+            if sum(map(len, batches)) != self.n_rows:
+                raise ValueError(f"it should have {self.n_rows:,} rows")
+            yield batches, content.address
 
-    def _release_after(self, n_bytes: int) -> None:
-        panel_bytes = self._entry.bytes // len(self._entry.checksums)
-        with self._lock:
-            self._bytes_read += n_bytes
-            if self._file and self._bytes_read > max(_RESIDENT_BYTES, 2 * panel_bytes):
-                self._bytes_read = 0
-                self._file.advise("MADV_DONTNEED")
+    def _read(self, origin: int, end: int) -> NDArray[Any]:
+        """The panel of these columns, checked. A record batch holds its panels end to end."""
+        values = np.empty((self.n_rows, end - origin), self.dtype)
+        batches, checksum, row = self.open(), CHECKSUMS[self._version](), 0
+        with self._reading(), self._path.open("rb") as file:
+            for count, offset in batches:
+                tile = values[row : row + count].reshape(-1).view(np.uint8)
+                start = file.seek(offset + origin * count * self.dtype.itemsize)
+                if file.readinto(tile.data) < tile.size:
+                    raise ValueError("it has been cut short")
+                # The next panel's tiles lie far apart, so ask the disk for them ahead of time.
+                with suppress(AttributeError, OSError):  # A hint, which only Linux takes.
+                    ahead = start + tile.size, tile.size, os.POSIX_FADV_WILLNEED
+                    os.posix_fadvise(file.fileno(), *ahead)
+                checksum.update(tile.data)
+                row += count
+            if checksum.hexdigest() != self._entry.checksums[origin // self._entry.panel_width]:
+                raise ValueError("its values are not those that were written")
+        return values
+
+    def _shared(self, origin: int, end: int, n_wanted: int) -> NDArray[Any]:
+        """A panel that several blocks divide: read once, and kept until each has had its part."""
+        held = _held_panel(self._path, self._token, origin)
+        with held.lock:
+            if held.values is None:
+                held.values, held.unread = self._read(origin, end), end - origin
+            values = held.values
+            held.unread -= n_wanted
+            if held.unread <= 0:
+                held.values = None
+        return values
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Report a failure as damage, unless the store has gone or been replaced."""
+        try:
+            with reading(self._folder, self._entry.file):
+                yield
+        except InputError:
+            if not (self._folder / MANIFEST).exists():
+                raise InputError(
+                    f"There is no store at {self._folder} for this process to read. On a cluster, "
+                    "every worker must see it at that path; and one made without out= lasts only "
+                    "as long as the object that was returned. Write it with out= to a shared disk."
+                ) from None
+            if read_manifest(self._folder).token != self._token:
+                raise InputError(
+                    f"The store {self._folder} has been replaced since it was opened. Open it "
+                    "again."
+                ) from None
+            raise
 
 
-class _MappedFile:
-    """The record batches of an Arrow file, as views of a memory map."""
+@dataclass
+class _HeldPanel:
+    values: NDArray[Any] | None = None
+    unread: int = 0
+    lock: Any = field(default_factory=Lock)
 
-    def __init__(self, path: Path, n_bytes: int) -> None:
-        check_size(path, n_bytes)
-        with path.open("rb") as handle:
-            self._map = mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ)
-        self._buffer = pa.py_buffer(self._map)
-        reader = pa.ipc.open_file(self._buffer)
-        self.schema = reader.schema
-        self.has_ids = "id" in self.schema.names
-        self.batches = [reader.get_batch(number) for number in range(reader.num_record_batches)]
-        for batch in self.batches:
-            batch.validate()
-        self.advise("MADV_DONTNEED")
 
-    def tiles(self, column: int) -> list[NDArray[Any]]:
-        return [
-            batch.column(column).values.to_numpy().reshape(len(batch), -1) for batch in self.batches
-        ]
-
-    def read_ahead(self, column: int) -> None:
-        """Have the disk fetch a column's tiles, which lie far apart, before they are needed."""
-        for batch in self.batches if column < len(self.schema) else ():
-            data = batch.column(column).values.buffers()[1]
-            offset = data.address - self._buffer.address
-            spare = offset % mmap.PAGESIZE
-            self.advise("MADV_WILLNEED", offset - spare, data.size + spare)
-
-    def advise(self, advice: str, *span: int) -> None:
-        with suppress(AttributeError, OSError, ValueError):  # A hint, which Windows lacks.
-            self._map.madvise(getattr(mmap, advice), *span)
+@lru_cache(maxsize=4)
+def _held_panel(path: Path, token: str, origin: int) -> _HeldPanel:
+    return _HeldPanel()
 
 
 def check_size(path: Path, n_bytes: int) -> None:

@@ -1,11 +1,12 @@
 """Writing a store one batch of rows at a time, in bounded memory."""
 
+import io
 import math
 import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -19,14 +20,22 @@ from icon_stats.io.ids import as_ids
 from icon_stats.io.layers.arrays import as_numbers
 from icon_stats.io.nifti.grid import Grid
 from icon_stats.io.store.folder import Destination
-from icon_stats.io.store.manifest import Entry, GridEntry, Manifest, crc, ids_checksum, word_sum
+from icon_stats.io.store.manifest import (
+    CHECKSUMS,
+    VERSION,
+    Entry,
+    GridEntry,
+    Manifest,
+    crc,
+    ids_checksum,
+)
 from icon_stats.io.store.reader import Store
 
 # Rows wait in memory, in this much for all layers together, until they fill a record batch. With
 # at most _MAX_PANELS panels across it, a reader of columns finds long runs on disk (128 kB).
 _BUFFER_BYTES = 128 << 20
 _MAX_PANELS = 1024
-_MIN_PANEL_WIDTH = 256
+_MIN_PANEL_WIDTH = 128  # The width of a fit's blocks where there are many rows.
 
 Key = tuple[str | None, str]
 """An output's label, or None for the activations themselves, and a layer's name."""
@@ -50,7 +59,7 @@ class StoreWriter:
         self._files: dict[Key, _LayerFile] = {}
         self._ids: list[str] = []
         self._seen: set[str] = set()
-        self._n_rows = 0
+        self._n_rows, self._finished = 0, False
         self._done: list[Entry] = []
         self._done_rows: tuple[int, list[str]] | None = None
 
@@ -65,11 +74,10 @@ class StoreWriter:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for file in self._files.values():
-            with suppress(OSError, pa.ArrowException):
-                file.sink.close()
         self._files = {}
         self._place.release()
+        if self._place.temporary and not self._finished:
+            self._place.temporary.delete()
 
     def append(
         self,
@@ -126,6 +134,7 @@ class StoreWriter:
                 grid=self._write_grid(self._grid) if self._grid else None,
             )
             self._place.commit(manifest)
+        self._finished = True
         return Store(self._place.folder, self._place.temporary)
 
     def _check(self, batch: dict[Key, NDArray[Any]], ids: tuple[str, ...] | None) -> int:
@@ -202,6 +211,24 @@ class StoreWriter:
         return GridEntry(shape, grid.affine.tolist(), grid.space, grid.unit, file, checksum)
 
 
+class _Sink(io.RawIOBase):
+    """A file that is open only while it is written to, since a process may have few open."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with self.path.open("ab") as self._file:
+            yield
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self._file.write(data)
+
+
 class _LayerFile:
     """One layer's file, and the rows that wait for its next record batch, panel by panel."""
 
@@ -214,10 +241,11 @@ class _LayerFile:
         n_full, rest = divmod(n_columns, entry.panel_width)
         self._full = np.empty((n_full, capacity, entry.panel_width), dtype)
         self._rest = np.empty((capacity, rest), dtype)
-        self._sums = [0] * (n_full + bool(rest))
+        self._checksums = [CHECKSUMS[VERSION]() for _ in range(n_full + bool(rest))]
         self._waiting = self._written = 0
-        self.sink = pa.OSFile(str(path), "wb")
-        self._writer = pa.ipc.new_file(self.sink, schema)
+        self._sink = _Sink(path)
+        with self._sink.opened():
+            self._writer = pa.ipc.new_file(self._sink, schema)
 
     def check(self, values: NDArray[Any], subject: str) -> None:
         if list(values.shape[1:]) != self._entry.shape:
@@ -249,10 +277,10 @@ class _LayerFile:
             self._flush()
         if self._written != n_rows:
             raise IconError("A batch was only partly written. Write the store again.")
-        self._writer.close()
-        n_bytes = self.sink.tell()
-        self.sink.close()
-        return replace(self._entry, bytes=n_bytes, checksums=[f"{sum:016x}" for sum in self._sums])
+        with self._sink.opened():
+            self._writer.close()
+        checksums = [checksum.hexdigest() for checksum in self._checksums]
+        return replace(self._entry, bytes=self._sink.path.stat().st_size, checksums=checksums)
 
     def _flush(self) -> None:
         count = self._waiting
@@ -261,8 +289,10 @@ class _LayerFile:
         if self._ids:
             ids = self._ids[self._written : self._written + count]
             columns.insert(0, pa.array(ids, pa.string()))
-        self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=self._schema))
-        self._sums = [word_sum(tile, total) for tile, total in zip(tiles, self._sums, strict=True)]
+        with self._sink.opened():
+            self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=self._schema))
+        for checksum, tile in zip(self._checksums, tiles, strict=True):
+            checksum.update(tile.data)
         self._waiting, self._written = 0, self._written + count
 
 

@@ -16,11 +16,12 @@ import pytest
 
 import icon_stats
 from icon_stats import IconError, open_store
+from icon_stats.io.store import folder as store_folder
 from icon_stats.io.store import manifest as store_format
 from icon_stats.io.store import writer as store_writer
 from icon_stats.io.store.writer import StoreWriter
 
-VERSION_1 = Path(__file__).parent / "store-v1"
+VERSION_1, VERSION_2 = (Path(__file__).parent / f"store-v{number}" for number in (1, 2))
 VALUES = np.random.default_rng(0).normal(size=(40, 3, 201)).astype(np.float32)
 FLAT = VALUES.reshape(40, -1)
 IDS = tuple(f"{row:03}é" for row in range(40))
@@ -65,7 +66,7 @@ def test_round_trip(tmp_path):
 
 def test_any_block_matches_the_array():
     layer = write(None)["z/wide"]
-    edges = [0, 1, 255, 256, 257, 512, 602, 603, 700]
+    edges = [0, 1, 127, 128, 255, 256, 257, 512, 602, 603, 700]
     for start in edges:
         for stop in edges:
             np.testing.assert_array_equal(layer.block(start, stop), FLAT[:, start:stop])
@@ -110,9 +111,11 @@ def test_one_file_of_a_store_is_not_taken_for_several_layers(tmp_path):
         icon_stats.fit(next(tmp_path.glob("000-*")), {"u": FLAT[:, 0]})
 
 
-def test_version_1_opens():
-    """Never write this fixture again: it stands for the stores that users have kept."""
-    store = open_store(VERSION_1)
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2])
+def test_every_version_opens(folder):
+    """Never write these fixtures again: they stand for the stores that users have kept."""
+    assert f"store-v{json.loads((folder / 'store.json').read_text())['version']}" == folder.name
+    store = open_store(folder)
     values = np.arange(3 * 260).reshape(3, 2, 130).astype(np.int16)
     assert (list(store), store.ids) == (["voxels", "fc.1"], ("sub-01", "007", "é"))
     np.testing.assert_array_equal(store["voxels"], [[0.5, 1], [2, 3], [4, -5]])
@@ -181,12 +184,12 @@ def test_a_layer_pickles_as_a_reference(tmp_path):
         np.asarray(pickle.loads(reference))
 
 
-@posix
-def test_replacing_keeps_open_stores_and_other_files(tmp_path):
+def test_replacing_keeps_other_files(tmp_path):
     old = write(tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
     write(tmp_path, -VALUES)
-    np.testing.assert_array_equal(old["z/wide"], VALUES)
+    with pytest.raises(IconError, match="replaced since it was opened"):
+        np.asarray(old["z/wide"])
     np.testing.assert_array_equal(open_store(tmp_path)["z/wide"], -VALUES)
     assert len(listing(tmp_path)) == 5 and listing(tmp_path)["notes.txt"] == b"mine"
 
@@ -267,7 +270,49 @@ def test_a_killed_write_leaves_the_old_store_or_the_new_one(tmp_path):
             open_store(folder)
     for folder in old + new:
         np.testing.assert_array_equal(write(folder, -VALUES)["z/wide"], -VALUES)
-        assert not list(folder.glob(".draft*"))
+        assert set(listing(folder)) == {"store.json", *store_format.read_manifest(folder).files()}
+
+
+KILLED_OWNER = """
+import os, signal
+import numpy as np
+from icon_stats.io.store.writer import StoreWriter
+
+with StoreWriter(None) as writer:
+    writer.append({"a": np.ones((3, 2))})
+    store = writer.finish()
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@posix
+def test_only_a_killed_process_loses_its_temporary_store(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    live = write(None)
+    (tmp_path / "icon-store-mine").mkdir()
+    assert subprocess.run([sys.executable, "-c", KILLED_OWNER]).returncode == -signal.SIGKILL
+    assert len(listing(tmp_path)) == 3
+    store_folder._clear_abandoned.cache_clear()  # as in a new process
+    new = write(None)
+    assert set(listing(tmp_path)) == {"icon-store-mine", live.path.name, new.path.name}
+    np.testing.assert_array_equal(live["z/wide"], VALUES)
+
+
+@posix
+def test_300_layers_under_a_limit_of_256_open_files(tmp_path):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        with StoreWriter(None) as writer:
+            writer.append({str(k): FLAT[:, k : k + 2] for k in range(300)})
+            store = writer.finish()
+        firsts = [np.asarray(layer)[:, 0] for layer in store.values()]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    np.testing.assert_array_equal(np.transpose(firsts), FLAT[:, :300])
 
 
 @posix
@@ -292,8 +337,8 @@ def test_a_full_disk_changes_nothing(limit, tmp_path):
 
 
 def test_a_newer_version_is_neither_read_nor_replaced(tmp_path):
-    (tmp_path / "store.json").write_text('{"format": "icon_stats.store", "version": 2}')
-    with pytest.raises(IconError, match=r"version 2.*Upgrade"):
+    (tmp_path / "store.json").write_text('{"format": "icon_stats.store", "version": 3}')
+    with pytest.raises(IconError, match=r"version 3.*Upgrade"):
         open_store(tmp_path)
     with pytest.raises(IconError, match="newer release"):
         write(tmp_path)
@@ -305,10 +350,11 @@ def everything(store):
     return list(store), store.ids, values, store.grid.atlas.tolist(), store.grid.affine.tolist()
 
 
+@pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2])
 @pytest.mark.parametrize("file", sorted(path.name for path in VERSION_1.iterdir()))
-def test_damage_is_reported_or_harmless(file, tmp_path):
-    folder = shutil.copytree(VERSION_1, tmp_path / "s")
-    expected, whole = everything(open_store(VERSION_1)), (folder / file).read_bytes()
+def test_damage_is_reported_or_harmless(file, fixture, tmp_path):
+    folder = shutil.copytree(fixture, tmp_path / "s")
+    expected, whole = everything(open_store(fixture)), (folder / file).read_bytes()
     random = np.random.default_rng(0)
     for damaged in (b"", whole[: len(whole) // 2], bytes(len(whole)), None):
         (folder / file).unlink()
@@ -333,6 +379,42 @@ def test_fit_refuses_changed_values(tmp_path):
     file.write_bytes(file.read_bytes().replace(FLAT[30, 300:310].tobytes(), bytes(40)))
     with pytest.raises(IconError, match="values are not those that were written"):
         icon_stats.fit(tmp_path, pd.DataFrame({"u": FLAT[:, 0]}, IDS))
+
+
+@pytest.mark.parametrize("rows", [(0, 1), (0, 39)], ids=["in one record batch", "in two"])
+def test_values_that_change_places_are_refused(rows, tmp_path):
+    write(tmp_path)
+    file = next(tmp_path.glob("000-*"))
+    content = bytearray(file.read_bytes())
+    one, other = (content.index(FLAT[row, :128].tobytes()) for row in rows)
+    one, other = slice(one, one + 512), slice(other, other + 512)
+    content[one], content[other] = content[other], content[one]
+    file.write_bytes(content)
+    with pytest.raises(IconError, match=r"damaged.*values are not those"):
+        np.asarray(open_store(tmp_path)["z/wide"])
+
+
+@pytest.mark.parametrize("change", ["replaced", "cut short", "not those"])
+def test_a_store_that_changes_while_open_gives_an_error(change, tmp_path):
+    layer, other = write(tmp_path / "s")["z/wide"], write(tmp_path / "other", -VALUES).path
+    np.testing.assert_array_equal(layer, VALUES)
+    for file in other.glob("*" if change == "replaced" else "000-*"):
+        (tmp_path / "s" / file.name).write_bytes(
+            b"" if change == "cut short" else file.read_bytes()
+        )
+    for span in [(0, 603), (128, 256), (130, 140)]:
+        with pytest.raises(IconError, match=change):
+            layer.block(*span)
+
+
+def test_narrow_blocks_read_each_panel_once(monkeypatch):
+    layer, reads = write(None)["z/wide"], []
+    read = layer._read
+    monkeypatch.setattr(layer, "_read", lambda *span: reads.append(span) or read(*span))
+    for _ in range(2):
+        blocks = [layer.block(start, start + 48) for start in range(0, 603, 48)]
+        np.testing.assert_array_equal(np.hstack(blocks), FLAT)
+    assert len(reads) == 2 * 5
 
 
 def test_a_manifest_cannot_name_files_outside_the_store(tmp_path):
