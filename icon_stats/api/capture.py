@@ -1,4 +1,4 @@
-"""`capture`: from a PyTorch model and data to a store of activations."""
+"""`capture`: from a PyTorch or scikit-learn model and data to a store of activations."""
 
 from __future__ import annotations
 
@@ -13,6 +13,12 @@ from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import as_batches
 from icon_stats.networks.capture_run import plan_capture, write_batches
 from icon_stats.networks.checkpoints import Checkpoints, read_checkpoints, weights_restored
+from icon_stats.networks.estimators import (
+    Estimator,
+    EstimatorRun,
+    is_estimator,
+    refuse_torch_options,
+)
 from icon_stats.networks.network import Forward, Network
 from icon_stats.networks.pooling import Pool, TokenMask
 from icon_stats.networks.recorder import Gradients
@@ -21,7 +27,7 @@ from icon_stats.networks.state import evaluating
 
 
 def capture(
-    model: torch.nn.Module | torch.export.ExportedProgram | FilePath,
+    model: torch.nn.Module | torch.export.ExportedProgram | FilePath | Estimator,
     data: object,
     layers: Layers = None,
     *,
@@ -34,14 +40,19 @@ def capture(
     gradients: Gradients = False,
     checkpoints: Checkpoints | None = None,
 ) -> Store:
-    """Run a PyTorch model over data and store what its layers give.
+    """Run a PyTorch or scikit-learn model over data and store what its layers give.
 
-    The model runs in evaluation mode on its own device, and is left as it was found. Rows are
-    stored in the order of the dataset, whatever a loader's ``shuffle`` and ``drop_last`` say.
+    A PyTorch model runs in evaluation mode on its own device, and is left as it was found. Rows
+    are stored in the order of the dataset, whatever a loader's ``shuffle`` and ``drop_last`` say.
+
+    The layers of a fitted scikit-learn model are a pipeline's steps, an MLP's ``"hidden1"``,
+    ``"hidden2"`` and so on, and ``"output"``: the decision function or logits, else the
+    probabilities, or a regressor's prediction. It gets `data` as its ``predict`` would, needs no
+    PyTorch, and takes no options beyond `ids`, `out` and `batch_size`.
 
     Parameters
     ----------
-    model : torch.nn.Module, torch.export.ExportedProgram or path
+    model : torch.nn.Module, torch.export.ExportedProgram, path or scikit-learn estimator
         A path names a file written by ``torch.export.save`` or ``torch.jit.save``.
     data : tensor, array, DataFrame, dict or tuple of tensors, Dataset, DataLoader or NIfTI files
         A dict gives keyword arguments and a tuple positional ones. Of a dataset's ``(x, y)``
@@ -52,12 +63,12 @@ def capture(
         output. A dict renames: ``{"features": "backbone.pool"}``. By default, the model's
         children and its output.
     ids : sequence or str, optional
-        One id for each row in the dataset's order, or the key that holds it in dict samples.
-        NIfTI files take theirs from their names.
+        One id for each row in the dataset's order, or the key that holds it in dict samples (for
+        scikit-learn, the column). NIfTI files take theirs from their names.
     out : path, optional
         A folder for the store. Without it, the store is temporary.
     batch_size : int, optional
-        By default the loader's; otherwise 32, or 2 for NIfTI files.
+        By default the loader's; otherwise 32, 2 for NIfTI files, and all rows for scikit-learn.
     pool : {"spatial", "tokens", "first", "last"} or dict, optional
         The mean of each channel over space, the mean over real tokens, or the first or last real
         token; a dict chooses by layer or pattern. By default a layer is flattened.
@@ -87,8 +98,23 @@ def capture(
     >>> store = capture(model, torch.rand(50, 1, 8, 8), ["1", "output"], pool="spatial")
     >>> {name: layer.shape for name, layer in store.items()}
     {'1': (50, 4), 'output': (50, 2)}
+
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> flowers, species = load_iris(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), LogisticRegression()).fit(flowers, species)
+    >>> {name: layer.shape for name, layer in capture(model, flowers).items()}
+    {'standardscaler': (150, 4), 'output': (150, 3)}
     """
     notes = Notes()
+    if is_estimator(model):
+        refuse_torch_options(pool=pool, token_mask=token_mask, forward=forward)
+        refuse_torch_options(gradients=gradients, checkpoints=checkpoints)
+        with StoreWriter(out) as writer:
+            EstimatorRun(model, data, ids).write(writer, layers, batch_size, notes)
+            return writer.finish()
     id_key = ids if isinstance(ids, str) else None
     network = Network(model, forward, id_key)
     requests = parse(layers, network)

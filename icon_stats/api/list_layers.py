@@ -11,15 +11,24 @@ from icon_stats._util.errors import InputError, Notes
 from icon_stats.api._types import FilePath
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import as_batches
+from icon_stats.networks.estimators import (
+    Estimator,
+    EstimatorRun,
+    is_estimator,
+    refuse_torch_options,
+)
 from icon_stats.networks.network import Forward, Network
 from icon_stats.networks.rows import RowsError, candidates
 from icon_stats.networks.sites import Site, full_names
 from icon_stats.networks.state import evaluating
 from icon_stats.networks.survey import Survey
 
+_ESTIMATOR_ROWS = 32
+_Row = tuple[str, str, tuple[int, ...] | None, str]
+
 
 def list_layers(
-    model: torch.nn.Module | torch.export.ExportedProgram | FilePath,
+    model: torch.nn.Module | torch.export.ExportedProgram | FilePath | Estimator,
     data: object,
     *,
     ids: str | None = None,
@@ -38,7 +47,8 @@ def list_layers(
     DataFrame
         Indexed by the name to give to `capture`, in the order of computation: the module's
         ``type``, the ``shape`` of one row, its number of ``columns``, and a ``note`` where the
-        layer cannot be captured as it is. Modules that never ran come last.
+        layer cannot be captured as it is. Modules that never ran come last. For a scikit-learn
+        model the note also says what its output is, such as ``logits`` or ``predict_proba``.
 
     Examples
     --------
@@ -55,7 +65,24 @@ def list_layers(
     2        Linear       (2,)        2
     output                (2,)        2
     """
-    network = Network(model, forward, ids if isinstance(ids, str) else None)
+    if is_estimator(model):
+        refuse_torch_options(forward=forward)
+        rows: list[_Row] = [
+            (name, layer.kind, None if layer.values is None else layer.values.shape[1:], layer.note)
+            for name, layer in EstimatorRun(model, data, ids).layers(0, _ESTIMATOR_ROWS).items()
+        ]
+    else:
+        network = Network(model, forward, ids if isinstance(ids, str) else None)
+        rows = _modules(network, data, ids, batch_size)
+    names, kinds, shapes, notes = map(list, zip(*rows, strict=True))
+    columns = pd.array([math.prod(shape) if shape else None for shape in shapes], "Int64")
+    return pd.DataFrame(
+        {"type": kinds, "shape": shapes, "columns": columns, "note": notes},
+        index=pd.Index(names, name="layer"),
+    )
+
+
+def _modules(network: Network, data: object, ids: str | None, batch_size: int | None) -> list[_Row]:
     with evaluating(network.model):
         batches = as_batches(data, ids=ids, batch_size=batch_size, fixed=network.fixed_batch)
         visible = [name for name in network.modules if network.can_hook(name)]
@@ -68,16 +95,7 @@ def list_layers(
             rows.append(
                 (name, name, None, "gives no tensor" if survey.calls[name] else "never ran")
             )
-    columns = [math.prod(shape) if shape else None for _, _, shape, _ in rows]
-    return pd.DataFrame(
-        {
-            "type": [_type_name(network.modules[module]) for _, module, _, _ in rows],
-            "shape": [shape for _, _, shape, _ in rows],
-            "columns": pd.array(columns, "Int64"),
-            "note": [note for *_, note in rows],
-        },
-        index=pd.Index([name for name, *_ in rows], name="layer"),
-    )
+    return [(name, _type_name(network.modules[of]), shape, note) for name, of, shape, note in rows]
 
 
 def _describe(survey: Survey, name: str, site: Site) -> tuple[tuple[int, ...] | None, str]:

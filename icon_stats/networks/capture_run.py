@@ -96,7 +96,7 @@ def write_batches(
         for name, array in values.items():
             if shapes.setdefault(name, array.shape[1:]) != array.shape[1:]:
                 raise changed_shape(name, shapes[name], array.shape[1:])
-            finite = finite and _check_finite(name, array, start, ids, notes)
+        finite = finite and check_finite(values, start, ids, notes)
         writer.append(
             {name: array[:count] for name, array in values.items()},
             ids=ids,
@@ -140,18 +140,17 @@ def _batch_ids(batch: Any, key: str, size: int) -> tuple[str, ...]:
     return ids
 
 
-def _check_finite(
-    name: str, array: Any, start: int, ids: tuple[str, ...] | None, notes: Notes
-) -> bool:
+def check_finite(layers: Arrays, start: int, ids: tuple[str, ...] | None, notes: Notes) -> bool:
     """Warn at the first NaN, while the run can still be stopped; the other rows stay usable."""
-    if torch.from_numpy(array).sum().isfinite():
-        return True
-    rows = np.flatnonzero(~np.isfinite(array.reshape(len(array), -1)).all(axis=1))
-    if len(rows):
-        place = f"row {start + rows[0]} (counting from 0)" if ids is None else repr(ids[rows[0]])
-        notes.warn(
-            f"Layer {name!r} has NaN or infinite values, first for {place}, and fit will refuse "
-            "them. Look for NaN in that input; a float16 model may overflow, and model.float() "
-            "will not."
-        )
-    return not len(rows)
+    for name, array in layers.items():
+        finite = np.isfinite(array.reshape(len(array), -1)).all(axis=1)
+        if not finite.all():
+            row = int(finite.argmin())
+            place = f"row {start + row} (counting from 0)" if ids is None else repr(ids[row])
+            notes.warn(
+                f"Layer {name!r} has NaN or infinite values, first for {place}, and fit will "
+                "refuse them. Look for NaN in that input; a float16 model may overflow, and "
+                "model.float() will not."
+            )
+            return False
+    return True

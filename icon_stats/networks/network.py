@@ -52,8 +52,8 @@ class Network:
         if not isinstance(model, torch.nn.Module):
             hint = " Load a state dict into its model first." if isinstance(model, Mapping) else ""
             raise InputError(
-                "The model must be a torch.nn.Module, an exported program or the path of one, "
-                f"not {type(model).__name__}.{hint}"
+                "The model must be a torch.nn.Module, an exported program or the path of one, or a "
+                f"scikit-learn estimator, not {type(model).__name__}.{hint}"
             )
         self.model = _unwrapped(model)
         self._forward, self._id_key = forward, id_key

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats.networks._torch import torch
@@ -52,15 +52,28 @@ def parse(layers: Layers, network: Network) -> list[Request]:
     """Read `layers`, refusing a name that the model lacks."""
     if layers is None:
         return [Request("", (*_main_modules(network), network.output))]
+    return [_request(text, network, alias) for text, alias in asked_for(layers)]
+
+
+def asked_for(layers: Layers) -> list[tuple[str, str | None]]:
+    """Each name or pattern in `layers`, with the user's own name for it if there is one."""
+    asked: list[tuple[str, str | None]]
+    if layers is None:
+        return []
     if isinstance(layers, Mapping):
-        requests = [_request(text, network, str(alias)) for alias, text in layers.items()]
-    elif isinstance(layers, Iterable) and not isinstance(layers, str):
-        requests = [_request(text, network) for text in layers]
+        asked = [(text, str(alias)) for alias, text in layers.items()]
     else:
-        requests = [_request(layers, network)]
-    if not requests:
+        several = isinstance(layers, Iterable) and not isinstance(layers, str)
+        asked = [(text, None) for text in (layers if several else [cast(str, layers)])]
+    if not asked:
         raise InputError("layers is empty. Name a layer; list_layers(model, data) shows them.")
-    return requests
+    for text, _ in asked:
+        if not isinstance(text, str) or not text:
+            raise InputError(
+                f"A layer is named by text, such as 'fc' or '0', not by {type(text).__name__} "
+                f"{str(text)[:40]!r}. list_layers(model, data) shows the names."
+            )
+    return asked
 
 
 def _main_modules(network: Network, prefix: str = "") -> list[str]:
@@ -73,15 +86,9 @@ def _main_modules(network: Network, prefix: str = "") -> list[str]:
     return names
 
 
-def _request(text: object, network: Network, alias: str | None = None) -> Request:
-    found = _SYNTAX.fullmatch(text) if isinstance(text, str) else None
-    if found is None:
-        raise InputError(
-            f"A layer is named by text, such as 'fc' or '0', not by {type(text).__name__} "
-            f"{str(text)[:40]!r}. list_layers(model, data) shows the names."
-        )
-    text = found.string
-    if text in network.modules:
+def _request(text: str, network: Network, alias: str | None) -> Request:
+    found = _SYNTAX.fullmatch(text)
+    if text in network.modules or found is None:
         name, call, part = text, None, ""
     else:
         name, part = found["module"], re.sub("['\"]", "", found["part"])

@@ -1,0 +1,261 @@
+"""The layers of a scikit-learn model: a pipeline's steps, an MLP's hidden layers and its scores."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit
+
+from icon_stats._util.arguments import check_count
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.progress import progress
+from icon_stats.io.ids import as_ids, index_labels
+from icon_stats.io.layers.arrays import as_numbers, is_instance
+from icon_stats.io.nifti.scans import given_ids
+from icon_stats.io.store.writer import StoreWriter
+from icon_stats.networks.capture_run import check_finite
+from icon_stats.networks.sites import Layers, asked_for, matches
+
+_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "identity": np.asarray,
+    "logistic": expit,
+    "tanh": np.tanh,
+    "relu": lambda drive: np.maximum(drive, 0),
+}
+_MLPS = ("MLPClassifier", "MLPRegressor")
+_DENSE_VALUES = 2**22  # A sparse layer is made dense this many values at a time.
+
+
+class Estimator(Protocol):
+    """A model with scikit-learn's interface."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class EstimatorLayer:
+    """What a part of the model gives. `values` is None where that is not numbers for each row."""
+
+    kind: str
+    values: Any
+    note: str = ""
+    by_default: bool = True
+
+
+def is_estimator(model: object) -> bool:
+    """Whether the model has scikit-learn's interface, as XGBoost's and LightGBM's have too."""
+    fits = hasattr(model, "get_params") and hasattr(model, "fit")
+    return fits and not isinstance(model, type) and not is_instance(model, "torch.nn", "Module")
+
+
+def refuse_torch_options(**options: object) -> None:
+    """Refuse an option that was given and that an estimator would ignore."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise InputError(f"{name}= is for PyTorch models. Leave it out for scikit-learn's.")
+
+
+class EstimatorRun:
+    """A fitted estimator with its data, which reach it as they would reach ``predict``."""
+
+    def __init__(self, model: Any, data: Any, ids: Any) -> None:
+        if isinstance(data, str | os.PathLike | Mapping) or not hasattr(data, "__len__"):
+            raise InputError(
+                f"Cannot take rows from data of type {type(data).__name__}. Give the table or "
+                "array that you would give to the model's predict."
+            )
+        self.n_rows = data.shape[0] if hasattr(data, "shape") else len(data)
+        if self.n_rows == 0:
+            raise InputError("The data has no rows.")
+        columns = list(getattr(data, "columns", ()))
+        self._ids: tuple[str, ...] | None = None
+        if isinstance(ids, str):
+            if ids not in columns:
+                raise unknown_name("column of ids", ids, columns or ["no named columns"])
+            self._ids = as_ids(data[ids], f"column {ids!r}")
+        elif ids is not None:
+            self._ids = given_ids(ids, self.n_rows, "rows of data")
+        elif hasattr(data, "iloc") and (labels := index_labels(data.index)) is not None:
+            self._ids = as_ids(labels, "the index of the data")
+
+        features = list(getattr(model, "feature_names_in_", ()))
+        if features and set(features) <= set(columns):
+            data = data[features]
+        elif isinstance(ids, str):
+            data = data[[column for column in columns if column != ids]]
+        self._model, self._data = model, data.tocsr() if sparse.issparse(data) else data
+
+    def layers(self, start: int, stop: int) -> dict[str, EstimatorLayer]:
+        """Every layer of these rows, in the order of computation."""
+        batch = getattr(self._data, "iloc", self._data)[start:stop]
+        inner: dict[str, EstimatorLayer] = {}
+        try:
+            scores = _walk(self._model, batch, "", inner, last=True)
+        except (Warning, MemoryError):
+            raise
+        except Exception as error:
+            cause = " ".join(str(error).strip().splitlines()[:3]).rstrip(".")
+            raise InputError(
+                f"The model failed with {type(error).__name__}: {cause}. Give a fitted model, and "
+                "the data as you would give them to its predict."
+            ) from error
+        first, last = (f"({word})" if word in inner else word for word in ("input", "output"))
+        layers = {first: EstimatorLayer("", batch, by_default=False), **inner, last: scores}
+        count = min(stop, self.n_rows) - start
+        return {name: _numeric(layer, count) for name, layer in layers.items()}
+
+    def write(
+        self, writer: StoreWriter, layers: Layers, batch_size: int | None, notes: Notes
+    ) -> None:
+        """Append the chosen layers of every row."""
+        size = self.n_rows if batch_size is None else check_count("batch_size", batch_size, 1)
+        names: dict[str, str] = {}
+        finite = True
+        for start in progress(range(0, self.n_rows, size), "Capturing"):
+            found = self.layers(start, start + size)
+            if not names:
+                names = _chosen(layers, found, notes)
+                if size < self.n_rows:
+                    self._check_rows_apart(found, names.values(), size)
+            values = {alias: _values(found, name) for alias, name in names.items()}
+            step = max(1, _DENSE_VALUES // sum(math.prod(v.shape[1:]) for v in values.values()))
+            for row in range(0, count := min(size, self.n_rows - start), step):
+                rows = slice(row, min(row + step, count))
+                ids = self._ids and self._ids[start + rows.start : start + rows.stop]
+                part = {alias: _dense(layer[rows]) for alias, layer in values.items()}
+                finite = finite and check_finite(part, start + row, ids, notes)
+                writer.append(part, ids=ids)
+
+    def _check_rows_apart(
+        self, found: dict[str, EstimatorLayer], names: Iterable[str], size: int
+    ) -> None:
+        """A step that scales by its batch would make each batch's rows another model's."""
+        longer = self.layers(0, 2 * size)
+        for name in names:
+            one, other = (_dense(_values(layers, name)[:1]) for layers in (found, longer))
+            if one.shape != other.shape or not np.allclose(one, other, 1e-4, 1e-5, equal_nan=True):
+                raise InputError(
+                    f"A row's values in layer {name!r} depend on the other rows of its batch. "
+                    "Leave batch_size out, so that all rows pass together."
+                )
+
+
+def _walk(
+    model: Any, batch: Any, prefix: str, inner: dict[str, EstimatorLayer], *, last: bool
+) -> EstimatorLayer:
+    """What the model passes on, or its scores if it is `last`. Its layers are put in `inner`."""
+    if is_instance(model, "sklearn.frozen", "FrozenEstimator"):
+        return _walk(model.estimator, batch, prefix, inner, last=last)
+    if hasattr(model, "best_estimator_"):
+        return _walk(model.best_estimator_, batch, prefix, inner, last=last)
+    if is_instance(model, "sklearn.pipeline", "Pipeline"):
+        layer = EstimatorLayer("Pipeline", batch)
+        # imbalanced-learn's samplers act only in training.
+        steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
+        steps = [(name, step) for name, step in steps if not hasattr(step, "fit_resample")]
+        for name, step in steps:
+            final = last and name == model.steps[-1][0]
+            layer = _walk(step, layer.values, f"{prefix}{name}.", inner, last=final)
+            # The last step's values are the pipeline's own, and are stored once.
+            inner[prefix + name] = replace(layer, by_default=name != steps[-1][0])
+        return layer
+
+    kind = type(model).__name__
+    method = next((name for name in _methods(model, last) if hasattr(model, name)), None)
+    if method is None:
+        return EstimatorLayer(kind, None, "gives classes but no scores")
+    values = getattr(model, method)(deepcopy(batch))  # With copy=False a step overwrites its input.
+    if is_instance(model, "sklearn.compose", "TransformedTargetRegressor"):
+        _walk(model.regressor_, batch, prefix, inner, last=True)
+    if any(is_instance(model, "sklearn.neural_network", name) for name in _MLPS):
+        drive = _hidden_layers(model, batch, prefix, inner)
+        if method == "predict_proba":
+            return EstimatorLayer(kind, drive, "logits")
+    if method == "predict_proba":
+        # Of two classes, the first's probability only mirrors the second's.
+        if isinstance(values, list):  # One array for each of several outcomes.
+            values = np.hstack([task[:, int(task.shape[1] == 2) :] for task in values])
+        elif values.shape[1] == 2 and np.allclose(values.sum(axis=1), 1):
+            values = values[:, 1:]
+    return EstimatorLayer(kind, values, "" if method == "transform" else method)
+
+
+def _methods(model: Any, last: bool) -> tuple[str, ...]:
+    """Where to look for the model's values, best first. Classes and clusters are mere codes."""
+    if not last:
+        return ("transform",)
+    if is_instance(model, "sklearn.base", "RegressorMixin"):
+        return ("predict",)
+    scores = ("decision_function", "predict_proba")
+    if is_instance(model, "sklearn.base", "ClassifierMixin") or hasattr(model, "classes_"):
+        return scores
+    return (*scores, "transform") + ("predict",) * (not hasattr(model, "labels_"))
+
+
+def _hidden_layers(model: Any, batch: Any, prefix: str, inner: dict[str, EstimatorLayer]) -> Any:
+    """Put an MLP's hidden layers in `inner`, and give its last layer before the link."""
+    values = batch if sparse.issparse(batch) else np.asarray(batch, model.coefs_[0].dtype)
+    *hidden, (slopes, intercepts) = zip(model.coefs_, model.intercepts_, strict=True)
+    for number, (weights, biases) in enumerate(hidden, 1):
+        values = _ACTIVATIONS[model.activation](values @ weights + biases)
+        inner[f"{prefix}hidden{number}"] = EstimatorLayer(model.activation, values)
+    return values @ slopes + intercepts
+
+
+def _numeric(layer: EstimatorLayer, n_rows: int) -> EstimatorLayer:
+    """The layer as an array or a sparse matrix with a row for each row, or without values."""
+    values = layer.values
+    if values is None:
+        return layer
+    try:
+        if isinstance(values, pd.DataFrame) and all(kind.kind in "biuf" for kind in values.dtypes):
+            values = values.to_numpy(np.float64, na_value=np.nan)
+        values = values.tocsr() if sparse.issparse(values) else as_numbers(values, "")
+    except InputError:
+        return replace(layer, values=None, note="holds other things than numbers")
+    if values.shape[0] != n_rows or 0 in values.shape:
+        return replace(layer, values=None, note="has no values for each row")
+    return replace(layer, values=values[:, None] if values.ndim == 1 else values)
+
+
+def _values(found: Mapping[str, EstimatorLayer], name: str) -> Any:
+    if found[name].values is None:
+        raise InputError(
+            f"Layer {name!r} {found[name].note}. list_layers(model, data) shows the others."
+        )
+    return found[name].values
+
+
+def _dense(values: Any) -> NDArray[Any]:
+    dtype = np.float32 if values.dtype == np.float32 else np.float64
+    return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype)
+
+
+def _chosen(layers: Layers, found: Mapping[str, EstimatorLayer], notes: Notes) -> dict[str, str]:
+    """The model's name for each layer to store. Only one that is named exactly must have values."""
+    exact: dict[str, str] = {}
+    fitting = [name for name, layer in found.items() if layer.by_default and layers is None]
+    for text, alias in asked_for(layers):
+        names = [text] if text in found else [n for n in list(found)[1:-1] if matches(text, n)]
+        if not names:
+            raise unknown_name("layer", text, found)
+        if alias is not None and len(names) > 1:
+            raise InputError(f"{text!r} matches {quoted(names)}, but is given one name, {alias!r}.")
+        if text in found or alias is not None:
+            exact[alias or text] = names[0]
+        else:
+            fitting += names
+    usable = {name: name for name in fitting if found[name].values is not None}
+    if not exact and not usable:
+        _values(found, fitting[-1])
+    for name in fitting:
+        if name not in usable:
+            notes.warn(f"Layer {name!r} is left out: it {found[name].note}.")
+    return dict(sorted((usable | exact).items(), key=lambda item: list(found).index(item[1])))
