@@ -22,7 +22,7 @@ _SPARE = 2
 
 
 @dataclass(frozen=True)
-class Components:
+class PrincipalScores:
     """The components of some rows, in falling order.
 
     Attributes
@@ -45,7 +45,7 @@ def residual_components(
     n_varying: int,
     random: np.random.Generator,
     runner: Runner,
-) -> list[Components]:
+) -> list[PrincipalScores]:
     """Up to `count` components for each set of rows, by block Krylov iteration.
 
     The sets share their passes over the layer. `basis` spans the concepts, shape (n, r).
@@ -101,7 +101,7 @@ class _Search:
         left, sizes, _ = np.linalg.svd(new, full_matrices=False)
         self._next = left[:, sizes > floor]
 
-    def components(self, count: int, rounding: float) -> Components:
+    def components(self, count: int, rounding: float) -> PrincipalScores:
         small = self._basis.T @ self._images[self._rows]
         values, vectors = np.linalg.eigh(small + small.T)
         shares = values[::-1][:count] / (2 * len(self._rows))
@@ -110,4 +110,4 @@ class _Search:
         # An iteration that has not quite converged leaves them a little correlated.
         own = scores[self._rows]
         root = np.linalg.cholesky(own.T @ own / len(own))
-        return Components(np.linalg.solve(root, scores.T).T, shares)
+        return PrincipalScores(np.linalg.solve(root, scores.T).T, shares)

@@ -7,7 +7,7 @@ import numpy as np
 from icon_stats._util.threads import Runner, run_on_threads
 from icon_stats.core.effects import Effects, layer_effects
 from icon_stats.core.types import Columns, Floats, Indices, Mask
-from icon_stats.discovery.components import Components, residual_components
+from icon_stats.discovery.components import PrincipalScores, residual_components
 from icon_stats.discovery.rotation import independent_axes, is_not_normal, principal_again
 
 AGREEMENT = 0.8
@@ -67,7 +67,7 @@ def find_patterns(
     return Patterns(scores, shares, agreement, stands_out & (agreement >= AGREEMENT))
 
 
-def _rotated(found: list[Components], sets: list[Indices]) -> list[Floats]:
+def _rotated(found: list[PrincipalScores], sets: list[Indices]) -> list[Floats]:
     """The patterns of all rows, then those of each half.
 
     ICA separates a rare artefact from the broad variation that a principal component mixes it
