@@ -32,6 +32,8 @@ def inspect_table(
     date_format: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    sep: str | None = None,
 ) -> Inspection:
     """Show how `fit` would read each column, and which concepts are strongly associated.
 
@@ -41,7 +43,7 @@ def inspect_table(
     ----------
     table : path or table
         A file that `read_table` reads, or a pandas, polars or Arrow table.
-    id, na_values, columns, categorical, date_format, decimal, sheet
+    id, na_values, columns, categorical, date_format, decimal, sheet, encoding, sep
         As in `read_table`.
 
     Returns
@@ -64,7 +66,8 @@ def inspect_table(
     """
     options, notes = TableOptions.among(locals()), QuietNotes()
     id, factors = options.id, options.factors
-    opened = requested(open_table(table, decimal=decimal, sheet=sheet), options, columns, factors)
+    opened = open_table(table, decimal=decimal, sheet=sheet, encoding=encoding, sep=sep)
+    opened = requested(opened, options, columns, factors)
     loaded = load(opened, options, factors, notes)
     frame = loaded.frame
     if id is not None:

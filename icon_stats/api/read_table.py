@@ -22,6 +22,8 @@ def read_table(
     date_format: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    sep: str | None = None,
 ) -> pd.DataFrame:
     """Read a table of concepts or features as `fit` would read it.
 
@@ -47,6 +49,10 @@ def read_table(
         The decimal mark, where a value such as ``1,234`` is ambiguous.
     sheet : str, optional
         The sheet of a workbook. By default, the first that holds a table.
+    encoding : str, optional
+        The encoding of a text file that is neither Unicode nor Windows-1252, such as ``"cp1250"``.
+    sep : str, optional
+        The character between the cells of a text file.
 
     Returns
     -------
@@ -66,7 +72,7 @@ def read_table(
     1  0507   NaN
     """
     options, notes = TableOptions.among(locals()), Notes()
-    table = open_table(path, decimal=decimal, sheet=sheet)
+    table = open_table(path, decimal=decimal, sheet=sheet, encoding=encoding, sep=sep)
     table = requested(table, options, columns, options.factors)
     frame = load_table(table, options, categorical=options.factors, notes=notes)
     if options.id is not None:

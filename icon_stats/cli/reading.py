@@ -33,12 +33,23 @@ class Reading:
     sheet: Annotated[
         str | None, Option(metavar="NAME", help="The sheet of a workbook that has several.")
     ] = None
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="The encoding of a text file, such as cp1250.")
+    ] = None
+    sep: Annotated[
+        str | None, Option(metavar="MARK", help="The character between cells; \\t for a tab.")
+    ] = None
+
+    def file_options(self) -> dict[str, Any]:
+        """The options of `open_table` that were given."""
+        names = ("decimal", "sheet", "encoding", "sep")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def open(self, path: str | Path) -> Any:
         """The table at `path`, not yet read, for any function that takes a table."""
         from icon_stats.io.tables import open_table
 
-        return open_table(path, decimal=self.decimal, sheet=self.sheet)
+        return open_table(path, **self.file_options())
 
     def cell_options(self) -> dict[str, Any]:
         """``id``, ``na_values`` and ``date_format``, as `load_table` and `fit` take them."""

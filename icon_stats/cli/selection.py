@@ -133,7 +133,7 @@ def _open(source: str, inputs: "Inputs") -> Any:
     if inputs.layers and path.is_dir():
         store = icon_stats.open_store(path)
         return {name: store[name] for name in pick(inputs.layers, list(store), "layer")}
-    if (inputs.decimal or inputs.sheet) and is_table_path(path):
+    if inputs.file_options() and is_table_path(path):
         return inputs.open(path)
     return path
 

@@ -31,7 +31,7 @@ def gross_rows(distances: Floats) -> tuple[Indices, float]:
     >>> gross_rows(np.abs(np.r_[np.linspace(-20, 20, 200), 350]))[0]
     array([200])
     """
-    count = min(_MOST_GROSS + _TAIL + 1, np.count_nonzero(distances))
+    count = min(_MOST_GROSS + _TAIL + 1, int(np.count_nonzero(distances)))
     if count < _TAIL // 2:
         return np.empty(0, np.intp), 0.0
     farthest = np.argpartition(distances, -count)[-count:]

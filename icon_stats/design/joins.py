@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from icon_stats._util.errors import InputError, Notes
 from icon_stats.design.cohort import Cohort
 from icon_stats.design.id_matches import Labels, match
-from icon_stats.design.suspect_columns import is_id_name
-from icon_stats.io.ids import as_ids, id_text, index_labels
+from icon_stats.io.ids import as_ids, id_text, index_labels, is_id_name
 from icon_stats.io.layers.layer import Layer
 from icon_stats.io.tables import Table, is_table_path
 from icon_stats.io.tables.formats import file_errors

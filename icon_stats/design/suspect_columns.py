@@ -8,19 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats._util.errors import Notes, quoted
+from icon_stats.io.ids import MEASURE_NAME, NUMBERED, is_id_name, name_says
 
 # These match a name's words, joined by spaces. The last word tells most: "patient weight" and
 # "lab glucose" are measurements.
-_NUMBER = r"(?: ?(?:id|no|nr|num|number|code))?$"
 _LABEL_NAME = re.compile(
     r"\b(?:site|scanner|center|centre|batch|cohort|study|dataset|hospital|clinic|lab|device|machine"
     r"|manufacturer|vendor|protocol|coil|plate|rater|region|country|race|ethnicity|group|dx"
-    rf"|diagnosis|class|label|category|type|subtype|code|id){_NUMBER}|^(?:sex|gender)$"
-)
-_ID_NAME = re.compile(rf"\b[eifr]?id$|\b(?:sub|subj|subject|participant|patient|sample){_NUMBER}")
-_MEASURE_NAME = re.compile(
-    r"\b(?:(?:age|year|month|week|day|hour|count|score|visit|hole)s?|time|n|total|sum|scale"
-    r"|severity|rating|iq|dose|size|volume|percent|rank)\b|^num"
+    rf"|diagnosis|class|label|category|type|subtype|code|id){NUMBERED}|^(?:sex|gender)$"
 )
 _REMARK_NAME = re.compile(r"\b(?:note|comment|remark)s?\b")
 _SYNONYMS = (
@@ -46,21 +41,6 @@ class QuietNotes(Notes):
         self.add(text)
 
 
-def _says(name: str, words: re.Pattern[str]) -> bool:
-    """Whether `words` occur among the words of a column's name.
-
-    >>> _says("MriScanner_2", _LABEL_NAME), _says("parasite", _LABEL_NAME)
-    (True, False)
-    """
-    parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
-    return bool(words.search(" ".join(parts).lower()))
-
-
-def is_id_name(name: str) -> bool:
-    """Whether a column's name suggests that it identifies rows."""
-    return _says(name, _ID_NAME) and not _says(name, _MEASURE_NAME)
-
-
 def screen_numbers(name: str, values: NDArray[np.float64], notes: Notes) -> None:
     """Warn where whole numbers look like ids, dates or the codes of a factor."""
     if (values[:_PROBE] % 1).any() or (values % 1).any():
@@ -68,9 +48,9 @@ def screen_numbers(name: str, values: NDArray[np.float64], notes: Notes) -> None
     distinct, counts = np.unique(values, return_counts=True)
     low, high, size = distinct[0], distinct[-1], len(distinct)
     gapless = high - low + 1 == size
-    measures = _says(name, _MEASURE_NAME)
+    measures = name_says(name, MEASURE_NAME)
     counts_rows = gapless and size == len(values) > 20 and not measures
-    if counts_rows or (is_id_name(name) and 2 * size > len(values)):
+    if counts_rows or (is_id_name(name) and 2 * size > len(values) and not _are_dates(distinct)):
         notes.warn(
             f"Column {name!r} looks like an identifier but is used as a number. Pass it as id= or "
             "cluster=, or leave it out."
@@ -82,7 +62,7 @@ def screen_numbers(name: str, values: NDArray[np.float64], notes: Notes) -> None
         )
     elif size <= _MOST_CODES and not measures:
         numbered = gapless and low in (0, 1) and 2 * size <= len(values) and not _tails_off(counts)
-        if numbered or _says(name, _LABEL_NAME):
+        if numbered or name_says(name, _LABEL_NAME):
             notes.warn(
                 f"Column {name!r} is read as a number, but its {size} whole values from {low:.0f} "
                 f"to {high:.0f} look like codes. If they are labels, such as sites, pass "
@@ -114,14 +94,14 @@ def screen_levels(name: str, levels: Sequence[str], *, declared: bool, notes: No
         )
     if declared or len(levels) < 3:
         return
-    if all(map(str.isdigit, levels)) and not _says(name, _LABEL_NAME):
+    if all(map(str.isdigit, levels)) and not name_says(name, _LABEL_NAME):
         notes.warn(
             f"Column {name!r} holds digits as text or with leading zeros, such as {levels[0]!r}, "
             f"so it is read as a factor with {len(levels):,} levels. If it is a measurement, "
             f"convert it to plain numbers; if not, pass categorical=[{name!r}]."
         )
     prose = sum(len(level.split()) >= _PROSE_WORDS for level in levels)
-    if _says(name, _REMARK_NAME) or (len(levels) > 10 and 2 * prose > len(levels)):
+    if name_says(name, _REMARK_NAME) or (len(levels) > 10 and 2 * prose > len(levels)):
         notes.warn(
             f"Column {name!r} looks like free text, such as {max(levels, key=len)[:50]!r}, but is "
             f"used as a factor with {len(levels):,} levels. Code it, or leave it out."

@@ -1,6 +1,7 @@
 """Row ids as text, made the same way for activations and concepts so that the two can be joined."""
 
 import datetime
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -8,6 +9,17 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import InputError, quoted
+
+NUMBERED = r"(?: ?(?:id|no|nr|num|number|code))?$"
+MEASURE_NAME = re.compile(
+    r"\b(?:(?:age|year|month|week|day|hour|count|score|visit|hole)s?|time|n|total|sum|scale"
+    r"|severity|rating|iq|dose|size|volume|percent|rank)\b|^num"
+)
+# A scan or a record can be a measurement too, as in "days to scan", and so can an index.
+_ID_NAME = re.compile(
+    rf"\b[eifr]?id$|^(?:row )?index$|\b(?:sub|subj|subject|participant|patient|sample){NUMBERED}"
+    rf"|^(?:pt|scan|image|case|record){NUMBERED}"
+)
 
 
 def id_text(value: object) -> str | None:
@@ -64,3 +76,18 @@ def index_labels(index: pd.Index) -> pd.Index | None:
     unnamed = all(name is None for name in index.names)
     counts = pd.api.types.is_integer_dtype(index) and index.equals(pd.RangeIndex(len(index)))
     return None if unnamed and counts else index
+
+
+def name_says(name: str, words: re.Pattern[str]) -> bool:
+    """Whether `words` occur among the words of a column's name, joined by spaces."""
+    parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    return bool(words.search(" ".join(parts).lower()))
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column's name suggests that it identifies rows.
+
+    >>> [is_id_name(name) for name in ("SubjID", "image_no", "lipid", "patient_age")]
+    [True, True, False, False]
+    """
+    return name_says(name, _ID_NAME) and not name_says(name, MEASURE_NAME)

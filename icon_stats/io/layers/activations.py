@@ -3,28 +3,36 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from icon_stats._util.errors import InputError, Notes
-from icon_stats.io.layers.arrays import array_layer, is_instance
-from icon_stats.io.layers.feature_tables import arrow_layers, frame_layers, has_lists
+from icon_stats.io.layers.arrays import array_layer
+from icon_stats.io.layers.feature_tables import (
+    arrow_layer,
+    as_frame,
+    as_written,
+    frame_layers,
+    is_plain,
+    list_places,
+)
 from icon_stats.io.layers.layer import Layer
 from icon_stats.io.store.manifest import FORMAT
 from icon_stats.io.store.reader import store_at
-from icon_stats.io.tables import Table, load_table, open_table
+from icon_stats.io.tables import Table, load_table
+from icon_stats.io.tables.arrow import ArrowSource, arrow_file, arrow_object
 from icon_stats.io.tables.cell_options import CellOptions
+from icon_stats.io.tables.formats import file_errors
 from icon_stats.io.tables.missing import NaValues
+from icon_stats.io.tables.source import column_name
 
 LONE_LAYER = "layer"
 
-_ARROW_SUFFIXES = (".parquet", ".pq", ".feather", ".arrow", ".ipc")
 _IMAGE_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
 _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".joblib")
 
@@ -81,17 +89,26 @@ class _Reader:
     def _layers(self, source: Any, where: str) -> dict[str, Layer]:
         if isinstance(source, Layer):
             return {"": source}
-        table = _as_table(source, where)
-        if table is None:
+        with file_errors(where):
+            if arrow := source if isinstance(source, ArrowSource) else arrow_object(source):
+                table, index = arrow.whole()
+                if is_plain(table, self.id) and not self._has_codes(table.column_names):
+                    return {"": arrow_layer(table, index, self.id, where, self.notes)}
+                source = as_frame(table, index)
+        if not isinstance(source, pd.DataFrame | pd.Series):
             return {"": array_layer(source, where)}
-        if self.options.na_values is not None and not has_lists(table):
-            names = open_table(table).header
-            codes = NaValues(self.options.na_values)
-            if any(codes.codes(name, is_id=name == self.id).texts for name in names):
-                table = self._load_table(table, self.id if self.id in names else None)
-        if isinstance(table, pd.DataFrame):
-            return frame_layers(table, self.id, where, self.notes)
-        return arrow_layers(table, self.id, where, self.notes)
+        frame = source.to_frame() if isinstance(source, pd.Series) else source
+        if not list_places(frame) and (
+            (written := as_written(frame, self.id)) or self._has_codes(frame.columns)
+        ):
+            has_id = self.id in set(map(column_name, frame.columns))
+            frame = self._load_table(written or frame, self.id if has_id else None)
+        return frame_layers(frame, self.id, where, self.notes)
+
+    def _has_codes(self, labels: Iterable[object]) -> bool:
+        codes = NaValues(self.options.na_values)
+        names = () if self.options.na_values is None else map(column_name, labels)
+        return any(codes.codes(name, is_id=name == self.id).texts for name in names)
 
     def _load_table(self, source: Any, id: str | None) -> pd.DataFrame:
         return load_table(source, replace(self.options, id=id), notes=self.notes)
@@ -111,27 +128,11 @@ class _Reader:
             )
         if name.endswith((".npy", ".npz")):
             return _open_numpy(path)
-        if name.endswith(_ARROW_SUFFIXES):
-            return _open_arrow(path)
-        return self._load_table(path, self.id)
-
-
-def _as_table(source: Any, where: str) -> Any:
-    """A pandas or Arrow table, or None if the source is not a table."""
-    if is_instance(source, "polars", "LazyFrame"):
-        source = source.collect()
-    if isinstance(source, pd.Series) or is_instance(source, "polars", "Series"):
-        source = source.to_frame()
-    if isinstance(source, pd.DataFrame | pa.Table):
-        return source
-    if isinstance(source, pa.Array | pa.ChunkedArray):
-        return pa.table({"values": source})
-    if not hasattr(source, "__arrow_c_stream__"):
-        return None
-    try:
-        return pa.table(source)
-    except pa.ArrowException as error:
-        raise InputError(f"Cannot read {where} as a table of numbers: {error}.") from error
+        with file_errors(path):
+            arrow = arrow_file(path)
+        if arrow and FORMAT.encode() in (arrow.schema.metadata or {}):
+            raise InputError(f"{path} is part of a store. Give the store's folder, {path.parent}.")
+        return arrow or self._load_table(path, self.id)
 
 
 def _open_numpy(path: Path) -> Any:
@@ -146,25 +147,3 @@ def _open_numpy(path: Path) -> Any:
             f"Cannot read {path}: it is cut short, damaged, or holds Python objects, which are "
             "never loaded. Save an array of numbers with numpy.save."
         ) from error
-
-
-def _open_arrow(path: Path) -> pa.Table:
-    import pyarrow.parquet as pq
-
-    try:
-        with pa.memory_map(str(path)) as file:
-            magic = file.read(4)
-            file.seek(0)
-            if magic == b"PAR1":
-                return pq.ParquetFile(file).read()
-            opener = pa.ipc.open_file if magic == b"ARRO" else pa.ipc.open_stream
-            table = opener(file).read_all()
-            table.validate(full=True)
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(
-            f"Cannot read {path} as Parquet or Arrow (Feather version 2): {error}. If it was cut "
-            "short, copy or write it again."
-        ) from error
-    if FORMAT.encode() in (table.schema.metadata or {}):
-        raise InputError(f"{path} is part of a store. Give the store's folder, {path.parent}.")
-    return table

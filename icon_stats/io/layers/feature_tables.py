@@ -1,9 +1,9 @@
-"""pandas and Arrow tables as layers: all the columns as one layer, or one per list column."""
+"""Tables as layers: all the columns as one layer, or one per list column."""
 
-import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
@@ -15,52 +15,40 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype, is_list_like
 
 from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats.io.ids import as_ids, index_labels
+from icon_stats.io.ids import as_ids, index_labels, is_id_name
 from icon_stats.io.layers.arrays import array_layer
 from icon_stats.io.layers.layer import Layer, RowSubset
+from icon_stats.io.tables.arrow import is_list
+from icon_stats.io.tables.cells import NUMBER_OBJECTS
+from icon_stats.io.tables.formats import open_table
 from icon_stats.io.tables.missing import may_hold_codes, undeclared_codes, warn_of_codes
-from icon_stats.io.tables.source import column_name
+from icon_stats.io.tables.source import Column, Table, column_name
 
-_ID_LIKE = re.compile(
-    r"(.*[_. ])?([eifr]?id|index|subject|participant|patient)"
-    r"|(sub|subj|subject|participant|patient|pt|sample|scan|image|case|record)"
-    r"[_. ]?(id|no|nr|num|number)?"
-    r"|unnamed: 0|\.\.\.1|",
-    re.IGNORECASE,
-)
-_NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean"}
 _SCREENED_CELLS = 1 << 16
 # pandas makes no promise about selecting from one frame on several threads.
 _PANDAS = Lock()
 
 
 def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) -> dict[str, Layer]:
-    """The layers in a pandas table, by list column; a wide table's one layer is named ""."""
-    names = _names(frame.columns)
-    places, id_place = _split_columns(names, id, where)
-    ids: tuple[str, ...] | None
-    if id_place is not None:
-        ids = as_ids(frame.iloc[:, id_place], f"column {id!r} of {where}")
-    elif id is not None and id in frame.index.names:
-        ids = as_ids(frame.index.get_level_values(id), f"index {id!r} of {where}")
-    else:
-        ids = _index_ids(frame.index, where)
-
-    types = list(frame.dtypes)
-    dtypes = {place: _frame_dtype(frame, place, types[place]) for place in places}
-    other = [place for place in places if dtypes[place] is None]
-    lists = [place for place in other if len(frame) and is_list_like(frame.iloc[0, place])]
-    if lists:
-        _note_unused([names[place] for place in places if place not in lists], where, notes)
+    """The layers in a table, by list column; a wide table's one layer is named ""."""
+    names, places = _features(frame.columns, id, where)
+    ids = _ids(frame.iloc[:, names.index(id)] if id in names else None, frame.index, id, where)
+    layers: dict[str, Layer]
+    if lists := [place for place in list_places(frame) if names[place] != id]:
+        if unused := [names[place] for place in places if place not in lists]:
+            notes.warn(
+                f"Each list column of {where} is a layer, and its other columns are not used: "
+                f"{quoted(unused)}. If one of them identifies the rows, pass it as id=."
+            )
         _refuse_repeats([names[place] for place in lists], where)
         layers = {
-            names[place]: array_layer(
-                frame.iloc[:, place].tolist(), f"column {names[place]!r} of {where}"
-            )
+            names[place]: _list_layer(frame.iloc[:, place], f"column {names[place]!r} of {where}")
             for place in lists
         }
     else:
-        if other and len(frame):
+        types = list(frame.dtypes)
+        dtypes = {place: _frame_dtype(frame, place, types[place]) for place in places}
+        if (other := [place for place in places if dtypes[place] is None]) and len(frame):
             raise _not_numeric([names[place] for place in other], frame.iloc[:, other[0]], where)
         wide = _FrameLayer(frame, places, _common_dtype(dtypes.values()))
         layers = {"": _screened(wide, [names[place] for place in places], ids, where, notes)}
@@ -69,46 +57,57 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
     return layers
 
 
-def arrow_layers(table: pa.Table, id: str | None, where: str, notes: Notes) -> dict[str, Layer]:
-    """The layers in an Arrow table, named as by `frame_layers`."""
-    names = _names(table.column_names)
-    places, id_place = _split_columns(names, id, where)
-    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    index_names = _names(part for part in index if isinstance(part, str))
-    places = [place for place in places if names[place] not in index_names]
-    ids: tuple[str, ...] | None
-    if id_place is not None:
-        ids = as_ids(table.column(id_place), f"column {id!r} of {where}")
-    else:
-        ids = _index_ids(_saved_index(table, index), where)
-
-    types = table.schema.types
-    lists = [place for place in places if _is_list(types[place])]
-    layers: dict[str, Layer]
-    if lists:
-        _note_unused([names[place] for place in places if place not in lists], where, notes)
-        _refuse_repeats([names[place] for place in lists], where)
-        layers = {
-            names[place]: _ListLayer(table.column(place), f"column {names[place]!r} of {where}")
-            for place in lists
-        }
-    else:
-        if other := [place for place in places if not _is_number(types[place])]:
-            first = table.column(other[0]).to_pandas()
-            raise _not_numeric([names[place] for place in other], first, where)
-        wide = _WideLayer([table.column(place) for place in places], table.num_rows)
-        layers = {"": _screened(wide, [names[place] for place in places], ids, where, notes)}
-    for layer in layers.values():
-        layer.ids = ids
-    return layers
+def is_plain(table: pa.Table, id: str | None) -> bool:
+    """Whether an Arrow table holds nothing but numbers and the id."""
+    return all(
+        pa.types.is_floating(kind) or pa.types.is_integer(kind) or column_name(name) == id
+        for name, kind in zip(table.column_names, table.schema.types, strict=True)
+    )
 
 
-def has_lists(table: pa.Table | pd.DataFrame) -> bool:
-    """Whether the table holds its layers as list columns."""
-    if isinstance(table, pd.DataFrame):
-        places = [place for place, dtype in enumerate(table.dtypes) if dtype.kind == "O"]
-        return bool(len(table)) and any(is_list_like(table.iloc[0, place]) for place in places)
-    return any(map(_is_list, table.schema.types))
+def arrow_layer(
+    table: pa.Table, index: pd.Index, id: str | None, where: str, notes: Notes
+) -> Layer:
+    """A plain Arrow table as a layer. pandas would copy it, or be slow over its many columns."""
+    names, places = _features(table.column_names, id, where)
+    ids = _ids(table.column(names.index(id)) if id in names else None, index, id, where)
+    wide = _ArrowLayer([table.column(place) for place in places], table.num_rows)
+    return _screened(wide, [names[place] for place in places], ids, where, notes)
+
+
+def as_frame(table: pa.Table, index: pd.Index) -> pd.DataFrame:
+    """Any other Arrow table in pandas, with its lists left where they are."""
+    frame: pd.DataFrame = table.to_pandas(
+        ignore_metadata=True,
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if is_list(kind) else None,
+    )
+    frame.index = index
+    return frame
+
+
+def list_places(frame: pd.DataFrame) -> list[int]:
+    """The positions of the columns that hold a list in each row."""
+    places = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
+    return [
+        place
+        for place in places
+        if _arrow_lists(column := frame.iloc[:, place]) or any(map(is_list_like, column.iloc[:1]))
+    ]
+
+
+def as_written(frame: pd.DataFrame, id: str | None) -> Table | None:
+    """The table with its text untyped, to be read as a CSV file's is. None if it has no text."""
+    texts = {
+        place: pa.array(column.to_numpy(object), pa.string(), from_pandas=True)
+        for place, dtype in enumerate(frame.dtypes)
+        if dtype.kind in "OU" and column_name(frame.columns[place]) != id
+        if infer_dtype(column := frame.iloc[:, place]) == "string"
+    }
+
+    def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
+        return [texts[at] if at in texts else frame.iloc[:, at] for at in places], frame.index
+
+    return replace(open_table(frame), read=read) if texts else None
 
 
 def feature_names(layer: Layer) -> Sequence[str]:
@@ -126,38 +125,25 @@ class _NamedLayer(Layer):
         """One column in its own type, in which long ids are not rounded."""
 
 
-def _names(labels: Iterable[object]) -> list[str]:
-    """The names as the concepts have them, so that `id` finds its column in both."""
-    return [column_name(label) or str(label) for label in labels]
-
-
-def _split_columns(names: list[str], id: str | None, where: str) -> tuple[list[int], int | None]:
-    if id is None or id not in names:
-        return list(range(len(names))), None
+def _features(labels: Iterable[object], id: str | None, where: str) -> tuple[list[str], list[int]]:
+    """The names as the concepts have them, and the positions of all but `id`."""
+    names = [column_name(label) or str(label) for label in labels]
     _refuse_repeats([name for name in names if name == id], where)
-    return [place for place, name in enumerate(names) if name != id], names.index(id)
+    return names, [place for place, name in enumerate(names) if name != id]
+
+
+def _ids(column: Any, index: pd.Index, id: str | None, where: str) -> tuple[str, ...] | None:
+    if column is not None:
+        return as_ids(column, f"column {id!r} of {where}")
+    if id is not None and id in index.names:
+        return as_ids(index.get_level_values(id), f"index {id!r} of {where}")
+    labels = index_labels(index)
+    return None if labels is None else as_ids(labels, f"the index of {where}", unique=False)
 
 
 def _refuse_repeats(names: list[str], where: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Several columns of {where} are named {quoted(repeated)}. Rename them.")
-
-
-def _index_ids(index: pd.Index, where: str) -> tuple[str, ...] | None:
-    labels = index_labels(index)
-    return None if labels is None else as_ids(labels, f"the index of {where}", unique=False)
-
-
-def _saved_index(table: pa.Table, index: list[Any]) -> pd.Index:
-    """The index that pandas saved with the table: some of its columns, or a range."""
-    if index and all(part in table.column_names for part in index):
-        labels: pd.Index = table.select(index).to_pandas().index
-        return labels
-    if index and isinstance(span := index[0], dict):
-        labels = pd.RangeIndex(span["start"], span["stop"], span["step"], name=span["name"])
-        if len(labels) == table.num_rows:
-            return labels
-    return pd.RangeIndex(table.num_rows)
 
 
 def _not_numeric(names: list[str], first: pd.Series, where: str) -> InputError:
@@ -172,19 +158,11 @@ def _not_numeric(names: list[str], first: pd.Series, where: str) -> InputError:
     )
 
 
-def _note_unused(names: list[str], where: str, notes: Notes) -> None:
-    if names:
-        notes.warn(
-            f"Each list column of {where} is a layer, and its other columns are not used: "
-            f"{quoted(names)}. If one of them identifies the rows, pass it as id=."
-        )
-
-
 def _screened(
     layer: _NamedLayer, names: list[str], ids: tuple[str, ...] | None, where: str, notes: Notes
 ) -> Layer:
     """Name a wide table's columns, and warn of those that hold ids or codes for missing values."""
-    layer.names = names
+    layer.names, layer.ids = names, ids
     if not (layer.n_rows and names) or layer.dtype.kind == "b":
         return layer
 
@@ -192,7 +170,9 @@ def _screened(
         column = layer.column(place)
         return column.dtype.kind in "iuf" and bool((column == column.round()).all())
 
-    suspects = [place for place, name in enumerate(names) if _ID_LIKE.fullmatch(name)]
+    suspects = [
+        place for place, name in enumerate(names) if is_id_name(name) or not column_name(name)
+    ]
     if ids is None and len(names) > 1 and layer.column(1).dtype.kind == "f" and not is_whole(1):
         suspects.insert(0, 0)
     for place in filter(is_whole, suspects):
@@ -223,7 +203,7 @@ def _frame_dtype(frame: pd.DataFrame, place: int, dtype: Any) -> np.dtype[Any] |
         if isinstance(dtype, np.dtype):
             return dtype
         return np.result_type(getattr(dtype, "numpy_dtype", np.float64), np.float32)
-    if dtype.kind == "O" and infer_dtype(frame.iloc[:, place]) in _NUMBER_OBJECTS:
+    if dtype.kind == "O" and infer_dtype(frame.iloc[:, place]) in (*NUMBER_OBJECTS, "boolean"):
         return np.dtype(np.float64)
     return None
 
@@ -247,44 +227,29 @@ class _FrameLayer(_NamedLayer):
         return np.stack(columns).T
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
-    return any(test(kind) for test in tests)
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    plain = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-    return isinstance(getattr(kind, "storage_type", kind), plain)
-
-
-def _arrow_numbers(values: Any) -> NDArray[Any]:
-    """An Arrow array or column in NumPy, a null as NaN."""
-    if _needs_float64(values):
-        values = values.cast(pa.float64(), safe=False)
-    numbers: NDArray[Any] = values.to_numpy(zero_copy_only=False)
-    return numbers
-
-
-def _needs_float64(values: Any) -> bool:
-    gaps = values.null_count > 0 and not pa.types.is_floating(values.type)
-    return bool(gaps or pa.types.is_decimal(values.type))
-
-
-class _WideLayer(_NamedLayer):
+class _ArrowLayer(_NamedLayer):
     def __init__(self, columns: Sequence[pa.ChunkedArray], n_rows: int) -> None:
-        kinds = {pa.float64() if _needs_float64(column) else column.type for column in columns}
         self.shape, self._columns = (n_rows, len(columns)), columns
-        self.dtype = _common_dtype(np.dtype(kind.to_pandas_dtype()) for kind in kinds)
+        # A gap turns integers into floats, so one column of each type and state is converted.
+        kinds = {(column.type, column.null_count > 0): column for column in columns}
+        self.dtype = _common_dtype(column.to_numpy().dtype for column in kinds.values())
 
     def column(self, place: int) -> pd.Series:
-        return pd.Series(_arrow_numbers(self._columns[place]))
+        return pd.Series(self._columns[place].to_numpy())
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
-        columns = self._columns[start:stop]
-        values = np.empty((len(columns), self.n_rows), self.dtype)
-        for target, column in zip(values, columns, strict=True):
-            target[:] = _arrow_numbers(column)
-        return values.T
+        columns = [column.to_numpy() for column in self._columns[start:stop]]
+        return np.array(columns, self.dtype).reshape(-1, self.n_rows).T
+
+
+def _arrow_lists(column: pd.Series) -> bool:
+    return is_list(getattr(column.dtype, "pyarrow_dtype", None))
+
+
+def _list_layer(column: pd.Series, where: str) -> Layer:
+    if _arrow_lists(column):
+        return _ListLayer(pa.chunked_array(pa.array(column.array)), where)
+    return array_layer(column.tolist(), where)
 
 
 class _ListLayer(Layer):
@@ -296,7 +261,7 @@ class _ListLayer(Layer):
         for chunk in filter(len, column.chunks):
             first_row = sum(map(len, self._chunks))
             values, depth = getattr(chunk, "storage", chunk), 0
-            while _is_list(values.type) and len(values):
+            while is_list(values.type) and len(values):
                 lengths = pc.list_value_length(values).fill_null(-1).to_numpy()
                 if depth == len(shape):
                     shape.append(int(lengths[0]))
@@ -307,9 +272,14 @@ class _ListLayer(Layer):
                         "differs in length from those before it. Pad or pool the rows to one shape."
                     )
                 values, depth = values.flatten(), depth + 1
-            if len(values) and not _is_number(values.type):
+            if pa.types.is_decimal(values.type) or (
+                values.null_count and values.type == pa.bool_()
+            ):
+                values = values.cast(pa.float64(), safe=False)
+            numbers = values.to_numpy(zero_copy_only=False)
+            if len(values) and numbers.dtype.kind not in "biuf":
                 raise InputError(f"The lists in {where} hold {values.type}, not real numbers.")
-            self._chunks.append(_arrow_numbers(values).reshape(len(chunk), -1))
+            self._chunks.append(numbers.reshape(len(chunk), -1))
         self.shape = (len(column), *shape)
         self.dtype = _common_dtype(chunk.dtype for chunk in self._chunks)
 

@@ -21,7 +21,7 @@ from icon_stats.io.tables.source import Column
 
 _BOOLEANS = {"true": True, "false": False}
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
-_NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
+NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class CellReader:
         found = pd.api.types.infer_dtype(column.dropna())
         if found == "boolean":
             return column.astype("boolean")
-        if found in _NUMBER_OBJECTS:
+        if found in NUMBER_OBJECTS:
             return self._from_numbers(pd.Series(column.to_numpy(np.float64, na_value=np.nan)))
         if found == "timedelta":
             return self.values(pd.to_timedelta(column))

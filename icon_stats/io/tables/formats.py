@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from icon_stats._util.errors import InputError
+from icon_stats.io.tables.arrow import arrow_file, arrow_object
 from icon_stats.io.tables.cells import from_arrow
 from icon_stats.io.tables.delimited import open_delimited
 from icon_stats.io.tables.numbers import Marks
@@ -31,14 +32,21 @@ def is_table_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and str(source).lower().endswith(_SUFFIXES)
 
 
-def open_table(source: Any, *, decimal: str | None = None, sheet: str | None = None) -> Table:
+def open_table(
+    source: Any,
+    *,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    sep: str | None = None,
+) -> Table:
     """Open a path, or a pandas, polars, Arrow, NumPy or dict table. No cell is read yet."""
     if isinstance(source, Table):
         table = source
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         with file_errors(path):
-            table = _open_file(path, sheet)
+            table = _open_file(path, sheet, encoding, sep)
     else:
         table = _open_object(source)
     if len(table.header) > MAX_COLUMNS:
@@ -58,7 +66,8 @@ def file_errors(path: Path | str) -> Iterator[None]:
         raise InputError(f"There is no file {path}. Check the path.") from error
     except UnicodeError as error:
         raise InputError(
-            f"Cannot read {path}: it is not all UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+            f"Cannot read {path}: it is not a table of a known kind, or not all in one encoding. "
+            "Save it as UTF-8 text, xlsx or Parquet, or pass read_table(..., encoding=)."
         ) from error
     except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
         if isinstance(error, MemoryError):
@@ -69,7 +78,7 @@ def file_errors(path: Path | str) -> Iterator[None]:
         ) from error
 
 
-def _open_file(path: Path, sheet: str | None) -> Table:
+def _open_file(path: Path, sheet: str | None, encoding: str | None, sep: str | None) -> Table:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a stream. Give the path of a table's file.")
     with path.open("rb") as file:
@@ -81,77 +90,20 @@ def _open_file(path: Path, sheet: str | None) -> Table:
         )
     if magic.startswith(b"PK\x03\x04") or (magic and path.suffix.lower() == ".xlsx"):
         return open_workbook(path, sheet)
-    if magic.startswith((b"ARROW1", b"\xff\xff\xff\xff", b"FEA1")):
-        return _open_feather(path, magic)
-    if magic.startswith(b"PAR1") or path.suffix.lower() in (".parquet", ".pq"):
-        return _open_parquet(path)
-    return open_delimited(path)
-
-
-def _open_parquet(path: Path) -> Table:
-    import pyarrow.parquet as pq
-
-    def read(names: list[str]) -> Any:
-        with pq.ParquetFile(path) as file:
-            return file.read(names)
-
-    return _arrow_table(pq.read_schema(path), read, path)
-
-
-def _open_feather(path: Path, magic: bytes) -> Table:
-    def open_file(fields: list[int] | None = None) -> Any:
-        opener = pa.ipc.open_file if magic.startswith(b"ARROW1") else pa.ipc.open_stream
-        options = pa.ipc.IpcReadOptions(included_fields=fields)
-        return opener(pa.OSFile(str(path)), options=options)
-
-    schema = open_file().schema
-
-    def read(names: list[str]) -> Any:
-        wanted = set(names)
-        table = open_file([i for i, name in enumerate(schema.names) if name in wanted]).read_all()
-        table.validate(full=True)
-        return table
-
-    return _arrow_table(schema, read, path)
-
-
-def _arrow_table(schema: Any, read_named: Any, path: Path | None = None) -> Table:
-    """A table with an Arrow schema. An index that pandas saved is the index again."""
-    saved = (schema.pandas_metadata or {}).get("index_columns", [])
-    index_names = [name for name in saved if name in schema.names]
-    names = [name for name in schema.names if name not in index_names]
-
-    def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
-        wanted = [names[place] for place in places]
-        table = read_named(list(dict.fromkeys([*wanted, *index_names])) or names[:1])
-        index: pd.Index = pd.RangeIndex(table.num_rows)
-        if index_names:
-            labels = table.select(index_names).replace_schema_metadata(schema.metadata)
-            index = labels.to_pandas().index
-        elif saved and isinstance(span := saved[0], dict):
-            stated = pd.RangeIndex(span["start"], span["stop"], span["step"], name=span["name"])
-            index = stated if len(stated) == len(index) else index
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        return [from_arrow(columns[name]) for name in wanted], index
-
-    header = tuple(map(column_name, names))
-    return Table(str(path or "the table"), header, read, path, index_names=tuple(index_names))
+    if arrow := arrow_file(path):
+        return arrow.as_table()
+    return open_delimited(path, encoding, sep, gzipped=magic.startswith(b"\x1f\x8b"))
 
 
 def _open_object(source: Any) -> Table:
-    library = type(source).__module__.partition(".")[0]
-    if library == "rpy2":
+    if type(source).__module__.startswith("rpy2."):
         raise InputError(
             "This is an R object: use icon_stats.rbridge.fit, or convert it with "
             "icon_stats.rbridge.from_r."
         )
-    if library == "polars":
-        source = source.collect() if hasattr(source, "collect") else source
-        source = (source.to_frame() if hasattr(source, "to_frame") else source).to_arrow()
-    if not isinstance(source, pd.DataFrame | pd.Series) and hasattr(source, "__arrow_c_stream__"):
-        with file_errors("the table"):
-            table = pa.table(source)
-        return _arrow_table(table.schema, lambda _: table)
+    with file_errors("the table"):
+        if arrow := arrow_object(source):
+            return arrow.as_table()
     frame = _as_frame(source)
 
     def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:

@@ -1,10 +1,7 @@
 """Finding the header and the columns in rows of text, for CSV files and workbooks alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
-
-import pyarrow as pa
 
 from icon_stats._util.errors import InputError, quoted
 from icon_stats.io.tables.dates import DATE
@@ -13,7 +10,6 @@ from icon_stats.io.tables.numbers import WITH_POINT, is_number
 Row = Sequence[str]
 
 SAMPLE_ROWS = 200
-_BATCH_CELLS = 1_000_000
 
 
 def filled(row: Row) -> int:
@@ -78,22 +74,3 @@ def _refuse_numbers(header: Row, where: str) -> None:
             f"{where} seems to have no header: its first row holds the numbers {quoted(cells, 3)}. "
             "Add a line of column names above it."
         )
-
-
-def gather(rows: Iterable[Row], places: Sequence[int]) -> list[Any]:
-    """The columns at `places` as Arrow text. Blank rows are skipped, and short rows padded."""
-    chunks: list[list[Any]] = [[] for _ in places]
-    batch: list[list[str | None]] = []
-
-    def flush() -> None:
-        for target, cells in zip(chunks, zip(*batch, strict=True), strict=False):
-            target.append(pa.array(cells, pa.string()))
-        batch.clear()
-
-    for row in rows:
-        if any(cell.strip() for cell in row):
-            batch.append([(row[place] or None) if place < len(row) else None for place in places])
-            if len(batch) * len(places) >= _BATCH_CELLS:
-                flush()
-    flush()
-    return [pa.chunked_array(parts, pa.string()) for parts in chunks]

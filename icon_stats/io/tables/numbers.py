@@ -14,14 +14,11 @@ Meaning = Literal["decimal", "thousands", "unclear"]
 
 
 def _pattern(decimal: str, thousands: str) -> str:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} '\u2019\u00a0\u202f]\d{{3}})+)"
+    # Arrow's regular expressions have no \u escapes, so Python fills in the signs.
+    minus, spaces = "\u2212", " '\u2019\u00a0\u202f"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}{spaces}]\d{{3}})+)"
     digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
-    # Arrow's regular expressions have no \u escapes.
-    return re.sub(
-        r"\\u(....)",
-        lambda found: chr(int(found[1], 16)),
-        rf"^[+\u2212-]?(?:{digits}|(?i:inf|infinity))$",
-    )
+    return rf"^[+{minus}-]?(?:{digits}|(?i:inf|infinity))$"
 
 
 WITH_POINT = re.compile(_pattern(".", ","), re.ASCII)
@@ -70,6 +67,7 @@ def plain_numbers(cells: Any, marks: Marks) -> Any:
         return None
     if marks.point != "decimal" or marks.comma == "decimal":
         cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        # On the raw bytes this is much faster than Arrow's replace_substring.
         valid, offsets, data = cells.buffers()
         text = data.to_pybytes() if data else b""
         if b"." in text and (marks.point != "decimal" or b"," in text):

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from icon_stats._util.errors import IconError, InputError, quoted, unknown_name
 from icon_stats.io.ids import id_text
-from icon_stats.io.tables.header import SAMPLE_ROWS, Row, filled, find_header, gather, title_remarks
+from icon_stats.io.tables.header import SAMPLE_ROWS, Row, filled, find_header, title_remarks
 from icon_stats.io.tables.numbers import Marks
 from icon_stats.io.tables.source import Column, Table, column_name
 
@@ -40,8 +41,10 @@ def open_workbook(path: Path, sheet: str | None) -> Table:
 
     def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
         with _workbook(path) as book:
-            columns = gather(islice(_rows(book[title]), first + 1, None), [*places, 0])
-        return columns[:-1], pd.RangeIndex(len(columns[0]))
+            body = filter(filled, islice(_rows(book[title]), first + 1, None))
+            cells = [[(at < len(row) and row[at]) or None for at in places] for row in body]
+        columns = [pa.array([row[at] for row in cells], pa.string()) for at in range(len(places))]
+        return columns, pd.RangeIndex(len(cells))
 
     caution = (
         f"{path} has the sheets {quoted(used)}, and {title!r} was read. Choose one with "

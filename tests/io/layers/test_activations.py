@@ -346,3 +346,10 @@ def test_a_gap_in_a_table_is_named_by_its_column(tmp_path):
 def test_na_values_for_the_concepts_leave_other_tables_alone():
     assert lone(pd.DataFrame({"fc": list(FLAT)}), na_values=[-9999]).n_columns == 10
     assert lone(pd.concat([FRAME, FRAME], axis=1), na_values={"iq": [-9999]}).n_columns == 20
+
+
+def test_numeric_text_is_numbers_in_every_form(tmp_path):
+    frame = (FRAME / 4).astype(str).assign(whole=[str(row % 3) for row in range(12)])
+    for source in table_forms(frame, tmp_path):
+        np.testing.assert_array_equal(lone(source), np.c_[FLAT / 4, np.arange(12) % 3])
+    assert frame["whole"][0] == "0"

@@ -66,6 +66,7 @@ SPELLINGS = {
     "empty columns": text([["", row[0], "", *row[1:], "", ""] for row in ROWS]),
     "delimiter after each row": text(ROWS[:1]) + text(ROWS[1:], end=",\n"),
     "delimiter after the header": text(ROWS[:1], end=",\n") + text(ROWS[1:]),
+    "delimiters after some rows": text(ROWS[:2]) + text(ROWS[2:3], end=",,\n") + text(ROWS[3:]),
     "spaces": text([[f" {cell}\xa0" for cell in row] for row in ROWS]),
     "quotes": text([[f'"{cell}"' for cell in row] for row in ROWS]),
     "spaces before quotes": text([[f'"{cell}"' for cell in row] for row in ROWS], sep=", "),
@@ -87,16 +88,29 @@ def test_spellings(write, spelling):
 
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 )
 def test_encodings(write, encoding, zipped):
     content = text(sep="\t", end="\r\n").encode(encoding)
     same_as_clean(read_table(write(gzip.compress(content) if zipped else content, "t.tsv.gz")))
 
 
-def test_windows_text_far_below_the_header(write):
-    content = "a,site\n" + "1,Bonn\n" * 5000 + "2,Köln\n"
-    assert read_table(write(content, encoding="cp1252"))["site"].iloc[-1] == "Köln"
+@pytest.mark.parametrize("n_rows", [1, 50_000])
+def test_windows_text_is_noted_however_far_below_the_header(write, n_rows):
+    content = "a,site\n" + "1,Bonn\n" * n_rows + "2,Köln\n"
+    with pytest.warns(IconWarning, match="not Unicode.*encoding="):
+        assert read_table(write(content, encoding="cp1252"))["site"].iloc[-1] == "Köln"
+
+
+def test_a_given_encoding_and_delimiter(write):
+    path = write("a:site\n1:Łódź\n", encoding="cp1250")
+    assert read_table(path, encoding="cp1250", sep=":").to_dict("list") == {
+        "a": [1],
+        "site": ["Łódź"],
+    }
+    for option in ({"encoding": "polish"}, {"encoding": "hex"}, {"sep": "::"}, {"sep": 1}):
+        with pytest.raises(IconError, match=f"{next(iter(option))} must"):
+            read_table(path, **option)
 
 
 @pytest.mark.parametrize("saver", ["to_parquet", "to_feather", "to_excel"])
