@@ -144,7 +144,8 @@ def _unique_shares(
 def _image(grid: Grid, shares: NDArray[np.float32], concept: str) -> nibabel.Nifti1Image:
     kind: Any = nibabel.Nifti1Image if max(grid.shape) <= _NIFTI1_MAX_SIZE else nibabel.Nifti2Image
     image = kind(grid.volume(shares), grid.affine.copy())
-    image.set_sform(grid.affine, code=grid.space or "aligned")
+    # With code 0 the map claims no orientation, and its affine follows from the voxel sizes alone.
+    image.set_sform(grid.affine, code=grid.space)
     image.header.set_xyzt_units(grid.unit)
     image.header["descrip"] = f"unique share of {concept}".encode("ascii", "replace")[:79]
     result: nibabel.Nifti1Image = image

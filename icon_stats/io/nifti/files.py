@@ -33,17 +33,20 @@ def search(path: Path, skip: Collection[Path] = ()) -> list[Path]:
         root = Path(glob.escape(str(path)))
         patterns = [str(root / below) for below in ("sub-*/**/*", "*", "**/*")]
     for pattern in patterns:
-        matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (absolute patterns)
-        files = [file for file in matches if is_image_name(file) and file.resolve() not in skip]
-        if files:
-            files = sorted(one_per_pair(files), key=natural_key)
+        if files := _matching(pattern, skip):
             if path.is_dir():
-                _require_one_kind(files, path)
+                _require_one_kind(files, path, skip)
             return files
     raise InputError(
         f"There are no images (.nii, .nii.gz or .hdr/.img) {'in' if path.is_dir() else 'matching'} "
         f"{path}. Check the path."
     )
+
+
+def _matching(pattern: str, skip: Collection[Path]) -> list[Path]:
+    matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (absolute patterns)
+    files = [file for file in matches if is_image_name(file) and file.resolve() not in skip]
+    return sorted(one_per_pair(files), key=natural_key)
 
 
 def order_is_ambiguous(files: Sequence[Path]) -> bool:
@@ -123,19 +126,31 @@ def _differing_parts(paths: list[tuple[str, ...]]) -> list[str]:
     return ["/".join(parts) for parts in paths]
 
 
-def _require_one_kind(files: list[Path], folder: Path) -> None:
+def _require_one_kind(files: list[Path], folder: Path, skip: Collection[Path]) -> None:
     """Refuse a BIDS folder that would put T1 scans, T2 scans and masks into one layer."""
-    stems = [_stem(file) for file in files if _SUBJECT.search(file.name)]
-    kinds = Counter(_REPEAT.sub("", _SUBJECT.sub("*", stem)) for stem in stems)
-    if stems and len(stems) < len(files):
-        kinds.update(file.name for file in files if not _SUBJECT.search(file.name))
-    if len(kinds) > 1:
-        commonest = kinds.most_common(1)[0][0]
-        below = folder / "sub-*" if any(folder.glob("sub-*/")) else folder
-        raise InputError(
-            f"{folder} holds several kinds of image: {quoted(kinds)}. Pick one with a pattern, "
-            f"such as '{below / '**' / commonest}.nii*'."
-        )
+    kinds: dict[str, list[Path]] = {}
+    for file in files:
+        kind = _REPEAT.sub("", _SUBJECT.sub("*", _stem(file)))
+        kinds.setdefault(kind if _SUBJECT.search(file.name) else file.name, []).append(file)
+    groups = [group for group in kinds.values() if _SUBJECT.search(group[0].name)]
+    if not groups or len(kinds) == 1:
+        return
+    advice = "List the files of one kind."
+    for group in sorted(groups, key=len, reverse=True):
+        if _matching(pattern := _pattern_for(group, folder), skip) == group:
+            advice = f"Pick one with a pattern, such as '{pattern}'."
+            break
+    raise InputError(f"{folder} holds several kinds of image: {quoted(kinds)}. {advice}")
+
+
+def _pattern_for(files: list[Path], folder: Path) -> str:
+    """A pattern for one kind of BIDS file, which may match other kinds as well."""
+    fullest = max(files, key=lambda file: len(_REPEAT.findall(file.name)))
+    name = _REPEAT.sub("*", _SUBJECT.sub("*", glob.escape(_stem(fullest))))
+    top = files[0].relative_to(folder).parts[:-1][:1]
+    below = "sub-*/**" if top and top[0].startswith("sub-") else "**" if top else ""
+    name = re.sub(r"\*+", "*", f"{name}.{_kind(fullest)}*")
+    return str(Path(glob.escape(str(folder)), below, name))
 
 
 def _stem(file: Path) -> str:

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,10 @@ from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import IconError, InputError
+from icon_stats._util.errors import IconError, InputError, quoted, warn
 from icon_stats.io.nifti.grid import Grid
 
+_ALIGNED = 2  # NIfTI's code for a world that has no name
 _GRID_TOLERANCE = 0.01  # of a voxel: far above the rounding of a header, far below any resampling
 
 
@@ -35,6 +36,10 @@ class Image:
         As the image is stored. After `align`, volumes come out on the other grid.
     dtype : numpy.dtype
         The type of its volumes, with the header's slope and intercept applied.
+    step : float
+        The gap between neighbouring values, where they are stored as scaled integers; else 0.
+    mirrored : bool
+        Whether its sform and qform disagree about left and right.
     """
 
     def __init__(self, source: Any, name: str) -> None:
@@ -74,8 +79,11 @@ class Image:
         if isinstance(header, nibabel.Nifti1Header):
             space = int(header["sform_code"] or header["qform_code"])
             unit = {1: "meter", 2: "mm", 3: "micron"}.get(int(header["xyzt_units"]) % 8, unit)
-            if header["sform_code"] and header["qform_code"]:
-                self.mirrored = bool(np.linalg.det(affine) * (header["pixdim"][0] or 1) < 0)
+            self.mirrored = _forms_disagree(header, affine)
+        elif not isinstance(image, AnalyzeImage) or not np.allclose(
+            affine, header.get_best_affine()
+        ):
+            space = _ALIGNED  # Analyze records no orientation, but SPM's .mat file beside it does.
         self.grid = Grid((*shape, 1, 1)[:3], affine, space, unit)
         self.n_volumes = math.prod(shape[3:])
 
@@ -88,10 +96,11 @@ class Image:
                 f"The voxels of {self.name} are complex numbers or colours. Convert it to one real "
                 "number a voxel."
             )
-        self.dtype = stored
+        self.dtype, self.step = stored, 0.0
         if on_disk:
             self._check_length()
             if (data.slope, data.inter) != (1, 0):
+                self.step = abs(float(data.slope)) * (stored.kind != "f")
                 # float32 will do if it keeps the stored steps well apart.
                 steps = abs(data.inter / data.slope) + 256.0**stored.itemsize
                 self.dtype = np.dtype(np.float32 if steps < 2**18 else np.float64)
@@ -195,6 +204,41 @@ class Image:
             raise InputError(
                 f"{self.name} is truncated or damaged ({error}). Copy or convert it again."
             ) from error
+
+
+def _forms_disagree(header: Any, sform: NDArray[np.float64]) -> bool:
+    """Whether the qform mirrors the sform, or turns its left-right axis by more than 60°."""
+    if not (header["sform_code"] and header["qform_code"]):
+        return False
+    if np.linalg.det(sform) * (header["pixdim"][0] or 1) < 0:
+        return True
+    try:
+        forms = sform[:3, :3], header.get_qform()[:3, :3]
+    except (ValueError, HeaderDataError):  # A qform that cannot be read claims nothing.
+        return False
+    with np.errstate(all="ignore"):
+        one, other = (form[0] / np.linalg.norm(form, axis=0) for form in forms)
+    return bool(one @ other < 0.5)
+
+
+def check_units(images: Iterable[Image]) -> None:
+    """Refuse images whose headers name different units of length. One that names none fits any."""
+    units = {image.grid.unit: image.name for image in images if image.grid.unit != "unknown"}
+    if len(units) > 1:
+        found = "; ".join(f"{unit} in {name}" for unit, name in units.items())
+        raise InputError(
+            f"The images' spatial units differ: {found}. Convert them to one unit, or correct the "
+            "header that is wrong with header.set_xyzt_units."
+        )
+
+
+def warn_of_mirroring(images: Iterable[Image]) -> None:
+    """Say which images have a header that contradicts itself about left and right."""
+    if mirrored := [image.name for image in images if image.mirrored]:
+        warn(
+            f"The sform and qform of {quoted(mirrored, 3)} disagree about left and right. The "
+            "sform is used: check that it is the right one."
+        )
 
 
 def _describe(grid: Grid) -> str:

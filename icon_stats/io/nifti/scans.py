@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, quoted, warn
+from icon_stats._util.errors import InputError, warn
 from icon_stats._util.progress import progress
 from icon_stats.io.ids import as_ids, index_labels
 from icon_stats.io.nifti.files import (
@@ -22,7 +22,7 @@ from icon_stats.io.nifti.files import (
     search,
 )
 from icon_stats.io.nifti.grid import Grid
-from icon_stats.io.nifti.image import Image
+from icon_stats.io.nifti.image import Image, check_units, warn_of_mirroring
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ def find_scans(images: Any, ids: Any = None, *, skip: Collection[Path] = ()) -> 
         Image(source, f"image {number} (counting from 0)")
         for number, source in enumerate(progress(sources, "Checking headers"))
     ]
+    check_units(opened)
     for image in opened:
         if len(opened) > 1 and image.n_volumes > 1:
             raise InputError(
@@ -75,11 +76,7 @@ def find_scans(images: Any, ids: Any = None, *, skip: Collection[Path] = ()) -> 
                 "single 4D image; reduce a time series to one map first."
             )
         image.align(opened[0])
-    if mirrored := [image.name for image in opened if image.mirrored]:
-        warn(
-            f"The sform and qform of {quoted(mirrored, 3)} disagree about left and right. The "
-            "sform is used: check that it is the right one."
-        )
+    warn_of_mirroring(opened)
 
     paths = [image.path for image in opened if image.path is not None]
     n_rows = len(opened) * opened[0].n_volumes

@@ -13,7 +13,7 @@ from icon_stats._util.errors import InputError, quoted, warn
 from icon_stats._util.progress import progress
 from icon_stats._util.threads import run_on_threads
 from icon_stats.io.nifti.grid import Grid
-from icon_stats.io.nifti.image import Image
+from icon_stats.io.nifti.image import Image, check_units, warn_of_mirroring
 from icon_stats.io.nifti.scans import Scans
 from icon_stats.io.store.reader import Store
 from icon_stats.io.store.writer import StoreWriter
@@ -125,7 +125,7 @@ def select_voxels(scans: Scans, mask: Any, atlas: Any) -> Grid:
 
 
 def _read_mask(mask: Any, scans: Scans) -> NDArray[np.bool_]:
-    values, name = _read_companion(mask, "mask", scans)
+    values, name, _ = _read_companion(mask, "mask", scans)
     inside: NDArray[np.bool_] = np.ascontiguousarray(values != 0)
     low, high = values[inside].min(), values[inside].max()
     if low != high:
@@ -137,18 +137,24 @@ def _read_mask(mask: Any, scans: Scans) -> NDArray[np.bool_]:
 
 
 def _read_atlas(atlas: Any, scans: Scans) -> NDArray[np.int64]:
-    values, name = _read_companion(atlas, "atlas", scans)
+    values, name, step = _read_companion(atlas, "atlas", scans)
     labels = np.round(values.astype(np.float64))
-    if np.abs(labels).max() > 2**53 or np.abs(values - labels).max() > 1e-3:
-        raise InputError(
-            f"The atlas, {name}, has labels that are not whole numbers. Give one label a region, "
-            "and resample an atlas by nearest neighbour only."
+    # Scaling to integers moves a label by up to half a step, which rounding undoes below 1.
+    slack = 1e-3 + (step / 2 if step < 1 else 0)
+    if np.abs(labels).max() > 2**53 or np.abs(values - labels).max() > slack:
+        way_out = (
+            f"Its header scales them in steps of {step:.3g}, which has lost the labels: save it "
+            "again from the original, as int32 and without scaling."
+            if step >= 1
+            else "Give one label a region, and resample an atlas by nearest neighbour only."
         )
+        raise InputError(f"The atlas, {name}, has labels that are not whole numbers. {way_out}")
     return labels.astype(np.int64, order="C")
 
 
-def _read_companion(source: Any, role: str, scans: Scans) -> tuple[NDArray[Any], str]:
-    """A mask's or atlas's values on the scans' grid, with 0 for NaN, and its name."""
+def _read_companion(source: Any, role: str, scans: Scans) -> tuple[NDArray[Any], str, float]:
+    """A mask's or atlas's values on the scans' grid, with 0 for NaN; its name; its `Image.step`."""
+    step = 0.0
     if isinstance(source, np.ndarray):
         values, name = source, "an array"
         if values.shape != scans.grid.shape or values.dtype.kind not in "biuf":
@@ -158,13 +164,16 @@ def _read_companion(source: Any, role: str, scans: Scans) -> tuple[NDArray[Any],
             )
     else:
         image = Image(source, f"the {role}")
-        name = str(image.path or "an image")
+        name, step = str(image.path or "an image"), image.step
         if image.n_volumes > 1:
             raise InputError(f"The {role}, {name}, has {image.n_volumes} volumes. Give a 3D image.")
+        check_units([*scans.images, image])
         image.align(scans.images[0])
+        warn_of_mirroring([image])
         (values,) = image.volumes()
     if values.dtype.kind == "f":
-        values = np.where(np.isnan(values), 0, values)
+        # With an intercept in the header, the background comes back only nearly zero.
+        values = np.where(np.isnan(values) | (np.abs(values) <= step * 0.501), 0, values)
     if not values.any():
         raise InputError(f"The {role}, {name}, is zero everywhere. Give one that selects voxels.")
-    return values, name
+    return values, name, step
