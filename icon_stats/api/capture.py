@@ -12,7 +12,12 @@ from icon_stats.io.store.writer import StoreWriter
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import as_batches
 from icon_stats.networks.capture_run import plan_capture, write_batches
-from icon_stats.networks.checkpoints import Checkpoints, read_checkpoints, weights_restored
+from icon_stats.networks.checkpoints import (
+    Checkpoints,
+    load_weights,
+    read_checkpoints,
+    weights_restored,
+)
 from icon_stats.networks.estimators import (
     Estimator,
     EstimatorRun,
@@ -125,9 +130,9 @@ def capture(
         weights = None
         if checkpoints is not None:
             weights = read_checkpoints(checkpoints, network.model, notes)
-            stack.enter_context(weights_restored(network.model))
+            stack.enter_context(weights_restored(network.model, notes))
             # The survey needs trained weights: a new model's may be zero, which hides the rows.
-            network.model.load_state_dict([*weights.values()][-1])
+            load_weights(network.model, [*weights.values()][-1])
         recorder = plan_capture(network, batches, requests, pool, token_mask, gradients, notes)
         write_batches(writer, recorder, batches, weights, id_key, notes)
         return writer.finish()

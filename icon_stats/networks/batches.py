@@ -18,6 +18,7 @@ from icon_stats.io.ids import as_ids, index_labels
 from icon_stats.io.nifti.files import is_image_name
 from icon_stats.io.nifti.scans import Scans, find_scans, given_ids
 from icon_stats.networks._torch import torch
+from icon_stats.networks.collation import watched
 from icon_stats.networks.nested import tensors
 
 _BATCH_SIZE = 32
@@ -117,7 +118,7 @@ class _Indexed(Batches):
 
     def __init__(self, dataset: Any, size: int, loader: Any = None) -> None:
         self._dataset, self.n_rows, self.size = dataset, len(dataset), size
-        self._collate = loader.collate_fn if loader is not None else None
+        self._collate = watched(loader.collate_fn) if loader is not None else None
         names = ("num_workers", "worker_init_fn", "timeout", "multiprocessing_context")
         self._workers = {} if loader is None else {name: getattr(loader, name) for name in names}
 
@@ -255,7 +256,7 @@ def _source(data: Any, size: int | None, ids: Any) -> Batches:
     size = size or _BATCH_SIZE
 
     if isinstance(data, utilities.IterableDataset):
-        collate = utilities.default_collate if loader is None else loader.collate_fn
+        collate = utilities.default_collate if loader is None else watched(loader.collate_fn)
         batches = _Stream(data, size, collate)
         batches.check_repeatable(keyed=isinstance(ids, str))
         return batches

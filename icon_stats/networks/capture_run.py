@@ -13,9 +13,16 @@ from icon_stats.io.ids import as_ids
 from icon_stats.io.store.writer import StoreWriter
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import Batches
-from icon_stats.networks.checkpoints import Weights
+from icon_stats.networks.checkpoints import Weights, load_weights
 from icon_stats.networks.network import Network
-from icon_stats.networks.pooling import Pool, TokenMask, check_layout, check_masking, pools_by_layer
+from icon_stats.networks.pooling import (
+    TOKEN_POOLS,
+    Pool,
+    TokenMask,
+    check_layout,
+    check_masking,
+    pools_by_layer,
+)
 from icon_stats.networks.recorder import Arrays, Gradients, Recorder, find_scores
 from icon_stats.networks.rows import RowsError, Tap, changed_shape
 from icon_stats.networks.sites import Request, choose
@@ -36,7 +43,9 @@ def plan_capture(
     survey = Survey(network, batches, modules, token_mask, notes)
     chosen = choose(requests, list(survey.trials), survey.calls, notes)
     pools = pools_by_layer(pool, {name: site for name, (site, _) in chosen.items()})
-    check_masking(survey.batch, token_mask, set(pools.values()), notes)
+    unpacked = [(name, site) for name, (site, _) in chosen.items() if site not in survey.packed]
+    if any(pools[name] in TOKEN_POOLS and survey.tensor(site).ndim > 2 for name, site in unpacked):
+        check_masking(survey.batch, token_mask, bool(survey.packed), notes)
 
     taps: list[Tap] = []
     rowless: dict[str, RowsError] = {}
@@ -116,7 +125,7 @@ def _record(
     values: Arrays = {}
     gradients: dict[str, Arrays] = {}
     for label, state in weights.items():
-        recorder.network.model.load_state_dict(state)
+        load_weights(recorder.network.model, state)
         layers, slopes = recorder.record(batch, size)
         for name, array in layers.items():
             labelled = label if len(layers) == 1 else f"{label}: {name}"

@@ -8,16 +8,18 @@ import os
 import pickle
 import re
 import zipfile
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from icon_stats._util.errors import InputError, Notes, quoted, require
 from icon_stats._util.sorting import natural_key
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import same_values
+from icon_stats.networks.state import set_mode
 
 Weights = Mapping[str, Any]
 Source = str | os.PathLike[str] | Weights
@@ -38,10 +40,8 @@ def read_checkpoints(
         in_memory = isinstance(source, Mapping)
         weights = _fitted(source if in_memory else _read(source), expected, label)
         # state_dict() gives views of the model's own weights, which are about to be overwritten.
-        sets[label] = {
-            key: value.clone() if _address(value) in live else value
-            for key, value in weights.items()
-        }
+        weights |= {key: value.clone() for key, value in weights.items() if _address(value) in live}
+        sets[label] = weights
     for (earlier, one), (later, other) in pairwise(sets.items()):
         if same_values(one, other):
             notes.warn(
@@ -52,16 +52,33 @@ def read_checkpoints(
 
 
 @contextmanager
-def weights_restored(model: torch.nn.Module) -> Iterator[None]:
-    """Put the model's present weights back on leaving."""
+def weights_restored(model: torch.nn.Module, notes: Notes) -> Iterator[None]:
+    """Put the present weights of a model in evaluation mode back on leaving."""
     saved = model.state_dict()
     for key, value in saved.items():
         is_tensor = isinstance(value, torch.Tensor)
         saved[key] = value.to("cpu", copy=True) if is_tensor else copy.deepcopy(value)
     try:
+        set_mode(model, training=True)
+        merges = not same_values(saved, model.state_dict())
+        set_mode(model, training=False)
+        if merges:
+            notes.warn(
+                "This model changes its weights in eval(), as one that merges LoRA adapters does. "
+                "The checkpoints are taken to have been saved in eval mode; if they were not, turn "
+                "the merging off."
+            )
         yield
     finally:
-        model.load_state_dict(saved)
+        load_weights(model, saved)
+
+
+def load_weights(model: torch.nn.Module, weights: Weights) -> None:
+    """Give a model in evaluation mode these weights, and drop what it cached of the last."""
+    model.load_state_dict(weights)
+    torch.clear_autocast_cache()
+    for training in (True, False):  # A change of mode is when a model empties its own caches.
+        set_mode(model, training=training)
 
 
 def _labelled(checkpoints: Checkpoints) -> dict[str, Any]:
@@ -123,17 +140,24 @@ def _read(source: str | os.PathLike[str]) -> object:
         ) from error
 
 
-def _fitted(saved: object, expected: Weights, label: str) -> Weights:
+def _fitted(saved: object, expected: Weights, label: str) -> dict[str, Any]:
     """The state dict inside a checkpoint, under the model's own names."""
     if not isinstance(saved, Mapping):
         raise InputError(f"Checkpoint {label!r} holds a {type(saved).__name__}, not a state dict.")
     inner = (saved[key] for key in _WEIGHT_KEYS if isinstance(saved.get(key), Mapping))
-    weights = {str(key): value for key, value in next(inner, saved).items()}
+    saved = next(inner, saved)
+    weights = {str(key): value for key, value in saved.items()}
+    versions = getattr(saved, "_metadata", {})
     while weights and not weights.keys() <= expected.keys():
         prefix = next((p for p in _PREFIXES if all(key.startswith(p) for key in weights)), None)
         if prefix is None:
             break
         weights = {key.removeprefix(prefix): value for key, value in weights.items()}
+        versions = {
+            f"{name}.".removeprefix(prefix)[:-1]: about
+            for name, about in versions.items()
+            if f"{name}.".startswith(prefix)
+        }
 
     # safetensors keeps a tied weight under one of its names only.
     tied = {_view(expected[key]): value for key, value in weights.items() if key in expected}
@@ -154,7 +178,14 @@ def _fitted(saved: object, expected: Weights, label: str) -> Weights:
             f"Checkpoint {label!r} does not fit the model: it {'; it '.join(found)}. Give the "
             "state dict of this very network."
         )
-    return weights
+    # A quantised module reads its weights by its version. An earlier load_state_dict(assign=True)
+    # leaves a flag beside that, which would have the model adopt the checkpoint's tensors.
+    state: Any = OrderedDict(weights)
+    state._metadata = {
+        name: {**about, "assign_to_params_buffers": False}
+        for name, about in {**getattr(expected, "_metadata", {}), **versions}.items()
+    }
+    return cast(dict[str, Any], state)
 
 
 def _address(value: object) -> int | None:

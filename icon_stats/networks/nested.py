@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from icon_stats.networks._torch import torch
@@ -17,14 +18,54 @@ def tensors(value: object, part: str = "") -> Iterator[tuple[str, torch.Tensor]]
     >>> [part for part, _ in tensors((one, None, {"state": one}))]
     ['[0]', '[2][state]']
     """
-    if isinstance(value, torch.Tensor):
+    for place, leaf in _leaves(value, part):
+        yield place, _padded(leaf)[0] if is_packed(leaf) else leaf
+
+
+def is_packed(value: object) -> bool:
+    """Whether this is a packed sequence, which is a tuple too."""
+    return isinstance(value, torch.nn.utils.rnn.PackedSequence)
+
+
+def packed_masks(value: object, mask: torch.Tensor | None) -> dict[str, torch.Tensor]:
+    """For each packed sequence in `value`, the steps that are real and that `mask` keeps."""
+    masks = {}
+    for part, leaf in _leaves(value, ""):
+        if is_packed(leaf):
+            lengths, steps = _padded(leaf)[1], len(leaf.batch_sizes)
+            masks[part] = torch.arange(steps) < lengths[:, None]
+            if mask is not None and mask[..., :steps].shape == masks[part].shape:
+                masks[part] = masks[part] * mask[:, :steps].cpu()
+    return masks
+
+
+def is_presorted(value: object) -> bool:
+    """Whether `value` holds a sequence that was packed with ``enforce_sorted=True``."""
+    return any(is_packed(leaf) and leaf.sorted_indices is None for _, leaf in _leaves(value, ""))
+
+
+def _leaves(value: object, part: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, torch.Tensor) or is_packed(value):
         yield part, value
-    elif isinstance(value, torch.nn.utils.rnn.PackedSequence):
-        # Its data are interleaved and sorted by length; padding puts the rows back in order.
-        yield part, torch.nn.utils.rnn.pad_packed_sequence(value, batch_first=True)[0]
     else:
         for key, item in _items(value):
-            yield from tensors(item, f"{part}[{key}]")
+            yield from _leaves(item, f"{part}[{key}]")
+
+
+def _padded(packed: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    """Packed data are interleaved and sorted by length; padding puts the rows back in order."""
+    return torch.nn.utils.rnn.pad_packed_sequence(packed, batch_first=True)
+
+
+def _repacked(packed: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    padded, lengths = _padded(packed)
+    if (new := change(padded)) is padded:
+        return packed
+    if (order := packed.sorted_indices) is not None:
+        new, lengths = new[order.to(new.device)], lengths[order.cpu()]
+    data = torch.nn.utils.rnn.pack_padded_sequence(new, lengths, batch_first=True).data
+    order = order if order is None else order.to(data.device)
+    return type(packed)(data, packed.batch_sizes, order)
 
 
 def map_tensors(
@@ -33,8 +74,8 @@ def map_tensors(
     """`value` with each tensor replaced by ``change(part, tensor)``. The original is untouched."""
     if isinstance(value, torch.Tensor):
         return change(part, value)
-    if isinstance(value, torch.nn.utils.rnn.PackedSequence):
-        return value
+    if is_packed(value):
+        return _repacked(value, partial(change, part))
     changed = {}
     for key, item in _items(value):
         new = map_tensors(item, change, f"{part}[{key}]")
@@ -45,12 +86,18 @@ def map_tensors(
     if isinstance(value, tuple):
         items = [changed.get(index, item) for index, item in enumerate(value)]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    result = copy.copy(value)
-    for key, new in changed.items():
-        if hasattr(result, "__setitem__"):
-            result[key] = new
-        else:
-            object.__setattr__(result, key, new)
+    try:
+        result = copy.copy(value)
+        for key, new in changed.items():
+            if hasattr(result, "__setitem__"):
+                result[key] = new
+            else:
+                object.__setattr__(result, key, new)
+    except Exception:
+        # A mapping may be read-only or, as torchio's images, able to copy a sample but no batch.
+        if not isinstance(value, Mapping):
+            raise
+        return dict(value.items()) | changed
     return result
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from icon_stats._util.errors import IconError, InputError, Notes
 from icon_stats.networks import exported
 from icon_stats.networks._torch import torch
-from icon_stats.networks.nested import map_tensors, tensors
+from icon_stats.networks.nested import is_packed, map_tensors, tensors
 
 Forward = Callable[[Any, Any], Any]
 Visit = Callable[[str, int, Any], Any]
@@ -84,6 +84,11 @@ class Network:
         halves = any(dtype.itemsize < 4 for dtype in self._dtypes)
         return halves or torch.is_autocast_enabled(self.device.type)
 
+    @property
+    def recurrent(self) -> dict[str, torch.nn.RNNBase]:
+        """The LSTMs, GRUs and plain recurrent modules."""
+        return {k: v for k, v in self.modules.items() if isinstance(v, torch.nn.RNNBase)}
+
     def can_hook(self, name: str) -> bool:
         """Whether this module's output can be seen."""
         return not isinstance(self.modules[name], torch.jit.ScriptModule)
@@ -116,7 +121,7 @@ class Network:
         def hook(name: str, _module: object, _arguments: object, value: Any) -> Any:
             return seen(name, value)
 
-        first_only = isinstance(batch, tuple | list) and not spread
+        first_only = isinstance(batch, tuple | list) and not spread and not is_packed(batch)
         if first_only:
             self._warn_of_unused(batch, notes)
             batch = [seen(self.input, batch[0]), *batch[1:]]

@@ -13,7 +13,8 @@ from icon_stats.networks.sites import Site, matches
 Pool = str | Mapping[str, str | None] | None
 TokenMask = str | Callable[[Any], Any] | None
 
-POOLS = ("spatial", "tokens", "first", "last")
+TOKEN_POOLS = ("tokens", "first", "last")
+POOLS = ("spatial", *TOKEN_POOLS)
 
 
 def pools_by_layer(pool: Pool, sites: Mapping[str, Site]) -> dict[str, str | None]:
@@ -130,9 +131,9 @@ def warn_of_padding(
         )
 
 
-def check_masking(batch: Any, token_mask: TokenMask, pools: set[str | None], notes: Notes) -> None:
-    """Ask for a mask where the batch suggests that the default is not the right one."""
-    if token_mask is not None or not pools & {"tokens", "first", "last"}:
+def check_masking(batch: Any, token_mask: TokenMask, packs: bool, notes: Notes) -> None:
+    """Ask for a mask, to pool over tokens, where the batch or a model that `packs` it is padded."""
+    if token_mask is not None:
         return
     found = dict(tensors(batch))
     if any(part.startswith("[decoder_input") for part in found):
@@ -140,11 +141,12 @@ def check_masking(batch: Any, token_mask: TokenMask, pools: set[str | None], not
             "The batch has tokens for an encoder and a decoder. Say which mask fits the layers "
             "that you pool, as in token_mask='attention_mask'."
         )
-    first = next(iter(found.values()), None)
-    coded = first is not None and first.dtype in (torch.int32, torch.int64)
-    if coded and find_mask(batch, None) is None:
+    first = next(iter(found.values()), torch.ones(0))
+    coded = first.dtype in (torch.int32, torch.int64)
+    ends_in_zeros = first.ndim == 3 and first.shape[2] > 1 and not first[:, -1].any(1).all()
+    if (coded or packs or ends_in_zeros) and find_mask(batch, None) is None:
         notes.warn(
-            "No attention_mask was found, so any padding is pooled as if it were text. Say which "
+            "No attention_mask was found, so any padding is pooled as if it were data. Say which "
             "tokens are real, as in token_mask=lambda batch: batch != 0."
         )
 

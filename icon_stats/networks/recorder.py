@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,14 +12,16 @@ from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.networks._torch import torch
-from icon_stats.networks.nested import map_tensors, tensors
+from icon_stats.networks.nested import map_tensors, packed_masks, tensors
 from icon_stats.networks.network import Network
 from icon_stats.networks.pooling import TokenMask, find_mask, warn_of_padding
 from icon_stats.networks.rows import Tap, agree
 from icon_stats.networks.sites import Site
+from icon_stats.networks.state import differentiable
 from icon_stats.networks.survey import Survey, uneven_calls
 
 Arrays = dict[str, NDArray[Any]]
+_Masks = dict[Site, "torch.Tensor | None"]
 Gradients = bool | int | Iterable[int] | None
 
 _MOST_OUTPUTS = 20
@@ -76,9 +79,9 @@ class Recorder:
 
     def record(self, batch: Any, size: int) -> tuple[Arrays, dict[str, Arrays]]:
         """Each layer's `size` rows, valid until the next call, and their gradients by class."""
-        with torch.set_grad_enabled(self.scores is not None):
-            values, nudges, mask, output = self._forward(batch, size)
-            return values, self._backward(output, nudges, size, mask)
+        with nullcontext() if self.scores is None else differentiable(self.network.model):
+            values, nudges, masks, output = self._forward(batch, size)
+            return values, self._backward(output, nudges, size, masks)
 
     def check_gradients(self, survey: Survey) -> None:
         """Refuse a model whose output changes when its layers are made differentiable."""
@@ -94,17 +97,20 @@ class Recorder:
 
     def _forward(
         self, batch: Any, size: int
-    ) -> tuple[Arrays, dict[Site, torch.Tensor], torch.Tensor | None, Any]:
+    ) -> tuple[Arrays, dict[Site, torch.Tensor], _Masks, Any]:
         batch = self.network.place(batch)
         mask = find_mask(batch, self.token_mask)
         values: Arrays = {}
+        masks: _Masks = {}
         nudges: dict[Site, torch.Tensor] = {}
 
         def visit(module: str, call: int, value: Any) -> Any:
             parts = dict(tensors(value))
             wanted = [t for t in self.taps if t.site[:2] == (module, call) and t.site.part in parts]
+            own = packed_masks(value, mask)
             for tap in wanted:
-                values[tap.name] = self._copy(tap, parts[tap.site.part], size, mask)
+                masks[tap.site] = own.get(tap.site.part, mask)
+                values[tap.name] = self._copy(tap, parts[tap.site.part], size, masks[tap.site])
             if self.scores is None:
                 return None
 
@@ -128,7 +134,7 @@ class Recorder:
             module = tap.site.module
             if calls[module] != self.calls[module] or tap.name not in values:
                 raise uneven_calls(module)
-        return {tap.name: values[tap.name] for tap in self.taps}, nudges, mask, output
+        return {tap.name: values[tap.name] for tap in self.taps}, nudges, masks, output
 
     def _copy(
         self, tap: Tap, tensor: torch.Tensor, size: int, mask: torch.Tensor | None
@@ -148,7 +154,7 @@ class Recorder:
         return buffer.copy_(rows).numpy()
 
     def _backward(
-        self, output: Any, nudges: dict[Site, torch.Tensor], size: int, mask: torch.Tensor | None
+        self, output: Any, nudges: dict[Site, torch.Tensor], size: int, masks: _Masks
     ) -> dict[str, Arrays]:
         if self.scores is None:
             return {}
@@ -160,14 +166,15 @@ class Recorder:
             slopes = _differentiate(scores.reshape(size, -1)[:, column].sum(), nudges)
             if cut := [tap.name for tap in self.taps if tap.site not in slopes]:
                 raise InputError(
-                    f"The output has no gradient by {quoted(cut)}. Such a layer holds integers or "
-                    "a packed sequence, does not lead to the output, or is followed by detach() "
-                    "or no_grad(). Leave it out, or capture without gradients."
+                    f"The output has no gradient by {quoted(cut)}. Such a layer holds integers, "
+                    "does not lead to the output, or is followed by detach() or no_grad(). Leave "
+                    "it out, or capture without gradients."
                 )
-            gradients[str(column)] = {
-                tap.name: tap.read(slopes[tap.site], size, mask, gradient=True).cpu().numpy()
+            rows = {
+                tap.name: tap.read(slopes[tap.site], size, masks[tap.site], gradient=True)
                 for tap in self.taps
             }
+            gradients[str(column)] = {name: slope.cpu().numpy() for name, slope in rows.items()}
         return gradients
 
 

@@ -71,7 +71,7 @@ def _as_float(tensor: torch.Tensor, name: str) -> torch.Tensor:
     if tensor.is_complex() or tensor.is_nested:
         kind = "complex" if tensor.is_complex() else "ragged (a nested tensor)"
         raise RowsError(f"Layer {name!r} is {kind}. Choose a layer of real numbers in one shape.")
-    tensor = tensor.detach()
+    tensor = tensor.detach().as_subclass(torch.Tensor)  # MONAI's would slice its metadata too.
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
     if tensor.dtype in (torch.int32, torch.int64):
         return tensor.cpu().double()  # Not every device has float64.

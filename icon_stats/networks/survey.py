@@ -9,7 +9,7 @@ from typing import Any
 from icon_stats._util.errors import InputError, Notes
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import Batches, same_values
-from icon_stats.networks.nested import tensors
+from icon_stats.networks.nested import is_presorted, packed_masks, tensors
 from icon_stats.networks.network import Network
 from icon_stats.networks.pooling import TokenMask, find_mask
 from icon_stats.networks.rows import Tap, Trial, agree, candidates, matching_tap
@@ -29,6 +29,8 @@ class Survey:
         Its tensors by site, in the order in which they were computed.
     calls : Counter
         How often each module ran.
+    packed : set
+        The sites that gave a packed sequence.
     """
 
     def __init__(
@@ -39,15 +41,22 @@ class Survey:
         token_mask: TokenMask,
         notes: Notes,
     ) -> None:
-        self._network, self._batches, self._modules = network, batches, modules
+        self._network, self._batches = network, batches
+        self._modules = {*modules, *network.recurrent}
         self._token_mask, self._notes = token_mask, notes
-        self.size = batches.size if batches.fixed else min(batches.size, _TRIAL_ROWS)
-        rows = batches.trial_rows(self.size + 1)
-        self._rows = rows[:-1]
-        self.batch = batches.take(self._rows)
-        self.trials, self.calls = self._run(self.batch)
-        self._shifted = self._run(batches.take(rows[1:]))[0] if self.size > 1 else self.trials
+        self.packed: set[Site] = set()
+        self._presorted = False
         self._repeated: dict[Site, Trial] | None = None
+        self._try(batches.size if batches.fixed else min(batches.size, _TRIAL_ROWS))
+        if self._presorted and self.size < (most := min(batches.size, batches.n_rows - 1)):
+            self._try(most)  # The model may sort its rows, which a few of one length would hide.
+
+    def _try(self, size: int) -> None:
+        self.size, rows = size, self._batches.trial_rows(size + 1)
+        self._rows = rows[:-1]
+        self.batch = self._batches.take(self._rows)
+        self.trials, self.calls = self._run(self.batch)
+        self._shifted = self._run(self._batches.take(rows[1:]))[0] if size > 1 else self.trials
 
     def _run(self, batch: Any) -> tuple[dict[Site, Trial], Counter[str]]:
         batch = self._network.place(batch)
@@ -55,8 +64,12 @@ class Survey:
         trials: dict[Site, Trial] = {}
 
         def keep(module: str, call: int, value: Any) -> None:
+            masks = packed_masks(value, mask)
+            self.packed.update(Site(module, call, part) for part in masks)
+            self._presorted |= is_presorted(value)
             for part, tensor in tensors(value):
-                trials[Site(module, call, part)] = Trial(tensor.detach().clone(), self.size, mask)
+                trial = Trial(tensor.detach().clone(), self.size, masks.get(part, mask))
+                trials[Site(module, call, part)] = trial
 
         spread = self._batches.spread
         _, calls = self._network.run(batch, self._modules, keep, spread=spread, notes=self._notes)
@@ -83,8 +96,8 @@ class Survey:
             raise InputError(
                 f"A row's values in layer {name!r} depend on the other rows of its batch, or its "
                 "rows cannot be found. The usual causes are batch_first=False in a model that is "
-                "given rows first, a norm that uses the batch's statistics, and padding that is "
-                "not masked. Correct that, or pass batch_size=1."
+                "given rows first, a norm that uses the batch's statistics, padding that is not "
+                "masked, and sorting the rows by length. Correct that, or pass batch_size=1."
             )
         return tap
 

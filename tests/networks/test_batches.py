@@ -175,3 +175,13 @@ def test_nifti_files_reach_a_3d_network_scaled_and_in_the_first_files_axis_order
     files = sorted(tmp_path.iterdir(), reverse=True)
     close(capture(model, files, "0", ids=list("edcba"))["0"], model(expected).flip(0))
     assert capture(model, {"b": files[0], "a": files[1]}, "0").ids == ("b", "a")
+
+
+def test_samples_that_can_copy_themselves_but_not_a_batch(mlp, x, close):
+    class Image(dict):
+        def __copy__(self):
+            return Image(data=self["data"], kind=self["kind"].lower())
+
+    samples = [{"t1": Image(data=row, kind="anatomy")} for row in x]
+    store = capture(mlp, samples, "output", forward=lambda model, batch: model(batch["t1"]["data"]))
+    close(store["output"], mlp(x))

@@ -123,3 +123,70 @@ def test_the_weights_are_restored_after_an_exception(x):
     with pytest.raises(InputError, match="failed"):
         capture(model, x[:, :2], "1", checkpoints=[build().state_dict()])
     assert weights(model) == before
+
+
+def test_autocast_keeps_no_checkpoints_weights(x, close):
+    model, epochs = build(), {"a": build(), "b": build()}
+    states = {name: epoch.state_dict() for name, epoch in epochs.items()}
+    with torch.autocast("cpu", torch.bfloat16):
+        before = model(x)
+        store = capture(model, x, "output", checkpoints=states)
+        assert model(x).equal(before)
+        for name, epoch in epochs.items():
+            close(store[name], epoch(x))
+        capture(model, x, "output")
+        model(x).sum().backward()
+    assert model[0].weight.grad is not None
+
+
+class Caching(nn.Linear):
+    cache = None
+
+    def train(self, mode=True):
+        self.cache = None if mode else self.cache
+        return super().train(mode)
+
+    def forward(self, x):
+        self.cache = self.weight.exp() if self.cache is None else self.cache
+        return x @ self.cache.T
+
+
+def test_what_a_model_caches_in_eval_mode_follows_the_checkpoint(x, close):
+    model, *epochs = (Caching(4, 2).eval() for _ in range(3))
+    before = model(x)
+    store = capture(model, x, checkpoints=[epoch.state_dict() for epoch in epochs])
+    close(store["0"], epochs[0](x))
+    close(store["1"], epochs[1](x))
+    assert model(x).equal(before)
+
+
+def test_a_model_that_merges_weights_in_eval_mode_gets_a_warning(x):
+    class Merging(nn.Linear):
+        def train(self, mode=True):
+            self.weight.data += self.training - mode
+            return super().train(mode)
+
+    with pytest.warns(IconWarning, match="changes its weights in eval"):
+        capture(Merging(4, 2), x, checkpoints=[Merging(4, 2).state_dict()])
+
+
+@pytest.mark.filterwarnings("ignore:.*(deprecated|quantiz)")
+@pytest.mark.parametrize("wrap", [lambda model: model, nn.DataParallel])
+def test_quantised_checkpoints(wrap, x, tmp_path, close):
+    model, *epochs = (torch.ao.quantization.quantize_dynamic(build()) for _ in range(3))
+    before = model(x)
+    for number, epoch in enumerate(epochs):
+        torch.save({"state_dict": wrap(epoch).state_dict()}, tmp_path / f"e{number}.pt")
+    # Dynamic quantisation takes its scale from the batch.
+    store = capture(model, x, "output", checkpoints=tmp_path / "e*.pt", batch_size=1)
+    for number, epoch in enumerate(epochs):
+        close(store[f"e{number}"], torch.cat([epoch(row[None]) for row in x]))
+    assert model(x).equal(before)
+
+
+def test_a_state_dict_that_was_once_assigned_is_still_copied(x):
+    model, state = build(), build().state_dict()
+    build().load_state_dict(state, assign=True)
+    parameter, before = model[0].weight, weights(model)
+    capture(model, x, "output", checkpoints=[state])
+    assert model[0].weight is parameter and weights(model) == before

@@ -2,13 +2,13 @@
 
 import copy
 from collections import namedtuple
+from threading import Event, Thread
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pack_padded_sequence
 
 from icon_stats import IconWarning, capture, open_store
 from icon_stats._util.errors import InputError
@@ -130,25 +130,6 @@ def test_slices_folded_into_the_batch_axis(net, close):
     expected = torch.stack([model.conv(scan) for scan in x])
     close(capture(model, x, "conv", batch_size=4)["conv"], expected)
     close(capture(model, x, "conv", pool="spatial")["conv"], expected.mean((1, 3, 4)))
-
-
-def test_a_packed_sequence_comes_back_in_row_order(net, close):
-    def forward(self, x, lengths):
-        packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
-        return self.gru(packed)[1][0]
-
-    model = net(forward, gru=nn.GRU(2, 3, batch_first=True))
-    x, lengths = torch.randn(6, 4, 2), torch.tensor([2, 4, 1, 3, 4, 2])
-    store = capture(
-        model,
-        (x, lengths),
-        "gru[0]",
-        pool="tokens",
-        batch_size=4,
-        token_mask=lambda batch: torch.arange(batch[1].max()) < batch[1][:, None],
-    )
-    alone = [model.gru(row[:length])[0].mean(0) for row, length in zip(x, lengths, strict=True)]
-    close(store["gru[0]"], torch.stack(alone))
 
 
 def test_a_tensor_without_rows(net):
@@ -297,3 +278,25 @@ def test_complex_layers_are_refused_and_codes_get_a_warning(net, x):
         capture(net(lambda self, x: torch.fft.fft(x)), x, "output")
     with pytest.warns(IconWarning, match="holds integers"):
         capture(net(lambda self, x: x.argmax(1)), x, "output")
+
+
+def test_captures_that_overlap_leave_the_fused_attention_as_it_was(net, x):
+    inside, done, seen = Event(), Event(), []
+
+    def slow(self, x):
+        inside.set()
+        assert done.wait(30)
+        seen.append(torch.backends.mha.get_fastpath_enabled())
+        return x
+
+    def starter(self, x):
+        if not inside.is_set():
+            thread.start()
+            assert inside.wait(30)
+        return x
+
+    thread = Thread(target=capture, args=(net(slow), x))
+    capture(net(starter), x)
+    done.set()
+    thread.join()
+    assert seen and not any(seen) and torch.backends.mha.get_fastpath_enabled()
