@@ -47,6 +47,11 @@ class StoredLayer(Layer):
         self.owner: object = None
         """Whatever must live as long as the layer: the temporary folder that it lies in."""
 
+    @property
+    def name(self) -> str:
+        """The layer's name in its store."""
+        return self._entry.name
+
     def __reduce__(self) -> tuple[Any, ...]:
         place = self._folder, self._token, self._entry
         return StoredLayer, (*place, self.n_rows, self.ids, self._version)

@@ -3,7 +3,6 @@
 import os
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
@@ -13,6 +12,8 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
+
+from icon_stats._util.muting import muted
 
 SMALL, BODY, TITLE = 7.0, 8.0, 9.0
 """Font sizes, in points."""
@@ -36,8 +37,7 @@ def text_width(text: str, size: float = BODY) -> float:
 @lru_cache(maxsize=4096)
 def _measured(text: str, size: float, font_file: str) -> float:
     font = FontProperties(fname=font_file, size=size)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # drawing will warn of it
+    with muted("Glyph"):  # drawing will warn of it
         points = max(
             text_to_path.get_text_width_height_descent(line, font, False)[0]
             for line in text.split("\n")
