@@ -1,7 +1,13 @@
 """`fit`: from a user's inputs to a result."""
 
+from typing import Literal
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
 from icon_stats._util.errors import Notes
 from icon_stats.api._steps.estimate import estimate
+from icon_stats.api._steps.imputed_designs import prepare_imputed
 from icon_stats.api._types import (
     Activations,
     DaskClient,
@@ -14,24 +20,28 @@ from icon_stats.api._types import (
     Seed,
     TableLike,
 )
-from icon_stats.design.layer_design import prepare
-from icon_stats.design.options import TableOptions
+from icon_stats.design.fit_options import FitOptions
 from icon_stats.results.icon_results import IconResults
 
 
 def fit(
     activations: Activations,
-    concepts: TableLike,
+    concepts: TableLike | list[pd.DataFrame],
     outcome: Outcome = None,
     *,
     formula: str | None = None,
     id: str | None = None,
     categorical: Names = (),
     groups: Groups = None,
-    missing: MissingRule = "drop",
+    missing: MissingRule | Literal["multiple"] = "drop",
     na_values: MissingCodes = None,
     join: JoinRule = "exact",
     date_format: str | None = None,
+    given: Names = (),
+    curved: bool | Names = False,
+    select: bool = False,
+    scale: bool = True,
+    weights: str | ArrayLike | None = None,
     adjust: bool = True,
     n_boot: int = 0,
     n_perm: int = 0,
@@ -47,10 +57,11 @@ def fit(
         A layer is an array or a tensor with rows first, a table, or a file. Put the input side
         first. A lone layer is named ``"layer"``.
     concepts : table or path
-        Each column is a concept, but for `id` and `cluster`, unless `formula` picks terms.
+        Each column is a concept, but for `id`, `cluster` and `weights`, unless `formula` picks
+        terms. With ``missing="multiple"``, a list of DataFrames counts as your own imputations.
     outcome : str or vector, optional
-        What the model predicts: a column of `concepts`, or a vector, then named ``"outcome"``.
-        It is always among the concepts.
+        What the model predicts: a column of `concepts`, one of `groups`, or a vector, then named
+        ``"outcome"``. It is always among the concepts.
     formula : str, optional
         A right-hand side such as ``"sex + C(site) + bs(bmi, df=4)"``. Each term is a concept.
     id : str, optional
@@ -60,14 +71,25 @@ def fit(
         Columns whose numbers are codes for levels.
     groups : mapping of name to list of str, optional
         Columns that count as one concept.
-    missing : {"drop", "raise", "impute"}
-        What to do with rows that lack a concept's value.
+    missing : {"drop", "raise", "multiple", "impute"}
+        What to do with rows that lack a concept's value. ``"multiple"`` draws the values 20 times
+        and averages the fits. ``"impute"`` fills in the mean, which hands share to proxies.
     na_values : list, or mapping of column to list, optional
         Further values that mean "missing", such as -9999.
     join : {"exact", "inner"}
         ``"inner"`` uses the ids that both sides have, where ``"exact"`` refuses unmatched ones.
     date_format : str, optional
         For dates held as text, such as ``"%d/%m/%Y"``.
+    given : list of str
+        Concepts that are credited first, in this order. The others get only what they add.
+    curved : bool or list of str
+        Numeric concepts (with True, all of them) that enter as natural splines with 4 df.
+    select : bool
+        Give zero to the concepts that a layer does not need. The outcome and `given` always stay.
+    scale : bool
+        False weights each column of a layer by its variance, as principal components need.
+    weights : str or vector, optional
+        Sampling weights. Only their ratios matter.
     adjust : bool
         Take from each share what the concept would explain by chance.
     n_boot : int
@@ -77,7 +99,7 @@ def fit(
     cluster : str, optional
         The column of repeated units, such as people with several scans.
     seed : int or numpy.random.Generator, optional
-        For the bootstrap and the permutations. Without it one is drawn, and the summary gives it.
+        For resampling and imputation. Without it one is drawn, and the summary gives it.
     client : dask.distributed.Client, optional
         Runs the passes over the layers on a cluster.
 
@@ -97,8 +119,8 @@ def fit(
     >>> result.importance["layer"].round(1).to_dict()
     {'age': 0.5, 'grip': 0.0}
     """
-    options, notes = TableOptions.among(locals()), Notes()
-    design = prepare(activations, concepts, outcome, options, notes)
+    options, notes = FitOptions.among(locals()), Notes()
+    design, imputed = prepare_imputed(activations, concepts, outcome, options, notes)
     return estimate(
         design,
         options,
@@ -108,4 +130,5 @@ def fit(
         n_perm=n_perm,
         seed=seed,
         client=client,
+        imputed=imputed,
     )

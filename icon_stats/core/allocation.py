@@ -40,6 +40,7 @@ class _Scores:
     position: Indices
     threshold: Floats  # for a concept to be active, per degree of freedom; shape (m, q)
     noise: Floats | None
+    n_given: int
 
 
 def allocate(
@@ -60,12 +61,17 @@ def allocate(
     residual = np.maximum(components.variance[live] / unit - 1, precision)
     penalty = np.log(np.maximum(noise.effective_rows, 2)) / noise.residual_df
     covariance = components.covariance[live] / np.sqrt(unit)[:, None]
+    position = order_by_loading(covariance, grouping, span.precedence, precision)
+    if span.given:
+        position[:, span.given] = np.arange(-len(span.given), 0)
+        position = position.argsort(axis=1).argsort(axis=1)
     scores = _Scores(
         sample,
         covariance,
-        order_by_loading(covariance, grouping, span.precedence, precision),
+        position,
         residual[:, None] * (penalty[:, None] * noise.inflation(coordinates, grouping))[sample],
         None if root is None else coordinates.mT @ root,
+        len(span.given),
     )
     size = coordinates.shape[2]
     aliased = bool(np.count_nonzero(coordinates.any(axis=2), axis=1).min() < size)
@@ -86,7 +92,7 @@ def _allocate_batch(
     sample, covariance = scores.sample[batch], scores.covariance[batch]
     position = scores.position[batch].copy()
     added, df = send_back_stand_ins(
-        regressions, sample, covariance, position, scores.threshold[batch]
+        regressions, sample, covariance, position, scores.threshold[batch], scores.n_given
     )
     if scores.noise is not None:
         df = regressions.expected(sample, scores.noise, position)
@@ -117,10 +123,11 @@ def send_back_stand_ins(
     covariance: Floats,
     position: Indices,
     threshold: Floats,
+    n_given: int = 0,
 ) -> tuple[Floats, Floats]:
     """Move to the end, in `position`, each concept that the other active ones make needless.
 
-    Returns the variance and the rank that each concept adds in the final order.
+    The first `n_given` stay. Returns the variance and the rank that each concept adds in the end.
     """
     added, df = regressions.sequential(sample, covariance, position)
     q = position.shape[1]
@@ -128,7 +135,7 @@ def send_back_stand_ins(
     for last in range(q, 2 * q):
         bar = df[pending] * threshold[pending]
         active = (added[pending] > bar) & (bar > 0)
-        candidate = active & (position[pending] < q)
+        candidate = active & (position[pending] >= n_given) & (position[pending] < q)
         some = candidate.any(axis=1)
         pending, bar, active, candidate = pending[some], bar[some], active[some], candidate[some]
         if not pending.size:

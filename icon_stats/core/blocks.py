@@ -26,6 +26,25 @@ class NonFiniteError(ArithmeticError):
         self.row, self.column, self.value = row, column, value
 
 
+class Rescaled:
+    """A layer whose rows have `weights` (of mean one), or whose columns keep their own scales."""
+
+    def __init__(self, source: Columns, weights: Floats | None, scale: bool) -> None:
+        self.source, self.weights, self.scale = source, weights, scale
+        self.dtype, self.fresh_blocks = source.dtype, source.fresh_blocks
+
+    @property
+    def n_rows(self) -> int:
+        return self.source.n_rows
+
+    @property
+    def n_columns(self) -> int:
+        return self.source.n_columns
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        return self.source.block(start, stop)
+
+
 @dataclass(frozen=True)
 class Block:
     """Columns of a layer, from column `start`. ``(values - offset) * scale`` is standardised.
@@ -41,12 +60,15 @@ class Block:
         At most two standard deviations, so that it costs a product no precision.
     scale : ndarray, shape (width,)
         Zero for a constant column.
+    variance : ndarray, shape (width,)
+        Of each column in the layer's own units.
     """
 
     start: int
     values: NDArray[Any]
     offset: Floats
     scale: Floats
+    variance: Floats
 
     def standardised(self) -> NDArray[Any]:
         """The columns with unit variance, and zeros in place of the constant ones."""
@@ -105,15 +127,27 @@ def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
         jitter = rounding * np.abs(first, dtype=np.float64)
         usual = (variance > _SAFE_VARIANCE[0]) & (variance < _SAFE_VARIANCE[1])
         suspect = ~usual | (variance <= jitter**2)
+        unit = np.ones(len(variance))
         if suspect.any():
             columns = np.flatnonzero(suspect & values.any(axis=0))
             if columns.size:
                 source = layer.block(start, stop) if in_place else source
                 _require_finite(source, columns, start)
-                values[:, columns], variance[columns] = _rescale(source[:, columns], rounding)
-                offset[columns] = 0.0
-        scale = np.where(variance > 0, variance**-0.5, 0.0)
-    return Block(start, values, offset, scale)
+                rescaled, unit[columns] = _rescale(source[:, columns], rounding)
+                values[:, columns], offset[columns] = rescaled, 0.0
+                variance[columns] = np.mean(rescaled**2, axis=0)
+        if isinstance(layer, Rescaled) and layer.weights is not None:
+            values -= np.einsum("i,ij->j", layer.weights / len(values), values).astype(dtype)
+            offset = np.einsum("i,ij->j", layer.weights / len(values), values)
+            squares = np.einsum("i,ij,ij->j", layer.weights / len(values), values, values)
+            variance = np.where(variance > 0, squares - offset**2, 0.0)
+        scale = np.where(variance > 0, variance**-0.5 if is_scaled(layer) else unit, 0.0)
+        return Block(start, values, offset, scale, np.where(variance > 0, variance * unit**2, 0.0))
+
+
+def is_scaled(layer: Columns) -> bool:
+    """Whether each column is brought to a variance of one."""
+    return not isinstance(layer, Rescaled) or layer.scale
 
 
 def _mean_and_variance(values: NDArray[Any]) -> tuple[Floats, Floats]:
@@ -127,14 +161,18 @@ def _mean_and_variance(values: NDArray[Any]) -> tuple[Floats, Floats]:
 
 
 def _rescale(source: NDArray[Any], rounding: float) -> tuple[Floats, Floats]:
-    """Centre columns of extreme size. Those that vary by rounding alone become constant."""
+    """Centre columns of extreme size, and give the unit in which each now is.
+
+    Those that vary by rounding alone become constant.
+    """
     values = source.astype(np.float64)
-    values /= np.abs(values).max(axis=0)
+    size = np.abs(values).max(axis=0)
+    values /= size
     values -= values[0].copy()
     reach = np.abs(values).max(axis=0)
     values *= np.where(reach > rounding, 1 / reach, 0.0)
     values -= values.mean(axis=0)
-    return values, np.mean(values**2, axis=0)
+    return values, size * reach
 
 
 def _require_finite(source: NDArray[Any], columns: NDArray[np.intp], start: int) -> None:

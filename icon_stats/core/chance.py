@@ -1,4 +1,4 @@
-"""Step 6: what concepts explain by chance, for independent, clustered or resampled rows."""
+"""Step 6: what concepts explain by chance, also in clustered, weighted or resampled rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from icon_stats.core.moments import Moments
-from icon_stats.core.span import Grouping, cholesky
+from icon_stats.core.span import Grouping, cholesky, weigh
 from icon_stats.core.types import Floats, Indices
 
 
@@ -41,6 +41,19 @@ class Noise:
         residual_df = n - np.trace(spread, axis1=1, axis2=2)
         return cls(spread[:, 1:, 1:], residual_df, total_df, n / spread[:, 0, 0])
 
+    def take(self, samples: Indices) -> "Noise":
+        """The noise of some of the samples."""
+        spread = None if self.spread is None else self.spread[samples]
+        counts = self.residual_df, self.total_df, self.effective_rows
+        return Noise(spread, *(count[samples] for count in counts))
+
+    def within(self, rotation: Floats) -> "Noise":
+        """The noise that meets the smaller basis ``Q @ rotation``, for a shape of (b, r, d)."""
+        seen = rotation if self.spread is None else self.spread @ rotation
+        spread = None if self.spread is None else rotation.mT @ seen
+        residual_df = self.total_df - np.sum(rotation * seen, axis=(1, 2))
+        return Noise(spread, residual_df, self.total_df, self.effective_rows)
+
     def root(self) -> Floats | None:
         """A factor such that ``root @ root.T`` is `spread`, which may be singular."""
         if self.spread is None:
@@ -48,7 +61,7 @@ class Noise:
         return cholesky(self.spread + 1e-9 * np.eye(self.spread.shape[1]))
 
     def df(self, coordinates: Floats, grouping: Grouping) -> Floats:
-        """The degrees of freedom of groups of orthonormal columns: (b, r, D) to (b, q)."""
+        """The degrees of freedom of groups of columns: (b, r, D) to (b, q)."""
         seen = coordinates if self.spread is None else self.spread @ coordinates
         return grouping.total(np.sum(coordinates * seen, axis=1))
 
@@ -89,27 +102,34 @@ class Clusters:
         sums: Floats = self.membership @ rows_first.reshape(len(self.unit), -1)
         return np.moveaxis(sums.reshape(len(sums), *rows_first.shape[1:]), 0, -2)
 
-    def between_df(self, basis: Floats) -> float:
-        """How much of the variation between units the concepts leave free, counted in rows."""
-        n = len(basis)
-        return float(n - np.sum(self.sums(with_constant(basis)) ** 2) / n)
+    def weighted_membership(self, weights: Floats | None) -> Any:
+        """`membership`, with each row's weight in place of its one."""
+        return self.membership if weights is None else self.membership.multiply(weights).tocsr()
 
-    def correlation(self, basis: Floats, moments: Moments) -> float:
+    def between_df(self, basis: Floats, weights: Floats | None = None) -> float:
+        """How much of the variation between units the concepts leave free, counted in rows."""
+        n, columns = len(basis), weigh(with_constant(basis), weights)
+        return float(n - np.sum(self.sums(columns) ** 2) / n)
+
+    def correlation(self, basis: Floats, moments: Moments, weights: Floats | None = None) -> float:
         """The residual correlation within a unit, pooled over the layer's columns.
 
         It sets the residuals' sum of squares, and that of their unit sums, to their expectations.
         With a `basis` of no columns it is the correlation of the layer itself.
         """
         n, rank = basis.shape
-        explained, scores = moments.explained[:rank, :rank], moments.scores[:, :rank]
-        sums = self.sums(with_constant(basis)) / np.sqrt(n)
-        between = self.between_df(basis)
-        fourth = (
-            np.sum(self.sizes**2.0)
-            - 2 * self.sizes @ np.sum(sums**2, axis=1)
-            + np.sum((sums.T @ sums) ** 2)
-        )
+        explained = moments.explained[:rank, :rank]
+        scores = weigh(moments.scores[:, :rank], weights)
+        columns = weigh(with_constant(basis), weights)
+        sums, sizes = self.sums(columns) / np.sqrt(n), self.sums(columns[:, :1])[:, 0]
+        between = n - np.sum(sums**2)
+        fourth = sizes @ (sizes - 2 * np.sum(sums**2, axis=1)) + np.sum((sums.T @ sums) ** 2)
         expectation = np.array([[n - 1.0 - rank, between], [between, fourth]])
+        if weights is not None:
+            spread = columns.T @ columns / n
+            twice = self.sums(weigh(columns, weights)) / np.sqrt(n)
+            leftover = weights @ weights - np.sum(sums * (2 * twice - sums @ spread))
+            expectation[:, 0] = n - np.trace(spread), leftover
         residual = 1 - np.trace(explained)
         identified = np.linalg.det(expectation) > 1e-9 * np.prod(np.diag(expectation))
         if residual < moments.precision or self.sizes.max() == 1:
@@ -126,10 +146,14 @@ class Clusters:
 
 @dataclass(frozen=True)
 class Dependence:
-    """The correlation matrix ``Σ = (1 - rho) I + rho Z Z.T`` of a layer's residual rows."""
+    """The correlation matrix ``Σ = (1 - rho) I + rho Z Z.T`` of a layer's residual rows.
+
+    The rows' `weights` say how much each counts, and nothing about its noise.
+    """
 
     clusters: Clusters | None = None
     rho: float = 0.0
+    weights: Floats | None = None
 
     def products(self, values: Floats) -> Floats:
         """``values.T @ Σ @ values``: (b, n, m) to (b, m, m)."""
@@ -147,12 +171,22 @@ class Dependence:
         shared: Floats = np.sum(self.clusters.sums(values) ** 2, axis=1)
         return (1 - self.rho) * own + self.rho * shared
 
+    def evenness(self, n: int) -> float:
+        """How many equal units the variance of a mean amounts to (Satterthwaite's number)."""
+        weights = np.ones(n) if self.weights is None else self.weights
+        parts = weights**2
+        if self.clusters is not None:
+            own, sizes = self.clusters.sums(np.column_stack([parts, weights])).T
+            parts = (1 - self.rho) * own + self.rho * sizes**2
+        return float(parts.sum() ** 2 / (parts @ parts))
+
     def noise(self, basis: Floats) -> Noise:
         """The noise of the sample itself, whose `basis` has shape (n, r)."""
         n, rank = basis.shape
-        if self.rho == 0:
+        if self.rho == 0 and self.weights is None:
             return Noise.independent(n, rank)
-        return Noise.dependent(np.array([float(n)]), self.products(with_constant(basis)[None]) / n)
+        columns = weigh(with_constant(basis), self.weights)
+        return Noise.dependent(np.array([float(n)]), self.products(columns[None]) / n)
 
 
 def with_constant(basis: Floats) -> Floats:
@@ -161,5 +195,16 @@ def with_constant(basis: Floats) -> Floats:
 
 
 def correct_for_chance(share: Floats, df: Floats, rsquared: Floats, residual_df: Floats) -> Floats:
-    """Take from each share what `df` degrees of freedom of noise would explain."""
-    return np.maximum(share - df * (1 - rsquared) / residual_df, 0.0)
+    """Take from each share what `df` degrees of freedom of noise would explain.
+
+    The result may be negative. It is raised to zero only when shown, so that it can be averaged.
+    """
+    return share - df * (1 - rsquared) / residual_df
+
+
+def effective_units(n: int, clusters: Clusters | None, weights: Floats | None) -> float:
+    """How many units of equal size and weight would give as precise a mean (Kish's number)."""
+    sizes = np.ones(n) if weights is None else weights
+    if clusters is not None:
+        sizes = np.bincount(clusters.unit, sizes).astype(np.float64)
+    return float(sizes.sum() ** 2 / (sizes @ sizes))

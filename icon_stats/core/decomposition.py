@@ -1,6 +1,7 @@
-"""Steps 3 to 6 for one layer, with the unique and marginal shares beside them."""
+"""Steps 3 to 6 for one layer, with the direct, unique and marginal shares beside them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,21 +10,59 @@ from icon_stats.core.allocation import allocate, raw_shares
 from icon_stats.core.chance import Clusters, Dependence, correct_for_chance
 from icon_stats.core.moments import Moments
 from icon_stats.core.pls import pls
+from icon_stats.core.selection import Selection, select_concepts
 from icon_stats.core.span import Grouping, Span
-from icon_stats.core.types import Floats
+from icon_stats.core.types import Floats, Mask
+
+MEASURES = ("importance", "direct", "unique", "marginal")
 
 
 @dataclass(frozen=True)
 class Decomposition:
-    """One layer's shares, each of shape (q,), and the dependence of its residual rows."""
+    """One layer's shares, and the dependence of its rows.
+
+    Attributes
+    ----------
+    raw : ndarray, shape (q,)
+    signed : ndarray, shape (4, q)
+        The `MEASURES`, before what the chance correction made negative is raised to zero. A direct
+        share that is not identified is NaN.
+    inflation : ndarray, shape (q,)
+        How many times noisier a direct share is than that of an unrelated concept.
+    kept : ndarray, shape (q,)
+        False for the concepts that selection dropped.
+    dependence, alone : Dependence
+        Of the residuals from all the concepts, and of the layer itself.
+    """
 
     raw: Floats
-    importance: Floats
-    unique: Floats
-    marginal: Floats
+    signed: Floats
+    inflation: Floats
+    kept: Mask
     rsquared: float
     rsquared_adj: float
     dependence: Dependence
+    alone: Dependence
+
+    @property
+    def importance(self) -> Floats:
+        return self._shown(0)
+
+    @property
+    def direct(self) -> Floats:
+        return self._shown(1)
+
+    @property
+    def unique(self) -> Floats:
+        return self._shown(2)
+
+    @property
+    def marginal(self) -> Floats:
+        return self._shown(3)
+
+    def _shown(self, measure: int) -> Floats:
+        shown: Floats = np.maximum(self.signed[measure], 0.0)
+        return shown
 
 
 def decompose(
@@ -33,42 +72,74 @@ def decompose(
     adjust: bool,
     clusters: Clusters | None = None,
     runner: Runner = run_on_threads,
+    selection: Selection | None = None,
 ) -> Decomposition:
-    """Split a layer's variance among the concepts."""
-    dependence = _dependence(clusters, span.basis, moments)
-    noise = dependence.noise(span.basis)
-    coordinates = span.coordinates[None]
-    score_covariance = moments.scores.T @ moments.scores / len(moments.scores)
+    """Split a layer's variance among the concepts, or among those that `selection` keeps.
 
+    The unique and marginal shares always speak of all the concepts.
+    """
+    dependence = _dependence(clusters, span, span.basis, moments)
+    alone = _dependence(clusters, span, span.basis[:, :0], moments)
+    noise, coordinates = dependence.noise(span.basis), span.coordinates[None]
+    q = len(span.precedence)
+    if selection is None:
+        fit = _share_out(span, moments, dependence, adjust, runner)
+    else:
+        (kept,) = select_concepts(span, coordinates, moments.explained[None], noise, selection)
+        fit = Decomposition(np.zeros(q), np.zeros((2, q)), np.ones(q), kept, 0.0, 0.0, alone, alone)
+        if span.grouping.sizes[kept].any():
+            rest, rotation = span.subset(kept)
+            seen = moments.within(rotation)
+            among = _dependence(clusters, rest, rest.basis, seen)
+            fit = replace(_share_out(rest, seen, among, adjust, runner), kept=kept)
+
+    own, own_grouping = span.unique
+    unique = explained_by(own, own_grouping, moments)
+    marginal = explained_by(span.coordinates, span.grouping, moments)
+    if adjust:
+        own_df, rsquared = noise.df(own[None], own_grouping)[0], np.array(moments.rsquared)
+        unique = correct_for_chance(unique, own_df, rsquared, noise.residual_df)
+        # To a concept alone, all that the others explain is noise too.
+        whole = alone.noise(span.basis)
+        alone_df = whole.df(coordinates, span.grouping)[0]
+        marginal = correct_for_chance(marginal, alone_df, marginal, whole.total_df - alone_df)
+    signed = np.vstack([fit.signed, unique, marginal])
+    return replace(fit, signed=signed, dependence=dependence, alone=alone)
+
+
+def _share_out(
+    span: Span, moments: Moments, dependence: Dependence, adjust: bool, runner: Runner
+) -> Decomposition:
+    """The shares and the direct shares alone."""
+    noise, coordinates = dependence.noise(span.basis), span.coordinates[None]
+    score_covariance = moments.scores.T @ span.weighted(moments.scores) / len(moments.scores)
     components = pls(coordinates, moments.explained[None], score_covariance, moments.n_varying)
     allocation = allocate(components, span, coordinates, noise, moments.precision, runner)
     (raw,), (df,) = raw_shares(allocation, span.twins)
     raw /= max(raw.sum(), 1.0)  # rounding can carry an exact fit past one
     rsquared = np.minimum(raw.sum(), 1.0)
 
-    own, own_grouping = span.unique
-    importance = raw
-    unique = explained_by(own, own_grouping, moments)
-    marginal = explained_by(span.coordinates, span.grouping, moments)
+    signed = np.array([raw, direct_shares(span, moments)])
+    direct_df = noise.df(span.dual[None], span.grouping)[0]
     if adjust:
-        importance = correct_for_chance(raw, df, rsquared, noise.residual_df)
-        own_df = noise.df(own[None], own_grouping)[0]
-        unique = correct_for_chance(unique, own_df, rsquared, noise.residual_df)
-        # To a concept alone, all that the others explain is noise too.
-        alone = _dependence(clusters, span.basis[:, :0], moments).noise(span.basis)
-        alone_df = alone.df(coordinates, span.grouping)[0]
-        marginal = correct_for_chance(marginal, alone_df, marginal, alone.total_df - alone_df)
-
+        signed = correct_for_chance(signed, np.array([df, direct_df]), rsquared, noise.residual_df)
     adjusted = 1 - (1 - rsquared) * noise.total_df[0] / noise.residual_df[0]
     return Decomposition(
         raw=raw,
-        importance=importance,
-        unique=unique,
-        marginal=marginal,
+        signed=signed,
+        inflation=direct_df / np.maximum(span.grouping.sizes, 1),
+        kept=np.ones(len(raw), bool),
         rsquared=float(rsquared),
         rsquared_adj=float(adjusted),
         dependence=dependence,
+        alone=dependence,
     )
+
+
+def direct_shares(span: Span, moments: Moments) -> Floats:
+    """The variance of each concept's term in the joint regression, or NaN if it is aliased."""
+    each = np.sum(span.dual * (moments.explained @ span.dual), axis=0)
+    return np.where(span.identified, span.grouping.total(each), np.nan)
 
 
 def explained_by(coordinates: Floats, grouping: Grouping, moments: Moments) -> Floats:
@@ -77,7 +148,23 @@ def explained_by(coordinates: Floats, grouping: Grouping, moments: Moments) -> F
     return np.clip(grouping.total(each), 0.0, 1.0)
 
 
-def _dependence(clusters: Clusters | None, basis: Floats, moments: Moments) -> Dependence:
-    if clusters is None:
-        return Dependence()
-    return Dependence(clusters, clusters.correlation(basis, moments))
+def pool(fits: Sequence[Decomposition]) -> Decomposition:
+    """The mean over imputations. A concept counts as kept if any of them keeps it."""
+    if len(fits) == 1:
+        return fits[0]
+    return replace(
+        fits[0],
+        raw=np.mean([fit.raw for fit in fits], axis=0),
+        signed=np.mean([fit.signed for fit in fits], axis=0),
+        inflation=np.mean([fit.inflation for fit in fits], axis=0),
+        kept=np.array([fit.kept for fit in fits]).any(axis=0),
+        rsquared=float(np.mean([fit.rsquared for fit in fits])),
+        rsquared_adj=float(np.mean([fit.rsquared_adj for fit in fits])),
+    )
+
+
+def _dependence(
+    clusters: Clusters | None, span: Span, basis: Floats, moments: Moments
+) -> Dependence:
+    rho = 0.0 if clusters is None else clusters.correlation(basis, moments, span.weights)
+    return Dependence(clusters, rho, span.weights)

@@ -1,7 +1,7 @@
 """The one pass over a layer: the sums through which it enters the estimator."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,17 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats._util.threads import Runner, run_on_threads
-from icon_stats.core.blocks import Block, block_jobs, blocks, precision, working_type
+from icon_stats.core.blocks import Block, block_jobs, blocks, is_scaled, precision, working_type
 from icon_stats.core.types import Columns, Floats
 
 Terms = Callable[[Block], Iterable[Any]]
+
+_LEADING = 24
 
 
 @dataclass(frozen=True)
 class Moments:
     """A standardised layer `H` seen from an orthonormal basis `Q`, with ``C = Q.T @ H / n``.
 
-    Every sum is divided by p, so that the layer's total variance is one.
+    Every sum is divided by the layer's total variance, which is p if its columns are scaled. With
+    weights, so is every mean over the rows.
 
     Attributes
     ----------
@@ -34,6 +37,10 @@ class Moments:
         The squared sums of `H` within clusters, added up. Zero without clusters.
     precision : float
         The relative error of these sums.
+    total : float
+        The total variance by which the sums were divided.
+    leading_variance, leading_correlation : ndarray, shapes (k,) and (k, k)
+        Of the first few columns, by which principal components are recognised.
     """
 
     explained: Floats
@@ -41,10 +48,18 @@ class Moments:
     n_varying: int
     cluster_squares: float
     precision: float
+    total: float
+    leading_variance: Floats
+    leading_correlation: Floats
 
     @property
     def rsquared(self) -> float:
         return min(float(np.trace(self.explained)), 1.0)
+
+    def within(self, rotation: Floats) -> "Moments":
+        """As seen from the smaller basis ``Q @ rotation``."""
+        explained = rotation.T @ self.explained @ rotation
+        return replace(self, explained=explained, scores=self.scores @ rotation)
 
 
 def layer_moments(
@@ -57,14 +72,19 @@ def layer_moments(
 ) -> Moments:
     """Read the layer once.
 
-    `basis` has shape (n, r), and `membership` is a sparse (clusters, n) indicator matrix.
+    `basis` has shape (n, r), and `membership` is a sparse (clusters, n) indicator matrix. If the
+    rows have weights, both come multiplied by them.
     """
     dtype = working_type(layer)
     indicators = None if membership is None else membership.astype(dtype)
-    terms = partial(_moment_terms, basis.astype(dtype), indicators)
-    explained, scores, varying, squares = sum_over_blocks(layer, terms, runner, width)
-    p = max(int(varying), 1)
-    return Moments(explained / p, scores / p, int(varying), float(squares) / p, precision(layer))
+    leading = min(_LEADING, block_jobs(layer, width)[0].step, layer.n_columns)
+    terms = partial(_moment_terms, basis.astype(dtype), indicators, leading)
+    explained, scores, varying, own, squares, *first = sum_over_blocks(layer, terms, runner, width)
+    total = float(varying if is_scaled(layer) else own)
+    p = total if 0 < total < np.inf else 1.0
+    return Moments(
+        explained / p, scores / p, int(varying), float(squares) / p, precision(layer), total, *first
+    )
 
 
 def sum_over_blocks(
@@ -95,13 +115,25 @@ def covariances(block: Block, basis: NDArray[Any]) -> Floats:
     return product
 
 
-def _moment_terms(basis: NDArray[Any], membership: Any, block: Block) -> Iterable[Any]:
-    covariance = covariances(block, basis)
-    squares = 0.0
-    if membership is not None:
-        sums = membership @ block.values - np.outer(membership.sum(axis=1), block.offset)
-        squares = float(np.sum((sums * block.scale) ** 2))
-    weights = covariance * block.scale[:, None]
-    scores = block.values @ weights.astype(basis.dtype)
-    scores -= (block.offset @ weights).astype(basis.dtype)
-    return covariance.T @ covariance, scores, np.count_nonzero(block.scale), squares
+def _moment_terms(basis: NDArray[Any], membership: Any, leading: int, block: Block) -> list[Any]:
+    # Unscaled columns of extreme size overflow, which shows in the total.
+    with np.errstate(over="ignore", invalid="ignore"):
+        covariance = covariances(block, basis)
+        squares = 0.0
+        if membership is not None:
+            sums = membership @ block.values - np.outer(membership.sum(axis=1), block.offset)
+            squares = float(np.sum((sums * block.scale) ** 2))
+        weights = covariance * block.scale[:, None]
+        scores = block.values @ weights.astype(basis.dtype)
+        scores -= (block.offset @ weights).astype(basis.dtype)
+        sizes = np.count_nonzero(block.scale), block.variance.sum()
+        return [covariance.T @ covariance, scores, *sizes, squares, *_leading(block, leading)]
+
+
+def _leading(block: Block, count: int) -> tuple[Floats, Floats]:
+    if block.start:
+        return np.zeros(count), np.zeros((count, count))
+    columns = (block.values[:, :count] - block.offset[:count]) * block.scale[:count]
+    products = columns.T @ columns
+    lengths = np.sqrt(np.where(np.diag(products) > 0, np.diag(products), np.inf))
+    return block.variance[:count], products / np.outer(lengths, lengths)

@@ -1,12 +1,12 @@
 """Step 2: the space that the concepts span, and each concept's place in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.types import Floats, Indices, Mask
 
 ALIASED_VARIANCE = 1e-10
 """A combination of unit-variance columns that varies less than this counts as constant."""
@@ -60,12 +60,34 @@ class Span:
     coordinates : ndarray, shape (r, D)
     precedence : ndarray, shape (q,)
         The concepts' ranks where their loadings are tied.
+    weights : ndarray, shape (n,), or None
+        The rows' weights, of mean one. The basis is centred and orthonormal under them.
+    given : tuple of int
+        The concepts that enter first, in this order.
     """
 
     basis: Floats
     coordinates: Floats
     grouping: Grouping
     precedence: Indices
+    weights: Floats | None = None
+    given: tuple[int, ...] = ()
+
+    def weighted(self, values: Floats) -> Floats:
+        """`values`, shape (..., n, m), with each row multiplied by its weight."""
+        return weigh(values, self.weights)
+
+    def subset(self, kept: Mask) -> tuple["Span", Floats]:
+        """The span in which only the `kept` concepts have columns, and its basis in this one."""
+        columns = self.coordinates[:, kept[self.grouping.owner]]
+        forth, back = whitening(columns.T @ columns)
+        rotation = np.linalg.qr(columns @ forth[:, back.any(axis=1)]).Q
+        return replace(
+            self,
+            basis=self.basis @ rotation,
+            coordinates=rotation.T @ columns,
+            grouping=Grouping(self.grouping.sizes * kept),
+        ), rotation
 
     @property
     def rank(self) -> int:
@@ -73,10 +95,13 @@ class Span:
 
     @cached_property
     def twins(self) -> Indices:
-        """For each concept, the first concept with the same span, shape (q,)."""
+        """For each concept, the first with the same span, shape (q,). A given one has no twin."""
         sizes, total = self.grouping.sizes, self.grouping.total
         overlap = total(total((self.coordinates.T @ self.coordinates) ** 2).T)
         same = np.maximum.outer(sizes, sizes) - overlap < 4 * ALIASED_VARIANCE
+        given = list(self.given)
+        same[given], same[:, given] = False, False
+        np.fill_diagonal(same, True)
         first: Indices = same.argmax(axis=1)
         return first
 
@@ -89,6 +114,18 @@ class Span:
         return np.linalg.qr(self.coordinates.T, mode="complete").Q[:, self.rank :]
 
     @cached_property
+    def dual(self) -> Floats:
+        """What turns the basis' coefficients into those of the columns, shape (r, D)."""
+        dual: Floats = np.linalg.pinv(self.coordinates, rcond=0).T
+        return dual
+
+    @property
+    def identified(self) -> Mask:
+        """The concepts that take part in no alias, and so have coefficients of their own."""
+        identified: Mask = self.unique[1].sizes == self.grouping.sizes
+        return identified
+
+    @cached_property
     def unique(self) -> tuple[Floats, Grouping]:
         """For each concept, an orthonormal basis of what it adds to all the others.
 
@@ -96,15 +133,19 @@ class Span:
         """
         # Column j of the dual is orthogonal to every other column of X. With aliasing, that holds
         # only for the combinations of a concept's columns that take part in no alias.
-        dual = np.linalg.pinv(self.coordinates, rcond=0).T
         parts = []
         for columns in self.grouping.slices:
-            part = dual[:, columns]
+            part = self.dual[:, columns]
             if self.aliases.size and part.size:
                 combinations, involvement, _ = np.linalg.svd(self.aliases[columns])
                 part = part @ combinations[:, np.count_nonzero(involvement**2 > ALIASED_VARIANCE) :]
             parts.append(np.linalg.qr(part).Q if part.size else part)
         return np.hstack(parts), Grouping(np.array([part.shape[1] for part in parts]))
+
+
+def weigh(values: Floats, weights: Floats | None) -> Floats:
+    """`values`, shape (..., n, m), with each row multiplied by its weight."""
+    return values if weights is None else values * weights[:, None]
 
 
 def cholesky(matrices: Floats) -> Floats:
@@ -125,19 +166,33 @@ def whitening(covariance: Floats) -> tuple[Floats, Floats]:
     return forth, (directions * (kept * spread)[..., None, :]).mT
 
 
-def span_concepts(bases: Sequence[Floats], names: Sequence[str] = ()) -> Span:
+def span_concepts(
+    bases: Sequence[Floats],
+    names: Sequence[str] = (),
+    weights: Floats | None = None,
+    given: Sequence[int] = (),
+) -> Span:
     """Join the concepts' own orthonormal bases, each of shape (n, df).
 
     Ties go to the concept with fewer columns and then by name, never by the order given.
     """
+    if weights is not None:
+        bases = [_reweighted(part, weights) for part in bases]
     columns = np.hstack(bases)
     n = len(columns)
-    forth, back = whitening(columns.T @ columns / n)
+    forth, back = whitening(columns.T @ weigh(columns, weights) / n)
     kept = back.any(axis=1)
     basis = columns @ forth[:, kept]
-    basis -= basis.mean(axis=0)
+    basis -= weigh(basis, weights).mean(axis=0)
     # Whitening loses digits with the square of the condition number; a second pass restores them.
-    repair = cholesky(basis.T @ basis / n).T
+    repair = cholesky(basis.T @ weigh(basis, weights) / n).T
     grouping = Grouping(np.array([part.shape[1] for part in bases]))
     precedence = np.lexsort((np.array(names or range(len(bases))), grouping.sizes)).argsort()
-    return Span(basis @ np.linalg.inv(repair), repair @ back[kept], grouping, precedence)
+    basis, coordinates = basis @ np.linalg.inv(repair), repair @ back[kept]
+    return Span(basis, coordinates, grouping, precedence, weights, tuple(given))
+
+
+def _reweighted(basis: Floats, weights: Floats) -> Floats:
+    centred = basis - weigh(basis, weights).mean(axis=0)
+    forth, back = whitening(centred.T @ weigh(centred, weights) / len(basis))
+    return centred @ forth[:, back.any(axis=1)]

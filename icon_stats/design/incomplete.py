@@ -30,13 +30,13 @@ def complete_rows(gaps: pd.DataFrame, notes: Notes, missing: str | None) -> NDAr
         row = describe_row(gaps.iloc[:, 0], int(keep.argmin()))
         raise InputError(
             f"There are missing values in {lost:,} of {total:,} rows, first in {row}: "
-            f"{_listed(counts)}. Complete them, or pass missing='drop' or missing='impute'."
+            f"{listed(counts)}. Complete them, or pass missing='drop'."
         )
     way_out = "Leave out the concepts with most gaps"
-    way_out += "." if missing == "impute" else ", or pass missing='impute'."
+    way_out += "." if missing == "impute" else ", or fit with missing='multiple'."
     if not keep.any():
-        raise InputError(f"Every row has a missing value: {_listed(counts)}. {way_out}")
-    report = f"Dropped {lost:,} of {total:,} rows for missing values: {_listed(counts)}."
+        raise InputError(f"Every row has a missing value: {listed(counts)}. {way_out}")
+    report = f"Dropped {lost:,} of {total:,} rows for missing values: {listed(counts)}."
     if 5 * lost > total:
         notes.warn(
             f"{report} That is {lost / total:.0%} of the cohort, and the rows left may not be "
@@ -76,21 +76,64 @@ def impute(frame: pd.DataFrame, categorical: Collection[str], notes: Notes) -> p
     filled = frame.copy(deep=False)
     for name in counts:
         column = frame[name]
-        if is_factor(column, name in categorical) or column.nunique() <= 2:
+        if _has_levels(column, categorical):
             codes, _ = level_codes(column)
             value = column.iloc[int(np.argmax(codes == np.bincount(codes[codes >= 0]).argmax()))]
         else:
             value = column.mean()
         filled[name] = column.fillna(value)
     if counts:
-        (notes.warn if 5 * max(counts.values()) > len(frame) else notes.add)(
-            f"Imputed missing values with the mean or the commonest level: {_listed(counts)}. "
-            "This tends to lower those concepts' shares, and intervals do not allow for it."
+        notes.warn(
+            f"Imputed missing values with the mean or the commonest level: {listed(counts)}. "
+            "Those concepts lose share and their proxies gain it, which can look like a shortcut, "
+            "and intervals do not allow for it. A fit with missing='multiple' avoids both."
         )
     return filled
 
 
-def _listed(counts: Mapping[str, int]) -> str:
+def _has_levels(column: pd.Series, categorical: Collection[str]) -> bool:
+    return is_factor(column, column.name in categorical) or column.nunique() <= 2
+
+
+def as_numbers(
+    frame: pd.DataFrame, categorical: Collection[str]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The columns as numbers, days or codes, with NaN in the gaps; and which hold codes."""
+    is_coded = np.array([_has_levels(column, categorical) for _, column in frame.items()])
+    values = np.empty(frame.shape)
+    for at, (_, column) in enumerate(frame.items()):
+        if is_coded[at]:
+            values[:, at] = np.where(column.isna(), np.nan, level_codes(column)[0])
+        elif column.dtype.kind == "M":
+            values[:, at] = (column - column.min()) / pd.Timedelta(days=1)
+        else:
+            values[:, at] = column.to_numpy(np.float64, na_value=np.nan)
+    return values, is_coded
+
+
+def filled_with(
+    frame: pd.DataFrame,
+    values: NDArray[np.float64],
+    is_coded: NDArray[np.bool_],
+    bounded: Collection[str],
+) -> pd.DataFrame:
+    """Undo `as_numbers` for the gaps. The `bounded` columns stay within their observed range."""
+    filled = frame.copy(deep=False)
+    for at in np.flatnonzero(frame.isna().any()):
+        column, drawn = frame.iloc[:, at], pd.Series(values[:, at], frame.index)
+        if is_coded[at]:
+            codes, places = np.unique(level_codes(column)[0], return_index=True)
+            drawn = column.iloc[places[codes >= 0][values[:, at].astype(np.intp)]]
+        elif column.dtype.kind == "M":
+            drawn = column.min() + pd.to_timedelta(drawn, unit="D")
+        elif column.name in bounded:
+            drawn = drawn.clip(column.min(), column.max())
+        filled[column.name] = drawn.array
+    return filled
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    """The number of gaps in each column, for a message."""
     ranked = sorted((item for item in counts.items() if item[1]), key=lambda item: -item[1])
     parts = [f"{count:,} in {name!r}" for name, count in ranked[:_LISTED]]
     more = f", and some in {len(ranked) - _LISTED:,} more columns" if ranked[_LISTED:] else ""

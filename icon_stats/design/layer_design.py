@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats.core.types import Floats
 from icon_stats.design.cohort import open_cohort, read_cohort, require_columns
 from icon_stats.design.columns import (
     count_columns,
@@ -16,12 +18,22 @@ from icon_stats.design.columns import (
     refuse_too_many,
     to_concept,
 )
+from icon_stats.design.curves import curve
+from icon_stats.design.fit_options import FitOptions
 from icon_stats.design.groups import merge_groups, read_groups
-from icon_stats.design.incomplete import complete_rows, impute, refuse_empty
+from icon_stats.design.incomplete import (
+    as_numbers,
+    complete_rows,
+    filled_with,
+    impute,
+    refuse_empty,
+)
 from icon_stats.design.joins import Joiner, Rows
-from icon_stats.design.model import UNEXPLAINED, Concept, Design
+from icon_stats.design.model import UNEXPLAINED, Concept, Design, Gaps
 from icon_stats.design.options import TableOptions
 from icon_stats.design.suspect_columns import QuietNotes, screen_numbers
+from icon_stats.design.weights import checked_weights
+from icon_stats.io.ids import index_labels
 from icon_stats.io.layers.activations import as_layers
 from icon_stats.io.layers.feature_tables import feature_names
 from icon_stats.io.layers.layer import Layer
@@ -48,14 +60,17 @@ def prepare(
     >>> [concept.kind for concept in design.concepts], design.n_rows
     (['numeric', 'binary'], 5)
     """
+    options = FitOptions.of(options)
     table = open_cohort(concepts, options)
     is_vector = not (outcome is None or isinstance(outcome, str | Integral))
     given, vector = outcome, as_column(outcome, "The outcome") if is_vector else None
+    weighted_by = options.weight_column
     outcome = OUTCOME if is_vector else one_name(outcome, "outcome")
     plan = _plan(table, outcome, is_vector, options)
     _check_na_columns(options.na_values, plan, table, activations)
 
     read = [name for name in plan.columns if not (is_vector and name == OUTCOME)]
+    read += [weighted_by] if weighted_by and weighted_by not in read else []
     cohort = read_cohort(
         table, options, notes, concepts=read, factors=plan.factors, whole=plan.formula is None
     )
@@ -73,24 +88,51 @@ def prepare(
         ]
         frame = frame.assign(**{OUTCOME: column.array.take(np.maximum(places, 0))})
         matched &= places >= 0
+    weights = None if weighted_by is None else frame[weighted_by]
+    if options.weights is not None and weighted_by is None:
+        weights = as_column(options.weights, "The argument weights")
+        if len(weights) != len(frame) and index_labels(weights.index) is None:
+            raise InputError(f"There are {len(weights):,} weights for {len(frame):,} rows.")
+        places = joiner.outcome(weights, layers[first], rows[first], options.weights)
+        weights = pd.Series(weights.array.take(places, allow_fill=True), frame.index)
     if not matched.any():
         raise InputError("No id is in all of the inputs. Check that they describe the same rows.")
 
     used = np.flatnonzero(matched)
     used = used[np.argsort(rows[first][used])]
-    encoded, used = _encode(frame, used, plan, options.missing, notes)
+    sizes = np.ones(len(frame))
+    if weights is not None:
+        sizes[used] = checked_weights(take_rows(weights, used), weighted_by)
+        if weightless := np.count_nonzero(sizes == 0):
+            notes.add(f"Left out {weightless:,} of {len(used):,} rows, whose weight is zero.")
+    offered = used[sizes[used] > 0]
+    cells, used = _usable_rows(frame, offered, plan, options.missing, notes)
+    encoded, gaps = _encode(cells, plan, options, notes)
     _check_size(sum(concept.df for concept in encoded), len(used))
     taken = {name: layer.take(rows[name][used]) for name, layer in layers.items()}
     _warn_of_own_columns(taken, frame, used, plan, notes)
     return Design(
-        concepts=tuple(encoded),
+        concepts=encoded,
         layers=taken,
         rows={name: places[used] for name, places in rows.items()},
         outcome=outcome,
         cluster=options.cluster,
         clusters=cohort.clusters(used),
         n_dropped=layers[first].n_rows - len(used),
+        n_unmatched=layers[first].n_rows - int(matched.sum()),
+        n_incomplete=len(offered) - len(used),
+        weights=None if weights is None else sizes[used] / sizes[used].mean(),
+        given=_places(options.given, [concept.name for concept in encoded]),
+        gaps=gaps,
+        cells=cells,
+        ids=None if index_labels(frame.index) is None else cells.index,
     )
+
+
+def _places(wanted: list[str], names: list[str]) -> tuple[int, ...]:
+    for name in set(wanted) - set(names):
+        raise unknown_name("concept", name, names)
+    return tuple(map(names.index, wanted))
 
 
 @dataclass(frozen=True)
@@ -101,29 +143,33 @@ class _Plan:
     factors: set[str]
     formula: "Formula | None"
     groups: dict[str, list[str]]
-    outcome: str | None
+    outcome_columns: list[str]
     cluster: str | None
 
 
-def _plan(table: Table, outcome: str | None, is_vector: bool, options: TableOptions) -> _Plan:
+def _plan(table: Table, outcome: str | None, is_vector: bool, options: FitOptions) -> _Plan:
     text, id, cluster = options.formula, options.id, options.cluster
     roles = {outcome: "outcome", id: "id"} | ({cluster: "cluster"} if text is None else {})
     members = read_groups(options.groups, roles)
+    outcome_columns, weights = [outcome] if outcome else [], options.weight_column
+    if outcome in members and not is_vector:
+        outcome_columns, outcome = members[outcome], None
     names = list(dict.fromkeys([*table.names, *([OUTCOME] if is_vector else [])]))
     factors = set(options.factors)
-    require_columns([outcome], names)
+    require_columns([outcome, weights], names)
     require_columns(factors, [*names, *table.header])
     if outcome is not None and outcome == id:
         raise InputError(f"Column {id!r} cannot be both the id and the outcome.")
 
     formula = None
     if text is None:
-        columns = [name for name in names if name == outcome or name not in (id, cluster)]
+        roles_only = {id, cluster, weights} - {outcome}
+        columns = [name for name in names if name not in roles_only]
         require_columns([name for group in members.values() for name in group], names)
     else:
         from icon_stats.design.formula import Formula
 
-        formula = Formula(text, names, outcome, (id, cluster))
+        formula = Formula(text, names, outcome, (id, cluster, weights))
         require_columns(formula.subtracted, [*names, *table.header, *filter(None, [id, cluster])])
         for name in (name for group in members.values() for name in group):
             require_columns([name], [*names, *formula.terms])
@@ -141,30 +187,56 @@ def _plan(table: Table, outcome: str | None, is_vector: bool, options: TableOpti
     if UNEXPLAINED in (*columns, *members):
         raise InputError(f"The name {UNEXPLAINED!r} is kept for the unexplained share. Rename it.")
     refuse_too_many(len(columns), "The concepts")
-    return _Plan(columns, factors, formula, members, outcome, cluster)
+    return _Plan(columns, factors, formula, members, outcome_columns, cluster)
 
 
-def _encode(
+def _usable_rows(
     frame: pd.DataFrame, used: Rows, plan: _Plan, missing: str, notes: Notes
-) -> tuple[list[Concept], Rows]:
-    """The concepts, and the rows among `used` that they cover."""
+) -> tuple[pd.DataFrame, Rows]:
+    """The cells of the rows among `used` that are complete or will be imputed, and those rows."""
     needed = list(dict.fromkeys([*plan.columns, *filter(None, [plan.cluster])]))
     frame = take_rows(frame if needed == list(frame.columns) else frame[needed], used)
     gaps = frame.isna()
     refuse_empty(gaps)
     if missing == "impute":
         # An invented outcome or person would be no harmless stand-in.
-        gaps = gaps[[name for name in needed if name in (plan.outcome, plan.cluster)]]
+        gaps = gaps[[name for name in needed if name in (*plan.outcome_columns, plan.cluster)]]
     if plan.formula is not None:
         gaps = _with_transform_gaps(frame, gaps, plan, missing, notes)
     keep = np.flatnonzero(complete_rows(gaps, notes, missing))
-    frame = take_rows(frame, keep)
-    if missing == "impute":
-        for name in plan.columns:
-            refuse_infinite(name, frame[name])
-        _screen_before_imputing(frame, plan, notes)
-        frame = impute(frame, plan.factors, notes)
+    return take_rows(frame, keep), used[keep]
 
+
+def _encode(
+    cells: pd.DataFrame, plan: _Plan, options: FitOptions, notes: Notes
+) -> tuple[tuple[Concept, ...], Gaps | None]:
+    """The concepts, with means in any gaps, and those gaps if they are to be drawn."""
+    if options.missing != "impute":
+        return _concepts(cells, plan, options.curved, notes), None
+    for name in plan.columns:
+        refuse_infinite(name, cells[name])
+    _screen_before_imputing(cells, plan, notes)
+    filled = impute(cells, plan.factors, QuietNotes() if options.multiple else notes)
+    concepts, columns = _concepts(filled, plan, options.curved, notes), cells[plan.columns]
+    if not options.multiple or not columns.isna().any(axis=None):
+        return concepts, None
+    values, is_coded = as_numbers(columns, plan.factors)
+    return concepts, Gaps(values, is_coded, partial(_drawn, columns, is_coded, plan, options))
+
+
+def _drawn(
+    columns: pd.DataFrame, is_coded: Any, plan: _Plan, options: FitOptions, values: Floats
+) -> tuple[Concept, ...]:
+    # A transform such as the logarithm may be undefined beyond the values observed.
+    factors = [] if plan.formula is None else plan.formula.factors
+    bounded = {name for factor in factors if factor.code for name in factor.columns}
+    filled = filled_with(columns, values, is_coded, bounded)
+    return _concepts(filled, plan, options.curved, QuietNotes())
+
+
+def _concepts(
+    frame: pd.DataFrame, plan: _Plan, curved: bool | list[str], notes: Notes
+) -> tuple[Concept, ...]:
     if plan.formula is not None:
         concepts = plan.formula.encode(plan.formula.evaluate(frame), plan.factors, notes)
     else:
@@ -175,7 +247,7 @@ def _encode(
             to_concept(name, series, categorical=is_factor, notes=notes)
             for name, series, is_factor in columns
         ]
-    return merge_groups(concepts, plan.groups), used[keep]
+    return tuple(merge_groups(curve(concepts, curved, plan.groups), plan.groups))
 
 
 def _screen_before_imputing(frame: pd.DataFrame, plan: _Plan, notes: Notes) -> None:

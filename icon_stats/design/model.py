@@ -1,10 +1,11 @@
 """What every method starts from: encoded concepts and layers on one set of rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from icon_stats.io.layers.layer import Layer
@@ -45,6 +46,23 @@ class Concept:
 
 
 @dataclass(frozen=True)
+class Gaps:
+    """The concepts' columns as numbers with NaN, for multiple imputation.
+
+    Attributes
+    ----------
+    values : ndarray, shape (n, c)
+        Codes for the columns that `is_factor` marks.
+    encode : callable
+        From `values` with its gaps filled to the concepts.
+    """
+
+    values: NDArray[np.float64]
+    is_factor: NDArray[np.bool_]
+    encode: Callable[[NDArray[np.float64]], tuple[Concept, ...]]
+
+
+@dataclass(frozen=True)
 class Design:
     """Concepts and layers whose rows correspond one to one.
 
@@ -61,7 +79,18 @@ class Design:
     clusters : ndarray, shape (n,), or None
         Each row's unit, numbered from 0 without gaps.
     n_dropped : int
-        Rows of the activations that were left out.
+        Rows of the activations that were left out: by the join (`n_unmatched`), for missing
+        values (`n_incomplete`), or for a weight of zero.
+    weights : ndarray, shape (n,), or None
+        Of mean one.
+    given : tuple of int
+        The places of the concepts that enter first.
+    gaps : Gaps or None
+        What is left to multiple imputation. `concepts` then hold means in the gaps.
+    cells : DataFrame or None
+        The concepts' columns as they were read, and the cluster's.
+    ids : Index or None
+        The rows' labels, if they have any.
     """
 
     concepts: tuple[Concept, ...]
@@ -71,6 +100,13 @@ class Design:
     cluster: str | None
     clusters: NDArray[np.intp] | None
     n_dropped: int
+    n_unmatched: int = 0
+    n_incomplete: int = 0
+    weights: NDArray[np.float64] | None = None
+    given: tuple[int, ...] = ()
+    gaps: Gaps | None = None
+    cells: pd.DataFrame | None = None
+    ids: "pd.Index | None" = None
 
     @property
     def n_rows(self) -> int:

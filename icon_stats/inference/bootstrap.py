@@ -1,15 +1,18 @@
 """Bootstrap replicates of the shares, each corrected for its own chance term."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from icon_stats.core.allocation import allocate, raw_shares
 from icon_stats.core.chance import Noise, correct_for_chance, with_constant
+from icon_stats.core.duals import Duals
 from icon_stats.core.pls import pls
-from icon_stats.core.span import ALIASED_VARIANCE, Grouping, whitening
-from icon_stats.core.types import Floats
+from icon_stats.core.selection import select_concepts
+from icon_stats.core.span import ALIASED_VARIANCE, Grouping, Span, whitening
+from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.inference.fitted_layer import FittedLayer, resample
 
 _STREAM = 0
@@ -19,32 +22,68 @@ class SaturatedReplicateError(ArithmeticError):
     """A replicate drew too few distinct rows to leave any residual variation."""
 
 
-def bootstrap(layer: FittedLayer, count: int, seed: int) -> Iterator[Floats]:
-    """Yield each replicate's shares: the q concepts', then the unexplained one."""
-    basis = with_constant(layer.span.basis)
-    clusters = layer.dependence.clusters
-    unit = np.arange(len(basis)) if clusters is None else clusters.unit
+def draw_counts(unit: Indices, seed: int) -> Iterator[Indices]:
+    """Yield, without end, how often each row is drawn. `unit` numbers the rows' units."""
     units = int(unit.max()) + 1
     random = np.random.default_rng([seed, _STREAM])
-    counts = (
-        np.bincount(random.integers(units, size=units), minlength=units)[unit] for _ in range(count)
-    )
+    while True:
+        yield np.bincount(random.integers(units, size=units), minlength=units)[unit]
+
+
+def bootstrap(layer: FittedLayer, counts: Iterator[Indices]) -> Iterator[Floats]:
+    """Yield each replicate's shares, shape (k, q + 1), which may be negative.
+
+    The rows are the `MEASURES` and, with selection, the first two of them again without it. The
+    last column of ``importance`` is the unexplained share.
+    """
+    basis = with_constant(layer.span.basis)
+    weighted = layer.span.weighted(basis)
     return resample(
         counts,
         basis.shape,
         layer.kernel,
-        lambda batch: batch[:, :, None].astype(np.float64) * basis,
+        lambda batch: batch[:, :, None].astype(np.float64) * weighted,
         partial(_replicate, layer, basis),
     )
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Replicates, each seen from a basis that is orthonormal in it. Shapes start with b."""
+
+    span: Span
+    coordinates: Floats
+    explained: Floats
+    scores: Floats
+    noise: Noise
+    variance: Floats
+    by_share: Floats
+    by_other: Floats
+
+    def subset(self, samples: Indices, kept: Mask) -> "_Batch":
+        """Some of the replicates, with the `kept` concepts alone."""
+        columns = self.coordinates[samples][:, :, kept[self.span.grouping.owner]]
+        forth, back = whitening(columns.mT @ columns)
+        rotation = columns @ forth
+        return _Batch(
+            self.span.subset(kept)[0],
+            back,
+            rotation.mT @ self.explained[samples] @ rotation,
+            rotation.mT @ self.scores[samples] @ rotation,
+            self.noise.take(samples).within(rotation),
+            self.variance[samples],
+            self.by_share[samples],
+            self.by_other[samples],
+        )
 
 
 def _replicate(layer: FittedLayer, basis: Floats, weighted: Floats, product: Floats) -> Floats:
     """Steps 2 to 6 for a batch of replicates.
 
-    `weighted` is the basis with each row multiplied by the number of times that it was drawn, and
-    `product` is ``H @ H.T @ weighted / p``.
+    `weighted` is the basis with each row multiplied by its weight and by the number of times that
+    it was drawn, and `product` is ``H @ H.T @ weighted / p``.
     """
-    span, moments = layer.span, layer.moments
+    span, energy = layer.span, layer.energy
     counts = weighted[:, :, 0]
     n = counts.sum(axis=1)
     rows = n[:, None, None]
@@ -60,21 +99,94 @@ def _replicate(layer: FittedLayer, basis: Floats, weighted: Floats, product: Flo
     explained = change.mT @ (weighted.mT @ product) @ change / rows**2
     scores = product.mT @ (counts[:, :, None] * product)
     scores = change.mT @ scores @ change / rows**3 - explained[:, :, :1] @ explained[:, :1, :]
-    variance = counts @ layer.energy.total / n - explained[:, 0, 0]
+    variance = counts @ energy.total / n - explained[:, 0, 0]
 
     # Copies of a row have the same residual, so a replicate is itself a clustered sample. Its
     # chance term is about twice the sample's, and less for a rare level.
     noise = Noise.dependent(n, change.mT @ layer.dependence.products(weighted) @ change / rows)
     if noise.residual_df.min() < 1e-6:
         raise SaturatedReplicateError
-    components = pls(coordinates, explained[:, 1:, 1:], scores[:, 1:, 1:], moments.n_varying)
-    allocation = allocate(components, span, coordinates, noise, moments.precision, map)
+    alone = noise
+    if layer.alone.rho != layer.dependence.rho:
+        alone = Noise.dependent(n, change.mT @ layer.alone.products(weighted) @ change / rows)
+    batch = _Batch(
+        span,
+        coordinates,
+        explained[:, 1:, 1:],
+        scores[:, 1:, 1:],
+        noise,
+        variance,
+        counts @ energy.by_share / n[:, None],
+        np.tensordot(counts, energy.by_other, 1) / rows,
+    )
+    shares = _shares(layer, batch, alone)
+    if layer.selection is None:
+        return shares
+    selected = np.concatenate([shares, shares[:, :2]], axis=1)
+    kept = select_concepts(
+        span,
+        coordinates,
+        batch.explained / _varying(batch, layer)[:, None, None],
+        noise,
+        layer.selection,
+    )
+    patterns, pattern_of = np.unique(kept, axis=0, return_inverse=True)
+    for at, pattern in enumerate(patterns):
+        samples = np.flatnonzero(pattern_of.ravel() == at)
+        if span.grouping.sizes[pattern].any():
+            selected[samples, :2] = _shares(layer, batch.subset(samples, pattern), None)[:, :2]
+        else:
+            selected[samples, :2] = 0.0
+            selected[samples, 0, -1] = 1.0
+    return selected
+
+
+def _varying(batch: _Batch, layer: FittedLayer) -> Floats:
+    """The replicates' variance, or infinity if only a sparse layer's constant rows were drawn."""
+    return np.where(batch.variance < 10 * layer.moments.precision, np.inf, batch.variance)
+
+
+def _shares(layer: FittedLayer, batch: _Batch, alone: Noise | None) -> Floats:
+    """The `MEASURES`, shape (b, 4, q + 1). Without the noise `alone`, the last two are zero."""
+    span, noise, moments = batch.span, batch.noise, layer.moments
+    components = pls(batch.coordinates, batch.explained, batch.scores, moments.n_varying)
+    allocation = allocate(components, span, batch.coordinates, noise, moments.precision, map)
     raw, df = raw_shares(allocation, span.twins)
 
-    shares = _restandardise(raw, variance, counts @ layer.energy.by_share, moments.precision)
-    raw, residual, residual_df = shares[:, :-1], shares[:, -1:], noise.residual_df[:, None]
-    unexplained = np.minimum(residual * noise.total_df[:, None] / residual_df, 1.0)
-    return np.hstack([correct_for_chance(raw, df, 1 - residual, residual_df), unexplained])
+    # The kernel keeps the sample's column scales, whereas the estimator would scale each column
+    # anew. To first order that divides each share by the replicate's variance in the columns that
+    # carry the share. Without it, intervals are too wide where columns differ in R².
+    parts = np.column_stack([raw, np.maximum(batch.variance - raw.sum(axis=1), 0)])
+    parts = _divided(parts, batch.by_share)
+    constant = np.isinf(_varying(batch, layer))
+    parts[constant] = np.eye(parts.shape[1])[-1]
+    total = parts.sum(axis=1, keepdims=True)
+    raw, residual = np.split(parts / total, [-1], axis=1)
+    residual_df, total_df = noise.residual_df[:, None], noise.total_df[:, None]
+
+    def share_of(measure: int, directions: Floats) -> Floats:
+        explained = span.grouping.total(np.sum(directions * (batch.explained @ directions), axis=1))
+        return _divided(explained, batch.by_other[:, measure] * total * ~constant[:, None])
+
+    def corrected(share: Floats, df: Floats) -> Floats:
+        return correct_for_chance(share, df, 1 - residual, residual_df)
+
+    shares = np.zeros((len(raw), 4, parts.shape[1]))
+    shares[:, 0] = np.hstack([corrected(raw, df), np.minimum(residual * total_df / residual_df, 1)])
+    duals = Duals.of(batch.coordinates, span.grouping)
+    direct = corrected(share_of(0, duals.direct), noise.df(duals.direct, span.grouping))
+    shares[:, 1, :-1] = np.where(duals.identified(), direct, np.nan)
+    if alone is not None:
+        own = duals.own()
+        shares[:, 2, :-1] = corrected(share_of(1, own), noise.df(own, span.grouping))
+        marginal, df = share_of(2, batch.coordinates), alone.df(batch.coordinates, span.grouping)
+        shares[:, 3, :-1] = correct_for_chance(marginal, df, marginal, alone.total_df[:, None] - df)
+    return shares
+
+
+def _divided(values: Floats, by: Floats) -> Floats:
+    quotient: Floats = np.divide(values, by, out=np.zeros(values.shape), where=by > 0)
+    return quotient
 
 
 def _orthonormalise(coordinates: Floats, grouping: Grouping) -> Floats:
@@ -85,18 +197,3 @@ def _orthonormalise(coordinates: Floats, grouping: Grouping) -> Floats:
             part[:] = part @ whitening(part.mT @ part)[0]
     variance = np.sum(coordinates**2, axis=1, keepdims=True)
     return coordinates / np.sqrt(np.where(variance > ALIASED_VARIANCE, variance, np.inf))
-
-
-def _restandardise(raw: Floats, variance: Floats, spread: Floats, precision: float) -> Floats:
-    """Turn a replicate's variances into shares, the residual one last.
-
-    The kernel keeps the sample's column scales, whereas the estimator would scale each column
-    anew. To first order that divides each share by the replicate's variance in the columns that
-    carry the share, `spread`. Without it, intervals are too wide where columns differ in R².
-    """
-    parts = np.column_stack([raw, np.maximum(variance - raw.sum(axis=1), 0)])
-    parts = np.divide(parts, spread, out=np.zeros(parts.shape), where=spread > 0)
-    constant = variance < 10 * precision  # only the constant rows of a sparse layer were drawn
-    parts[constant] = np.eye(parts.shape[1])[-1]
-    shares: Floats = parts / parts.sum(axis=1, keepdims=True)
-    return shares

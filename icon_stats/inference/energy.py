@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats._util.threads import Runner
-from icon_stats.core.blocks import Block, working_type
+from icon_stats.core.blocks import Block, is_scaled, working_type
 from icon_stats.core.decomposition import explained_by
 from icon_stats.core.moments import Moments, covariances, sum_over_blocks
 from icon_stats.core.span import Grouping, Span
@@ -29,11 +29,14 @@ class Energy:
     by_share : ndarray, shape (n, q + 1)
         Weighting each column by the part of it that a concept explains, or lastly that none does.
         Scaled to a mean of one over the rows.
+    by_other : ndarray, shape (n, 3, q)
+        The same for the direct, unique and marginal shares.
     """
 
     total: Floats
     residual: Floats
     by_share: Floats
+    by_other: Floats
 
 
 def row_energy(layer: Columns, span: Span, moments: Moments, raw: Floats, runner: Runner) -> Energy:
@@ -43,28 +46,29 @@ def row_energy(layer: Columns, span: Span, moments: Moments, raw: Floats, runner
     unique = explained_by(*span.unique, moments)
     gap = explained_by(span.coordinates, span.grouping, moments) - unique
     first = np.clip(np.divide(raw - unique, gap, out=np.ones(gap.shape), where=gap != 0), 0, 1)
-    terms = partial(
-        _energy_terms,
-        span.basis.astype(working_type(layer)),
-        [(first, span.coordinates, span.grouping), (1 - first, *span.unique)],
-    )
-    (energy,) = sum_over_blocks(layer, terms, runner)
-    mean = energy.mean(axis=0)
-    energy = np.divide(energy, mean, out=np.ones(energy.shape), where=mean > 0)
-    total = energy[:, -1]
+    sides = [(span.dual, span.grouping), span.unique, (span.coordinates, span.grouping)]
+    basis = span.weighted(span.basis).astype(working_type(layer))
+    # Unscaled columns need only their total, whose other terms could overflow.
+    sides = sides if is_scaled(layer) else [(0 * part, grouping) for part, grouping in sides]
+    (energy,) = sum_over_blocks(layer, partial(_energy_terms, basis, sides, first), runner)
+    mean = span.weighted(energy).mean(axis=0)
+    energy /= np.where(mean > 0, mean, 1.0)
+    total = energy[:, -1].copy()
+    # Without scaling, every share is a part of the same total.
+    energy[:, ~(mean > 0) | (not is_scaled(layer))] = total[:, None]
     fitted = np.sum(span.basis * (2 * moments.scores - span.basis @ moments.explained), axis=1)
-    by_share = np.where(mean[:-1] > 0, energy[:, :-1], total[:, None])
-    return Energy(total, np.maximum(total - fitted, 0), by_share)
+    by_other, by_share = np.split(energy[:, :-1], [3 * len(raw)], axis=1)
+    return Energy(total, np.maximum(total - fitted, 0), by_share, by_other.reshape(-1, 3, len(raw)))
 
 
 def _energy_terms(
-    basis: NDArray[Any], mixture: list[tuple[Floats, Floats, Grouping]], block: Block
+    basis: NDArray[Any], sides: list[tuple[Floats, Grouping]], first: Floats, block: Block
 ) -> Iterable[Any]:
     covariance = covariances(block, basis)
-    explained = sum(
-        weight * grouping.total((covariance @ directions) ** 2)
-        for weight, directions, grouping in mixture
+    direct, unique, marginal = (
+        grouping.total((covariance @ directions) ** 2) for directions, grouping in sides
     )
+    share = first * marginal + (1 - first) * unique
     unexplained = np.maximum(1 - np.sum(covariance**2, axis=1), 0)
-    parts = np.column_stack([explained, unexplained, np.ones(len(covariance))])
+    parts = np.column_stack([direct, unique, marginal, share, unexplained, np.ones(len(share))])
     return (block.standardised() ** 2 @ parts.astype(basis.dtype),)

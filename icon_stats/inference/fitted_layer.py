@@ -9,6 +9,7 @@ import numpy as np
 from icon_stats._util.threads import run_on_threads
 from icon_stats.core.chance import Dependence
 from icon_stats.core.moments import Moments
+from icon_stats.core.selection import Selection
 from icon_stats.core.span import Span
 from icon_stats.core.types import Floats, Indices
 from icon_stats.inference.energy import Energy
@@ -21,13 +22,19 @@ _BATCH_VALUES = 2**18  # worked on by one thread at once
 
 @dataclass(frozen=True)
 class FittedLayer:
-    """A layer that has been decomposed, ready to be resampled."""
+    """A layer that has been decomposed, ready to be resampled.
+
+    `alone` is the dependence of the layer's own rows, and `selection` is set where concepts are
+    selected.
+    """
 
     span: Span
     moments: Moments
     dependence: Dependence
     energy: Energy
     kernel: Kernel
+    alone: Dependence
+    selection: Selection | None = None
 
 
 def resample(

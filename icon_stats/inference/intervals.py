@@ -1,8 +1,14 @@
 """From bootstrap replicates to an interval."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from icon_stats.core.types import Floats
+from icon_stats.core.types import Floats, Indices
+
+Cell = tuple[int, int]
+"""The places of a concept and of a layer."""
 
 FEW_DF = 10
 """Below this `variance_df`, a handful of units decide what the replicates can show."""
@@ -37,7 +43,9 @@ def bootstrap_interval(
     )
 
 
-def correlation_bound(share: Floats, alpha: float, units: int, df: float) -> Floats:
+def correlation_bound(
+    share: Floats, alpha: float, units: int, df: float, inflation: Floats
+) -> Floats:
     """The upper limit of a squared correlation among `units` rows, as a t interval with `df`.
 
     Resampling a handful of active units cannot show what other such units would have been like.
@@ -45,5 +53,135 @@ def correlation_bound(share: Floats, alpha: float, units: int, df: float) -> Flo
     """
     from scipy.special import stdtrit
 
-    bound: Floats = (np.sqrt(share) + stdtrit(df, 1 - alpha / 2) / np.sqrt(units - 1)) ** 2
+    margin = stdtrit(df, 1 - alpha / 2) * np.sqrt(inflation / (units - 1))
+    bound: Floats = (np.sqrt(share) + margin) ** 2
     return bound
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """One kind of share with its replicates, for k concepts and L layers.
+
+    Attributes
+    ----------
+    estimate : ndarray, shape (k, L)
+    views : tuple of (ndarray (k, L), ndarray (b, k, L))
+        Signed estimates with their replicates. Selection adds a second view without it, and an
+        interval holds both: alone, the first would be sure of a zero for whatever is dropped.
+    df : ndarray, shape (L,)
+        As `variance_df` gives it.
+    inflation : ndarray, shape (k, L)
+        The factor on the variance in `correlation_bound`; zero where that has no place.
+    most : float
+        The largest value that the share can take.
+    """
+
+    estimate: Floats
+    views: tuple[tuple[Floats, Floats], ...]
+    df: Floats
+    units: int
+    inflation: Floats
+    most: float
+
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        """The lower and upper limits, each (k, L)."""
+        bounds = [
+            _hull(
+                [(centre[:, at], drawn[:, :, at]) for centre, drawn in self._shown()],
+                self.estimate[:, at],
+                alpha,
+                self.units,
+                df,
+            )
+            for at, df in enumerate(self.df)
+        ]
+        lower, upper = np.stack(bounds, axis=-1)
+        upper = np.maximum(upper, self._upper_floors(alpha))
+        return np.clip(lower, 0, self.most), np.clip(upper, 0, self.most)
+
+    def less(self, one: Cell, other: "Resampled", two: Cell, alpha: float) -> list[float]:
+        """The estimate and the limits for cell `one` less the `other`'s cell `two`."""
+        first, second = self.estimate[one], other.estimate[two]
+        pairs = zip(self._shown(one), other._shown(two), strict=True)
+        gaps = [(a[0] - b[0], a[1] - b[1]) for a, b in pairs]
+        units, df = min(self.units, other.units), min(self.df[one[1]], other.df[two[1]])
+        lower, upper = _hull(gaps, first - second, alpha, units, df)
+        if other is not self or one != two:
+            lower = np.minimum(lower, first - other._upper_floors(alpha)[two])
+            upper = np.maximum(upper, self._upper_floors(alpha)[one] - second)
+        return [first - second, *np.clip([lower, upper], -self.most, self.most)]
+
+    def rearranged(self, replicates: Indices, concepts: Indices, layers: Indices) -> "Resampled":
+        """These replicates, concepts and layers, in this order."""
+        cells = np.ix_(concepts, layers)
+        views = tuple((centre[cells], drawn[replicates][:, *cells]) for centre, drawn in self.views)
+        return replace(
+            self,
+            estimate=self.estimate[cells],
+            views=views,
+            df=self.df[layers],
+            inflation=self.inflation[cells],
+        )
+
+    def _shown(self, cell: Cell | tuple[()] = ()) -> list[tuple[Floats, Floats]]:
+        return [
+            (np.maximum(centre[cell], 0), np.maximum(drawn[:, *cell], 0))
+            for centre, drawn in self.views
+        ]
+
+    def _upper_floors(self, alpha: float) -> Floats:
+        """Each share's least upper limit: itself, unless a handful of units carry its layer."""
+        floors = self.estimate.copy()
+        for at in np.flatnonzero(self.df < FEW_DF):
+            floors[:, at] = correlation_bound(
+                floors[:, at], alpha, self.units, self.df[at], self.inflation[:, at]
+            )
+        return floors
+
+
+def average(runs: Sequence[Resampled], samples: Sequence[int]) -> Resampled:
+    """The mean of several runs, replicate by replicate. `samples` numbers their sets of rows.
+
+    The signed shares are averaged. Were each raised to zero first, many runs would together be
+    sure of a share that none of them has.
+    """
+    labels = np.array(samples)
+    sets = [[runs[at] for at in np.flatnonzero(labels == label)] for label in np.unique(labels)]
+    parts = np.array([len(members) / len(runs) for members in sets])
+    units = np.array([members[0].units for members in sets])
+    df = np.array([np.min([run.df for run in members], axis=0) for members in sets])
+    # Satterthwaite's rule, for a variance that falls with each set's number of units.
+    variances = parts**2 / units
+    return Resampled(
+        np.mean([run.estimate for run in runs], axis=0),
+        tuple(
+            (np.mean([v[0] for v in views], axis=0), np.mean([v[1] for v in views], axis=0))
+            for views in zip(*(run.views for run in runs), strict=True)
+        ),
+        variances.sum() ** 2 / (variances**2 @ (1 / df)),
+        round(1 / variances.sum()),
+        np.mean([run.inflation for run in runs], axis=0),
+        runs[0].most,
+    )
+
+
+def _hull(
+    views: Sequence[tuple[Floats, Floats]], estimate: Floats, alpha: float, units: int, df: float
+) -> tuple[Floats, Floats]:
+    """The interval that holds the estimate and each view's own.
+
+    A direct share is NaN in a replicate that aliases it. A few such replicates count as extreme
+    on either side, and more than a tail of them leave no interval.
+    """
+    lower = upper = estimate
+    for centre, drawn in views:
+        lost = np.isnan(drawn)
+        if lost.any():
+            least, most = np.fmin.reduce(drawn), np.fmax.reduce(drawn)
+            low = bootstrap_interval(np.where(lost, least, drawn), centre, alpha, units, df)[0]
+            high = bootstrap_interval(np.where(lost, most, drawn), centre, alpha, units, df)[1]
+            low, high = np.where(lost.mean(axis=0) > alpha / 2, np.nan, [low, high])
+        else:
+            low, high = bootstrap_interval(drawn, centre, alpha, units, df)
+        lower, upper = np.minimum(lower, low), np.maximum(upper, high)
+    return lower, upper

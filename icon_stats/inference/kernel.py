@@ -20,8 +20,8 @@ Kernel = Callable[[Sequence[Floats]], list[Floats]]
 """Multiplies each of several arrays of shape (b, n, m) by ``H @ H.T / p``."""
 
 
-def layer_kernel(layer: Columns, p: int, columns: int, runner: Runner) -> Kernel:
-    """The cheaper way to multiply `columns` columns in all, for a layer of `p` varying columns.
+def layer_kernel(layer: Columns, p: float, columns: int, runner: Runner) -> Kernel:
+    """The cheaper way to multiply `columns` columns in all, for a layer of total variance `p`.
 
     Once the Gram matrix is held, a product costs the same whatever the layer's width. Where it is
     too large, or the layer too narrow to be worth it, each product reads the layer again.

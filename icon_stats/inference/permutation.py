@@ -22,7 +22,7 @@ _STREAM = 1
 def shuffled_statistics(layer: FittedLayer, count: int, seed: int) -> Iterator[Floats]:
     """Yield the q statistics of the sample itself, then those of `count` shuffles."""
     own = layer.span.basis @ layer.span.unique[0]
-    draws = _draws(len(own), layer.dependence.clusters, count, seed)
+    draws = _draws(len(own), _flipped_units(layer), count, seed)
     evaluate = partial(_statistic, layer, _residual_spread(layer, own))
     return resample(draws, own.shape, layer.kernel, partial(_shuffle, layer, own), evaluate)
 
@@ -34,6 +34,13 @@ def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Flo
     pvalues = np.mean(table >= table[0] * (1 - 100 * precision), axis=0)
     nothing_to_test = explained_by(*layer.span.unique, layer.moments) < precision / 1000
     return np.where(nothing_to_test, 1.0, pvalues)
+
+
+def _flipped_units(layer: FittedLayer) -> Clusters | None:
+    """Rows of different weights cannot change places, so each is then a unit of its own."""
+    if layer.dependence.clusters is None and layer.span.weights is not None:
+        return Clusters(np.arange(len(layer.span.weights)))
+    return layer.dependence.clusters
 
 
 def _draws(n: int, clusters: Clusters | None, count: int, seed: int) -> Iterator[Indices]:
@@ -50,18 +57,21 @@ def _draws(n: int, clusters: Clusters | None, count: int, seed: int) -> Iterator
 
 
 def _shuffle(layer: FittedLayer, own: Floats, draws: Indices) -> Floats:
-    """Each concept's own part, shuffled and made orthogonal to the other concepts again."""
+    """Each concept's own part, shuffled and made orthogonal to the other concepts again.
+
+    It comes multiplied by the rows' weights.
+    """
     span = layer.span
-    if layer.dependence.clusters is None:
+    if layer.dependence.clusters is None and span.weights is None:
         shuffled = own.take(draws, axis=0)
     else:
         shuffled = own * draws[:, :, None]
-        shuffled -= shuffled.mean(axis=1, keepdims=True)
+        shuffled -= span.weighted(shuffled).mean(axis=1, keepdims=True)
     directions, grouping = span.unique
-    inside = span.basis.T @ shuffled / len(own)
+    inside = span.basis.T @ span.weighted(shuffled) / len(own)
     inside -= directions @ ((directions.T @ inside) * (grouping.owner[:, None] == grouping.owner))
     shuffled -= span.basis @ inside
-    return shuffled
+    return span.weighted(shuffled)
 
 
 def _residual_spread(layer: FittedLayer, own: Floats) -> Floats:
@@ -74,6 +84,7 @@ def _residual_spread(layer: FittedLayer, own: Floats) -> Floats:
     )
     given_back = grouping.total(own * (2 * (moments.scores - fitted) @ directions + own @ within))
     leverage = (1 + np.sum(basis**2, axis=1, keepdims=True) - grouping.total(own**2)) / len(own)
+    leverage = layer.span.weighted(leverage)
     variance = np.maximum(layer.energy.residual[:, None] + given_back, 0) / np.maximum(
         1 - leverage, 1e-3
     )

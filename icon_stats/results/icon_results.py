@@ -5,19 +5,20 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, unknown_name
+from icon_stats._util.arguments import check_choice
+from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats
-from icon_stats.design.model import UNEXPLAINED
-from icon_stats.inference.intervals import FEW_DF, bootstrap_interval, correlation_bound
+from icon_stats.inference.intervals import Resampled
+from icon_stats.results import share_cells as cells
 from icon_stats.results.base import Results
 from icon_stats.results.record import FitRecord
+from icon_stats.results.share_cells import Measure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,6 +40,19 @@ class IconResults(Results):
     def importance(self) -> pd.DataFrame:
         """Each concept's share of each layer, corrected for chance unless ``adjust=False``."""
         return self._table(self._record.arrays["importance"])
+
+    @property
+    def direct(self) -> pd.DataFrame:
+        """The variance that each concept causes when it alone varies, as a part of the layer's.
+
+        Direct shares do not sum to one. That of a concept which others partly determine is NaN.
+        """
+        return self._table(self._values("direct"))
+
+    @property
+    def selected(self) -> pd.DataFrame:
+        """False for the concepts that ``select=True`` dropped from a layer."""
+        return self._table(self._record.arrays.get("selected", self.importance * 0 + 1)) > 0
 
     @property
     def importance_raw(self) -> pd.DataFrame:
@@ -66,7 +80,7 @@ class IconResults(Results):
     def pvalues(self) -> pd.DataFrame:
         """Permutation p-values for a unique contribution of zero. They need ``n_perm``."""
         if not self._record.n_perm:
-            raise _NotComputedError("There are no p-values. Fit with n_perm=999 to get them.")
+            raise cells.NotComputedError("There are no p-values. Fit with n_perm=999 to get them.")
         return self._table(self._record.arrays["pvalues"])
 
     @property
@@ -77,7 +91,7 @@ class IconResults(Results):
     @property
     def unexplained(self) -> "pd.Series[float]":
         """The share of each layer that no concept explains."""
-        return self._by_layer(self._estimates()[-1], "unexplained")
+        return self._by_layer(self._values("importance")[-1], "unexplained")
 
     @property
     def rsquared(self) -> "pd.Series[float]":
@@ -98,6 +112,36 @@ class IconResults(Results):
     def n_dropped(self) -> int:
         """The number of rows of the activations that were left out."""
         return self._record.n_dropped
+
+    @property
+    def n_unmatched(self) -> int | None:
+        """Of `n_dropped`, those that the join left out. None in a file of the first release."""
+        return self._record.n_unmatched
+
+    @property
+    def n_incomplete(self) -> int | None:
+        """Of `n_dropped`, those with missing values. Any others had a weight of zero."""
+        return self._record.n_incomplete
+
+    @property
+    def n_effective(self) -> float:
+        """The number of equally weighted rows that the rows used are worth."""
+        return self._record.n_effective or float(self.nobs)
+
+    @property
+    def n_imputations(self) -> int:
+        """The number of imputations that were averaged, or zero."""
+        return self._record.n_imputations
+
+    @property
+    def n_boot(self) -> int:
+        """The number of bootstrap replicates."""
+        return self._record.n_boot
+
+    @property
+    def n_perm(self) -> int:
+        """The number of permutations. No p-value is below ``1 / (n_perm + 1)``."""
+        return self._record.n_perm
 
     @property
     def n_units(self) -> int:
@@ -136,33 +180,34 @@ class IconResults(Results):
         """The options, the seed and the package versions that reproduce the result."""
         names = ("adjust", "n_boot", "n_perm", "cluster", "seed")
         options = {name: getattr(self._record, name) for name in names}
-        inputs = json.loads(self._record.inputs)
+        defaults = {"given": [], "curved": False, "select": False, "scale": True, "weights": None}
+        inputs = defaults | json.loads(self._record.inputs)
         return {**inputs, **options, "versions": dict(self._record.versions)}
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+    def conf_int(self, alpha: float = 0.05, *, of: Measure = "importance") -> pd.DataFrame:
         """Bootstrap intervals for the shares in the population. They need ``n_boot``.
 
         Parameters
         ----------
         alpha : float
             0.05 gives 95% intervals.
+        of : {"importance", "direct", "unique", "marginal"}
 
         Returns
         -------
         DataFrame
-            ``lower`` and ``upper`` by layer and concept, with ``"(unexplained)"`` as a concept.
+            ``lower`` and ``upper`` by layer and concept. Those of ``"importance"`` have
+            ``"(unexplained)"`` as a concept.
         """
-        replicates, estimates = self._replicates(), self._estimates()
-        bounds = [
-            np.column_stack(self._interval(replicates[..., at], estimates[:, at], alpha, [at]))
-            for at in range(len(self._record.layers))
-        ]
-        for bound, floor in zip(bounds, self._upper_floors(alpha).T, strict=True):
-            bound[:, 1] = np.maximum(bound[:, 1], floor)
-        return pd.DataFrame(np.clip(np.vstack(bounds), 0, 1), self._cells(), ["lower", "upper"])
+        return cells.intervals(self._resampled(of), alpha, self._layers(), self._concepts())
 
     def difference(
-        self, first: tuple[str, str], second: tuple[str, str], *, alpha: float = 0.05
+        self,
+        first: tuple[str, str],
+        second: tuple[str, str],
+        *,
+        alpha: float = 0.05,
+        of: Measure = "importance",
     ) -> "pd.Series[float]":
         """One share less another, with a bootstrap interval. It needs ``n_boot``.
 
@@ -170,41 +215,40 @@ class IconResults(Results):
         ----------
         first, second : (layer, concept)
             Two concepts in one layer, one concept in two layers, or any other two shares.
-        alpha : float
+        alpha, of
+            As in `conf_int`.
 
         Returns
         -------
         Series
             ``estimate``, ``lower`` and ``upper``.
         """
-        one, other = self._locate(first), self._locate(second)
-        replicates, estimates = self._replicates(), self._estimates()
-        estimate = estimates[one] - estimates[other]
-        gaps = replicates[:, *one] - replicates[:, *other]
-        lower, upper = self._interval(gaps, estimate, alpha, [one[1], other[1]])
-        if one != other:
-            floors = self._upper_floors(alpha)
-            lower = np.minimum(lower, estimates[one] - floors[other])
-            upper = np.maximum(upper, floors[one] - estimates[other])
-        bounds = np.clip([lower, upper], -1, 1)
-        return pd.Series([estimate, *bounds], ["estimate", "lower", "upper"], dtype=float)
+        shares, names = self._resampled(of), (self._layers(), self._concepts())
+        one, other = (cells.locate(cell, of, *names) for cell in (first, second))
+        gap = shares.less(one, shares, other, cells.checked_alpha(alpha))
+        return pd.Series(gap, ["estimate", "lower", "upper"], dtype=float)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each layer and concept, and one for each layer's unexplained share."""
-        names = ["importance", "importance_raw", "normalized", "unique", "marginal"]
-        tables = {name: getattr(self, name) for name in names}
-        if self._record.n_perm:
-            tables |= {"pvalue": self.pvalues, "pvalue_adj": self.pvalues_adj}
-        rest = {"importance": self.unexplained, "importance_raw": 1 - self.rsquared}
-        nothing = np.full(len(self._record.layers), np.nan)
+        """One row for each layer and concept, and one for each layer's unexplained share.
+
+        ``lower`` and ``upper`` are the 95% interval of ``importance``; ``direct_lower`` and the
+        like are those of the other measures.
+        """
+        record, names = self._record, (self._layers(), self._concepts())
         columns = {
-            name: np.vstack([table, rest.get(name, nothing)]).T.ravel()
-            for name, table in tables.items()
+            "importance": record.estimates("importance"),
+            "importance_raw": np.vstack([self.importance_raw, 1 - self.rsquared]),
+            **{name: getattr(self, name) for name in ("normalized", "unique", "marginal")},
         }
-        frame = pd.DataFrame(columns, self._cells())
-        if self._record.n_boot:
-            frame[["lower", "upper"]] = self.conf_int()
-        return frame.reset_index()
+        if record.n_perm:
+            columns |= {"pvalue": self.pvalues, "pvalue_adj": self.pvalues_adj}
+        if record.n_boot:
+            columns |= cells.bounds(self._resampled("importance"))
+        if hasattr(self, "direct"):
+            columns["direct"] = self.direct
+            for of in MEASURES[1:] if record.n_boot else ():
+                columns |= cells.bounds(self._resampled(of), f"{of}_")
+        return cells.tidy(columns, *names).reset_index()
 
     def summary(
         self, *, layers: str | Sequence[str] | None = None, alpha: float = 0.05
@@ -309,56 +353,27 @@ class IconResults(Results):
     def _layers(self) -> pd.Index:
         return pd.Index([layer.name for layer in self._record.layers], name="layer")
 
-    def _cells(self) -> pd.MultiIndex:
-        concepts = [*self._concepts(), UNEXPLAINED]
-        # With levels in the order given, pandas looks up a layer without a warning about sorting.
-        codes = np.indices((len(self._record.layers), len(concepts))).reshape(2, -1)
-        return pd.MultiIndex([list(self._layers()), concepts], codes.tolist(), names=_CELL)
-
     def _table(self, values: Floats) -> pd.DataFrame:
         return pd.DataFrame(values, self._concepts(), self._layers(), copy=True)
 
     def _by_layer(self, values: Floats, name: str) -> "pd.Series[float]":
         return pd.Series(values, self._layers(), name=name, copy=True)
 
-    def _estimates(self) -> Floats:
-        importance = self._record.arrays["importance"]
-        return np.vstack([importance, np.maximum(1 - importance.sum(axis=0), 0)])
+    def _values(self, of: str) -> Floats:
+        check_choice("of", of, MEASURES)
+        if of not in self._record.arrays:
+            raise cells.NotComputedError(_REFIT.format("direct shares"))
+        return self._record.estimates(of)
 
-    def _replicates(self) -> Floats:
+    def _resampled(self, of: str) -> Resampled:
+        self._values(of)
         if not self._record.n_boot:
-            raise _NotComputedError("There are no intervals. Fit with n_boot=1000 to get them.")
-        return self._record.arrays["replicates"]
-
-    def _interval(
-        self, replicates: Floats, estimate: Floats, alpha: float, layers: list[int]
-    ) -> tuple[Floats, Floats]:
-        if not isinstance(alpha, Real) or not 0 < float(alpha) <= 0.5:
-            raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
-        df = self._record.arrays["interval_df"][layers].min()
-        return bootstrap_interval(replicates, estimate, alpha, self._record.n_units, df)
-
-    def _upper_floors(self, alpha: float) -> Floats:
-        """Each share's least upper limit: itself, unless a handful of units carry its layer."""
-        floors, df = self._estimates(), self._record.arrays["interval_df"]
-        varying = np.flatnonzero([concept.df for concept in self._record.concepts])
-        for at in np.flatnonzero(df < FEW_DF):
-            shares = floors[varying, at]
-            floors[varying, at] = correlation_bound(shares, alpha, self._record.n_units, df[at])
-        return floors
-
-    def _locate(self, cell: tuple[str, str]) -> tuple[int, int]:
-        if not isinstance(cell, tuple | list) or len(cell) != 2:
-            raise InputError(f"Name a share as a pair (layer, concept); got {cell!r}.")
-        known = [list(self._layers()), [*self._concepts(), UNEXPLAINED]]
-        for what, name, names in zip(_CELL, cell, known, strict=True):
-            if name not in names:
-                raise unknown_name(what, name, names)
-        return known[1].index(cell[1]), known[0].index(cell[0])
+            raise cells.NotComputedError(
+                "There are no intervals. Fit with n_boot=1000 to get them."
+            )
+        if of != "importance" and "signed" not in self._record.arrays:
+            raise cells.NotComputedError(_REFIT.format(f"intervals for {of!r}"))
+        return self._record.resampled(of)
 
 
-_CELL = ["layer", "concept"]
-
-
-class _NotComputedError(InputError, AttributeError):
-    """Also an AttributeError, so that `hasattr` and an editor's completion do not fail on it."""
+_REFIT = "This result was saved by a release that had no {}. Refit it to get them."

@@ -6,7 +6,9 @@ from types import MappingProxyType
 
 import numpy as np
 
+from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats
+from icon_stats.inference.intervals import Resampled
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,27 @@ class LayerRecord:
 
 
 @dataclass(frozen=True)
+class RowMarks:
+    """Hashes by which two fits are known to share their rows.
+
+    Attributes
+    ----------
+    labels : str or None
+        Of the labels of the clusters, or else of the rows, in the order of their resampling.
+    columns : tuple of str
+        Of each column of the concepts that varies.
+    label_sketch, value_sketch : tuple of int
+        The smallest hashes of single labels, and of single rows' values. They are a random sample
+        that holds the same row wherever it turns up.
+    """
+
+    labels: str | None
+    columns: tuple[str, ...]
+    label_sketch: tuple[int, ...]
+    value_sketch: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class FitRecord:
     """A fit of q concepts to L layers.
 
@@ -38,6 +61,8 @@ class FitRecord:
         As JSON, the options given for reading and encoding the concepts.
     versions : mapping of name to str
         Of the packages that computed the numbers.
+    n_unmatched, n_incomplete, n_effective, marks
+        None in a file of version 1, which has no direct shares either.
     """
 
     concepts: tuple[ConceptRecord, ...]
@@ -56,11 +81,22 @@ class FitRecord:
     notes: tuple[str, ...]
     inputs: str
     versions: Mapping[str, str]
+    n_unmatched: int | None = None
+    n_incomplete: int | None = None
+    n_imputations: int = 0
+    n_effective: float | None = None
+    marks: RowMarks | None = None
 
     def __post_init__(self) -> None:
         for name, shape in self.shapes().items():
             array = self.arrays[name]
-            if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
+            # A direct share that is not identified is NaN.
+            gaps = np.isnan(array) if name in ("direct", "signed", "other_replicates") else False
+            if (
+                array.shape != shape
+                or array.dtype.kind != "f"
+                or (~np.isfinite(array) ^ gaps).any()
+            ):
                 raise ValueError(f"{name} is not a finite array of shape {shape}")
         for array in self.arrays.values():
             array.flags.writeable = False
@@ -68,7 +104,11 @@ class FitRecord:
         object.__setattr__(self, "versions", MappingProxyType(dict(self.versions)))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each array. A replicate's last row is the unexplained share."""
+        """The shape of each array. A replicate's last row is the unexplained share.
+
+        ``signed`` holds the estimates before they are raised to zero: of the four measures and,
+        with selection, of the first two without it. ``other_replicates`` are of all but the first.
+        """
         q, layers = len(self.concepts), len(self.layers)
         shapes: dict[str, tuple[int, ...]] = {
             **dict.fromkeys(["importance", "importance_raw", "unique", "marginal"], (q, layers)),
@@ -77,6 +117,41 @@ class FitRecord:
         if self.n_boot:
             shapes["replicates"] = (self.n_boot, q + 1, layers)
             shapes["interval_df"] = (layers,)
+        if "direct" in self.arrays:
+            shapes |= dict.fromkeys(["direct", "inflation", "selected"], (q, layers))
+            if self.n_boot:
+                measures = 6 if len(self.arrays["signed"]) > 4 else 4
+                shapes["signed"] = (measures, q, layers)
+                shapes["other_replicates"] = (self.n_boot, measures - 1, q, layers)
         if self.n_perm:
             shapes["pvalues"] = (q, layers)
         return shapes
+
+    def estimates(self, of: str) -> Floats:
+        """One measure by concept and layer. The shares end with the unexplained one."""
+        values = self.arrays[of]
+        if of != "importance":
+            return values
+        return np.vstack([values, np.maximum(1 - values.sum(axis=0), 0)])
+
+    def resampled(self, of: str) -> Resampled:
+        """One measure with its replicates."""
+        arrays, at, estimates = self.arrays, MEASURES.index(of), self.estimates(of)
+        signed = arrays.get("signed", arrays["importance"][None])
+        varying = np.array([[concept.df > 0] for concept in self.concepts])
+        inflation = varying * (arrays["inflation"] if of == "direct" else np.ones(signed.shape[1:]))
+        rows = [at, at + len(MEASURES)][: 1 + (at + len(MEASURES) < len(signed))]
+        views = [
+            (signed[row], arrays["other_replicates"][:, row - 1] if row else arrays["replicates"])
+            for row in rows
+        ]
+        if of == "importance":
+            inflation = np.vstack([inflation, np.zeros(len(self.layers))])
+            views = [(np.vstack([centre, estimates[-1]]), drawn) for centre, drawn in views]
+            if len(views) > 1:
+                centre, drawn = views[1]
+                centre[-1] = np.maximum(1 - np.maximum(centre[:-1], 0).sum(axis=0), 0)
+                views[1] = centre, np.hstack([drawn, 1 - drawn.sum(axis=1, keepdims=True)])
+        most = np.inf if of == "direct" else 1.0
+        df = arrays["interval_df"]
+        return Resampled(estimates, tuple(views), df, self.n_units, inflation, most)

@@ -172,7 +172,8 @@ def test_impute(design, cohort, layer, notes):
     cohort.loc[0, "age"] = np.nan
     cohort.loc[1, ["site", "bmi", "scan", "smoker"]] = None
     before = cohort.copy(deep=True)
-    found = design(layer, cohort, "age", missing="impute")
+    with pytest.warns(IconWarning, match="proxies gain"):
+        found = design(layer, cohort, "age", missing="impute")
     _, _, site, bmi, scan, smoker = found.concepts
     assert aligned(found, 59) and "1 in 'site', 1 in 'bmi'" in notes.texts()[-1]
     assert site.levels[site.codes[0]] == cohort["site"][1:].mode()[0]
@@ -212,9 +213,11 @@ def test_an_outcome_that_was_not_shuffled_with_the_concepts(design, cohort, laye
 @pytest.mark.parametrize("formula", [None, "age + centre"])
 def test_imputing_does_not_hide_codes(design, cohort, layer, formula):
     cohort["centre"] = [np.nan, *(np.arange(59) % 7 + 1)]
-    with pytest.warns(IconWarning, match="'centre' .* 7 whole values .* look like codes"):
+    with pytest.warns(IconWarning) as seen:
+        design(layer, cohort, formula=formula, missing="impute", categorical="centre")
+        assert len(seen) == 1
         design(layer, cohort, formula=formula, missing="impute")
-    design(layer, cohort, formula=formula, missing="impute", categorical="centre")
+    assert "look like codes" in str(seen[1].message)
 
 
 def test_a_concept_that_is_a_feature_too(design, cohort, layer):

@@ -10,6 +10,10 @@ from tests.cohorts import mixed_cohort
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 
 
+def replicates(result):
+    return np.maximum(result._record.arrays["replicates"][:, :, 0], 0)
+
+
 def test_an_interval_matches_the_theory_of_r_squared():
     random = np.random.default_rng(0)
     n, rho = 4000, np.sqrt(0.3)
@@ -34,7 +38,7 @@ def test_replicates_follow_fits_of_the_resampled_rows():
         resampled = concepts.iloc[rows].reset_index(drop=True).assign(copy_of=rows)
         refits.append(icon_stats.fit(layer[rows], resampled, cluster="copy_of").to_frame())
     refits = np.array([frame["importance"] for frame in refits])
-    errors = np.abs(result._replicates()[:, :, 0] - refits)
+    errors = np.abs(replicates(result) - refits)
     # Now and then a near tie in the order falls the other way, which leaves the total alone.
     assert np.median(errors, axis=0).max() < 0.001
     assert errors[:, -1].max() < 0.003
@@ -87,7 +91,7 @@ def test_rare_levels_neither_crash_nor_bias_the_replicates():
     layer = concepts["age"][:, None] + random.normal(size=(200, 400))
     result = icon_stats.fit(layer, concepts, n_boot=200, seed=0)
     # By chance alone the site explains 0.035 of the sample, and more of a replicate.
-    site, rare, age, unexplained = result._replicates()[:, :, 0].mean(axis=0)
+    site, rare, age, unexplained = replicates(result).mean(axis=0)
     assert max(site, rare) < 0.001
     assert age + unexplained == pytest.approx(1, abs=0.003)  # nor is too much taken away
     assert (result.conf_int().loc["layer"].loc[["site", "rare"], "lower"] == 0).all()

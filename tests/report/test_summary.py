@@ -38,7 +38,7 @@ def test_a_concept_that_cannot_be_separated_names_its_rival():
     concepts = {"age": random.normal(size=1000), "vignette": vignette, "melanoma": melanoma}
     logit = 2.0 * melanoma + 0.5 * vignette + concepts["age"] + random.normal(size=1000)
     notes = " ".join(icon_stats.fit(logit, concepts).notes)
-    assert "'vignette' cannot be fully separated from 'melanoma'" in notes
+    assert "'vignette' from 'melanoma'" in notes
     assert "'age'" not in notes
 
 
@@ -46,7 +46,7 @@ def test_concepts_that_mask_each_other_are_named_too():
     a, rest, other, noise = np.random.default_rng(0).normal(size=(4, 1000))
     b = 0.9 * a + 0.44 * rest
     notes = " ".join(icon_stats.fit(a - b + noise / 5, {"other": other, "a": a, "b": b}).notes)
-    assert "'a' cannot be fully separated from 'b'" in notes
+    assert "'a' from 'b'" in notes
 
 
 def test_many_concepts_and_layers_stay_legible():
@@ -82,10 +82,23 @@ def test_names_stay_text_in_every_form():
     assert not any(cell.startswith("=") for cell in cells)
 
 
-def test_a_proxy_is_not_said_to_have_a_share_that_rests_on_the_order():
+def test_all_overlaps_stand_in_one_note_and_a_proxy_is_not_understated():
     age, rest, noise = np.random.default_rng(0).normal(size=(3, 2000))
-    notes = icon_stats.fit(age + noise, {"age": age, "grip": age + rest / 2}).notes
-    (grip,) = (note for note in notes if note.startswith("'grip' cannot be fully separated"))
-    (cause,) = (note for note in notes if note.startswith("'age' cannot be fully separated"))
-    assert "A mere correlate looks like this" in grip and "rests on" not in grip
-    assert "rests on which concept is credited first" in cause
+    (note,) = icon_stats.fit(age + noise, {"age": age, "grip": age + rest / 2}).notes
+    assert "'grip' from 'age'" in note and "'age' from 'grip'" in note
+
+
+def test_a_p_value_at_its_floor_is_shown_as_a_bound():
+    age, other, noise = np.random.default_rng(0).normal(size=(3, 200))
+    text = str(icon_stats.fit(age + noise, {"age": age, "other": other}, n_perm=99, seed=0))
+    assert re.search(r"^age .* <=0\.010  <=0\.020$", text, re.MULTILINE) and "at most" in text
+    assert not re.search(r"^other .*<=", text, re.MULTILINE)
+
+
+def test_rows_lost_to_the_join_are_counted_apart_from_incomplete_ones():
+    layer, concepts = mixed_cohort(0)
+    ids = pd.Index([f"s{k}" for k in range(120)])
+    concepts = concepts.assign(other=concepts["other"][:-3], w=concepts.index != 9).set_index(ids)
+    result = icon_stats.fit(pd.DataFrame(layer, ids), concepts[5:], join="inner", weights="w")
+    assert (result.n_dropped, result.n_unmatched, result.n_incomplete) == (9, 5, 3)
+    assert "5 unmatched, 3 with missing values, 1 with zero weight" in str(result)

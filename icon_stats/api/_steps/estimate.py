@@ -2,21 +2,31 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_count, check_flag, choose_seed
-from icon_stats._util.errors import Notes
+from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.progress import with_progress
 from icon_stats._util.threads import serial_blas
 from icon_stats._version import __version__
 from icon_stats.api._steps import fit_remarks as remarks
 from icon_stats.api._steps.evidence import layer_evidence
 from icon_stats.api._steps.fitted_layers import Fitted, fit_layers, runner_for
+from icon_stats.api._steps.imputed_designs import Imputed, draw_designs
+from icon_stats.api._steps.layer_screening import screen_layers
+from icon_stats.api._steps.row_marks import mark_rows
+from icon_stats.api._steps.share_remarks import remark_on_shares
+from icon_stats.core.chance import effective_units
+from icon_stats.core.decomposition import Decomposition, pool
 from icon_stats.core.types import Floats
+from icon_stats.design.fit_options import FitOptions
 from icon_stats.design.model import Design
 from icon_stats.design.options import TableOptions
+from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.results.icon_results import IconResults
 from icon_stats.results.record import ConceptRecord, FitRecord, LayerRecord
 
@@ -32,39 +42,44 @@ def estimate(
     seed: object = None,
     client: Any = None,
     fitted: Fitted | None = None,
+    imputed: Imputed | None = None,
 ) -> IconResults:
     """Fit a design, unless it is `fitted` already, and add the evidence that was asked for.
 
     `options` made the design, and the result records them.
     """
-    adjust = check_flag("adjust", adjust)
+    adjust, options = check_flag("adjust", adjust), FitOptions.of(options)
     n_boot, n_perm = check_count("n_boot", n_boot), check_count("n_perm", n_perm)
-    seed = choose_seed(seed)
-    fitted = fitted or fit_layers(design, notes, adjust=adjust, client=client)
-    span, fits = fitted.span, fitted.fits
+    seed, runner = choose_seed(seed), runner_for(client)
+    fit_design = partial(
+        fit_layers, adjust=adjust, select=options.select, scale=options.scale, client=client
+    )
+    fitted = fitted or fit_design(design, notes)
+    screen_layers(design, notes)
+    copies, tested = [fitted], None
+    if imputed is not None:
+        tested = _fit_complete_rows(imputed, fit_design, notes) if n_perm else None
+        designs = imputed.supplied or draw_designs(design, fitted, seed, runner, notes)
+        copies, design = [fit_design(each, QuietNotes()) for each in designs], designs[0]
+    fits = {name: pool([copy.fits[name] for copy in copies]) for name in design.layers}
+    span, moments = copies[0].span, copies[0].moments
     units = design.n_rows if design.clusters is None else int(design.clusters.max()) + 1
-    remarks.remark_on_overlap(design, span, fitted.moments, fits, notes)
-    remarks.remark_on_inference(design, span.rank, units, n_boot=n_boot, n_perm=n_perm, notes=notes)
+    with serial_blas():
+        remark_on_shares(design, copies[0], fits, notes)
+    if options.scale:
+        remarks.remark_on_components(moments, design.n_rows, notes)
+    if n_boot or n_perm:
+        remarks.remark_on_units(design, fits, units, notes)
+    remarks.remark_on_inference(design, span.rank, n_boot=n_boot, n_perm=n_perm, notes=notes)
 
-    layers: list[dict[str, Floats | float]] = []
-    for name, layer in design.layers.items():
-        shares, moments = fits[name], fitted.moments[name]
+    layers = []
+    for name, fit in fits.items():
+        reader = with_progress(runner, f"Reading {name!r}")
+        evidence = partial(layer_evidence, name, adjust=adjust, seed=seed, reader=reader)
         with serial_blas():
-            evidence = layer_evidence(
-                name, layer, span, moments, shares, n_boot, n_perm, seed, runner_for(client)
-            )
-        layers.append(
-            {
-                "importance": shares.importance,
-                "importance_raw": shares.raw,
-                "unique": shares.unique,
-                "marginal": shares.marginal,
-                "rsquared": shares.rsquared,
-                "rsquared_adj": shares.rsquared_adj,
-                **evidence,
-            }
-        )
-
+            found = evidence(copies, n_boot=n_boot, n_perm=0 if tested else n_perm)
+            found |= evidence([tested], n_boot=0, n_perm=n_perm) if tested else {}
+        layers.append(_arrays(fit) | found)
     arrays = {key: np.stack([layer[key] for layer in layers], axis=-1) for key in layers[0]}
     if n_boot:
         remarks.remark_on_sparsity(design, arrays["interval_df"], notes)
@@ -75,7 +90,7 @@ def estimate(
             LayerRecord(
                 name,
                 layer.n_columns,
-                layer.n_columns - fitted.moments[name].n_varying,
+                layer.n_columns - moments[name].n_varying,
                 fits[name].dependence.rho,
             )
             for name, layer in design.layers.items()
@@ -90,12 +105,37 @@ def estimate(
         adjust=adjust,
         n_boot=n_boot,
         n_perm=n_perm,
-        seed=seed if n_boot or n_perm else None,
+        seed=seed if n_boot or n_perm or design.gaps else None,
         notes=notes.texts(),
         inputs=json.dumps(options.as_given(), default=_listed, skipkeys=True),
         versions={"icon_stats": __version__, "numpy": np.__version__, "pandas": pd.__version__},
+        n_unmatched=design.n_unmatched,
+        n_incomplete=design.n_incomplete,
+        n_imputations=len(copies) if imputed else 0,
+        n_effective=effective_units(design.n_rows, None, design.weights),
+        marks=mark_rows(design) if n_boot else None,
     )
     return IconResults(record)
+
+
+def _fit_complete_rows(imputed: Imputed, fit_design: partial[Fitted], notes: Notes) -> Fitted:
+    """Imputed values take after the layer, so a test against them rejects too often."""
+    try:
+        design = imputed.complete()
+        fitted = fit_design(design, QuietNotes(), select=False)
+    except InputError as error:
+        raise InputError(
+            "With missing='multiple' the p-values come from the complete rows, and those cannot "
+            f"be fitted. Leave out n_perm, and rely on the intervals. The cause: {error}"
+        ) from None
+    notes.add(f"The p-values rest on the {design.n_rows:,} complete rows, not on imputed values.")
+    return fitted
+
+
+def _arrays(fit: Decomposition) -> dict[str, Floats]:
+    names = ("importance", "direct", "unique", "marginal", "rsquared", "rsquared_adj", "inflation")
+    arrays = {name: np.asarray(getattr(fit, name)) for name in names}
+    return arrays | {"importance_raw": fit.raw, "selected": fit.kept.astype(np.float64)}
 
 
 def _listed(value: Any) -> Any:

@@ -7,16 +7,15 @@ import numpy as np
 from icon_stats._util.errors import Notes, quoted
 from icon_stats.core.decomposition import Decomposition
 from icon_stats.core.moments import Moments
-from icon_stats.core.overlap import aliased_sets, closest_rival
+from icon_stats.core.overlap import aliased_sets
 from icon_stats.core.span import Span
 from icon_stats.core.types import Floats
 from icon_stats.design.model import Design
 from icon_stats.inference.intervals import FEW_DF
 
-_MAX_OVERLAP_NOTES = 5
-# Of what a concept explains alone, a share this small is nothing to quote.
-_LEFTOVER = 0.02
 _FEW_UNITS = 30
+_FEW_EVEN_UNITS = 10
+_TRIM = "Trim the largest weights."
 
 
 def remark_on_concepts(design: Design, span: Span, notes: Notes) -> None:
@@ -28,11 +27,13 @@ def remark_on_concepts(design: Design, span: Span, notes: Notes) -> None:
         sentences.append(f"Constant in the rows used, so given no share: {quoted(constant, 50)}.")
     for members in aliased_sets(span) if span.aliases.size else []:
         if len(set(span.twins[members])) == 1:
-            fate = "hold the same information, so they split one share equally"
+            fate = (
+                "hold the same information, so they split one share equally and have no direct one"
+            )
         else:
             fate = (
                 "are aliased: one is wholly or partly determined by the rest, so the data cannot "
-                "say which of them earns what they have in common"
+                "say which of them earns what they have in common, and they have no direct share"
             )
         sentences.append(f"{quoted(names[members], 50)} {fate}.")
     if sentences:
@@ -50,58 +51,52 @@ def remark_on_layers(design: Design, moments: Mapping[str, Moments], notes: Note
         notes.add(f"Constant columns were left out: {'; '.join(counts)}.")
 
 
-def remark_on_overlap(
-    design: Design,
-    span: Span,
-    moments: Mapping[str, Moments],
-    fits: Mapping[str, Decomposition],
-    notes: Notes,
-) -> None:
-    """Name the concepts whose shares rest on the order, and the concept each competes with."""
-    names, layers = [concept.name for concept in design.concepts], list(fits)
-    marginal = np.array([fit.marginal for fit in fits.values()])
-    unique = np.array([fit.unique for fit in fits.values()])
-    gap = np.abs(marginal - unique)
-    # Unrelated concepts overlap a little by chance, and most of all in a small sample.
-    chance = 8 * np.sqrt(span.grouping.sizes) / design.n_rows
-    notable = np.clip(np.maximum(marginal, unique) / 2, 0.02, 0.1)
-    wide = gap > np.maximum(notable, chance)
-    flagged = [k for k in np.argsort(-(gap * wide).max(axis=0), kind="stable") if wide[:, k].any()]
-    for k in flagged[:_MAX_OVERLAP_NOTES]:
-        *others, last = [layers[at] for at in np.flatnonzero(wide[:, k])]
-        rival = names[closest_rival(span, moments[last], k)]
-        fit = fits[last]
-        if max(fit.importance[k], fit.unique[k]) < _LEFTOVER * fit.marginal[k]:
-            meaning = (
-                "they get the credit. A mere correlate looks like this, but so can a cause that "
-                "the others nearly duplicate."
-            )
-        else:
-            meaning = (
-                f"its share of {fit.importance[k]:.3f} rests on which concept is credited first."
-            )
-        notes.add(
-            f"{names[k]!r} cannot be fully separated from {rival!r}. In {last!r} it explains "
-            f"{fit.marginal[k]:.3f} alone but {fit.unique[k]:.3f} beyond the other concepts, so "
-            + meaning
-            + (f" It overlaps with other concepts in {quoted(others, 3)} too." if others else "")
-        )
-    if rest := [names[k] for k in flagged[_MAX_OVERLAP_NOTES:]]:
-        notes.add(
-            f"Also not fully separable from other concepts: {quoted(rest, 20)}. Compare their "
-            "unique and marginal shares."
+def remark_on_components(moments: Mapping[str, Moments], n: int, notes: Notes) -> None:
+    """Warn of layers that look like principal components, which standardising distorts."""
+    if names := [name for name, own in moments.items() if _looks_like_components(own, n)]:
+        notes.warn(
+            f"The columns of {quoted(names)} are uncorrelated and fall in variance, like principal "
+            "components. Standardising gives the weakest as much weight as the strongest, which "
+            "inflates the unexplained share. Pass scale=False."
         )
 
 
-def remark_on_inference(
-    design: Design, rank: int, units: int, *, n_boot: int, n_perm: int, notes: Notes
+def _looks_like_components(moments: Moments, n: int) -> bool:
+    variance, k = moments.leading_variance, len(moments.leading_variance)
+    if k < 2 or not variance[0] > 2 * variance[-1] > 0:
+        return False
+    above = np.triu_indices(k, 1)
+    falling = np.mean(variance[above[0]] >= variance[above[1]])
+    squares = np.mean(moments.leading_correlation[above] ** 2)
+    # Components that were found on other rows are in order, and uncorrelated, only roughly.
+    exact = falling == 1 and squares < 1e-8
+    return bool(exact or (k >= 8 and falling > 0.9 and squares < 3 / n + 0.002))
+
+
+def remark_on_units(
+    design: Design, fits: Mapping[str, Decomposition], units: int, notes: Notes
 ) -> None:
-    """Say where the intervals or the p-values cannot do what is expected of them."""
-    if (n_boot or n_perm) and units < _FEW_UNITS:
+    """Warn where too few independent units, or a few large ones, decide the evidence."""
+    if units < _FEW_UNITS:
         notes.warn(
             f"There are only {units} {_units(design)}. With fewer than {_FEW_UNITS}, intervals can "
             "be too narrow and p-values too small."
         )
+    elif min(fit.dependence.evenness(design.n_rows) for fit in fits.values()) < _FEW_EVEN_UNITS:
+        sizes = np.ones(design.n_rows) if design.weights is None else design.weights
+        sizes = sizes if design.clusters is None else np.bincount(design.clusters, sizes)
+        notes.warn(
+            f"A few of the {units:,} {_units(design)} outweigh the rest: the largest holds "
+            f"{sizes.max() / sizes.sum():.1%} of the total. Intervals can then be too narrow and "
+            "p-values too small. "
+            + ("Keep fewer rows of each large cluster." if design.weights is None else _TRIM)
+        )
+
+
+def remark_on_inference(
+    design: Design, rank: int, *, n_boot: int, n_perm: int, notes: Notes
+) -> None:
+    """Say where the intervals or the p-values cannot do what is expected of them."""
     if n_boot and design.n_rows < 5 * rank:
         notes.warn(
             f"The concepts take {rank:,} df of {design.n_rows:,} rows. With under 5 rows for each "
