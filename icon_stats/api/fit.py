@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from icon_stats._util.errors import Notes
 from icon_stats.api._steps.estimate import estimate
 from icon_stats.api._steps.imputed_designs import prepare_imputed
+from icon_stats.api._steps.layer_screening import screen_layers
 from icon_stats.api._types import (
     Activations,
     DaskClient,
@@ -121,6 +122,7 @@ def fit(
     """
     options, notes = FitOptions.among(locals()), Notes()
     design, imputed = prepare_imputed(activations, concepts, outcome, options, notes)
+    screen_layers(design, notes)
     return estimate(
         design,
         options,

@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from icon_stats._util.errors import InputError
 from icon_stats.cli.reading import Reading
+from icon_stats.cli.words import split_names
 
 
 def option_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -73,6 +74,7 @@ class Missing(StrEnum):
     drop = "drop"
     refuse = "raise"
     impute = "impute"
+    multiple = "multiple"
 
 
 class Join(StrEnum):
@@ -163,6 +165,45 @@ class Inputs(Reading, _Sources):
             "missing": self.missing.value,
             "join": self.join.value,
         }
+
+
+@dataclass(frozen=True)
+class FitInputs(Inputs):
+    """The data of a fit, and how its concepts and rows enter."""
+
+    given: Annotated[
+        list[str] | None,
+        Option(metavar="CONCEPTS", help="Concepts that are credited first, in this order."),
+    ] = None
+    curved: Annotated[
+        list[str] | None,
+        Option(metavar="CONCEPTS", help="Numeric concepts that enter as splines, or 'all'."),
+    ] = None
+    select: Annotated[bool, Option(help="Give zero to concepts that a layer does not need.")] = (
+        False
+    )
+    scale: Annotated[
+        bool, Option(help="Standardise the layers' columns. Turn it off for principal components.")
+    ] = True
+    weights: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of sampling weights.")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `fit`, but for those of `Inference`."""
+        return {
+            **super().arguments(),
+            "given": _concepts(self.given),
+            "curved": self.curved == ["all"] or _concepts(self.curved) or False,
+            "select": self.select,
+            "scale": self.scale,
+            "weights": self.weights,
+        }
+
+
+def _concepts(words: list[str] | None) -> list[str]:
+    """As `split_names`, but a term such as ``bs(age, df=4)`` keeps its commas."""
+    return [name for w in words or () for name in ([w] if "(" in w else split_names([w]))]
 
 
 @dataclass(frozen=True)

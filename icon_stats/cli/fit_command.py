@@ -6,12 +6,12 @@ from typing import Annotated
 from typer import Option
 
 import icon_stats
-from icon_stats.cli.common import Inference, Inputs, Output, option_groups
+from icon_stats.cli.common import FitInputs, Inference, Output, option_groups
 
 
 @option_groups
 def command(
-    inputs: Inputs,
+    inputs: FitInputs,
     inference: Inference,
     output: Output,
     save: Annotated[

@@ -157,7 +157,7 @@ def pool(fits: Sequence[Decomposition]) -> Decomposition:
         raw=np.mean([fit.raw for fit in fits], axis=0),
         signed=np.mean([fit.signed for fit in fits], axis=0),
         inflation=np.mean([fit.inflation for fit in fits], axis=0),
-        kept=np.array([fit.kept for fit in fits]).any(axis=0),
+        kept=np.logical_or.reduce([fit.kept for fit in fits]),
         rsquared=float(np.mean([fit.rsquared for fit in fits])),
         rsquared_adj=float(np.mean([fit.rsquared_adj for fit in fits])),
     )

@@ -62,7 +62,7 @@ class Duals:
 def orthonormaliser(columns: Floats) -> Floats:
     """`T` such that ``columns @ T`` is orthonormal or zero: (..., r, d) to (..., d, d)."""
     squares, directions = np.linalg.eigh(columns.mT @ columns)
-    return directions * _inverse_root(squares)[..., None, :]
+    return np.asarray(directions * _inverse_root(squares)[..., None, :])
 
 
 def _inverse_root(squares: Floats) -> Floats:

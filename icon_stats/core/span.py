@@ -116,8 +116,7 @@ class Span:
     @cached_property
     def dual(self) -> Floats:
         """What turns the basis' coefficients into those of the columns, shape (r, D)."""
-        dual: Floats = np.linalg.pinv(self.coordinates, rcond=0).T
-        return dual
+        return np.asarray(np.linalg.pinv(self.coordinates, rcond=0).T, np.float64)
 
     @property
     def identified(self) -> Mask:
@@ -195,4 +194,4 @@ def span_concepts(
 def _reweighted(basis: Floats, weights: Floats) -> Floats:
     centred = basis - weigh(basis, weights).mean(axis=0)
     forth, back = whitening(centred.T @ weigh(centred, weights) / len(basis))
-    return centred @ forth[:, back.any(axis=1)]
+    return np.asarray(centred @ forth[:, back.any(axis=1)])

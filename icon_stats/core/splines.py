@@ -22,7 +22,7 @@ def bends(values: Floats) -> Floats:
     # No value lies beyond the last knot, whose own term is therefore zero.
     beyond = np.maximum(values - knots[:-1, None], 0)
     cubes = beyond * beyond * beyond / (knots[-1] - knots[:-1, None])
-    return (cubes[:-1] - cubes[-1]).T
+    return np.transpose(cubes[:-1] - cubes[-1])
 
 
 def _quartiles(ordered: Floats) -> Floats:

@@ -119,16 +119,18 @@ def filled_with(
 ) -> pd.DataFrame:
     """Undo `as_numbers` for the gaps. The `bounded` columns stay within their observed range."""
     filled = frame.copy(deep=False)
-    for at in np.flatnonzero(frame.isna().any()):
-        column, drawn = frame.iloc[:, at], pd.Series(values[:, at], frame.index)
+    for at, (name, column) in enumerate(frame.items()):
+        if not column.hasnans:
+            continue
+        drawn: pd.Series = pd.Series(values[:, at], frame.index)
         if is_coded[at]:
             codes, places = np.unique(level_codes(column)[0], return_index=True)
             drawn = column.iloc[places[codes >= 0][values[:, at].astype(np.intp)]]
         elif column.dtype.kind == "M":
             drawn = column.min() + pd.to_timedelta(drawn, unit="D")
-        elif column.name in bounded:
+        elif name in bounded:
             drawn = drawn.clip(column.min(), column.max())
-        filled[column.name] = drawn.array
+        filled[name] = drawn.array
     return filled
 
 

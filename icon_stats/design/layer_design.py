@@ -82,8 +82,8 @@ def prepare(
     frame = cohort.labelled()
     if vector is not None:
         places = joiner.outcome(vector, layers[first], rows[first], given)
-        alone, cells = vector.to_frame(OUTCOME), replace(options, id=None)
-        column = load_table(alone, cells, categorical=plan.factors, strict=True, notes=notes)[
+        alone, no_id = vector.to_frame(OUTCOME), replace(options, id=None)
+        column = load_table(alone, no_id, categorical=plan.factors, strict=True, notes=notes)[
             OUTCOME
         ]
         frame = frame.assign(**{OUTCOME: column.array.take(np.maximum(places, 0))})

@@ -61,9 +61,9 @@ class _Conditional(BaseEstimator):  # type: ignore[misc]
         self.classes = np.unique(target) if target[0] >= _FIRST_CODE else None
         self.random = np.random.default_rng(weights[:4].view(np.uint64))
         model: Any = BayesianRidge() if self.classes is None else LogisticRegression(max_iter=2000)
-        is_constant = not np.ptp(target)
-        self.constant = target[0] if is_constant else None
-        self.model = is_constant or model.fit(self._expand(predictors), target, weights)
+        self.constant = None if np.ptp(target) else target[0]
+        if self.constant is None:
+            self.model = model.fit(self._expand(predictors), target, weights)
         return self
 
     def predict(self, predictors: Floats, return_std: bool = True) -> tuple[Floats, Floats]:

@@ -114,7 +114,10 @@ class Resampled:
     def rearranged(self, replicates: Indices, concepts: Indices, layers: Indices) -> "Resampled":
         """These replicates, concepts and layers, in this order."""
         cells = np.ix_(concepts, layers)
-        views = tuple((centre[cells], drawn[replicates][:, *cells]) for centre, drawn in self.views)
+        views = tuple(
+            (centre[cells], drawn[np.ix_(replicates, concepts, layers)])
+            for centre, drawn in self.views
+        )
         return replace(
             self,
             estimate=self.estimate[cells],
@@ -145,8 +148,8 @@ def average(runs: Sequence[Resampled], samples: Sequence[int]) -> Resampled:
     The signed shares are averaged. Were each raised to zero first, many runs would together be
     sure of a share that none of them has.
     """
-    labels = np.array(samples)
-    sets = [[runs[at] for at in np.flatnonzero(labels == label)] for label in np.unique(labels)]
+    pairs = list(zip(runs, samples, strict=True))
+    sets = [[run for run, own in pairs if own == label] for label in sorted(set(samples))]
     parts = np.array([len(members) / len(runs) for members in sets])
     units = np.array([members[0].units for members in sets])
     df = np.array([np.min([run.df for run in members], axis=0) for members in sets])

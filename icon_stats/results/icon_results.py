@@ -52,7 +52,8 @@ class IconResults(Results):
     @property
     def selected(self) -> pd.DataFrame:
         """False for the concepts that ``select=True`` dropped from a layer."""
-        return self._table(self._record.arrays.get("selected", self.importance * 0 + 1)) > 0
+        arrays = self._record.arrays
+        return self._table(arrays.get("selected", np.ones(arrays["importance"].shape))) > 0
 
     @property
     def importance_raw(self) -> pd.DataFrame:

@@ -17,7 +17,6 @@ from icon_stats.api._steps import fit_remarks as remarks
 from icon_stats.api._steps.evidence import layer_evidence
 from icon_stats.api._steps.fitted_layers import Fitted, fit_layers, runner_for
 from icon_stats.api._steps.imputed_designs import Imputed, draw_designs
-from icon_stats.api._steps.layer_screening import screen_layers
 from icon_stats.api._steps.row_marks import mark_rows
 from icon_stats.api._steps.share_remarks import remark_on_shares
 from icon_stats.core.chance import effective_units
@@ -55,7 +54,6 @@ def estimate(
         fit_layers, adjust=adjust, select=options.select, scale=options.scale, client=client
     )
     fitted = fitted or fit_design(design, notes)
-    screen_layers(design, notes)
     copies, tested = [fitted], None
     if imputed is not None:
         tested = _fit_complete_rows(imputed, fit_design, notes) if n_perm else None

@@ -83,8 +83,8 @@ def remark_on_units(
             "be too narrow and p-values too small."
         )
     elif min(fit.dependence.evenness(design.n_rows) for fit in fits.values()) < _FEW_EVEN_UNITS:
-        sizes = np.ones(design.n_rows) if design.weights is None else design.weights
-        sizes = sizes if design.clusters is None else np.bincount(design.clusters, sizes)
+        unit = np.arange(design.n_rows) if design.clusters is None else design.clusters
+        sizes = np.bincount(unit, design.weights)
         notes.warn(
             f"A few of the {units:,} {_units(design)} outweigh the rest: the largest holds "
             f"{sizes.max() / sizes.sum():.1%} of the total. Intervals can then be too narrow and "

@@ -60,7 +60,9 @@ def _remark_on_understatement(design: Design, fitted: Fitted, fits: Fits, notes:
         # What one degree of freedom of a direct share explains by chance.
         chance = fit.inflation * (1 - fit.rsquared) / max(design.n_rows - fitted.span.rank - 1, 1)
         noise = 4 * np.sqrt(chance * fit.direct) + 2 * np.sqrt(2 * sizes) * chance
-        wide.append(fit.direct - fit.importance > np.maximum(fit.importance / 2, noise).clip(_NOTABLE))
+        wide.append(
+            fit.direct - fit.importance > np.maximum(fit.importance / 2, noise).clip(_NOTABLE)
+        )
     gaps = np.array([fit.direct - fit.importance for fit in fits.values()])
     cases = [
         f"{design.concepts[k].name!r} ({fits[layer].importance[k]:.3f} in {layer!r}, against a "
