@@ -13,6 +13,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from xxhash import xxh3_64_hexdigest
 
 import icon_stats
 from icon_stats import IconError, open_store
@@ -62,6 +63,13 @@ def test_round_trip(tmp_path):
     assert "b" not in store and store.get("b") is None
     with pytest.raises(IconError, match=r"^There is no layer 'z/wid'. Did you mean 'z/wide'"):
         store["z/wid"]
+
+
+def test_a_checksum_is_the_hash_of_a_panels_rows(tmp_path):
+    write(tmp_path)
+    found = json.loads((tmp_path / "store.json").read_text())["layers"][0]["checksums"]
+    panels = (FLAT[:, start : start + 128].tobytes() for start in range(0, 603, 128))
+    assert found == list(map(xxh3_64_hexdigest, panels))
 
 
 def test_any_block_matches_the_array():
