@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from icon_stats.api.balance import balance
     from icon_stats.api.capture import capture
     from icon_stats.api.compare import compare
+    from icon_stats.api.erase import erase
+    from icon_stats.api.erasure_test import erasure_test
     from icon_stats.api.explore import explore
     from icon_stats.api.fit import fit
     from icon_stats.api.inspect_table import inspect_table
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from icon_stats.api.voxel_map import voxel_map
     from icon_stats.io.store.reader import Store
     from icon_stats.results.comparison import Comparison
+    from icon_stats.results.eraser import Eraser
+    from icon_stats.results.erasure_results import ErasureResults
     from icon_stats.results.exploration import Exploration
     from icon_stats.results.icon_results import IconResults
     from icon_stats.results.inspection import Inspection
@@ -39,6 +43,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Comparison",
+    "Eraser",
+    "ErasureResults",
     "Exploration",
     "IconError",
     "IconResults",
@@ -52,6 +58,8 @@ __all__ = [
     "balance",
     "capture",
     "compare",
+    "erase",
+    "erasure_test",
     "explore",
     "fit",
     "inspect_table",
@@ -73,6 +81,7 @@ _CLASSES = {
     "Audit": "results.audit_results",
     "CombinedResults": "results.combined",
     "Eraser": "results.eraser",
+    "ErasureResults": "results.erasure_results",
     "Exploration": "results.exploration",
     "SubgroupResults": "results.subgroup_results",
     "Comparison": "results.comparison",

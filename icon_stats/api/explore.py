@@ -28,7 +28,7 @@ from icon_stats.core.types import Floats, Mask
 from icon_stats.design.cohort import open_cohort, require_columns
 from icon_stats.design.layer_design import prepare
 from icon_stats.design.model import Concept
-from icon_stats.design.one_layer import only_layer, row_labels, table_rows, whole_layer
+from icon_stats.design.one_layer import one_layer_design, row_labels, table_rows, whole_layer
 from icon_stats.design.options import TableOptions
 from icon_stats.discovery.carriers import column_shares, row_strengths
 from icon_stats.discovery.patterns import find_patterns
@@ -111,7 +111,8 @@ def explore(
         raise InputError(f"{outcome!r} is both the outcome and a prediction. Name two columns.")
     named = table.select(n for n in table.names if n not in predicted) if predicted else table
     design = prepare(layer, named, outcome, options, notes)
-    name, values = only_layer(design.layers)
+    design = one_layer_design(design)
+    ((name, values),) = design.layers.items()
     units = np.arange(design.n_rows) if design.clusters is None else design.clusters
     if units.max() + 1 < _LEAST_UNITS:
         raise InputError(

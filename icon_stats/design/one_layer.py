@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, quoted
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.core.types import Indices
 from icon_stats.design.cohort import Cohort, read_cohort
 from icon_stats.design.joins import Joiner
+from icon_stats.design.model import Design
 from icon_stats.design.options import TableOptions
 from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.io.ids import id_text, index_labels
+from icon_stats.io.layers.activations import LONE_LAYER, as_layers
+from icon_stats.io.layers.feature_tables import feature_names
 from icon_stats.io.layers.layer import Layer, RowSubset
 from icon_stats.io.tables import Table
 
@@ -26,7 +29,45 @@ def only_layer(layers: Any) -> tuple[str, Layer]:
             f"This takes one layer, and there are {len(layers)}: {quoted(layers)}. Pick one, as in "
             f"store[{name!r}], or with --layers on the command line."
         )
+    if name == LONE_LAYER:
+        return getattr(whole_layer(layers[name]), "name", name), layers[name]
     return name, layers[name]
+
+
+def one_layer_design(design: Design) -> Design:
+    """The design, which must have just one layer, with that layer under its own name."""
+    name, layer = only_layer(design.layers)
+    return replace(design, layers={name: layer}, rows={name: next(iter(design.rows.values()))})
+
+
+def read_layer(
+    source: Any, name: str, options: TableOptions, notes: Notes
+) -> tuple[str, Layer, Any]:
+    """The only layer in `source` or else the one called `name`: its name, itself, its source."""
+    layers = as_layers(source, options, notes)
+    key = name if name in layers else next(iter(layers))
+    own = source[key] if isinstance(source, dict) and key in source else source
+    return *only_layer({key: layers[key]} if key == name else layers), own
+
+
+def column_order(layer: Layer, shape: tuple[int, ...], columns: Sequence[str]) -> Any:
+    """Where the layer's columns stand among those of a fit on rows of this `shape`."""
+    names, found = feature_names(layer), layer.shape[1:]
+    if names and columns and tuple(names) != tuple(columns):
+        if sorted(names) == sorted(set(columns)):
+            return pd.Index(columns).get_indexer(pd.Index(names))
+        lacking, extra = sorted({*columns} - {*names}), sorted({*names} - {*columns})
+        raise InputError(
+            "The layer's columns are not those that the eraser was fitted on."
+            + f" It lacks {quoted(lacking)}." * bool(lacking)
+            + f" It also has {quoted(extra)}." * bool(extra)
+        )
+    if found != shape and (layer.n_columns != np.prod(shape) or min(len(found), len(shape)) > 1):
+        raise InputError(
+            f"The eraser was fitted on rows of shape {shape}, and these have shape {found}. Give "
+            "the same layer, pooled in the same way and with its rows first."
+        )
+    return slice(None)
 
 
 def whole_layer(layer: Layer) -> Layer:
@@ -58,7 +99,7 @@ def table_rows(
     return cohort, rows
 
 
-def row_labels(cohort: Cohort, rows: Indices, layer: Layer, concepts: Any, source: Any) -> pd.Index:
+def row_labels(cohort: Cohort, rows: Indices, layer: Layer, concepts: Any, source: Any) -> Any:
     """The ids of the table's `rows`, which are those of `layer`, in the type that they came in."""
     id = cohort.options.id
     if id is not None and cohort.ids is not None:

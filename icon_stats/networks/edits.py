@@ -1,0 +1,207 @@
+"""An affine change of one layer inside a PyTorch model."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from icon_stats._util.errors import InputError, quoted, unknown_name
+from icon_stats.core.types import Floats
+from icon_stats.networks._torch import torch
+from icon_stats.networks.nested import map_tensors, tensors
+from icon_stats.networks.network import Network
+from icon_stats.networks.pooling import POOLS
+from icon_stats.networks.sites import parse
+
+
+@dataclass(frozen=True)
+class Edit:
+    """``x - (x - mean) @ decoder @ effects`` for rows of this `shape`.
+
+    A pooled layer is changed at each of its positions. The map is affine, so the mean of any of
+    them, or the first or the last, is changed alike, and padding needs no mask.
+    """
+
+    shape: tuple[int, ...]
+    mean: Floats
+    decoder: Floats
+    effects: Floats
+
+    def module(self, pool: str | None, dtype: torch.dtype) -> torch.nn.Module:
+        """A graph of PyTorch's own operations, which pickles without a class of ours."""
+        self.check(pool)
+        root, graph = torch.nn.Module(), torch.fx.Graph()
+        names = ("mean", "decoder", "effects")
+        for name in names:
+            root.register_buffer(name, torch.tensor(getattr(self, name), dtype=dtype))
+        tracer = torch.fx.proxy.GraphAppendingTracer(graph)
+        x, *arrays = (
+            torch.fx.Proxy(node, tracer)
+            for node in [graph.placeholder("x"), *map(graph.get_attr, names)]
+        )
+        graph.output(_changed(x, pool, *arrays).node)
+        return torch.fx.GraphModule(root, graph, "Erase")
+
+    def check(self, pool: object) -> None:
+        if pool is not None and pool not in POOLS:
+            raise unknown_name("pool", pool, POOLS)
+        if pool is not None and len(self.shape) > 1:
+            raise InputError(
+                f"The eraser was fitted on rows of shape {self.shape}, which are not pooled. "
+                "Leave pool= out."
+            )
+
+
+def _changed(x: Any, pool: str | None, mean: Any, decoder: Any, effects: Any) -> Any:
+    if pool is None:
+        rows = x.reshape(x.size(0), -1)
+    else:
+        rows = x.movedim(1, -1) if pool == "spatial" else x
+    shift = (rows.type_as(mean) - mean) @ decoder @ effects
+    if pool is None:
+        shift = shift.reshape_as(x)
+    elif pool == "spatial":
+        shift = shift.movedim(-1, 1)
+    return (x - shift).type_as(x)
+
+
+@contextmanager
+def edited(model: Any, name: str, edit: Edit, pool: str | None) -> Iterator[Any]:
+    """Hook `edit` into the layer that `capture` knows by this name, and yield the model."""
+    edit.check(pool)
+    network = Network(model, None)
+    (request,) = parse(name if isinstance(name, str) else [name], network)
+    if len(request.modules) > 1:
+        raise InputError(f"{name!r} matches {quoted(request.modules)}. Name one layer.")
+    if isinstance(network.model, torch.jit.ScriptModule):
+        raise InputError("A TorchScript model takes no hooks. Put to_module() before or after it.")
+    (site,), root = request.modules, network.model
+    module = network.modules[site]
+    hooks = _Hooks(edit, pool, name, request.call, request.part, module)
+    with ExitStack() as stack:
+        # The fused transformer path passes nested tensors, and compiled code ignores new hooks.
+        attention = torch.backends.mha
+        stack.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
+        attention.set_fastpath_enabled(False)
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(root.register_forward_pre_hook(hooks.begin))
+        if site == network.input:
+            stack.enter_context(root.register_forward_pre_hook(hooks.on_input, with_kwargs=True))
+        else:
+            target = root if module is None else module
+            stack.enter_context(target.register_forward_hook(hooks.on_output))
+        stack.enter_context(root.register_forward_hook(hooks.confirm))
+        stack.enter_context(root.register_forward_hook(hooks.end, always_call=True))
+        yield model if isinstance(model, torch.nn.Module) else root
+
+
+class _Hooks:
+    """Counts the layer's calls within each forward pass, on each thread."""
+
+    def __init__(
+        self, edit: Edit, pool: str | None, name: str, call: int | None, part: str, module: Any
+    ) -> None:
+        self._edit, self._pool, self._name = edit, pool, name
+        self._call, self._part, self._module = call, part, module
+        self._calls: dict[int, int] = {}
+        self._arrays: dict[tuple[Any, Any], list[torch.Tensor]] = {}
+
+    def begin(self, *_: object) -> None:
+        self._calls[threading.get_ident()] = 0
+
+    def confirm(self, *_: object) -> None:
+        if self._calls.get(threading.get_ident(), math.inf) < (self._call or 1):
+            raise InputError(
+                f"Layer {self._name!r} did not run in this forward pass, so nothing was erased. "
+                "list_layers(model, data) shows those that run."
+            )
+
+    def end(self, *_: object) -> None:
+        self._calls.pop(threading.get_ident(), None)
+
+    def on_input(self, module: object, arguments: Any, keywords: Any) -> Any:
+        if keywords and not arguments:
+            return arguments, self.on_output(module, (), keywords)
+        if len(arguments) == 1:
+            return (self.on_output(module, (), arguments[0]),), keywords
+        return self.on_output(module, (), arguments), keywords
+
+    def on_output(self, _module: object, _arguments: object, value: Any) -> Any:
+        thread = threading.get_ident()
+        if thread in self._calls:
+            self._calls[thread] += 1
+        elif self._call is not None:
+            raise InputError(f"The calls of {self._name!r} are counted only within model(...).")
+        count = self._calls.get(thread, 1)
+        if self._call is None and count > 1:
+            raise InputError(
+                f"{self._name!r} runs more than once in a forward pass. Name the call that the "
+                "eraser was fitted on, as capture does, such as 'relu#2'."
+            )
+        if count != (self._call or 1):
+            return value
+        parts = [part for part, _ in tensors(value) if part.startswith(self._part)]
+        if len(parts) != 1:
+            raise InputError(
+                f"{self._name!r} gives {len(parts)} tensors, and one is needed. Name it as capture "
+                "does, such as 'lstm[0]'."
+            )
+        changed = map_tensors(value, lambda part, x: self._apply(x) if part == parts[0] else x)
+        if changed is value:
+            raise InputError(f"{self._name!r} gives a packed sequence. Erase a later layer.")
+        return changed
+
+    def _apply(self, x: torch.Tensor) -> torch.Tensor:
+        if not x.is_floating_point():
+            raise InputError(
+                f"Layer {self._name!r} holds {x.dtype}. Erase a layer of real numbers."
+            )
+        # Sixteen bits are too few for a sum over the columns; the result is rounded back.
+        place = x.device, torch.promote_types(x.dtype, torch.float32)
+        if place not in self._arrays:
+            arrays = self._edit.mean, self._edit.decoder, self._edit.effects
+            with torch.inference_mode(False):  # or a later pass with gradients could not use them
+                self._arrays[place] = [torch.tensor(a, dtype=place[1]).to(x.device) for a in arrays]
+        mixed = torch.amp.is_autocast_available(x.device.type)
+        with torch.autocast(x.device.type, enabled=False) if mixed else nullcontext():
+            changed: torch.Tensor = _changed(x, self._layout(tuple(x.shape)), *self._arrays[place])
+        return changed
+
+    def _layout(self, whole: tuple[int, ...]) -> str | None:
+        """The pooling under which this tensor has the eraser's columns."""
+        shape, wanted = whole[1:], self._edit.shape
+        width = math.prod(wanted)
+        # capture flattens nothing, but a user may have.
+        if shape == wanted or (math.prod(shape) == width and min(len(shape), len(wanted)) <= 1):
+            return None
+        if whole == wanted and len(wanted) == 1:  # A lone row, without its batch axis.
+            return "tokens"
+        fitting = {"spatial": shape[:1] == wanted, "tokens": shape[-1:] == wanted}
+        if self._pool is not None:
+            fitting["tokens" if self._pool == "spatial" else "spatial"] = False
+        if not any(fitting.values()):
+            raise InputError(
+                f"The eraser was fitted on rows of shape {wanted}, but layer {self._name!r} has "
+                f"{shape}{f' before pool={self._pool!r}' if self._pool else ''}. Name the layer "
+                "that was captured."
+            )
+        if all(fitting.values()):
+            return self._usual_layout(shape)
+        return "spatial" if fitting["spatial"] else "tokens"
+
+    def _usual_layout(self, shape: tuple[int, ...]) -> str:
+        inner = [] if self._module is None else list(self._module.modules())
+        has_channels = any(hasattr(module, "out_channels") for module in inner)
+        has_tokens = any(isinstance(m, torch.nn.Linear | torch.nn.LayerNorm) for m in inner)
+        if has_channels == has_tokens and (has_tokens or len(shape) < 3):
+            raise InputError(
+                f"Layer {self._name!r} has shape {shape}, so the eraser fits its first axis and "
+                "its last. Give the pool= with which it was captured."
+            )
+        return "tokens" if has_tokens else "spatial"
