@@ -101,7 +101,7 @@ def test_a_search_over_nested_pipelines_on_the_whole_cohort_table():
         same(store["prepare"], model[:-1].transform(features))
         same(store["output"], search.predict(features))
     shuffled = TABLE[["subject", "a"]].sample(frac=1, random_state=0)
-    result = icon_stats.fit(store, shuffled, id="subject", adjust=False)
+    result = icon_stats.fit({"output": store["output"]}, shuffled, id="subject", adjust=False)
     r = np.corrcoef(search.predict(features), X[:, 0])[0, 1]
     assert result.rsquared["output"] == pytest.approx(r**2)
     listed = list_layers(search, TABLE)
