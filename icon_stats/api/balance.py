@@ -90,7 +90,7 @@ def balance(
     correlation = check_between("max_correlation", max_correlation, 0, 1)
     names = [name, *others]
     sample = read_sample(
-        data, options, notes, outcome=outcome, folds=[], concepts=names, required=names
+        data, options, notes, outcome=outcome, folds={}, concepts=names, required=names
     )
 
     pair = Pair.refused(NO_VARIATION)

@@ -1,20 +1,21 @@
 """The paper's first validation: does the error rise when a concept stops tracking the outcome?"""
 
-import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
-from icon_stats._util.errors import Notes
+from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.progress import progress
 from icon_stats._util.threads import serial_blas
 from icon_stats.api._steps.corrections import check_correction, corrected
-from icon_stats.api._steps.ood_sets import describe_sets, draw_sets, remark_on_sets, set_effect
+from icon_stats.api._steps.fold_metrics import SUITED, TESTED, Scorer
+from icon_stats.api._steps.ood_sets import draw_sets, remark_on_sets
+from icon_stats.api._steps.ood_weights import weigh_rows
 from icon_stats.api._steps.outcome_bins import outcome_bins, read_reference
-from icon_stats.api._types import MissingCodes, Names, Seed, TableLike
-from icon_stats.design import predictions
+from icon_stats.api._types import Groups, MissingCodes, Names, Prediction, Seed, TableLike
 from icon_stats.design.options import TableOptions
-from icon_stats.design.sample import column_names, read_sample
+from icon_stats.design.sample import column_names, read_folds, read_sample
 from icon_stats.reliance.matched_sets import Limits
+from icon_stats.results.metric_names import METRIC_NAMES
 from icon_stats.results.validation import OodResults
 
 
@@ -22,8 +23,11 @@ def ood_test(
     data: TableLike,
     *,
     outcome: str,
-    prediction: Names,
+    prediction: Prediction,
     concepts: Names,
+    event: str | None = None,
+    metric: str | None = None,
+    reweight: bool = False,
     reference: TableLike | None = None,
     seed: Seed = None,
     cluster: str | None = None,
@@ -39,7 +43,9 @@ def ood_test(
     alpha: float = 0.05,
     correction: str | None = None,
     id: str | None = None,
+    formula: str | None = None,
     categorical: Names = (),
+    groups: Groups = None,
     na_values: MissingCodes = None,
     date_format: str | None = None,
 ) -> OodResults:
@@ -48,17 +54,29 @@ def ood_test(
     For each concept two sets of rows are drawn, equal in size and in outcome distribution. In the
     out-of-distribution (OOD) set the concept is uncorrelated with the outcome; the control keeps
     the natural correlation. A model that uses the concept as a proxy errs more on the OOD set.
+    With ``reweight=True`` weights on all the rows remove the correlation, and nothing is drawn.
 
     Parameters
     ----------
     data : table or path
         Rows that the model was not trained on.
     outcome : str
-        The column that the model predicts: a number (the error is the MAE) or a class (the error
-        rate). A column with two values is a class.
-    prediction : str or list of str
-        One column for each fold. For a class outcome: the predicted classes, or scores.
+        The column that the model predicts: a number, a class or a time. A column with two values
+        is a class.
+    prediction : str, list or mapping
+        One column for each fold. For a class outcome: the predicted classes, scores, or a mapping
+        of each class to the column (or the folds' columns) of its probability.
     concepts : str or list of str
+        Columns, names in `groups`, or terms of `formula`. One of several columns needs `reweight`.
+    event : str, optional
+        The column that is 1 where the outcome is the time of an event, and 0 where it is censored.
+        The prediction is then a risk: higher for an earlier event.
+    metric : str, optional
+        ``"mae"`` for a number; ``"error"``, ``"auc"``, ``"brier"`` or ``"log_loss"`` for classes;
+        ``"concordance"`` for a time. By default the first. A positive ``delta`` means worse.
+    reweight : bool
+        Weight the rows instead of drawing sets. This has more power and no seed, and the options
+        from `keep_distribution` to `min_size`, which govern the draw, do not apply.
     reference : table, path or vector, optional
         The sample whose outcome distribution both sets copy. By default, `data`.
     seed : int or numpy.random.Generator, optional
@@ -83,13 +101,14 @@ def ood_test(
         The fewest rows that a set may have.
     positive : optional
         The class that a high score stands for. By default the larger of two numeric codes.
+        With `event`, the value that marks an event.
     threshold : float, optional
         Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
     alpha : float
         A concept is significant if every fold has a p-value below this, in one direction.
     correction : str, optional
         A correction for the number of concepts, such as ``"holm"``. The paper has none.
-    id, categorical, na_values, date_format
+    id, formula, categorical, groups, na_values, date_format
         As in `fit`.
 
     Returns
@@ -105,14 +124,20 @@ def ood_test(
     ... )
     >>> test.significant.to_dict()
     {'site': True}
+    >>> test = icon_stats.ood_test(
+    ...     data, outcome="age", prediction="predicted_age", concepts=["site"], reweight=True
+    ... )
+    >>> len(test.weights("site")), test.significant.to_dict()
+    (2000, {'site': True})
     """
     options, notes = TableOptions.among(locals()), Notes()
-    seed = choose_seed(seed)
+    reweight, seed = check_flag("reweight", reweight), choose_seed(seed)
     keep = check_flag("keep_distribution", keep_distribution)
+    if reweight and not keep:
+        raise InputError("reweight=True keeps the concept's distribution. Drop keep_distribution=.")
     n_bins = check_count("concept_bins", concept_bins, 2)
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
     width = None if bin_width is None else check_between("bin_width", bin_width)
-    cut = None if threshold is None else check_between("threshold", threshold, -np.inf)
     limits = Limits(
         correlation=check_between("max_correlation", max_correlation, 0, 1),
         min_size=check_count("min_size", min_size, 10),
@@ -124,38 +149,48 @@ def ood_test(
         options,
         notes,
         outcome=outcome,
-        folds=column_names("prediction", prediction),
+        folds=read_folds(prediction),
         concepts=column_names("concepts", concepts),
+        event=event,
+        positive=positive,
     )
-    errors = {fold: predictions.errors(sample, fold, positive, cut) for fold in sample.folds}
+    scorer = Scorer(sample, positive, threshold)
+    metric = scorer.checked("metric", SUITED[sample.type][0] if metric is None else metric, TESTED)
+    scored = {fold: scorer(fold, metric) for fold in sample.folds}
     target = None if reference is None else read_reference(reference, sample, options)
-    bins = outcome_bins(sample, target, width)
-    units = np.arange(len(bins.codes)) if sample.clusters is None else sample.clusters
+    bins, cases = outcome_bins(sample, target, width), next(iter(scored.values())).cases
 
-    tests, sets, drawn = [], {}, {}
-    for name in progress(list(sample.members), "Drawing matched sets"):
+    tests, by_class, contrasts = [], [], {}
+    for name in progress(list(sample.members), "Balancing"):
         with serial_blas():
-            pair, rows = draw_sets(sample, name, bins, limits, n_bins, keep, seed)
-        sets[name] = facts = describe_sets(pair, rows)
-        remark_on_sets(name, facts, notes)
-        if rows is not None:
-            drawn[name] = rows
-        head = {key: facts[key] for key in ("feasible", "reason", "n")}
-        for fold, error in errors.items():
-            effect = set_effect(error, pair, bins.codes, units)
-            tests.append({"concept": name, "fold": fold, **head, **effect})
-    table = pd.DataFrame(tests)
+            contrasts[name] = contrast = (
+                weigh_rows(sample, name, None if target is None else bins, cases)
+                if reweight
+                else draw_sets(sample, name, bins, limits, n_bins, keep, seed)
+            )
+        remark_on_sets(name, contrast.facts, notes)
+        for fold, whole in scored.items():
+            head = {"concept": name, "fold": fold}
+            tests.append(head | contrast.test(whole, metric, alpha))
+            for label, part in whole.by_class.items():
+                by_class.append(head | {"class": label} | contrast.test(part, metric, alpha))
+    table, classes = pd.DataFrame(tests), pd.DataFrame(by_class)
+    for each in filter(len, (table, classes)):
+        each.insert(each.shape[1] - 3, "pvalue_adj", corrected(each, "pvalue", correction))
+    sets = pd.DataFrame([each.facts for each in contrasts.values()], list(contrasts))
     return OodResults(
-        _table=table.assign(pvalue_adj=corrected(table, "pvalue", correction)),
-        _sets=pd.DataFrame.from_dict(sets, orient="index").rename_axis("concept"),
-        _rows=drawn,
+        _table=table,
+        _by_class=classes if by_class else None,
+        _sets=sets.rename_axis("concept"),
+        _rows={name: each.rows for name, each in contrasts.items() if each.rows is not None},
         outcome=sample.outcome.name,
-        metric="error rate" if bins.sd is None else "MAE",
-        nobs=len(units),
+        metric=METRIC_NAMES[metric],
+        reweight=reweight,
+        nobs=len(sample.table),
         cluster=options.cluster,
         keep_distribution=keep,
         alpha=alpha,
         correction=correction,
-        seed=seed,
+        seed=None if reweight else seed,
         notes=notes.texts(),
     )

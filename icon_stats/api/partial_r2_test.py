@@ -1,42 +1,35 @@
 """The paper's second validation: does the prediction vary with a concept at a fixed outcome?"""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any
-
-import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_between, check_flag
 from icon_stats._util.errors import Notes, quoted
 from icon_stats.api._steps.corrections import check_correction, corrected
-from icon_stats.api._types import (
-    Groups,
-    MissingCodes,
-    Names,
-    TableLike,
-)
-from icon_stats.core.types import Floats
+from icon_stats.api._steps.partial_models import partial_models
+from icon_stats.api._types import Groups, MissingCodes, Names, Prediction, TableLike
 from icon_stats.design import predictions
 from icon_stats.design.options import TableOptions
-from icon_stats.design.sample import NO_VARIATION, Sample, column_names, read_sample
-from icon_stats.reliance.statistics import FTest, Nested, curve_basis
+from icon_stats.design.sample import column_names, read_folds, read_sample
 from icon_stats.results.validation import PartialR2Results
-
-_MANY_CLASSES = "the prediction names one of several classes; give the score of one class"
 
 
 def partial_r2_test(
     data: TableLike,
     *,
     outcome: str,
-    prediction: Names,
+    prediction: Prediction,
     concepts: Names,
+    event: str | None = None,
+    positive: object = None,
+    joint: bool = False,
+    curved: bool = False,
+    log_odds: bool = False,
     cluster: str | None = None,
     robust: bool = True,
     alpha: float = 0.05,
     correction: str | None = "bonferroni",
     id: str | None = None,
+    formula: str | None = None,
     categorical: Names = (),
     groups: Groups = None,
     na_values: MissingCodes = None,
@@ -53,11 +46,22 @@ def partial_r2_test(
     data : table or path
         Rows that the model was not trained on.
     outcome : str
-        The column that the model predicts: a number or a class.
-    prediction : str or list of str
-        One column for each fold. For a class outcome, scores show more than predicted classes.
+        The column that the model predicts: a number, a class or a time.
+    prediction : str, list or mapping
+        One column for each fold. For a class outcome, scores show more than predicted classes. A
+        mapping of each class to its probability is tested jointly, and by class.
     concepts : str or list of str
-        Columns of any type, or names in `groups`.
+        Columns of any type, names in `groups`, or terms of `formula`. An interaction is tested
+        beyond the formula's terms of lower order.
+    event, positive : optional
+        The column that tells events from censored times, and its value for an event if not 1.
+    joint : bool
+        Hold the other concepts fixed too, so that one that merely goes with a shortcut is not
+        flagged. This uses the rows that have all of them.
+    curved : bool
+        Let the outcome and every numeric concept enter as splines.
+    log_odds : bool
+        Test probabilities as log-odds, on which scale effects add up. Other scores stay as given.
     cluster : str, optional
         The column of repeated units, such as the person. The p-values then count units, not rows.
     robust : bool
@@ -68,7 +72,7 @@ def partial_r2_test(
         A concept is significant if its corrected p-values are below this in every fold.
     correction : str or None
         For the number of concepts: a method of ``statsmodels.stats.multitest.multipletests``.
-    id, categorical, groups, na_values, date_format
+    id, formula, categorical, groups, na_values, date_format
         As in `fit`.
 
     Returns
@@ -86,20 +90,32 @@ def partial_r2_test(
     {'site': True, 'sex': False}
     """
     options, notes = TableOptions.among(locals()), Notes()
-    robust = check_flag("robust", robust)
+    robust, joint = check_flag("robust", robust), check_flag("joint", joint)
+    curved, log_odds = check_flag("curved", curved), check_flag("log_odds", log_odds)
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
     sample = read_sample(
         data,
         options,
         notes,
         outcome=outcome,
-        folds=column_names("prediction", prediction),
+        folds=read_folds(prediction),
         concepts=column_names("concepts", concepts),
+        event=event,
+        positive=positive,
     )
-    scores = {fold: predictions.scores(sample, fold) for fold in sample.folds}
-    table = pd.DataFrame([row for name in sample.members for row in _test(sample, name, scores)])
-    table.insert(len(table.columns) - 1, "pvalue_adj", corrected(table, "pvalue", correction))
-    table["pvalue_robust_adj"] = corrected(table, "pvalue_robust", correction)
+    predictions.refuse_classes_as_folds(sample)
+    responses = {fold: predictions.responses(sample, fold, log_odds) for fold in sample.folds}
+    tests, by_class = [], []
+    for name, models in partial_models(sample, joint=joint, curved=curved):
+        for fold, columns in responses.items():
+            head = {"concept": name, "fold": fold}
+            tests.append(head | models.test(None if columns is None else list(columns.values())))
+            for label, column in columns.items() if columns and len(columns) > 1 else ():
+                by_class.append(head | {"class": label} | models.test([column]))
+    table, classes = pd.DataFrame(tests), pd.DataFrame(by_class)
+    for each in filter(len, (table, classes)):
+        for key in ("pvalue", "pvalue_robust"):
+            each.insert(list(each).index(key) + 1, f"{key}_adj", corrected(each, key, correction))
 
     passed = (table[["pvalue_adj", "pvalue_robust_adj"]] < alpha).groupby(table["concept"]).all()
     if len(fragile := passed.index[passed["pvalue_adj"] & ~passed["pvalue_robust_adj"]]):
@@ -110,6 +126,8 @@ def partial_r2_test(
         )
     return PartialR2Results(
         _table=table,
+        _by_class=classes if by_class else None,
+        joint=joint,
         outcome=sample.outcome.name,
         nobs=len(sample.table),
         cluster=options.cluster,
@@ -118,29 +136,3 @@ def partial_r2_test(
         correction=correction,
         notes=notes.texts(),
     )
-
-
-def _test(
-    sample: Sample, name: str, scores: Mapping[str, Floats | None]
-) -> Iterator[dict[str, Any]]:
-    """One concept's row for each fold."""
-    rows, concept = sample.concept(name)
-    outcome, clusters = sample.outcome, sample.clusters
-    units = np.arange(len(rows)) if clusters is None else pd.factorize(clusters[rows])[0]
-    if concept is not None:
-        straight = curved = Nested.of(outcome.basis[rows], concept.basis)
-        if outcome.codes is None:
-            curve = curve_basis(outcome.basis[rows, 0], int(units.max()) + 1)
-            curved = Nested.of(curve, concept.basis)
-
-    for fold, score in scores.items():
-        if concept is None or score is None:
-            test = check = FTest(NO_VARIATION if concept is None else _MANY_CLASSES)
-        else:
-            test = straight.f_test(score[rows])
-            if clusters is not None and not test.reason:
-                by_unit = straight.score_test(score[rows], units)
-                test = dataclasses.replace(by_unit, partial_r2=test.partial_r2)
-            check = test if test.reason else curved.score_test(score[rows], units)
-        head = {"concept": name, "fold": fold, "defined": not test.reason, "reason": test.reason}
-        yield {**head, "n": len(rows), **vars(test), "pvalue_robust": check.pvalue}

@@ -9,10 +9,12 @@ import pandas as pd
 from icon_stats._util.arguments import check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats.api._steps.corrections import check_correction
+from icon_stats.api._steps.ood_sets import SEVERAL
 from icon_stats.api._steps.rankings import gather, rank
 from icon_stats.api._steps.top_concepts import (
     concept_columns,
     fitted_codes,
+    fitted_formula,
     fitted_option,
     inherited_column,
     tested_names,
@@ -23,6 +25,7 @@ from icon_stats.api._types import (
     Groups,
     MissingCodes,
     Names,
+    Prediction,
     Seed,
     TableLike,
 )
@@ -31,7 +34,7 @@ from icon_stats.api.partial_r2_test import partial_r2_test
 from icon_stats.design.cohort import open_cohort
 from icon_stats.design.groups import read_groups
 from icon_stats.design.options import TableOptions
-from icon_stats.design.sample import column_name, column_names
+from icon_stats.design.sample import outcome_name, prediction_columns, read_folds
 from icon_stats.io.tables.source import as_names
 from icon_stats.results import verdicts
 from icon_stats.results.comparison import Comparison
@@ -40,15 +43,18 @@ from icon_stats.results.validation import ValidationResults
 
 Ranked = IconResults | Comparison | pd.DataFrame | FilePath
 
-_SEVERAL = "it is several columns"
+_NOT_OPTIONS = {"concepts", "formula", "ood_options"}
 
 
 def validate(
     results: Ranked | Sequence[Ranked] | Mapping[str, Ranked | Sequence[Ranked]],
     data: TableLike,
     *,
-    prediction: Names,
+    prediction: Prediction,
     outcome: str | None = None,
+    event: str | None = None,
+    metric: str | None = None,
+    reweight: bool = False,
     top: int = 5,
     layer: str | int | None = None,
     methods: Names | None = None,
@@ -68,7 +74,8 @@ def validate(
 ) -> ValidationResults:
     """Test the concepts that one or more results rank highest, and give a verdict on each.
 
-    A concept gets `ood_test` where matched sets can be drawn, and `partial_r2_test` otherwise.
+    A concept gets `ood_test` where it can be balanced, and `partial_r2_test` otherwise. A term of
+    a formula is tested as it was fitted: a spline as a spline, an interaction as an interaction.
 
     Parameters
     ----------
@@ -78,8 +85,8 @@ def validate(
     data : table or path
         The outcome, predictions and concepts, best of rows that neither the model's training nor
         `results` used.
-    prediction : str or list of str
-        One column for each fold.
+    prediction : str, list or mapping
+        One column for each fold, or a mapping of each class to its probability.
     outcome, cluster : str, optional
         Columns of `data`. By default, those of the results.
     top : int
@@ -89,7 +96,7 @@ def validate(
         unless that has one column or is named output, logit, logits or prediction.
     methods : str or list of str, optional
         The methods to rank by. By default, all in `results`.
-    reference, seed
+    event, metric, reweight, reference, seed
         As in `ood_test`.
     robust, correction
         As in `partial_r2_test`.
@@ -120,7 +127,7 @@ def validate(
     seed, top = choose_seed(seed), check_count("top", top, 1)
     ood_correction = check_correction(ood_correction)
     robust, correction = check_flag("robust", robust), check_correction(correction)
-    folds = column_names("prediction", prediction)
+    predicted = prediction_columns(read_folds(prediction))
     found = gather(results, as_names(methods, "methods"), notes)
     table = open_cohort(data, options)
     outcomes = {scores.outcome for scores in found if scores.outcome}
@@ -128,7 +135,7 @@ def validate(
     if outcome is None and not outcomes:
         raise InputError("The results name no outcome. Give its column as outcome=.")
     outcome = inherited_column("outcome", outcomes, table.names) if outcome is None else outcome
-    outcome = column_name("outcome", outcome)
+    outcome = outcome_name(outcome)
     cluster = options.cluster or inherited_column(
         "cluster", clusters, [*table.names, *table.index_names]
     )
@@ -138,15 +145,20 @@ def validate(
 
     rankings = rank(found, layer)
     scores = pd.DataFrame({method: each.importance for method, each in rankings.items()})
-    columns, factors = concept_columns(found, members, table.names)
-    roles = [[name] for name in (outcome, *folds)]
-    scores = scores.loc[[n for n in scores.index if n not in outcomes and columns[n] not in roles]]
+    columns, factors, terms = concept_columns(found, members, table.names)
+    roles = {outcome, event, *predicted}
+    own = [name for name, used in columns.items() if used and roles >= set(used)]
+    scores = scores.drop([*outcomes, *own], errors="ignore")
     frame = top_concepts(scores, top)
     chosen = list(frame["concept"])
-    tested = tested_names({name: columns[name] for name in chosen}, members, table.names, notes)
+    whole = [*members, *terms]
+    tested = tested_names({name: columns[name] for name in chosen}, whole, table.names, notes)
     shared: dict[str, Any] = {
         "outcome": outcome,
-        "prediction": folds,
+        "prediction": prediction,
+        "event": event,
+        "groups": members,
+        "formula": fitted_formula(found, [name for name in terms if name in chosen], table.names),
         "cluster": cluster,
         "alpha": alpha,
         "id": id,
@@ -155,13 +167,15 @@ def validate(
         "date_format": date_format,
     }
 
-    reasons = dict.fromkeys([*chosen, *tested.values()], _SEVERAL)
+    reasons = dict.fromkeys(chosen, SEVERAL)
     rows: dict[str, dict[str, Any]] = {}
     ood = partial = None
-    if single := [name for name in tested.values() if name not in members]:
+    if tested:
         ood = ood_test(
             table,
-            concepts=single,
+            concepts=list(tested.values()),
+            metric=metric,
+            reweight=reweight,
             reference=reference,
             seed=seed,
             correction=ood_correction,
@@ -169,13 +183,16 @@ def validate(
             **ood_options,
         )
         reasons |= dict(zip(ood.sets.index, ood.sets["reason"], strict=True))
-        rows |= {name: verdicts.judge_ood(ood, name) for name in single if not reasons[name]}
+        rows |= {
+            name: verdicts.judge_ood(ood, name) for name in tested.values() if not reasons[name]
+        }
     if rest := [name for name in tested.values() if name not in rows]:
+        shared["positive"] = ood_options.get("positive")
         partial = partial_r2_test(
-            table, concepts=rest, groups=members, robust=robust, correction=correction, **shared
+            table, concepts=rest, robust=robust, correction=correction, **shared
         )
         rows |= {name: verdicts.judge_partial_r2(partial, name) for name in rest}
-    untested = verdicts.untested(f"{_SEVERAL}; list them in groups=")
+    untested = verdicts.untested(f"{SEVERAL}; list them in groups=")
     names = [tested.get(name, name) for name in chosen]
     judged = [{**rows.get(name, untested), "reason": reasons[name]} for name in names]
 
@@ -199,7 +216,7 @@ def validate(
         nobs=tests[0].nobs if tests else 0,
         cluster=cluster,
         alpha=alpha,
-        seed=seed,
+        seed=None if reweight else seed,
         notes=notes.texts(),
     )
 
@@ -212,6 +229,6 @@ def _check_ood_options(given: Collection[str]) -> None:
     """Refuse a misspelt option, even if no concept will get the OOD test."""
     known = {**inspect.signature(ood_test).parameters, **inspect.signature(validate).parameters}
     for name in given:
-        if name not in known or name in ("concepts", "ood_options"):
-            options = sorted(known.keys() - {"concepts", "ood_options"})
+        if name not in known or name in _NOT_OPTIONS:
+            options = sorted(known.keys() - _NOT_OPTIONS)
             raise _UnknownOptionError(str(unknown_name("option", name, options)))

@@ -1,95 +1,75 @@
-"""A prediction column, read as each row's error or as a number to regress."""
+"""A fold's prediction, read against the outcome."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from icon_stats._util.errors import InputError, quoted, unknown_name
-from icon_stats.core.types import Floats
-from icon_stats.design.sample import Sample, class_names
+from icon_stats.core.types import Floats, Indices
+from icon_stats.design.gross_values import warn_of_gross_values
+from icon_stats.design.sample import OutcomeType, Sample, class_name, class_names
+from icon_stats.io.tables.problems import describe_row
 
 _FEW_VALUES = 10
 _WORSE_THAN_CHANCE = 0.05
+_ROUNDING = 0.005  # of a probability that was saved with two decimals
 
 
-def errors(sample: Sample, fold: str, positive: object, threshold: float | None) -> Floats:
-    """Each row's absolute error, or for a class outcome 1 where the class is wrong."""
-    outcome, numbers = sample.outcome, sample.numbers(fold)
-    if outcome.codes is None:
-        if positive is not None or threshold is not None:
-            raise InputError(
-                f"positive= and threshold= are for a class outcome, and {outcome.name!r} was read "
-                f"as a number. If it holds classes, add categorical=[{outcome.name!r}]."
-            )
-        assert outcome.values is not None
-        return _absolute_errors(sample, fold, outcome.values)
+@dataclass(frozen=True)
+class ClassScores:
+    """Scores for one class against the rest, or for each of several classes.
 
-    truth = class_names(sample.table[outcome.name])
-    labels = _labels(sample, fold) if threshold is None else None
-    if labels is not None and positive is None:
-        return _class_errors(sample, fold, labels, truth)
-    if labels is not None:
-        event = _positive_class(sample, fold, positive)
-        return _class_errors(sample, fold, labels == event, truth == event)
-    if numbers is None:
-        raise InputError(f"threshold= cuts scores, and {fold!r} holds none. Leave it out.")
-    event = _positive_class(sample, fold, positive)
-    if threshold is None and not (numbers.min() >= 0 and numbers.max() <= 1):
-        raise InputError(
-            f"The prediction {fold!r} runs from {numbers.min():.3g} to {numbers.max():.3g}, so it "
-            "holds neither classes nor probabilities. Give threshold=, which is 0 for logits, or "
-            "a column of probabilities."
-        )
-    cut = 0.5 if threshold is None else threshold
-    sample.notes.add(f"A prediction above {cut:g} counts as {outcome.name} = {event}.")
-    called = numbers > cut
-    if called.all() or not called.any():
+    Attributes
+    ----------
+    truth : ndarray, shape (n,)
+        1 for the class that is scored and 0 for the rest, or each row's column of `scores`.
+    scores : ndarray, shape (n,) or (n, k)
+    classes : tuple of str
+        The class of each column.
+    """
+
+    truth: Indices
+    scores: Floats
+    classes: tuple[str, ...]
+
+    @property
+    def are_probabilities(self) -> bool:
+        return are_probabilities(self.scores)
+
+
+def are_probabilities(scores: Floats) -> bool:
+    """Whether all lie between 0 and 1, and several columns sum to one."""
+    if scores.ndim == 2 and np.abs(scores.sum(axis=1) - 1).max() > _ROUNDING * scores.shape[1]:
+        return False
+    return bool(scores.min() >= 0 and scores.max() <= 1)
+
+
+def refuse_classes_as_folds(sample: Sample) -> None:
+    """Folds rise and fall together. The columns of a softmax have a constant sum."""
+    columns = [sample.numbers(name) for name, fold in sample.folds.items() if not fold]
+    if len(columns) < 2 or any(column is None or not np.ptp(column) for column in columns):
+        return
+    block, names = np.column_stack(columns), quoted(sample.folds)  # type: ignore[arg-type]
+    way_out = (
+        "A list means folds. For one probability for each class, give a mapping such as "
+        f"prediction={{'class': {next(iter(sample.folds))!r}, ...}}."
+    )
+    for values in (block, *[np.exp(np.minimum(block, 0))] * bool(block.max() <= 0)):
+        if values.sum(axis=1).std() < 0.1 * values.std(axis=0).mean():
+            raise InputError(f"{names} have a constant sum, as class probabilities do. {way_out}")
+    if len(columns) == len(sample.outcome.levels) and np.corrcoef(block.T).min() < -0.1:
         sample.notes.warn(
-            f"At the threshold {cut:g}, {fold!r} gives every row the same class, so its error "
-            "cannot depend on a concept. Give another threshold=."
+            f"{names} are as many as the classes, and some fall as others rise. {way_out}"
         )
-    return _class_errors(sample, fold, called, truth == event)
 
 
-def _absolute_errors(sample: Sample, fold: str, truth: Floats) -> Floats:
-    errors = np.abs(_measurements(sample, fold) - truth)
-    if errors.mean() >= (guess := np.abs(truth - np.median(truth)).mean()):
-        sample.notes.warn(
-            f"{fold!r} has an MAE of {errors.mean():.3g}, and always guessing the median "
-            f"{sample.outcome.name} has {guess:.3g}. Check that it predicts the outcome itself, in "
-            "the same units: a standardised output or a gap makes the OOD test meaningless."
-        )
-    return errors
-
-
-def _class_errors(sample: Sample, fold: str, called: NDArray[Any], truth: NDArray[Any]) -> Floats:
-    errors = np.asarray(called != truth, dtype=np.float64)
-    # Any guess that ignores the rows has a mean recall of one over the number of classes.
-    recalls = pd.Series(1 - errors).groupby(truth).mean()
-    if recalls.sum() < 1 - _WORSE_THAN_CHANCE:
-        sample.notes.warn(
-            f"{fold!r} is worse than chance: its balanced accuracy is {recalls.mean():.0%}. Check "
-            f"that it codes the classes as {sample.outcome.name!r} does; for scores, positive= "
-            "names the class that a high one stands for."
-        )
-    return errors
-
-
-def scores(sample: Sample, fold: str) -> Floats | None:
-    """The prediction as a number; None if it names one of three or more classes."""
-    if sample.outcome.codes is None:
-        return _measurements(sample, fold)
-    labels = _labels(sample, fold)
-    if labels is None:
-        return sample.numbers(fold)
-    codes, found = pd.factorize(labels)
-    return codes.astype(np.float64) if len(found) <= 2 else None
-
-
-def _measurements(sample: Sample, fold: str) -> Floats:
-    """The prediction of a numeric outcome."""
+def measurements(sample: Sample, fold: str) -> Floats:
+    """The prediction of a numeric outcome, or the risk score for a censored time."""
     name, numbers, truth = sample.outcome.name, sample.numbers(fold), sample.outcome.values
     if sample.outcome.kind == "date":
         raise InputError(f"The outcome {name!r} is a date. Give it and the prediction as numbers.")
@@ -102,10 +82,158 @@ def _measurements(sample: Sample, fold: str) -> Floats:
             "them in na_values=; for classes, name the outcome in categorical=."
         )
     values = np.unique(truth)
-    if len(values) <= _FEW_VALUES and np.isin(numbers, values).all():
+    if sample.type is not OutcomeType.NUMBER or len(values) > _FEW_VALUES:
+        return numbers
+    if np.isin(numbers, values).all():
         sample.notes.warn(
             f"{name!r} has {len(values)} values and is treated as a number. If they are codes for "
             f"classes, add categorical=[{name!r}]."
+        )
+    elif are_probabilities(numbers) and not are_probabilities(values):
+        sample.notes.warn(f"{fold!r} looks like a probability, but {read_as_number(sample)}")
+    return numbers
+
+
+def read_as_number(sample: Sample) -> str:
+    """Why a numeric outcome is not one of classes, and the ways out."""
+    name, values = sample.outcome.name, np.unique(np.asarray(sample.outcome.values))
+    text = f"{name!r} was read as a number. If it holds classes, add categorical=[{name!r}]."
+    if len(values) > _FEW_VALUES:
+        return text
+    codes = ", ".join(f"{value:g}" for value in values)
+    return f"{text} Its values are {codes}: if one means unknown, list it in na_values=."
+
+
+def class_scores(sample: Sample, fold: str, positive: object) -> ClassScores | None:
+    """The scores for an outcome of classes; None if the prediction names classes."""
+    truth, columns = class_names(sample.table[sample.outcome.name]), sample.folds[fold]
+    if not columns:
+        if _labels(sample, fold) is not None:
+            return None
+        event, numbers = _positive_class(sample, fold, positive), _score(sample, fold)
+        return ClassScores((truth == event).astype(np.intp), numbers, (event,))
+    found, classes = sorted(set(truth)), tuple(columns)
+    if positive is None and len(classes) > 1:
+        if lacking := [name for name in found if name not in classes]:
+            raise InputError(
+                f"prediction has no column for {sample.outcome.name} = {quoted(lacking)}; its "
+                f"classes are {quoted(classes, 10)}. Map every class, as the table spells it."
+            )
+        if len(classes) > 2:
+            block = np.column_stack([_score(sample, column) for column in columns.values()])
+            return ClassScores(pd.Index(classes).get_indexer(pd.Index(truth)), block, classes)
+    event = max(classes) if positive is None else class_name(positive)
+    if event not in found or event not in classes:
+        raise unknown_name("predicted class named", event, set(found) & set(classes) or found)
+    numbers = _score(sample, columns[event])
+    if len(classes) == 2 and not are_probabilities(numbers):
+        # Each of two logits means nothing by itself.
+        numbers = 2 * numbers - sum(_score(sample, column) for column in columns.values())
+    if len(classes) == 2 and positive is None:
+        sample.notes.add(f"{sample.outcome.name} = {event} is the positive class.")
+    return ClassScores((truth == event).astype(np.intp), numbers, (event,))
+
+
+def calls(
+    sample: Sample, fold: str, positive: object, threshold: float | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each row's class and the predicted one; True and False for one class against the rest."""
+    truth, called = _calls(sample, fold, positive, threshold)
+    # Any guess that ignores the rows has a mean recall of one over the number of classes.
+    recalls = pd.Series(called == truth).groupby(truth).mean()
+    if recalls.sum() < 1 - _WORSE_THAN_CHANCE:
+        sample.notes.warn(
+            f"{fold!r} is worse than chance: its balanced accuracy is {recalls.mean():.0%}. Check "
+            f"that it codes the classes as {sample.outcome.name!r} does; for scores, positive= "
+            "names the class that a high one stands for."
+        )
+    return truth, called
+
+
+def _calls(
+    sample: Sample, fold: str, positive: object, threshold: float | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    name, scored = sample.outcome.name, class_scores(sample, fold, positive)
+    truth = class_names(sample.table[name])
+    if scored is None and threshold is None:
+        labels = class_names(sample.table[fold])
+        if positive is None:
+            return truth, labels
+        event = _positive_class(sample, fold, positive)
+        return truth == event, labels == event
+    if scored is None:
+        if (numbers := sample.numbers(fold)) is None:
+            raise InputError(f"threshold= cuts scores, and {fold!r} holds none. Leave it out.")
+        event = _positive_class(sample, fold, positive)
+        scored = ClassScores((truth == event).astype(np.intp), numbers, (event,))
+    if scored.scores.ndim == 2:
+        if threshold is not None:
+            raise InputError(
+                "With several classes, the one that scores highest is the prediction. To cut one "
+                "class's score at threshold=, name that class with positive=."
+            )
+        return truth, np.array(scored.classes, dtype=object)[scored.scores.argmax(axis=1)]
+    if threshold is None and not scored.are_probabilities:
+        raise InputError(
+            f"The prediction {fold!r} runs from {scored.scores.min():.3g} to "
+            f"{scored.scores.max():.3g}, so it holds neither classes nor probabilities. Give "
+            "threshold=, which is 0 for logits, or a column of probabilities."
+        )
+    cut = 0.5 if threshold is None else threshold
+    sample.notes.add(f"A prediction above {cut:g} counts as {name} = {scored.classes[0]}.")
+    called = scored.scores > cut
+    if called.all() or not called.any():
+        sample.notes.warn(
+            f"At the threshold {cut:g}, {fold!r} gives every row the same class, so its error "
+            "cannot depend on a concept. Give another threshold=, or use the AUC."
+        )
+    return scored.truth.astype(bool), called
+
+
+def responses(sample: Sample, fold: str, log_odds: bool) -> dict[str, Floats] | None:
+    """The prediction as numbers to regress, by class if it has several columns.
+
+    None if it names one of three or more classes.
+    """
+    if columns := sample.folds[fold]:
+        class_scores(sample, fold, None)
+        found = {name: _score(sample, column) for name, column in columns.items()}
+    elif sample.type in (OutcomeType.NUMBER, OutcomeType.TIME):
+        found = {"": measurements(sample, fold)}
+    elif (labels := _labels(sample, fold)) is None:
+        found = {"": _score(sample, fold)}
+    else:
+        codes, named = pd.factorize(labels)
+        return {"": codes.astype(np.float64)} if len(named) <= 2 else None
+    for name, values in found.items():
+        screen(sample, columns.get(name, fold), values)
+    if not log_odds:
+        return found
+    if sample.type is OutcomeType.NUMBER or not all(map(are_probabilities, found.values())):
+        sample.notes.add(f"{fold!r} holds no probabilities, so it is tested as it is.")
+        return found
+    return {name: bounded_log_odds(values) for name, values in found.items()}
+
+
+def screen(sample: Sample, column: str, values: Floats) -> None:
+    """Name predictions that dominate a mean or a regression. No probability is out of range."""
+    if not are_probabilities(values):
+        warn_of_gross_values(
+            column, values, sample.notes, partial(describe_row, sample.table[column])
+        )
+
+
+def bounded_log_odds(probabilities: Floats) -> Floats:
+    """The log-odds. A probability of 0 or 1 gets the most extreme of the others'."""
+    inner = logit(probabilities[(probabilities > 0) & (probabilities < 1)])
+    return np.asarray(np.clip(logit(probabilities), inner.min(initial=-1), inner.max(initial=1)))
+
+
+def _score(sample: Sample, column: str) -> Floats:
+    if (numbers := sample.numbers(column)) is None:
+        raise InputError(
+            f"The prediction {column!r} must hold a class's probability, but it holds "
+            f"{quoted(sample.table[column].unique(), 3)}."
         )
     return numbers
 
@@ -142,20 +270,21 @@ def _positive_class(sample: Sample, fold: str, positive: object) -> str:
     truth = class_names(column)
     classes = sorted(set(truth))
     if positive is not None:
-        named = str(class_names(pd.Series([positive]))[0])
+        named = class_name(positive)
         if named not in classes:
             raise unknown_name(f"class of {column.name!r} named", positive, classes)
         return named
     if len(classes) > 2:
         raise InputError(
-            f"{column.name!r} has {len(classes)} classes, and {fold!r} holds scores. Give the "
-            "predicted classes, or name the class that is scored with positive=."
+            f"{column.name!r} has {len(classes)} classes ({quoted(classes)}), and {fold!r} holds "
+            "scores. Map each class to its column in prediction=, or name the class that is "
+            "scored with positive=. If one of them means unknown, list it in na_values=."
         )
     codes = pd.to_numeric(pd.Series(classes), errors="coerce")
     if codes.notna().all():
         return str(classes[int(codes.argmax())])
     # The order of text labels says nothing about which one a model scores.
-    event = str(sample.table[fold].groupby(truth).mean().idxmax())
+    event = str(pd.Series(sample.numbers(fold)).groupby(truth).mean().idxmax())
     sample.notes.warn(
         f"High scores are taken to mean {column.name} = {event}, whose rows score higher. Give "
         "positive= to say so, or to name the other class."

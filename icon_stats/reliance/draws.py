@@ -26,7 +26,23 @@ def calibrate(start: Floats, features: Floats, totals: Floats, slack: Floats) ->
     slack : ndarray, shape (d,)
         A ridge on each multiplier. Where totals conflict, those with more slack give way.
     """
-    offset = logit(np.clip(start, 1e-9, 0.95))
+    return solve_logistic(logit(np.clip(start, 1e-9, 0.95)), features, totals, slack)[0]
+
+
+def solve_logistic(
+    offset: Floats,
+    features: Any,
+    totals: Floats,
+    slack: Floats,
+    *,
+    tolerance: float = _CLOSE_ENOUGH,
+    hopeless: float = -np.inf,
+) -> tuple[Floats, Floats]:
+    """``expit(offset + features @ multipliers)`` that gives `totals`, and those multipliers.
+
+    Newton's method on the dual, which falls without end where the totals cannot be met. It gives
+    up once the dual is below `hopeless`. `features` is an array or `Factored`.
+    """
 
     def dual(multipliers: Floats) -> float:
         spent = np.logaddexp(0, offset + features @ multipliers).sum()
@@ -37,10 +53,9 @@ def calibrate(start: Floats, features: Floats, totals: Floats, slack: Floats) ->
     for _ in range(_NEWTON_STEPS):
         chances: Floats = expit(offset + features @ multipliers)
         gradient = chances @ features - totals + slack * multipliers
-        if np.abs(gradient).max() < _CLOSE_ENOUGH:
+        if np.abs(gradient).max() < tolerance or value < hopeless:
             break
-        weighted = features * np.sqrt(chances * (1 - chances))[:, None]
-        step = np.linalg.solve(weighted.T @ weighted + np.diag(slack), gradient)
+        step = np.linalg.solve(_gram(features, chances * (1 - chances)) + np.diag(slack), gradient)
         for _ in range(_HALVINGS):
             if (lower := dual(multipliers - step)) < value:
                 break
@@ -48,7 +63,12 @@ def calibrate(start: Floats, features: Floats, totals: Floats, slack: Floats) ->
         else:
             break
         multipliers, value = multipliers - step, lower
-    return chances
+    return chances, multipliers
+
+
+def _gram(features: Any, weights: Floats) -> Floats:
+    weighted = features * np.sqrt(weights)[:, None]
+    return np.asarray(weighted.T @ weighted)
 
 
 def round_along(expected: Floats, shift: Floats | float) -> Indices:
@@ -109,13 +129,13 @@ def association(first: Floats, second: Floats, weights: NDArray[Any]) -> float:
     """
     rows = np.flatnonzero(weights)
     shares = weights[rows] / weights.sum()
-    cross = _whiten(first[rows], shares).T @ _whiten(second[rows], shares)
+    cross = whiten(first[rows], shares).T @ whiten(second[rows], shares)
     if cross.size <= 1:
         return float(cross.sum())
     return float(np.linalg.norm(cross, 2))
 
 
-def _whiten(block: Floats, shares: Floats) -> Floats:
+def whiten(block: Floats, shares: Floats) -> Floats:
     """Orthonormal columns for the weighted span of a block whose columns are of order one."""
     centred = (block - shares @ block) * np.sqrt(shares)[:, None]
     variances, axes = np.linalg.eigh(centred.T @ centred)

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats.core.types import Floats, Indices
+from icon_stats.design.predictions import bounded_log_odds
+from icon_stats.reliance.draws import solve_logistic
 
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
 
@@ -22,6 +24,9 @@ class Metric(Protocol):
 
     def value(self, weights: Floats) -> Floats:
         """(..., n) to (...)."""
+
+    def totals(self, weights: Floats) -> Floats:
+        """What `pooled` makes the value of: (..., n) to (2, parts, ...). Strata's totals add up."""
 
     def slopes(self, weights: Floats) -> Floats:
         """The derivative of `value` in each weight: (n,) to (n,)."""
@@ -43,8 +48,22 @@ def _ratio(above: Any, below: Any) -> Floats:
     return np.asarray(above / np.where(below > 0, below, np.nan))
 
 
+def pooled(totals: Floats) -> Floats:
+    """The mean of the parts' ratios, leaving out those that are undefined."""
+    ratios = _ratio(totals[0], totals[1])
+    return _ratio(np.nansum(ratios, axis=0), np.isfinite(ratios).sum(axis=0))
+
+
+class _Pooled:
+    def totals(self, weights: Floats) -> Floats:
+        raise NotImplementedError
+
+    def value(self, weights: Floats) -> Floats:
+        return pooled(self.totals(weights))
+
+
 @dataclass(frozen=True)
-class Mean:
+class Mean(_Pooled):
     """The mean of `values` over the rows that are `counted` (1, or else 0)."""
 
     values: Floats
@@ -55,8 +74,8 @@ class Mean:
         kept = np.ones(len(values)) if counted is None else counted.astype(np.float64)
         return cls(values.astype(np.float64), kept)
 
-    def value(self, weights: Floats) -> Floats:
-        return _ratio(weights @ (self.values * self.counted), weights @ self.counted)
+    def totals(self, weights: Floats) -> Floats:
+        return np.array([[weights @ (self.values * self.counted)], [weights @ self.counted]])
 
     def slopes(self, weights: Floats) -> Floats:
         return _ratio(self.counted * (self.values - self.value(weights)), weights @ self.counted)
@@ -100,7 +119,7 @@ class _Outranked:
 
 
 @dataclass(frozen=True)
-class Concordance:
+class Concordance(_Pooled):
     """Of the pairs in which one row has its event first, the share in which it scores higher."""
 
     stages: Indices
@@ -120,36 +139,26 @@ class Concordance:
         stages, ranks = (each.max(initial=0) - each for each in (self.stages, self._ranks))
         return _Outranked(stages, ranks, np.ones_like(self.events), self.events)
 
-    def pairs(self, weights: Floats) -> tuple[Floats, Floats]:
-        """For each row, the weight of its partners in concordant pairs, and in all pairs."""
-        first, second = self._as_first(weights), self._as_second(weights)
-        return first[0] + second[0], first[1] + second[1]
-
-    def value(self, weights: Floats) -> Floats:
-        return _ratio(*(np.einsum("...i,...i", weights, sums) for sums in self._as_first(weights)))
+    def totals(self, weights: Floats) -> Floats:
+        return np.array([[np.einsum("...i,...i", weights, s)] for s in self._as_first(weights)])
 
     def slopes(self, weights: Floats) -> Floats:
-        return pair_share(*self.pairs(weights), weights)[1]
+        concordant, partners = np.add(self._as_first(weights), self._as_second(weights))
+        share = _ratio(weights @ concordant, weights @ partners)
+        return 2 * _ratio(concordant - share * partners, weights @ partners)
 
     def take(self, rows: Indices) -> "Concordance":
         return Concordance(self.stages[rows], self.events[rows], self.scores[rows])
 
 
-def pair_share(concordant: Floats, partners: Floats, weights: Floats) -> tuple[float, Floats]:
-    """The share of concordant pairs and its slopes, from what `Concordance.pairs` gives."""
-    share = _ratio(weights @ concordant, weights @ partners)
-    return float(share), 2 * _ratio(concordant - share * partners, weights @ partners)
-
-
 @dataclass(frozen=True)
-class Average:
+class Average(_Pooled):
     """The plain mean of several metrics, leaving out those that are undefined on these rows."""
 
     parts: Sequence[Metric]
 
-    def value(self, weights: Floats) -> Floats:
-        values = np.array([part.value(weights) for part in self.parts])
-        return _ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
+    def totals(self, weights: Floats) -> Floats:
+        return np.concatenate([part.totals(weights) for part in self.parts], axis=1)
 
     def slopes(self, weights: Floats) -> Floats:
         slopes = np.array([part.slopes(weights) for part in self.parts])
@@ -157,6 +166,54 @@ class Average:
 
     def take(self, rows: Indices) -> "Average":
         return Average([part.take(rows) for part in self.parts])
+
+
+@dataclass(frozen=True)
+class Recalibration(_Pooled):
+    """A coefficient of the logistic regression of `truth` on a prediction's log-odds.
+
+    It is the slope, or else the intercept with the slope held at one. Weights other than one move
+    it by a single Newton step, which is all that a standard error needs.
+    """
+
+    truth: Floats
+    log_odds: Floats
+    slope: bool
+
+    @cached_property
+    def _fit(self) -> tuple[float, Floats, float]:
+        """The coefficient, each row's pull on it, and its information: zero if it is infinite."""
+        failed = 0.0, np.zeros(len(self.truth)), 0.0
+        cases, controls = (self.log_odds[self.truth == value] for value in (1, 0))
+        if not len(cases) or not len(controls):
+            return failed
+        if self.slope and (cases.min() >= controls.max() or cases.max() <= controls.min()):
+            return failed
+        design = np.c_[np.ones(len(self.truth)), self.log_odds][:, : 1 + self.slope]
+        offset = np.zeros(len(design)) if self.slope else self.log_odds
+        # Matching a logistic regression's totals is the same problem as calibrating chances.
+        fitted, coefficients = solve_logistic(
+            offset, design, self.truth @ design, np.full(design.shape[1], 1e-12), tolerance=1e-12
+        )
+        inverse = np.linalg.pinv(design.T * (fitted * (1 - fitted)) @ design)
+        pulls = design @ inverse[-1] * (self.truth - fitted)
+        return (coefficients[-1], pulls, 1 / inverse[-1, -1]) if inverse[-1, -1] > 0 else failed
+
+    def totals(self, weights: Floats) -> Floats:
+        coefficient, pulls, information = self._fit
+        moved = coefficient + weights @ pulls
+        return np.array([[information * moved], [np.full_like(moved, information)]])
+
+    def slopes(self, weights: Floats) -> Floats:
+        return self._fit[1]
+
+    def take(self, rows: Indices) -> "Recalibration":
+        return Recalibration(self.truth[rows], self.log_odds[rows], self.slope)
+
+
+def recalibration(truth: NDArray[Any], probabilities: Floats, *, slope: bool) -> Recalibration:
+    """The calibration slope or intercept. A probability of 0 or 1 counts as the nearest other."""
+    return Recalibration(truth.astype(np.float64), bounded_log_odds(probabilities), slope)
 
 
 def mae(truth: Floats, predicted: Floats) -> Mean:
@@ -201,3 +258,16 @@ def concordance(times: Floats, events: NDArray[Any], risks: Floats) -> Concordan
     events = events.astype(bool)
     passed = np.searchsorted(np.unique(times[events]), times, side="right")
     return Concordance(2 * passed - events, events, risks)
+
+
+def excess_events(times: Floats, events: NDArray[Any]) -> Floats:
+    """Each row's event less the number expected by its time: its martingale residual.
+
+    A concept is uncorrelated with it when the log-rank test finds nothing, whatever the follow-up.
+
+    >>> excess_events(np.array([1.0, 2.0]), np.array([True, False]))
+    array([ 0.5, -0.5])
+    """
+    _, at, leaving = np.unique(times, return_inverse=True, return_counts=True)
+    at_risk = np.cumsum(leaving[::-1])[::-1]
+    return np.asarray(events - np.cumsum(np.bincount(at, events) / at_risk)[at])

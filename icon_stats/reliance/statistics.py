@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from numpy.typing import NDArray
+from scipy import sparse, stats
 from scipy.interpolate import BSpline
-from statsmodels.regression.linear_model import OLS
 
 from icon_stats.core.types import Floats, Indices
-from icon_stats.design.basis import block_basis, joint_basis
+from icon_stats.design.basis import block_basis
 
 # A residual this small, beside the values' spread, is rounding error even from float32.
-_NO_RESIDUAL = 1e-6
+NO_RESIDUAL = 1e-6
+_WILD = 3
 
 
 def error_gap(
@@ -22,6 +23,10 @@ def error_gap(
     The weights are 1/n in one set, -1/n in the other and 0 in both or neither. They sum to zero
     within each bin, so only the spread of the errors about their bin's mean counts.
     """
+    # Rows without weight help to find a bin's mean, but a wild one would only misplace it.
+    largest = np.abs(errors[weights != 0]).max(initial=0) or np.inf
+    tame = np.abs(errors) <= _WILD * largest
+    errors, weights, bins, clusters = errors[tame], weights[tame], bins[tame], clusters[tame]
     in_bin = np.bincount(bins)[bins]
     residuals = errors - np.bincount(bins, errors)[bins] / in_bin
     # A unit pulls its bin's mean towards itself, which would hide part of its own spread.
@@ -31,7 +36,7 @@ def error_gap(
     others = 1 - sizes[unit] / in_bin
     residuals /= np.sqrt(np.where(others > 0, others, 1))
     se = float(np.linalg.norm(np.bincount(clusters, weights * residuals)))
-    if se <= _NO_RESIDUAL * np.linalg.norm(weights * errors):
+    if se <= NO_RESIDUAL * np.linalg.norm(weights * errors):
         return 0.0, 0.0, 1.0
     delta = float(weights @ errors)
     return delta, se, float(2 * stats.norm.sf(abs(delta) / se))
@@ -53,50 +58,51 @@ class FTest:
 class Nested:
     """Two nested designs with orthogonal columns of unit mean square.
 
-    `base` is the intercept and the outcome; `added` is what the concept spans beyond them.
+    `base` is the intercept, the outcome and whatever else is held fixed; `added` is what the
+    concept spans beyond them. A prediction is (n, m), with a column for each class or just one.
     """
 
     base: Floats
     added: Floats
 
     @classmethod
-    def of(cls, outcome: Floats, concept: Floats) -> "Nested":
-        n = len(outcome)
-        outcome = block_basis(outcome)
-        both = joint_basis([outcome, concept])
-        rank = both.shape[1] - outcome.shape[1]
-        beyond = np.linalg.svd(outcome.T @ both / n)[2][outcome.shape[1] :] if rank else None
-        added = both[:, :0] if beyond is None else both @ beyond.T
-        return cls(np.c_[np.ones(n), outcome], added)
+    def of(cls, fixed: Floats, concept: Floats) -> "Nested":
+        n, fixed = len(fixed), block_basis(fixed)
+        left = concept - concept.mean(axis=0)
+        left -= fixed @ (fixed.T @ left / n)
+        return cls(np.c_[np.ones(n), fixed], _directions(left, concept.std(axis=0).max()))
 
     def _residuals(self, prediction: Floats) -> Floats:
-        centred = prediction - prediction.mean()
-        return np.asarray(centred - self.base @ (centred @ self.base) / len(centred))
+        centred = prediction - prediction.mean(axis=0)
+        return np.asarray(centred - self.base @ (self.base.T @ centred) / len(centred))
 
-    def _why_undefined(self, prediction: Floats, n_units: int, unit: str) -> str:
-        columns = self.base.shape[1] + self.added.shape[1]
-        noise = _NO_RESIDUAL * prediction.std() + 1e-14 * np.abs(prediction).max()
-        if prediction.std() <= noise:
+    def _unexplained(self, prediction: Floats, n_units: int, unit: str) -> Floats | str:
+        """A basis of the prediction's residuals, or the reason that there is no test."""
+        columns = self.base.shape[1] + self.added.shape[1] * prediction.shape[1]
+        spread = prediction.std(axis=0).max()
+        size = spread + 1e-8 * np.abs(prediction).max()
+        if spread <= NO_RESIDUAL * size:
             return "the prediction is constant"
         if n_units <= columns:
             return f"{n_units:,} {unit} are too few for {columns:,} regression columns"
-        if self._residuals(prediction).std() <= noise:
+        residuals = _directions(self._residuals(prediction), size)
+        if not residuals.shape[1]:
             return "the prediction has no residual variance: the outcome determines it"
-        if not self.added.shape[1]:
-            return "the outcome determines the concept"
-        return ""
+        return residuals if self.added.shape[1] else "the outcome determines the concept"
 
     def f_test(self, prediction: Floats) -> FTest:
-        """The classical F-test, which assumes independent errors of one variance."""
-        if reason := self._why_undefined(prediction, len(prediction), "rows"):
-            return FTest(reason)
-        values = (prediction - prediction.mean()) / prediction.std()
-        designs = self.base, np.c_[self.base, self.added]
-        small, large = (OLS(values, design, hasconst=True).fit() for design in designs)
-        with np.errstate(divide="ignore"):
-            statistic, pvalue, df_num = large.compare_f_test(small)
-        share = max(1 - large.ssr / small.ssr, 0.0)
-        return FTest("", share, max(statistic, 0.0), df_num, large.df_resid, pvalue)
+        """The classical F-test, or Pillai's for several columns: independent, like errors."""
+        n = len(prediction)
+        if isinstance(residuals := self._unexplained(prediction, n, "rows"), str):
+            return FTest(residuals)
+        m, q = residuals.shape[1], self.added.shape[1]
+        pillai = np.square(self.added.T @ residuals / n).sum()
+        df_num, df_den = m * q, min(m, q) * (n - self.base.shape[1] - q - m + min(m, q))
+        statistic = pillai / max(min(m, q) - pillai, 1e-16) * df_den / df_num
+        raw = self._residuals(prediction)
+        raw /= np.abs(raw).max()
+        share = min(np.square(self.added.T @ raw).sum() / n / np.square(raw).sum(), 1.0)
+        return FTest("", share, statistic, df_num, df_den, stats.f.sf(statistic, df_num, df_den))
 
     def score_test(self, prediction: Floats, clusters: Indices) -> FTest:
         """Hotelling's test that the units' scores have mean zero, at any error variances.
@@ -106,21 +112,44 @@ class Nested:
         estimate from its residuals is far too small.
         """
         n_units = int(clusters.max()) + 1
-        if reason := self._why_undefined(prediction, n_units, "clusters"):
-            return FTest(reason)
-        residuals = self._residuals(prediction)
-        scores = np.zeros((n_units, self.added.shape[1]))
-        np.add.at(scores, clusters, self.added * (residuals / residuals.std())[:, None])
+        if isinstance(residuals := self._unexplained(prediction, n_units, "clusters"), str):
+            return FTest(residuals)
+        scores = unit_sums(products(residuals, self.added), clusters)
         df_num = scores.shape[1]
         df_den = n_units - self.base.shape[1] - df_num
-        fitted = scores @ np.linalg.lstsq(scores, np.ones(n_units), rcond=_NO_RESIDUAL)[0]
+        fitted = scores @ np.linalg.lstsq(scores, np.ones(n_units), rcond=NO_RESIDUAL)[0]
         explained, left = fitted @ fitted, max(np.square(1 - fitted).sum(), 1e-12)
         statistic = float(explained / left * df_den / df_num)
         pvalue = float(stats.f.sf(statistic, df_num, df_den))
         return FTest("", np.nan, statistic, df_num, df_den, pvalue)
 
 
-def curve_basis(values: Floats, n_units: int) -> Floats:
+def _directions(residuals: Floats, size: float) -> Floats:
+    """Columns of unit mean square that span what is more than the rounding of values of `size`."""
+    left, strengths, _ = np.linalg.svd(residuals, full_matrices=False)
+    root = np.sqrt(len(residuals))
+    return np.asarray(left[:, strengths > NO_RESIDUAL * size * root] * root)
+
+
+def products(first: Floats, second: Floats) -> Floats:
+    """Every product of a column of each: (n, j) and (n, k) to (n, j * k)."""
+    return (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
+
+
+def unit_sums(values: Floats, units: Indices) -> Floats:
+    """The sum of each unit's rows: (n, ...) to (units, ...)."""
+    n = len(units)
+    return np.asarray(sparse.csr_array((np.ones(n), (units, np.arange(n)))) @ values)
+
+
+def effective_df(pulls: Floats) -> float:
+    """Satterthwaite's degrees of freedom for the sum of squares of the units' `pulls`."""
+    squares = np.square(pulls / (np.abs(pulls).max() or 1))
+    spread = np.square(squares - squares.mean()).sum()
+    return float(np.clip(2 * squares.sum() ** 2 / max(spread, 1e-12), 1, max(len(pulls) - 1, 1)))
+
+
+def curve_basis(values: Floats, n_units: float = 0) -> Floats:
     """A cubic spline with knots at quantiles, which grows more flexible with the sample."""
     low, high = values.min(), values.max()
     if low == high:
@@ -129,3 +158,15 @@ def curve_basis(values: Floats, n_units: int) -> Floats:
     inner = np.unique(np.quantile(values, np.arange(1, pieces) / pieces))
     knots = np.r_[[low] * 4, inner[(low < inner) & (inner < high)], [high] * 4]
     return np.asarray(BSpline.design_matrix(values, knots, 3).toarray())
+
+
+def time_basis(times: Floats, events: NDArray[np.bool_], n_units: int) -> Floats:
+    """The event, and for each of its states a spline of the time."""
+    blocks = [events[:, None].astype(np.float64)]
+    for state in (events, ~events):
+        if state.any():
+            # Ranks spread out the early times, where a risk changes fastest.
+            block = curve_basis(stats.rankdata(times[state]), n_units * state.mean())
+            blocks.append(np.zeros((len(times), block.shape[1])))
+            blocks[-1][state] = block
+    return block_basis(np.hstack(blocks))

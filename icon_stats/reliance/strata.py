@@ -3,16 +3,20 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from icon_stats._util.errors import quoted
 from icon_stats.core.types import Floats, Indices
+from icon_stats.design.basis import number_basis
 from icon_stats.design.model import Concept
+from icon_stats.reliance.metrics import excess_events
 
 # The paper's 2 and 0.05 years, for ages whose standard deviation is 7.5 years.
 BIN_WIDTH_IN_SD = 2 / 7.5
 MEAN_TOLERANCE_IN_SD = 0.05 / 7.5
 _RARE = 0.05
+_TIME_BINS = 5
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,19 @@ def class_bins(codes: Indices, reference: Indices, labels: tuple[str, ...]) -> B
     kept = present[1:] if len(present) == 2 else present
     centred = (codes[:, None] == kept) - shares[kept]
     return Bins(codes, labels, shares, centred / np.sqrt(shares * (1 - shares))[kept])
+
+
+def time_bins(times: Floats, events: NDArray[np.bool_]) -> Bins:
+    """Quantile bins of the time, for events and for censored rows apart."""
+    keys = np.zeros(len(times))
+    for first, state in ((0, events), (_TIME_BINS, ~events)):
+        keys[state] = first + (rankdata(times[state]) - 0.5) * _TIME_BINS // max(state.sum(), 1)
+    found, codes = np.unique(keys.astype(np.intp), return_inverse=True)
+    labels = tuple(
+        f"{'censored' if at >= _TIME_BINS else 'event'} Q{at % _TIME_BINS + 1}" for at in found
+    )
+    basis = number_basis(excess_events(times, events))
+    return Bins(codes, labels, np.bincount(codes) / len(codes), basis)
 
 
 def concept_levels(concept: Concept, n_bins: int) -> Levels:

@@ -7,7 +7,9 @@ import pandas as pd
 
 from icon_stats._util.errors import quoted
 from icon_stats.report.text import Summary, TextTable, pvalue, share
+from icon_stats.report.wording import confidence
 from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
+from icon_stats.results.verdicts import Verdict, judged
 
 _ALSO_HARDER = (
     "The error also changes if some combinations of concept and outcome are just harder, as when "
@@ -21,85 +23,124 @@ def summarise_ood(result: OodResults) -> Summary:
     """The summary of `ood_test`."""
     mix = "kept" if result.keep_distribution else "equal levels in the OOD set"
     facts = [
-        ("Error", result.metric),
+        ("Metric", result.metric),
         ("Concept's distribution", mix),
         ("Correction", result.correction or "none"),
-        ("Seed", result.seed),
+        ("Balanced by", "weights") if result.reweight else ("Seed", result.seed),
     ]
     table, sets, significant = result.to_frame(), result.sets, result.significant
-    effects = [
-        [
-            row["concept"],
-            row["fold"],
-            *(_effect(row[column]) for column in ("error_ood", "error_control")),
-            _effect(row["delta"], "+"),
-            _effect(row["se"]),
-            pvalue(row["pvalue_adj"]),
-            _yes(significant[row["concept"]]) if row["feasible"] else "infeasible",
+
+    def effects(frame: pd.DataFrame) -> list[list[str]]:
+        return [
+            [
+                *_heading(row),
+                *(_effect(row[column]) for column in ("error_ood", "error_control")),
+                _effect(row["delta"], "+"),
+                interval(row["lower"], row["upper"]),
+                pvalue(row["pvalue_adj"]),
+            ]
+            for row in _records(frame)
         ]
-        for row in _records(table)
-    ]
-    matched = [
-        [
-            row["concept"],
-            f"{row['n']:,}",
-            f"{row['n_shared']:,}",
-            *(share(row[f"correlation_{name}"], 3) for name in ("natural", "control", "ood")),
-            _effect(row["mean_gap"], digits=2),
-            "n/a" if pd.isna(row["variance_gap"]) else f"{row['variance_gap']:.2%}",
-        ]
-        for row in _records(sets[sets["feasible"]].reset_index())
-    ]
-    headers = ["Concept", "Fold", "OOD", "Control", "Delta", "SE", "p", "Significant"]
+
+    verdicts = judged(result)
+    unclear = verdicts["kind"] == Verdict.INSENSITIVE
+    unclear |= (verdicts["kind"] == Verdict.INCONCLUSIVE) & (result.by_class is not None)
+    stuck = verdicts.loc[unclear, "verdict"]
+    words = dict.fromkeys(stuck.index, "cannot tell")
+    words |= dict.fromkeys(sets.index[~sets["feasible"]], "infeasible")
+    rows = [[*row, words.get(row[0]) or _yes(significant[row[0]])] for row in effects(table)]
+    headers = ["Concept", "Fold", "OOD", "Control", "Delta", f"{confidence(result.alpha)} CI", "p"]
+    title = f"Effect on the {result.metric}"
     tables = [
         _settings("Out-of-distribution test", result, facts),
-        TextTable(_once(effects), headers, title=f"Effect on the {result.metric}", align="ll"),
+        TextTable(_once(rows), [*headers, "Significant"], title=title, align="ll"),
     ]
-    if matched:
-        headers = [
-            "Concept",
-            "n",
-            "In both",
-            "r data",
-            "r control",
-            "r OOD",
-            "Mean gap",
-            "Var. gap",
-        ]
-        tables.append(TextTable(matched, headers, title="The two sets"))
+    if (classes := result.by_class) is not None:
+        rows = effects(classes[classes["feasible"]])
+        headers[1] = "Class"
+        tables.append(TextTable(rows, headers, title="Each class against the rest", align="ll"))
+    if sets["feasible"].any():
+        tables.append(_matching(result))
+    how = "weighted so that" if result.reweight else "where"
     guide = [
-        "Delta is the error on rows where the concept is uncorrelated with the outcome (OOD), less "
-        "the error on as many rows with the natural correlation (control). It is positive if the "
+        f"Delta is how much worse the {result.metric} is on rows {how} the concept is uncorrelated "
+        "with the outcome (OOD) than with the natural correlation (control). It is positive if the "
         "model uses the concept, or something that goes with it, as a proxy for the outcome. "
         + _ALSO_HARDER,
         f"Significant: p < {result.alpha:g} in every fold, in one direction. {_NOT_PROOF}",
         *(f"{name} is infeasible ({why})." for name, why in sets["reason"].items() if why),
+        *(f"{name}: {verdict}" for name, verdict in stuck.items()),
     ]
     return Summary(tables, result.notes, guide=guide)
+
+
+def _matching(result: OodResults) -> TextTable:
+    """How well the sets are matched, or how uneven the weights are."""
+    forms = {"n": ("n", ",")}
+    if result.reweight:
+        forms |= {"n_left_out": ("Left out", ","), "n_effective": ("Effective n", ",.0f")}
+        forms |= {"max_weight": ("Largest weight", ".1f")}
+    forms |= {"n_shared": ("In both", ","), "correlation_natural": ("r data", "z.3f")}
+    if not result.reweight:
+        forms |= {"correlation_control": ("r control", "z.3f")}
+    forms |= {"correlation_ood": ("r OOD", "z.3f"), "mean_gap": ("Mean gap", "#.2g")}
+    forms |= {"variance_gap": ("Var. gap", ".2%")}
+    sets = result.sets.query("feasible")
+    forms = {column: form for column, form in forms.items() if column in sets}
+    rows = [
+        [name, *("n/a" if pd.isna(row[key]) else format(row[key], forms[key][1]) for key in forms)]
+        for name, row in sets.iterrows()
+    ]
+    headers = ["Concept", *(header for header, _ in forms.values())]
+    return TextTable(rows, headers, title="The weights" if result.reweight else "The two sets")
+
+
+def _heading(row: dict[Any, Any]) -> list[str]:
+    """A row's concept, and its fold or class. A class names its fold only if there are several."""
+    if "class" not in row:
+        return [row["concept"], row["fold"]]
+    return [
+        row["concept"],
+        row["class"] + row["fold"].removeprefix("classes").replace(" ", ", fold "),
+    ]
+
+
+def interval(lower: float, upper: float) -> str:
+    """An interval in the outcome's units, for a table."""
+    return "n/a" if pd.isna(lower) else f"{_effect(lower, digits=3)} to {_effect(upper, digits=3)}"
 
 
 def summarise_partial_r2(result: PartialR2Results) -> Summary:
     """The summary of `partial_r2_test`."""
     table, significant = result.to_frame(), result.significant
-    rows = [
-        [
-            row["concept"],
-            row["fold"],
-            f"{row['n']:,}",
-            share(row["partial_r2"]),
-            _effect(row["statistic"]),
-            f"{row['df_num']:.0f}, {row['df_den']:.0f}" if row["defined"] else "n/a",
-            pvalue(row["pvalue_adj"]),
-            pvalue(row["pvalue_robust_adj"]),
-            _yes(significant[row["concept"]]) if row["defined"] else "undefined",
+
+    def effects(frame: pd.DataFrame) -> list[list[str]]:
+        return [
+            [
+                *_heading(row),
+                f"{row['n']:,}",
+                share(row["partial_r2"]),
+                _effect(row["statistic"]),
+                f"{row['df_num']:.0f}, {row['df_den']:.0f}" if row["defined"] else "n/a",
+                pvalue(row["pvalue_adj"]),
+                pvalue(row["pvalue_robust_adj"]),
+            ]
+            for row in _records(frame)
         ]
-        for row in _records(table)
+
+    rows = [
+        [*row, _yes(significant[row[0]]) if defined else "undefined"]
+        for row, defined in zip(effects(table), table["defined"], strict=True)
     ]
-    headers = ["Concept", "Fold", "n", "Partial R²", "F", "df", "p", "Robust p", "Significant"]
+    headers = ["Concept", "Fold", "n", "Partial R²", "F", "df", "p", "Robust p"]
+    title = "The prediction at a fixed outcome" + ", and fixed other concepts" * result.joint
     tables = [
         _settings("Partial-R² test", result, [("Correction", result.correction or "none")]),
-        TextTable(_once(rows), headers, title="The prediction at a fixed outcome", align="ll"),
+        TextTable(_once(rows), [*headers, "Significant"], title=title, align="ll"),
     ]
+    if (classes := result.by_class) is not None:
+        headers[1] = "Class"
+        tables.append(TextTable(effects(classes), headers, title="Each class", align="ll"))
     undefined = table.loc[~table["defined"], ["concept", "reason"]].drop_duplicates()
     deciding = "both p-values" if result.robust else "p"
     guide = [
@@ -136,9 +177,10 @@ def summarise_validation(result: ValidationResults) -> Summary:
         for row in records
     ]
     headers = ["Concept", *result.methods, "Test", "n", "Effect", "p", "Significant"]
+    drawn = ("Balanced by", "weights") if result.seed is None else ("Seed", result.seed)
     title = f"Importance (rank) in {quoted(dict.fromkeys(result.layers))}, and test"
     tables = [
-        _settings("Validation of the top concepts", result, [*facts, ("Seed", result.seed)]),
+        _settings("Validation of the top concepts", result, [*facts, drawn]),
         TextTable(rows, headers, title=title, align=f"l{'r' * len(facts)}l"),
     ]
     guide = [

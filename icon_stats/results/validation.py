@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from icon_stats._util.errors import InputError, unknown_name
 from icon_stats.results.base import Results
+from icon_stats.results.metric_names import METRIC_NAMES, RANKINGS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,11 +31,13 @@ class OodResults(Results):
     Attributes
     ----------
     metric : str
-        ``"MAE"`` or ``"error rate"``.
+        Its name for a reader, such as ``"MAE"``, ``"error rate"`` or ``"AUC"``.
+    reweight : bool
+        Whether weights removed the correlation, rather than a draw.
     nobs : int
         The rows that the sets were drawn from.
-    seed : int
-        Passing it to `ood_test` draws the same sets.
+    seed : int or None
+        Passing it to `ood_test` draws the same sets. Weights need none.
     notes : tuple of str
         Every remark and warning.
     """
@@ -48,8 +52,20 @@ class OodResults(Results):
     keep_distribution: bool
     alpha: float
     correction: str | None
-    seed: int
+    seed: int | None
     notes: tuple[str, ...]
+    reweight: bool = False
+    _by_class: pd.DataFrame | None = None
+
+    @property
+    def higher_is_better(self) -> bool:
+        """Whether ``delta`` is a fall in the metric, as for the AUC, rather than a rise."""
+        return self.metric in (METRIC_NAMES[name] for name in RANKINGS)
+
+    @property
+    def by_class(self) -> pd.DataFrame | None:
+        """With three or more classes: `to_frame` for each ``class`` against the rest."""
+        return None if self._by_class is None else self._by_class.copy()
 
     @property
     def significant(self) -> "pd.Series[bool]":
@@ -71,7 +87,7 @@ class OodResults(Results):
 
         The columns are ``set`` (``"ood"`` or ``"control"``), ``row`` (the position in the data,
         from 0), ``label`` (its id or index), ``outcome``, ``value`` (the concept's), ``bin`` and
-        ``level``.
+        ``level``. A reweighted test lists every row for both sets, with its ``weight``.
         """
         if concept not in self._sets.index:
             raise unknown_name("concept", concept, self._sets.index)
@@ -80,16 +96,34 @@ class OodResults(Results):
             raise InputError(f"No rows were drawn for {concept!r} ({reason!s}).")
         return self._rows[concept].copy()
 
+    def weights(self, concept: str) -> "pd.Series[float]":
+        """Each row's weight in a reweighted test, by its id or index. Zero if it was left out."""
+        if not self.reweight:
+            raise InputError("This test drew sets, which rows() lists. Weights need reweight=True.")
+        rows = self.rows(concept).query("set == 'ood'")
+        return rows.set_index("label")["weight"].rename_axis(None)
+
     def balance(self, concept: str) -> pd.DataFrame:
-        """The ``count`` of rows for each ``set``, outcome ``bin`` and concept ``level``."""
+        """The (weighted) ``count`` of rows by ``set``, outcome ``bin`` and concept ``level``."""
         rows = self.rows(concept)
         rows["bin"] = rows["bin"].cat.remove_unused_categories()
-        counts = rows.groupby(["set", "bin", "level"], observed=False).size()
+        cells = rows.groupby(["set", "bin", "level"], observed=False)
+        counts = cells["weight"].sum() if self.reweight else cells.size()
         return counts.rename("count").reset_index()
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each concept and fold. ``delta`` is the OOD error less the control's."""
-        return self._table.copy()
+        """One row for each concept and fold.
+
+        ``error_ood`` and ``error_control`` are the metric, whichever it is. ``delta`` is how much
+        worse the first is, from ``lower`` to ``upper``. ``can_move`` is False where the metric
+        could not have shown a shortcut, as when nearly every row is given one class.
+        """
+        table = self._table.copy()
+        if "upper" not in table:  # saved by the first release
+            margin = NormalDist().inv_cdf(1 - self.alpha / 2) * table["se"]
+            table = table.assign(lower=table["delta"] - margin, upper=table["delta"] + margin)
+            table["can_move"] = table["se"] > 0
+        return table
 
     def summary(self) -> "Summary":
         """The effect in each fold, and how well the sets are matched."""
@@ -112,6 +146,9 @@ class PartialR2Results(Results):
     ----------
     nobs : int
         The rows with an outcome and predictions. A concept with missing values has fewer.
+    joint : bool
+        Whether the other concepts were held fixed. The table then has ``aliased_with``: those
+        that determine a concept, wholly (no test) or in part (a test of the rest).
     notes : tuple of str
         Every remark and warning.
     """
@@ -124,6 +161,13 @@ class PartialR2Results(Results):
     alpha: float
     correction: str | None
     notes: tuple[str, ...]
+    joint: bool = False
+    _by_class: pd.DataFrame | None = None
+
+    @property
+    def by_class(self) -> pd.DataFrame | None:
+        """With a probability for each class: `to_frame` for each ``class`` by itself."""
+        return None if self._by_class is None else self._by_class.copy()
 
     @property
     def significant(self) -> "pd.Series[bool]":
@@ -154,7 +198,7 @@ class ValidationResults(Results):
     methods, layers, n_folds : tuple
         Each ranking's name, its layer, and the number of results that it averages.
     ood : OodResults or None
-        The OOD test of every chosen concept that is one column.
+        The OOD test of every chosen concept.
     partial_r2 : PartialR2Results or None
         The partial-R² test of those for which the OOD test was not feasible.
     notes : tuple of str
@@ -171,7 +215,7 @@ class ValidationResults(Results):
     nobs: int
     cluster: str | None
     alpha: float
-    seed: int
+    seed: int | None
     notes: tuple[str, ...]
 
     @property

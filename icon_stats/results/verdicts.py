@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from icon_stats._util.errors import quoted
+from icon_stats.results.metric_names import METRIC_NAMES
 from icon_stats.results.validation import (
     WEAK_CORRELATION,
     OodResults,
@@ -28,6 +30,7 @@ class Verdict(StrEnum):
     NO_EVIDENCE = "no_evidence"
     INCONCLUSIVE = "inconclusive"
     UNINFORMATIVE = "uninformative"
+    INSENSITIVE = "insensitive"
     NOT_TESTED = "not_tested"
 
 
@@ -42,6 +45,8 @@ MEANINGS = {
     Verdict.INCONCLUSIVE: "Its results disagree: see the section on validation tests.",
     Verdict.UNINFORMATIVE: "It works by removing a concept's link with the outcome, and there is "
     "hardly one here.",
+    Verdict.INSENSITIVE: "Its metric could hardly have changed for this prediction; another, such "
+    "as the AUC, may.",
     Verdict.NOT_TESTED: "The section on validation tests says why.",
 }
 """What a report adds after stating a result of each kind."""
@@ -50,6 +55,7 @@ SHORTFALLS = {
     Verdict.NO_EVIDENCE: "finds no evidence of use",
     Verdict.INCONCLUSIVE: "is inconclusive",
     Verdict.UNINFORMATIVE: "can say little",
+    Verdict.INSENSITIVE: "can say nothing",
     Verdict.NOT_TESTED: "could not be run",
 }
 """What a test does when it is not significant. One that was not run did not find nothing."""
@@ -76,25 +82,40 @@ def judge_ood(result: OodResults, concept: str) -> dict[str, Any]:
     significant = bool(result.significant[concept])
     passed, delta = int((folds["pvalue_adj"] < result.alpha).sum()), folds["delta"].mean()
     removed = f"when the concept's correlation with {result.outcome} is removed"
+    worsens, improves = ("falls", "rises") if result.higher_is_better else ("rises", "falls")
     if significant and not result.keep_distribution and sets["mix_shift"] > 0:
         kind = Verdict.LEVELS_CHANGED
         verdict = (
-            f"The {result.metric} {'rises' if delta > 0 else 'falls'} {removed} and its levels are "
-            "made equally common. Either change may be the cause."
+            f"The {result.metric} {worsens if delta > 0 else improves} {removed} and its levels "
+            "are made equally common. Either change may be the cause."
         )
     elif significant and delta > 0:
         kind = Verdict.WORSE
         verdict = (
-            f"The {result.metric} rises {removed}. The model may use it, or something that goes "
-            f"with it, as a proxy; or its unusual pairings with {result.outcome} are just harder."
+            f"The {result.metric} {worsens} {removed}. The model may use it, or something that "
+            f"goes with it, as a proxy; or its unusual pairings with {result.outcome} are just "
+            "harder."
         )
     elif significant:
         kind = Verdict.BETTER
-        verdict = f"The {result.metric} falls {removed}, which is not how a proxy behaves."
+        verdict = f"The {result.metric} {improves} {removed}, which is not how a proxy behaves."
     elif passed:
         kind = Verdict.INCONCLUSIVE
         which = "opposite directions" if passed == len(folds) else f"{passed} of {len(folds)} folds"
         verdict = f"Inconclusive: the {result.metric} changes in {which}."
+    elif harmed := harmed_classes(result, concept):
+        kind = Verdict.INCONCLUSIVE
+        verdict = (
+            f"Inconclusive: the {result.metric} over all classes does not clearly change, but that "
+            f"of {quoted(harmed)} {worsens}. Name one class with positive= to test it alone."
+        )
+    elif not folds["can_move"].all():
+        kind = Verdict.INSENSITIVE
+        verdict = f"Uninformative: the {result.metric} could hardly have changed, since " + (
+            "nearly every row is given the same class. Use metric='auc', or another threshold=."
+            if result.metric == METRIC_NAMES["error"]
+            else "it is the same on any of these rows. Use another metric, or partial_r2_test."
+        )
     elif abs(sets["correlation_natural"]) < WEAK_CORRELATION:
         kind = Verdict.UNINFORMATIVE
         verdict = (
@@ -107,15 +128,30 @@ def judge_ood(result: OodResults, concept: str) -> dict[str, Any]:
         z = stats.norm.isf(result.alpha / 2)
         # Few wrong classes give a standard error near zero. As in Wilson's interval, none in n
         # rows still allows a rate of z² / n.
-        floor = 0.0 if result.metric == "MAE" else z / sets["n"]
-        upper = (folds["delta"] + z * np.hypot(folds["se"], floor)).max()
+        floor = z / sets["n"] if result.metric == METRIC_NAMES["error"] else 0.0
+        upper = np.fmax(folds["upper"], folds["delta"] + z * np.hypot(folds["se"], floor)).max()
         verdict = (
-            f"No evidence of use as a proxy. The data allow a rise in {result.metric} of up to "
-            f"{upper:.2g} ({100 * (1 - result.alpha):g}% limit)."
+            f"No evidence of use as a proxy. The data allow a {worsens[:-1]} in {result.metric} of "
+            f"up to {upper:.2g} ({100 * (1 - result.alpha):g}% limit)."
         )
     if significant:
         verdict += weak_caution(result, concept)
+    if lost := sets.get("n_left_out"):
+        verdict += f" It leaves out {lost:,} rows without overlap: those with {sets['left_out']}."
     return _row("ood", sets["n"], delta, folds["pvalue_adj"].max(), significant, verdict, kind)
+
+
+def harmed_classes(result: OodResults, concept: str) -> list[str]:
+    """The classes that do worse in every fold, corrected for their number.
+
+    What one class loses another may gain, so their average can hide a shortcut.
+    """
+    if (table := result.by_class) is None:
+        return []
+    table = table[table["concept"] == concept]
+    pvalues = np.maximum(table["pvalue"] * table["class"].nunique(), table["pvalue_adj"])
+    worse = ((table["delta"] > 0) & (pvalues < result.alpha)).groupby(table["class"]).all()
+    return list(worse.index[worse])
 
 
 def weak_caution(result: OodResults, concept: str) -> str:
@@ -133,13 +169,14 @@ def judge_partial_r2(result: PartialR2Results, concept: str) -> dict[str, Any]:
     significant, effect = bool(result.significant[concept]), folds["partial_r2"].mean(skipna=False)
     deciding = folds[["pvalue_adj", "pvalue_robust_adj"] if result.robust else ["pvalue_adj"]]
     passed = int((folds["pvalue_adj"] < result.alpha).sum())
+    same = result.outcome + " and other concepts" * result.joint
     if not folds["defined"].all():
         kind = Verdict.NOT_TESTED
         verdict = f"Not tested: {folds.loc[~folds['defined'], 'reason'].iloc[0]}."
     elif significant:
         kind = Verdict.PREDICTION_VARIES
         verdict = (
-            f"At the same {result.outcome}, the prediction varies with it ({effect:.1%} of the "
+            f"At the same {same}, the prediction varies with it ({effect:.1%} of the "
             "remaining variance). The model may use it, or something that goes with it."
         )
     elif passed == len(folds):
@@ -153,7 +190,7 @@ def judge_partial_r2(result: PartialR2Results, concept: str) -> dict[str, Any]:
         verdict = f"Inconclusive: the F-test is significant in {passed} of {len(folds)} folds."
     else:
         kind = Verdict.NO_EVIDENCE
-        verdict = f"No evidence that the prediction varies with it at the same {result.outcome}."
+        verdict = f"No evidence that the prediction varies with it at the same {same}."
     pvalue = deciding.to_numpy().max()
     return _row("partial_r2", folds["n"].iloc[0], effect, pvalue, significant, verdict, kind)
 

@@ -1,54 +1,126 @@
 """One concept's two sets for the OOD test: drawn, described, and compared."""
 
 import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from icon_stats._util.errors import Notes
-from icon_stats.core.types import Floats, Indices
+from icon_stats.api._steps.fold_metrics import Scored
+from icon_stats.api._steps.sides import named_separation
+from icon_stats.core.types import Indices
+from icon_stats.design.model import Concept
 from icon_stats.design.sample import NO_VARIATION, Sample
+from icon_stats.reliance.changes import Change, between_sets
 from icon_stats.reliance.draws import imbalance
 from icon_stats.reliance.matched_sets import Limits, Matcher, Pair
-from icon_stats.reliance.statistics import error_gap
-from icon_stats.reliance.strata import Bins, balanceable_rows, concept_levels
+from icon_stats.reliance.metrics import Metric
+from icon_stats.reliance.strata import Bins, Levels, balanceable_rows, concept_levels
+from icon_stats.reliance.weights import Side
+from icon_stats.results.metric_names import RANKINGS
 from icon_stats.results.validation import WEAK_CORRELATION
 
-_EFFECTS = ("error_ood", "error_control", "delta", "se", "pvalue")
+SEVERAL = "it is several columns"
 _NOTABLE_SHIFT = 0.02
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A concept with and without its link to the outcome: a row of `sets`, and its `rows`."""
+
+    facts: dict[str, Any]
+    rows: pd.DataFrame | None = None
+    change: Callable[[Metric], Change] = lambda _: Change()
+
+    def test(self, scored: Scored, metric: str, alpha: float) -> dict[str, Any]:
+        """A row of the result's table."""
+        change = self.change(scored.metric)
+        delta = (change.balanced - change.natural) * (-1 if metric in RANKINGS else 1)
+        margin, pvalue = np.nan, np.nan
+        if change.se > 0:
+            margin = stats.t.isf(alpha / 2, change.df) * change.se
+            pvalue = 2 * stats.t.sf(abs(delta) / change.se, change.df)
+        elif change.se == 0:
+            delta, pvalue = 0.0, 1.0
+        return {
+            **{key: self.facts[key] for key in ("feasible", "reason", "n")},
+            "error_ood": change.balanced,
+            "error_control": change.natural,
+            "delta": delta,
+            "se": change.se,
+            "pvalue": pvalue,
+            "lower": delta - margin,
+            "upper": delta + margin,
+            # No wrong class among many rows is evidence; any other metric without spread is stuck.
+            "can_move": bool(scored.can_move and (change.se > 0 or metric == "error")),
+        }
+
+
+def why_not_balanced(sample: Sample, concept: Concept | None, *, several: bool) -> str:
+    """Why a concept can have no OOD test, if so. `several` allows it several columns."""
+    if concept is None:
+        return NO_VARIATION
+    term = sample.terms.get(concept.name)
+    if term and (len(term.terms[concept.name]) > 1 or sample.outcome.name in term.columns):
+        return "it is an interaction, or holds the outcome"
+    return SEVERAL * (not several and concept.codes is None and concept.values is None)
 
 
 def draw_sets(
     sample: Sample, name: str, bins: Bins, limits: Limits, n_bins: int, keep: bool, seed: int
-) -> tuple[Pair, pd.DataFrame | None]:
-    """One concept's sets, as positions in the sample and as a table for the user."""
-    pool, concept = sample.concept(name)
-    if concept is None:
-        return Pair.refused(NO_VARIATION), None
-    kept, left_out = balanceable_rows(concept, bins.take(pool))
-    pool, levels = pool[kept], concept_levels(concept, n_bins).take(kept)
+) -> Contrast:
+    """One concept's two drawn sets."""
+    complete, concept = sample.concept(name)
+    reason = why_not_balanced(sample, concept, several=False)
+    if concept is None or reason:
+        return Contrast(describe_sets(Pair.refused(reason), None))
+    kept, left_out = balanceable_rows(concept, bins.take(complete))
+    pool, levels = complete[kept], concept_levels(concept, n_bins).take(kept)
     # A stream of its own keeps a concept's sets the same whichever others are tested.
     rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
     pair = Matcher(bins.take(pool), levels, limits, keep_distribution=keep).draw(rng)
     if pair.reason:
-        return pair, None
+        apart = named_separation(sample, concept, complete)
+        reason = "; ".join(filter(None, [pair.reason, apart]))
+        return Contrast(describe_sets(pair, None) | {"reason": reason})
     if left_out:
         sample.notes.warn(left_out)
     chosen = np.r_[pair.balanced, pair.control]
-    rows = pool[chosen]
+    rows = listed_rows(sample, concept, pool, chosen, bins.take(pool), levels)
+    pair, units = pair.within(pool), sample.units(np.arange(len(bins.codes)))
+    return Contrast(
+        describe_sets(pair, rows),
+        rows,
+        lambda metric: between_sets(metric, pair, bins.codes, units),
+    )
+
+
+def listed_rows(
+    sample: Sample,
+    concept: Concept,
+    pool: Indices,
+    chosen: Indices,
+    bins: Bins | Side,
+    levels: Levels | Side,
+) -> pd.DataFrame:
+    """For the user: the rows `chosen` from `pool` for the OOD set, then as many for the control."""
+    rows, (column, *others) = pool[chosen], sample.members[concept.name]
     table = {
-        "set": np.repeat(["ood", "control"], len(pair.control)),
+        "set": np.repeat(["ood", "control"], len(rows) // 2),
         "row": sample.positions[rows],
         "label": sample.table.index[rows].to_numpy(),
         "outcome": sample.table[sample.outcome.name].array[rows],
-        "value": sample.table[name].array[rows],
-        "bin": pd.Categorical.from_codes(bins.codes[rows], pd.Index(bins.labels), ordered=True),
-        "level": pd.Categorical.from_codes(
-            levels.codes[chosen], pd.Index(levels.labels), ordered=True
-        ),
+        "value": np.nan if others else sample.table[column].array[rows],
     }
-    return pair.within(pool), pd.DataFrame(table)
+    for key, part in (("bin", bins), ("level", levels)):
+        table[key] = pd.Categorical.from_codes(
+            part.codes[chosen], pd.Index(part.labels), ordered=True
+        )
+    return pd.DataFrame(table)
 
 
 def describe_sets(pair: Pair, rows: pd.DataFrame | None) -> dict[str, Any]:
@@ -77,7 +149,7 @@ def describe_sets(pair: Pair, rows: pd.DataFrame | None) -> dict[str, Any]:
 
 
 def remark_on_sets(name: str, facts: dict[str, Any], notes: Notes) -> None:
-    if facts["mix_shift"] > _NOTABLE_SHIFT:
+    if facts.get("mix_shift", 0) > _NOTABLE_SHIFT:
         notes.warn(
             f"The two sets for {name!r} differ in their mix of levels, by {facts['mix_shift']:.0%} "
             "of the rows. A level that is merely harder to predict changes the error too; "
@@ -88,13 +160,3 @@ def remark_on_sets(name: str, facts: dict[str, Any], notes: Notes) -> None:
             f"{name!r} is barely correlated with the outcome here, so there is little to remove "
             "and the test can detect little."
         )
-
-
-def set_effect(errors: Floats, pair: Pair, bins: Indices, units: Indices) -> dict[str, float]:
-    if pair.reason:
-        return dict.fromkeys(_EFFECTS, np.nan)
-    weights = np.zeros(len(errors))
-    weights[pair.balanced] += 1 / len(pair.balanced)
-    weights[pair.control] -= 1 / len(pair.control)
-    means = errors[pair.balanced].mean(), errors[pair.control].mean()
-    return dict(zip(_EFFECTS, (*means, *error_gap(errors, weights, bins, units)), strict=True))

@@ -13,12 +13,17 @@ from icon_stats.design.columns import to_concept
 from icon_stats.design.options import TableOptions
 from icon_stats.design.sample import Sample, class_names
 from icon_stats.io.tables import load_table
-from icon_stats.reliance.strata import Bins, class_bins, number_bins
+from icon_stats.reliance.strata import Bins, class_bins, number_bins, time_bins
 
 
 def read_reference(reference: Any, sample: Sample, options: TableOptions) -> "pd.Series[Any]":
     """The outcome's values in the reference: a table with that column, or the values alone."""
     name = sample.outcome.name
+    if sample.events is not None:
+        raise InputError(
+            "reference= does not go with event=: censored times have no distribution to copy, "
+            "since follow-up differs between samples. Leave it out."
+        )
     is_table = isinstance(reference, str | os.PathLike | Mapping) or any(
         hasattr(reference, attribute) for attribute in ("columns", "names")
     )
@@ -52,6 +57,8 @@ def outcome_bins(
 ) -> Bins:
     """Bin the sample's outcome. Without a reference, the sample is its own."""
     outcome = sample.outcome
+    if sample.events is not None:
+        return time_bins(np.asarray(outcome.values), sample.events)
     if outcome.codes is None:
         assert outcome.values is not None
         values: Any = outcome.values

@@ -45,24 +45,53 @@ def fitted_codes(found: Sequence[FoldScores], known: Sequence[str]) -> Any:
 
 def concept_columns(
     found: Sequence[FoldScores], groups: Mapping[str, list[str]], known: Sequence[str]
-) -> tuple[dict[str, list[str]], list[str]]:
-    """The columns behind each concept (none if unknown), and those that were fitted as factors."""
+) -> tuple[dict[str, list[str]], list[str], list[str]]:
+    """The columns behind each concept (none if unknown), the factors, and the formula's terms."""
     kinds = {name: kind for scores in found for name, kind in scores.kinds.items()}
-    columns, factors = {}, []
+    fitted = {
+        name: formula
+        for scores in found
+        if (formula := _parsed(scores.settings.get("formula"), known))
+        for name in formula.terms
+    }
+    columns, factors, terms = {}, [], []
     for name in dict.fromkeys(name for scores in found for name in scores.table.index):
+        columns[name] = [name]
         if name in groups or kinds.get(name) == "group":
             columns[name] = groups.get(name, [])
         elif name in known:
-            columns[name] = [name]
             factors += [name] * (kinds.get(name) in ("factor", "ordered"))
-        else:
-            # A plain name such as "a-b" parses too, but not as one term of that name.
-            columns[name] = [name]
-            with suppress(InputError):
-                if list((formula := Formula(name, known)).terms) == [name]:
-                    columns[name] = formula.columns
-                    factors += sorted(formula.categorical)
-    return columns, factors
+        # A plain name such as "a-b" parses too, but not as one term of that name.
+        elif (formula := fitted.get(name) or _parsed(name, known)) and name in formula.terms:
+            first, *others = term = formula.terms[name]
+            columns[name] = list(dict.fromkeys(used for part in term for used in part.columns))
+            if not others and first.function == "C" and first.only_recodes:
+                factors += columns[name]
+            else:
+                terms.append(name)
+    return columns, factors, terms
+
+
+def fitted_formula(
+    found: Sequence[FoldScores], terms: Sequence[str], known: Sequence[str]
+) -> str | None:
+    """A formula that has `terms`, and those of lower order that were fitted beside them."""
+    if not terms:
+        return None
+    for scores in found:
+        text = scores.settings.get("formula")
+        if (formula := _parsed(text, known)) and set(terms) <= set(formula.terms):
+            return str(text)
+    names = dict.fromkeys(name for scores in found for name in scores.table.index)
+    return " + ".join(
+        name for name in names if (own := _parsed(name, known)) and list(own.terms) == [name]
+    )
+
+
+def _parsed(text: str | None, known: Sequence[str]) -> Formula | None:
+    with suppress(InputError):
+        return None if text is None else Formula(text, known)
+    return None
 
 
 def top_concepts(scores: pd.DataFrame, top: int) -> pd.DataFrame:
@@ -79,12 +108,15 @@ def top_concepts(scores: pd.DataFrame, top: int) -> pd.DataFrame:
 
 
 def tested_names(
-    columns: Mapping[str, list[str]], groups: Collection[str], known: Sequence[str], notes: Notes
+    columns: Mapping[str, list[str]], whole: Collection[str], known: Sequence[str], notes: Notes
 ) -> dict[str, str]:
-    """The name under which the tests take each concept that they can take: a column or a group."""
+    """The name under which the tests take each concept that they can take.
+
+    Those in `whole`, the groups and terms, keep their own.
+    """
     tested = {}
     for name, members in columns.items():
-        if name in groups:
+        if name in whole:
             tested[name] = name
         elif len(members) == 1:
             tested[name] = column = members[0]

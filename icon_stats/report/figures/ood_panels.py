@@ -1,7 +1,6 @@
 """The out-of-distribution test: whether its sets are balanced, and what that does to the error."""
 
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from icon_stats._util.errors import InputError
 from icon_stats.report.figures.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
@@ -80,7 +79,8 @@ def ood_sets(
 ) -> Figure:
     """Draw the two sets of an out-of-distribution test: the concept's mix along the outcome.
 
-    The two histograms have one outline. In the balanced set, every bar has about the same mix.
+    Each bar gives the levels' shares of one bin of the outcome, and is narrower for a bin with
+    fewer rows. In the balanced set, every bar has about the same mix.
 
     Parameters
     ----------
@@ -109,20 +109,21 @@ def ood_sets(
     levels = list(counts.index.unique("level"))
     styles = in_turn(len(levels))
     canvas = Canvas(ax, (3.0, 1.9), count=2, columns=2)
-    tallest = counts.groupby(["set", "bin"], observed=True).sum().max()
     titles = {"control": "Control set", "ood": "Balanced set"}
     for axes, (name, title) in zip(canvas.axes, titles.items(), strict=True):
         table = counts.loc[name].unstack("level")[levels]
-        bottom = np.zeros(len(table))
+        table = table[table.sum(axis=1) > 0]
+        sizes, bottom = table.sum(axis=1).to_numpy(), np.zeros(len(table))
+        widths = 0.9 * np.maximum(np.sqrt(sizes / sizes.max()), 0.15)
         for level, style in zip(levels, styles, strict=True):
-            heights = table[level].to_numpy()
-            axes.bar(np.arange(len(table)), heights, 0.9, bottom=bottom, **style.fill())
+            heights = table[level].to_numpy() / sizes
+            axes.bar(np.arange(len(table)), heights, widths, bottom=bottom, **style.fill())
             bottom = bottom + heights
-        axes.set(xlim=(-0.6, len(table) - 0.4), ylim=(0, 1.05 * tallest))
+        axes.set(xlim=(-0.6, len(table) - 0.4), ylim=(0, 1))
         name_steps(axes, [str(step) for step in table.index], canvas.width(axes))
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.set_xlabel(label(test.outcome), fontsize=BODY, **LITERAL)
-        axes.set_ylabel("Rows", fontsize=BODY)
+        axes.set_ylabel("Share of the bin's rows", fontsize=BODY)
         canvas.title(axes, title)
     names = {
         style: f"{label(concept, 20, 1)}: {level}"
@@ -157,14 +158,13 @@ def _draw_balance(ax: Axes, sets: pd.DataFrame) -> list[Artist]:
 
 
 def _draw_effect(ax: Axes, test: OodResults, table: pd.DataFrame) -> list[Artist]:
-    margin = NormalDist().inv_cdf(1 - test.alpha / 2)
     by_concept = table[table["feasible"]].groupby("concept", sort=False)
     for row, concept in enumerate(test.sets.index):
         if concept not in by_concept.groups:
             ax.text(
                 0.5,
                 row,
-                "no balanced set could be drawn",
+                "could not be balanced" if test.reweight else "no balanced set could be drawn",
                 transform=ax.get_yaxis_transform(),
                 ha="center",
                 va="center",
@@ -174,11 +174,11 @@ def _draw_effect(ax: Axes, test: OodResults, table: pd.DataFrame) -> list[Artist
             continue
         folds = by_concept.get_group(concept)
         heights = row + np.linspace(-0.5, 0.5, len(folds) + 2)[1:-1]
-        delta, reach = folds["delta"], margin * folds["se"]
-        ax.hlines(heights, delta - reach, delta + reach, color=INK, linewidth=1.1)
+        ax.hlines(heights, folds["lower"], folds["upper"], color=INK, linewidth=1.1)
         fill = INK if test.significant[concept] else "white"
-        ax.plot(delta, heights, "o", markersize=4, color=INK, markerfacecolor=fill)
-    ax.set_xlabel(f"Rise in {test.metric}, balanced less control", fontsize=BODY)
+        ax.plot(folds["delta"], heights, "o", markersize=4, color=INK, markerfacecolor=fill)
+    change = "Fall" if test.higher_is_better else "Rise"
+    ax.set_xlabel(f"{change} in {test.metric} once balanced", fontsize=BODY)
     return [
         Line2D([], [], marker="o", markersize=4, lw=1.1, color=INK, markerfacecolor=fill)
         for fill in (INK, "white")
