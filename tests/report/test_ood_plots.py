@@ -43,12 +43,13 @@ def test_balance_and_effect_are_the_test_s_numbers(test):
 
 
 @pytest.mark.parametrize("concept", [SHORTCUT, SITE])
-def test_the_histograms_count_the_rows_drawn(test, concept):
+def test_the_bars_are_the_shares_of_the_rows_drawn(test, concept):
     figure, rows = plots.ood_sets(test, concept), test.rows(concept)
     for ax, name in zip(figure.axes, ["control", "ood"], strict=True):
         drawn = rows[rows["set"] == name]
         heights = [[block.get_height() for block in level] for level in ax.containers]
-        np.testing.assert_array_equal(heights, pd.crosstab(drawn["level"], drawn["bin"]))
+        shares = pd.crosstab(drawn["level"], drawn["bin"], normalize="columns")
+        np.testing.assert_allclose(heights, shares, atol=1e-12)
     assert layout_faults(figure) == []
 
 
