@@ -21,6 +21,8 @@ from icon_stats._util.errors import InputError
 from icon_stats.io.layers.layer import Layer
 from icon_stats.io.store.manifest import CHECKSUMS, MANIFEST, Entry, read_manifest, reading
 
+_MOST_HELD_BYTES = 64 << 20  # A larger panel is read again for each block that divides it.
+
 
 class StoredLayer(Layer):
     """A layer in a store: `numpy.asarray` reads it whole, and `fit` streams it.
@@ -78,12 +80,16 @@ class StoredLayer(Layer):
         values = np.empty((self.n_rows, stop - start), self.dtype)
         for origin in range(start - start % width, stop, width) if stop > start else ():
             end = min(origin + width, n_columns)
-            if (origin, end) == (start, stop):
-                return self._read(origin, end)
             first, last = max(start, origin), min(stop, end)
-            whole = (first, last) == (origin, end)
-            panel = self._read(origin, end) if whole else self._shared(origin, end, last - first)
-            values[:, first - start : last - start] = panel[:, first - origin : last - origin]
+            part = slice(first - origin, last - origin)
+            n_bytes = self.n_rows * (end - origin) * self.dtype.itemsize
+            if last - first < end - origin and n_bytes <= _MOST_HELD_BYTES:
+                piece = self._shared(origin, end, last - first)[:, part]
+            else:
+                piece = self._read(origin, end, part)
+                if (first, last) == (start, stop):
+                    return piece
+            values[:, first - start : last - start] = piece
         return values
 
     def open(self) -> list[tuple[int, int]]:
@@ -121,13 +127,17 @@ class StoredLayer(Layer):
                 raise ValueError(f"it should have {self.n_rows:,} rows")
             yield batches, content.address
 
-    def _read(self, origin: int, end: int) -> NDArray[Any]:
-        """The panel of these columns, checked. A record batch holds its panels end to end."""
-        values = np.empty((self.n_rows, end - origin), self.dtype)
-        batches, checksum, row = self.open(), CHECKSUMS[self._version](), 0
+    def _read(self, origin: int, end: int, part: slice = slice(None)) -> NDArray[Any]:
+        """Part of a panel, all of which is checked. A record batch holds its panels end to end."""
+        width, batches = end - origin, self.open()
+        values = np.empty((self.n_rows, len(range(width)[part])), self.dtype)
+        whole = values.shape[1] == width
+        spare = np.empty((0 if whole else max(batches)[0], width), self.dtype)
+        checksum, row = CHECKSUMS[self._version](), 0
         with self._reading(), self._path.open("rb") as file:
             for count, offset in batches:
-                tile = values[row : row + count].reshape(-1).view(np.uint8)
+                rows = values[row : row + count] if whole else spare[:count]
+                tile = rows.reshape(-1).view(np.uint8)
                 start = file.seek(offset + origin * count * self.dtype.itemsize)
                 if file.readinto(tile.data) < tile.size:
                     raise ValueError("it has been cut short")
@@ -136,6 +146,8 @@ class StoredLayer(Layer):
                     ahead = start + tile.size, tile.size, os.POSIX_FADV_WILLNEED
                     os.posix_fadvise(file.fileno(), *ahead)
                 checksum.update(tile.data)
+                if not whole:
+                    values[row : row + count] = rows[:, part]
                 row += count
             if checksum.hexdigest() != self._entry.checksums[origin // self._entry.panel_width]:
                 raise ValueError("its values are not those that were written")

@@ -72,7 +72,9 @@ def test_a_checksum_is_the_hash_of_a_panels_rows(tmp_path):
     assert found == list(map(xxh3_64_hexdigest, panels))
 
 
-def test_any_block_matches_the_array():
+@pytest.mark.parametrize("held", [0, 1 << 20])
+def test_any_block_matches_the_array(held, monkeypatch):
+    monkeypatch.setattr("icon_stats.io.store.stored_layer._MOST_HELD_BYTES", held)
     layer = write(None)["z/wide"]
     edges = [0, 1, 127, 128, 255, 256, 257, 512, 602, 603, 700]
     for start in edges:
