@@ -50,7 +50,7 @@ def check_path(name: str, value: object) -> Path:
     """A file's or folder's path, with ``~`` expanded."""
     if not isinstance(value, str | os.PathLike) or value == "" or "\0" in str(value):
         raise InputError(f"{name} must be a path; got {value!r:.60}.")
-    return Path(value).expanduser()
+    return Path(os.path.expanduser(value))  # noqa: PTH111 (Path's own raises on "~$cohort.xlsx")
 
 
 def check_between(option: str, value: object, low: float = 0, high: float = np.inf) -> float:

@@ -13,6 +13,7 @@ from icon_stats.api._steps import baseline_scores as scoring
 from icon_stats.api._steps.baseline_scores import CAV_METHODS, MethodScores
 from icon_stats.api._steps.estimate import estimate
 from icon_stats.api._steps.fitted_layers import fit_layers
+from icon_stats.api._steps.layer_screening import screen_layers
 from icon_stats.api._types import (
     Activations,
     DaskClient,
@@ -125,6 +126,7 @@ def compare(
     source, label = choose_output(opened(gradients), output) if uses_gradients else (None, None)
 
     design = prepare(activations, concepts, outcome, options, notes)
+    screen_layers(design, notes)
     aligned = align_gradients(source, design, id=options.id, notes=notes) if uses_gradients else {}
 
     # Each method has a stream of its own, so its scores do not depend on which others run.

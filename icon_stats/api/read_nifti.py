@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from nibabel.spatialimages import SpatialImage
 from numpy.typing import ArrayLike
@@ -60,8 +59,7 @@ def read_nifti(
     >>> store.grid.regions.tolist(), np.asarray(store["voxels"])[0].tolist()
     ([1, 7], [4.5, 13.5])
     """
-    if isinstance(images, str):
-        check_path("images", images)
-    paths = [Path(item) for item in (mask, atlas) if isinstance(item, str | os.PathLike)]
-    scans = find_scans(images, ids, skip={path.expanduser().resolve() for path in paths})
+    given = {"mask": mask, "atlas": atlas}.items()
+    paths = [check_path(name, item) for name, item in given if isinstance(item, str | os.PathLike)]
+    scans = find_scans(images, ids, skip={path.resolve() for path in paths})
     return write_rows(scans, select_voxels(scans, mask, atlas), out)

@@ -13,6 +13,7 @@ from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats._util.progress import with_progress
 from icon_stats._util.threads import serial_blas
 from icon_stats.api._steps.fitted_layers import fit_layers, naming_bad_values, runner_for
+from icon_stats.api._steps.layer_screening import screen_layers
 from icon_stats.api._types import (
     DaskClient,
     FilePath,
@@ -104,6 +105,7 @@ def voxel_map(
     if concept not in names:
         raise unknown_name("concept", concept, names)
     ((name, layer),) = design.layers.items()
+    screen_layers(design, notes)
 
     # The fit refuses what `fit` refuses, and measures how alike the rows of a cluster are.
     fitted = fit_layers(design, notes, adjust=adjust, client=client)

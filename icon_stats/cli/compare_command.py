@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import icon_stats
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError
 from icon_stats.cli.common import Inputs, Output, Seed, option_groups
 from icon_stats.cli.words import split_names
@@ -81,6 +82,6 @@ def _stored_gradients(inputs: Inputs) -> Any:
     """The store that --layers picks from: the picked layers alone no longer lead to it."""
     if not inputs.layers or not inputs.activations or len(inputs.activations) > 1:
         return None
-    path = Path(inputs.activations[0]).expanduser()
+    path = check_path("--activations", inputs.activations[0])
     store = icon_stats.open_store(path) if path.is_dir() else None
     return store if store is not None and store.gradients else None

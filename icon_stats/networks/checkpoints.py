@@ -15,6 +15,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes, quoted, require
 from icon_stats._util.sorting import natural_key
 from icon_stats.networks._torch import torch
@@ -110,7 +111,7 @@ def _labelled(checkpoints: Checkpoints) -> dict[str, Any]:
 
 def _matching(pattern: str) -> list[str]:
     """The files that fit a pattern, with epoch 2 before epoch 10."""
-    pattern = str(Path(pattern).expanduser())
+    pattern = str(check_path("checkpoints", pattern))
     files = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
     if not files:
         raise InputError(f"No checkpoint matches {pattern}.")
@@ -118,7 +119,7 @@ def _matching(pattern: str) -> list[str]:
 
 
 def _read(source: str | os.PathLike[str]) -> object:
-    file = Path(source).expanduser()
+    file = check_path("A checkpoint", source)
     if not file.is_file():
         raise InputError(f"The checkpoint {source} is not a file. Name files, as in 'run/*.pt'.")
     reader = require("safetensors.torch", "torch") if file.suffix == ".safetensors" else None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, quoted
 from icon_stats._util.muting import muted
 from icon_stats.networks._torch import torch
@@ -20,7 +21,7 @@ _HOW_TO_EXPORT = (
 
 def load_model(path: str | os.PathLike[str]) -> Any:
     """Open an exported program or a TorchScript file. A pickled model is refused unread."""
-    file = Path(path).expanduser()
+    file = check_path("model", path)
     try:
         with zipfile.ZipFile(file) as archive:
             entries = {Path(name).name for name in archive.namelist()}

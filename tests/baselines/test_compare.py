@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from icon_stats import IconError, compare, fit
+from icon_stats import IconError, IconWarning, compare, fit
 from icon_stats.io.layers.layer import ArrayLayer
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
@@ -72,7 +72,14 @@ def test_icon_and_the_regressions_read_a_layer_once(data):
             return super().block(start, stop)
 
     compare(Counted(data[0]["fc"]), data[1], methods=MOMENT_METHODS)
-    assert Counted.reads == 1
+    assert Counted.reads == 2  # The screening reads a few columns, which here are all of them.
+
+
+def test_a_row_that_dominates_a_layer_is_named(data):
+    layer = np.array(data[0]["fc"])
+    layer[7] *= 1e4
+    with pytest.warns(IconWarning, match="variance comes from row 7"):
+        compare(layer, data[1], methods="probe")
 
 
 def test_the_reported_seed_repeats_a_method_whatever_else_runs():

@@ -20,6 +20,7 @@ from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from numpy.typing import NDArray
 
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import IconError, InputError, quoted, warn
 from icon_stats.io.nifti.grid import Grid
 
@@ -50,7 +51,7 @@ class Image:
                 "or a nibabel image."
             )
         file = source if is_path else source.get_filename()
-        self.path = None if file is None else Path(file).expanduser()
+        self.path = None if file is None else check_path(name, file)
         self.name = str(self.path or name)
         self._axes: tuple[int, ...] = (0, 1, 2)
         self._flips: tuple[int, ...] = ()

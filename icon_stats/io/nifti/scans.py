@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, warn
 from icon_stats._util.progress import progress
 from icon_stats.io.ids import as_ids, index_labels
@@ -103,7 +104,7 @@ def given_ids(ids: Any, n_rows: int, rows: str, hint: str = "") -> tuple[str, ..
 
 def _sources(images: Any, skip: Collection[Path], has_ids: bool) -> list[Any]:
     if isinstance(images, str | os.PathLike):
-        path = Path(images).expanduser()
+        path = check_path("images", images)
         if not is_search(path):
             return [path]
         files = search(path, skip)
