@@ -114,7 +114,7 @@ def erase(
     directions = np.hstack([found.decoder, marking(found.sd)])
     scores, marks = np.hsplit(project(values, found.mean, directions), [removed.shape[1]])
     erased = Shifted(values, scores, found.effects) if found.separable and not found.total else None
-    coding, declared = removed_coding(roles.removed, removed, design, table, layer, options)
+    coding, declared = removed_coding(roles.removed, removed, design, table, options)
     codes = NaValues(na_values)
     return Eraser(
         _table=share_table(design, roles, before, erased),

@@ -8,8 +8,7 @@ from typer import Option
 
 import icon_stats
 from icon_stats._util.errors import InputError
-from icon_stats.cli.common import Inputs, Output, option_groups
-from icon_stats.cli.words import split_names
+from icon_stats.cli.common import Inputs, Output, _concepts, option_groups
 
 
 @option_groups
@@ -72,10 +71,7 @@ def command(
         arguments = inputs.arguments()
         layer, concepts = arguments.pop("activations"), arguments.pop("concepts")
         del arguments["outcome"]
-        # A term such as bs(age, df=4) has commas of its own.
-        removed, kept = (
-            words or [] if inputs.formula else split_names(words) for words in (remove, keep)
-        )
+        removed, kept = _concepts(remove), _concepts(keep)
         eraser = icon_stats.erase(
             layer, concepts, removed, keep=kept, shrinkage=shrinkage, **arguments
         )

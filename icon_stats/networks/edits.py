@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -17,6 +16,7 @@ from icon_stats.networks.nested import map_tensors, tensors
 from icon_stats.networks.network import Network
 from icon_stats.networks.pooling import POOLS
 from icon_stats.networks.sites import parse
+from icon_stats.networks.state import _hooks_seen
 
 
 @dataclass(frozen=True)
@@ -84,12 +84,7 @@ def edited(model: Any, name: str, edit: Edit, pool: str | None) -> Iterator[Any]
     module = network.modules[site]
     hooks = _Hooks(edit, pool, name, request.call, request.part, module)
     with ExitStack() as stack:
-        # The fused transformer path passes nested tensors, and compiled code ignores new hooks.
-        attention = torch.backends.mha
-        stack.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
-        attention.set_fastpath_enabled(False)
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(_hooks_seen())
         stack.enter_context(root.register_forward_pre_hook(hooks.begin))
         if site == network.input:
             stack.enter_context(root.register_forward_pre_hook(hooks.on_input, with_kwargs=True))
@@ -152,10 +147,7 @@ class _Hooks:
                 f"{self._name!r} gives {len(parts)} tensors, and one is needed. Name it as capture "
                 "does, such as 'lstm[0]'."
             )
-        changed = map_tensors(value, lambda part, x: self._apply(x) if part == parts[0] else x)
-        if changed is value:
-            raise InputError(f"{self._name!r} gives a packed sequence. Erase a later layer.")
-        return changed
+        return map_tensors(value, lambda part, x: self._apply(x) if part == parts[0] else x)
 
     def _apply(self, x: torch.Tensor) -> torch.Tensor:
         if not x.is_floating_point():

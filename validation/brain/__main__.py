@@ -1,12 +1,17 @@
 """Audit networks trained on a multi-site cohort, and run the image path on simulated volumes."""
 
-from validation.brain import age, cohort, label, volumes
+from validation.brain import age, cohort, harmonise, label, volumes
 from validation.workspace import Workspace, make_parser
 
 
 def main() -> None:
-    options = make_parser("brain", __doc__).parse_args()
+    parser = make_parser("brain", __doc__)
+    parser.add_argument("--only", choices=["harmonise"], help="just this part")
+    options = parser.parse_args()
     space, people = Workspace.open("brain", options), cohort.load()
+    harmonise.run(space, people, folds=1 if options.quick else 5, trees=5 if options.quick else 100)
+    if options.only:
+        return
     if options.quick:
         age.run(space, people, folds=2, epochs=4, n_boot=200)
         label.run(space, people, draws=2, epochs=4)

@@ -45,6 +45,16 @@ class Split:
                 table[name] = np.isin(np.arange(len(table)), rows).astype(np.int8)
         return Split(images, table)
 
+    def on_others(self, rate: int) -> "Split":
+        """A copy with the vignette on ``rate`` percent of the images that are no melanomas."""
+        images, rng = self.images.copy(), np.random.default_rng(2)
+        rows = np.flatnonzero(self.table["dx"] != "mel")
+        rows = rng.permutation(rows)[: round(len(rows) * rate / 100)]
+        for row in rows:
+            images[row] = add_vignette(images[row], rng)
+        added = np.isin(np.arange(len(images)), rows).astype(np.int8)
+        return Split(images, self.table.assign(vignette=added + self.table.get("vignette", 0)))
+
 
 def add_vignette(image: Images, rng: np.random.Generator) -> Images:
     """Blacken all but a disc, as the tube of a microscope does."""

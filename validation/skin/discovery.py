@@ -1,14 +1,11 @@
 """Leave the vignette out of the concepts, and see whether `explore` finds it."""
 
-import numpy as np
 import pandas as pd
 import torch
 
 import icon_stats
-from validation.skin import data
 from validation.skin.audit import Study
 from validation.skin.network import HEAD
-from validation.workspace import Workspace, make_parser
 
 LAYERS = {"block 2": "block2", "block 3": "block3", "L-2": HEAD["L-2"], "L-1": HEAD["L-1"]}
 _POOL = {"block 2": "spatial", "block 3": "spatial"}
@@ -40,34 +37,8 @@ def search(study: Study, k: int, rate: int) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def noise(draws: int) -> pd.DataFrame:
-    """How often any pattern repeats in a layer of independent columns."""
-    rows = {}
-    for n, p in [(40, 3), (300, 10), (100, 1000), (500, 100)]:
-        for kind in ("normal", "heavy-tailed", "sparse"):
-            hits = 0
-            for seed in range(draws):
-                random = np.random.default_rng(seed)
-                heavy = kind == "heavy-tailed"
-                layer = random.standard_t(3, (n, p)) if heavy else random.normal(size=(n, p))
-                layer = np.maximum(layer - 1, 0) if kind == "sparse" else layer
-                result = icon_stats.explore(layer, {"x": random.normal(size=n)}, seed=seed)
-                hits += bool(result.repeating)
-            rows[n, p, kind] = {"layers": draws, "with a pattern that repeats": hits}
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["rows", "columns", "noise"])
-
-
-def main() -> None:
-    options = make_parser("skin.discovery", __doc__).parse_args()
-    space = Workspace.open("skin", options)
-    train, test = data.load(space, every=4 if options.quick else 1)
-    study = Study(space, train, test, epochs=3 if options.quick else 8)
-    cases = [(40, 40)] if options.quick else [(k, r) for k in (40, 90, 0) for r in (10, 40)]
-    found = {case: search(study, *case) for case in cases}
-    names = ["k", "melanomas with it, %", "layer"]
-    space.write_table("patterns", "The unlabelled vignette", pd.concat(found, names=names))
-    space.write_table("patterns-noise", "Pure noise", noise(1 if options.quick else 25))
-
-
-if __name__ == "__main__":
-    main()
+def run(study: Study, *, quick: bool) -> None:
+    cases = [(40, 40)] if quick else [(k, rate) for k in (40, 90, 0) for rate in (10, 40)]
+    found = pd.concat({case: search(study, *case) for case in cases})
+    found.index.names = ["k", "melanomas with it, %", "layer"]
+    study.space.write_table("patterns", "The unlabelled vignette", found)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,6 @@ from icon_stats.design.coding import Coding, learn_coding
 from icon_stats.design.formula import Factor, Formula
 from icon_stats.design.groups import read_groups
 from icon_stats.design.model import Design
-from icon_stats.design.one_layer import table_rows, whole_layer
 from icon_stats.design.options import TableOptions
 from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.erasure.decoder import beyond
@@ -83,12 +81,7 @@ class Roles:
 
 
 def removed_coding(
-    names: Sequence[str],
-    target: Floats,
-    design: Design,
-    table: Table,
-    source: Any,
-    options: TableOptions,
+    names: Sequence[str], target: Floats, design: Design, table: Table, options: TableOptions
 ) -> tuple[Coding, list[str]]:
     """How labels give the removed columns on other rows, and which are read as factors."""
     groups, factors = read_groups(options.groups, {}), set(options.factors)
@@ -100,11 +93,8 @@ def removed_coding(
     terms = [known.get(name, (Factor(name, None, (name,)),)) for name in members]
     columns = list(dict.fromkeys(name for term in terms for f in term for name in f.columns))
     declared = [name for name in columns if name in factors]
-    ((name, layer),) = design.layers.items()
-    reading = replace(options, categorical=declared)
-    cohort, rows = table_rows(table, whole_layer(layer), source, reading, columns)
-    frame = cohort.frame[columns].iloc[rows[design.rows[name]]]
-    return learn_coding(terms, frame, target, QuietNotes()), declared
+    assert design.cells is not None
+    return learn_coding(terms, design.cells[columns], target, QuietNotes()), declared
 
 
 def share_table(
