@@ -50,9 +50,9 @@ def score(old: Rows, new: Rows, trees: int) -> dict[str, float]:
     return {
         "site's unique share": shares["site"],
         "age MAE": np.abs(ages - new[1]["age"]).mean(),
-        "forest's accuracy for site": forest.fit(old[0], old[1]["site"]).score(
-            new[0], new[1]["site"]
-        ),
+    } | {
+        f"site accuracy, {name}": probe.fit(old[0], old[1]["site"]).score(new[0], new[1]["site"])
+        for name, probe in probes.items()
     }
 
 
