@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from icon_stats import plots as plots
     from icon_stats import rbridge as rbridge
     from icon_stats.api.balance import balance
+    from icon_stats.api.balance_weights import balance_weights
     from icon_stats.api.capture import capture
     from icon_stats.api.compare import compare
     from icon_stats.api.erase import erase
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from icon_stats.api.partial_r2_test import partial_r2_test
     from icon_stats.api.read_nifti import read_nifti
     from icon_stats.api.read_table import read_table
+    from icon_stats.api.subgroups import subgroups
     from icon_stats.api.total_variation import total_variation
     from icon_stats.api.validate import validate
     from icon_stats.api.voxel_map import voxel_map
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from icon_stats.results.exploration import Exploration
     from icon_stats.results.icon_results import IconResults
     from icon_stats.results.inspection import Inspection
+    from icon_stats.results.subgroup_results import SubgroupResults
     from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
 
 __all__ = [
@@ -53,9 +56,11 @@ __all__ = [
     "OodResults",
     "PartialR2Results",
     "Store",
+    "SubgroupResults",
     "ValidationResults",
     "__version__",
     "balance",
+    "balance_weights",
     "capture",
     "compare",
     "erase",
@@ -70,6 +75,7 @@ __all__ = [
     "partial_r2_test",
     "read_nifti",
     "read_table",
+    "subgroups",
     "total_variation",
     "validate",
     "voxel_map",

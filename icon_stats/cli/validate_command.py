@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import icon_stats
 from icon_stats.cli.common import Categorical, Output, Seed, option_groups
+from icon_stats.cli.predicted import Predicted
 from icon_stats.cli.reading import Reading
 from icon_stats.cli.words import split_names
 
@@ -44,14 +45,17 @@ class Matching:
         float, Option(help="For its variance, as a fraction.", rich_help_panel=_OOD)
     ] = 0.01
     min_size: Annotated[int, Option(help="The fewest rows in a set.", rich_help_panel=_OOD)] = 200
-    positive: Annotated[
+    metric: Annotated[
         str | None,
-        Option(metavar="CLASS", help="The class that high scores mean.", rich_help_panel=_OOD),
+        Option(
+            metavar="NAME",
+            help="mae, error, auc, brier, log_loss or concordance. By default the MAE or error.",
+            rich_help_panel=_OOD,
+        ),
     ] = None
-    threshold: Annotated[
-        float | None,
-        Option(help="Where scores are cut: 0.5 by default, 0 for logits.", rich_help_panel=_OOD),
-    ] = None
+    reweight: Annotated[
+        bool, Option(help="Weight all rows instead of drawing sets.", rich_help_panel=_OOD)
+    ] = False
 
 
 @option_groups
@@ -69,10 +73,7 @@ def command(
             "and name the files to keep models apart.",
         ),
     ],
-    prediction: Annotated[
-        list[str],
-        Option(metavar="COLUMNS", help="One column for each fold, by name or pattern ('pred_*')."),
-    ],
+    predicted: Predicted,
     reading: Reading,
     matching: Matching,
     output: Output,
@@ -125,7 +126,6 @@ def command(
     result = icon_stats.validate(
         _by_name(results),
         table,
-        prediction=pick(prediction, table.names),
         outcome=outcome,
         top=top,
         layer=layer,
@@ -139,6 +139,7 @@ def command(
         ood_correction=ood_correction,
         categorical=pick(categorical or [], table.names),
         groups=parse_groups(groups or [], table.names),
+        **predicted.arguments(table.names),
         **reading.cell_options(),
         **dataclasses.asdict(matching),
     )

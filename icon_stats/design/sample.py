@@ -118,7 +118,7 @@ class Sample:
     Attributes
     ----------
     positions : ndarray, shape (n,)
-        Where each row stands in the user's table.
+        Where each row stands among the `n_read` of the user's table.
     events : ndarray, shape (n,), or None
         For a censored time, whether it ended in the event.
     folds : mapping
@@ -131,6 +131,7 @@ class Sample:
 
     table: pd.DataFrame
     positions: Indices
+    n_read: int
     outcome: Concept
     events: NDArray[np.bool_] | None
     folds: Mapping[str, Mapping[str, str]]
@@ -263,7 +264,17 @@ def read_sample(
             "little. cluster= is for repeated units such as people; test a site as a concept."
         )
     return Sample(
-        table, positions, typed, events, folds, members, terms, frozenset(factors), clusters, notes
+        table,
+        positions,
+        len(cohort.frame),
+        typed,
+        events,
+        folds,
+        members,
+        terms,
+        frozenset(factors),
+        clusters,
+        notes,
     )
 
 

@@ -20,6 +20,8 @@ _MET = 1e-3  # of one row
 # The share of a level or a bin that may find no partners, from the first attempt to the last.
 _SHORTFALLS = (1.0, 0.5, 0.3, 0.1, 0.0)
 _LEAST_ROWS, _LEAST_SHARE = 30, 0.05
+# Removing the last of a correlation that the rows hardly allow would put all weight on a few.
+_GIVES, _LEAST_WORTH = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0), 1 / 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class Side:
     codes: Indices
     labels: tuple[str, ...]
     exact: bool = False
+
+    def among(self, rows: Indices, n: int) -> "Side":
+        """A side that is known on `rows` only, on all `n`. Being unknown keeps its share."""
+        own = np.c_[self.basis - self.basis.mean(axis=0), self.margins, np.ones(len(rows))]
+        columns, codes = np.zeros((n, own.shape[1])), np.full(n, len(self.labels))
+        columns[rows], codes[rows] = own, self.codes
+        return Side(columns[:, : self.basis.shape[1]], columns, codes, (*self.labels, "unknown"))
 
 
 @dataclass(frozen=True)
@@ -73,18 +82,33 @@ def reweight(outcome: Side, concept: Side, base: Floats) -> Weighting | None:
         if len(rows) < max(_LEAST_ROWS, _LEAST_SHARE * len(base)):
             break
         start = base[rows] / base[rows].mean()
-        margins, cross = constraints(outcome, [concept], rows, start)
+        margins, cross = _constraints(outcome, [concept], rows, start)
         if not cross.shape[1]:
             break
         for bound in BOUNDS:
             bound = max(bound, 2 * start.max())
-            weights, met = calibrated(start, margins, cross, bound)
+            weights, met = _calibrated(start, margins, cross, bound)
             if met:
                 return Weighting(rows, start, weights, bound, margins, cross)
     return None
 
 
-def constraints(
+def training_weights(outcome: Side, concepts: list[Side], largest: float) -> Floats:
+    """Weights with mean one for every row, which remove as much of each correlation as they can."""
+    base = np.ones(len(outcome.codes))
+    margins, cross = _constraints(outcome, concepts, np.arange(len(base)), base)
+    for bound in [*(each for each in BOUNDS if each < largest), largest]:
+        weights, met = _calibrated(base, margins, cross, bound)
+        if met:
+            return weights / float(weights.mean())
+    for give in _GIVES:
+        weights, _ = _calibrated(base, margins, cross, largest, give)
+        if np.mean(np.square(weights)) * _LEAST_WORTH <= 1:
+            break
+    return weights / float(weights.mean())
+
+
+def _constraints(
     outcome: Side, concepts: list[Side], rows: Indices, base: Floats
 ) -> tuple[Floats, Floats]:
     """The `margins` and `cross` of a `Weighting`, standardised under `base`."""
@@ -98,7 +122,7 @@ def constraints(
     return np.c_[np.ones(len(rows)), margins], cross
 
 
-def calibrated(
+def _calibrated(
     base: Floats, margins: Floats, cross: Floats, bound: float, give: float = 0.0
 ) -> tuple[Floats, bool]:
     """The weights below `bound` nearest to `base` that meet the constraints, and whether they do.

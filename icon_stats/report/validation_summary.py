@@ -8,8 +8,9 @@ import pandas as pd
 from icon_stats._util.errors import quoted
 from icon_stats.report.text import Summary, TextTable, pvalue, share
 from icon_stats.report.wording import confidence
+from icon_stats.results.subgroup_results import SubgroupResults
 from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
-from icon_stats.results.verdicts import Verdict, judged
+from icon_stats.results.verdicts import Check, Verdict, judged
 
 _ALSO_HARDER = (
     "The error also changes if some combinations of concept and outcome are just harder, as when "
@@ -34,8 +35,8 @@ def summarise_ood(result: OodResults) -> Summary:
         return [
             [
                 *_heading(row),
-                *(_effect(row[column]) for column in ("error_ood", "error_control")),
-                _effect(row["delta"], "+"),
+                *(effect(row[column]) for column in ("error_ood", "error_control")),
+                effect(row["delta"], "+"),
                 interval(row["lower"], row["upper"]),
                 pvalue(row["pvalue_adj"]),
             ]
@@ -52,7 +53,7 @@ def summarise_ood(result: OodResults) -> Summary:
     headers = ["Concept", "Fold", "OOD", "Control", "Delta", f"{confidence(result.alpha)} CI", "p"]
     title = f"Effect on the {result.metric}"
     tables = [
-        _settings("Out-of-distribution test", result, facts),
+        settings_table("Out-of-distribution test", result, facts),
         TextTable(_once(rows), [*headers, "Significant"], title=title, align="ll"),
     ]
     if (classes := result.by_class) is not None:
@@ -107,7 +108,7 @@ def _heading(row: dict[Any, Any]) -> list[str]:
 
 def interval(lower: float, upper: float) -> str:
     """An interval in the outcome's units, for a table."""
-    return "n/a" if pd.isna(lower) else f"{_effect(lower, digits=3)} to {_effect(upper, digits=3)}"
+    return "n/a" if pd.isna(lower) else f"{effect(lower, digits=3)} to {effect(upper, digits=3)}"
 
 
 def summarise_partial_r2(result: PartialR2Results) -> Summary:
@@ -120,7 +121,7 @@ def summarise_partial_r2(result: PartialR2Results) -> Summary:
                 *_heading(row),
                 f"{row['n']:,}",
                 share(row["partial_r2"]),
-                _effect(row["statistic"]),
+                effect(row["statistic"]),
                 f"{row['df_num']:.0f}, {row['df_den']:.0f}" if row["defined"] else "n/a",
                 pvalue(row["pvalue_adj"]),
                 pvalue(row["pvalue_robust_adj"]),
@@ -135,7 +136,7 @@ def summarise_partial_r2(result: PartialR2Results) -> Summary:
     headers = ["Concept", "Fold", "n", "Partial R²", "F", "df", "p", "Robust p"]
     title = "The prediction at a fixed outcome" + ", and fixed other concepts" * result.joint
     tables = [
-        _settings("Partial-R² test", result, [("Correction", result.correction or "none")]),
+        settings_table("Partial-R² test", result, [("Correction", result.correction or "none")]),
         TextTable(_once(rows), [*headers, "Significant"], title=title, align="ll"),
     ]
     if (classes := result.by_class) is not None:
@@ -170,7 +171,7 @@ def summarise_validation(result: ValidationResults) -> Summary:
             *(_ranked(row[f"importance_{name}"], row[f"rank_{name}"]) for name in result.methods),
             tests[row["test"]],
             f"{row['n']:,}",
-            _effect(row["effect"], "+") if row["test"] == "ood" else share(row["effect"]),
+            effect(row["effect"], "+") if row["test"] == "ood" else share(row["effect"]),
             pvalue(row["pvalue"]),
             "n/a" if pd.isna(row["pvalue"]) else _yes(row["significant"]),
         ]
@@ -180,7 +181,7 @@ def summarise_validation(result: ValidationResults) -> Summary:
     drawn = ("Balanced by", "weights") if result.seed is None else ("Seed", result.seed)
     title = f"Importance (rank) in {quoted(dict.fromkeys(result.layers))}, and test"
     tables = [
-        _settings("Validation of the top concepts", result, [*facts, drawn]),
+        settings_table("Validation of the top concepts", result, [*facts, drawn]),
         TextTable(rows, headers, title=title, align=f"l{'r' * len(facts)}l"),
     ]
     guide = [
@@ -203,11 +204,12 @@ def summarise_validation(result: ValidationResults) -> Summary:
     return Summary(tables, result.notes, guide=guide)
 
 
-def _settings(
+def settings_table(
     title: str,
-    result: OodResults | PartialR2Results | ValidationResults,
+    result: Check | SubgroupResults,
     facts: Sequence[tuple[str, object]],
 ) -> TextTable:
+    """The table that opens a summary."""
     rows = [("Outcome", result.outcome), ("Rows", f"{result.nobs:,}"), *facts]
     if result.cluster is not None:
         rows.insert(2, ("Clustered by", result.cluster))
@@ -226,7 +228,7 @@ def _once(rows: list[list[str]]) -> list[list[str]]:
     ]
 
 
-def _effect(value: float, sign: str = "", digits: int = 4) -> str:
+def effect(value: float, sign: str = "", digits: int = 4) -> str:
     """A figure in the outcome's units, which may be of any size."""
     return "n/a" if pd.isna(value) else f"{value:{sign}#.{digits}g}".rstrip(".")
 

@@ -1,0 +1,177 @@
+"""How well a model does for each group of people."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
+from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.threads import serial_blas
+from icon_stats.api._steps.corrections import check_correction, corrected
+from icon_stats.api._steps.fold_metrics import Scorer
+from icon_stats.api._steps.subgroup_tables import Measure, Split, calibration_points, splits
+from icon_stats.api._types import MissingCodes, Names, Prediction, Seed, TableLike
+from icon_stats.design.options import TableOptions
+from icon_stats.design.sample import column_names, outcome_name, read_folds, read_sample
+from icon_stats.io.tables.source import as_names
+from icon_stats.reliance.level_estimates import replicate_totals, resampled_weights
+from icon_stats.results.metric_names import METRIC_NAMES, RANKINGS
+from icon_stats.results.subgroup_results import ALL, SubgroupResults
+
+_LEAST_RESAMPLES = 50
+_COLUMNS = ["by", "level", "metric", "n", "estimate", "lower", "upper"]
+_COLUMNS += ["fold", "class", "events", "rest", "pvalue", "pvalue_adj", "reason"]
+
+
+def subgroups(
+    data: TableLike,
+    *,
+    outcome: str,
+    prediction: Prediction,
+    by: Names,
+    event: str | None = None,
+    metrics: Names | None = None,
+    intersect: bool = False,
+    bins: int = 4,
+    positive: object = None,
+    threshold: float | None = None,
+    cluster: str | None = None,
+    n_boot: int = 1000,
+    seed: Seed = None,
+    alpha: float = 0.05,
+    correction: str | None = "holm",
+    id: str | None = None,
+    categorical: Names = (),
+    na_values: MissingCodes = None,
+    date_format: str | None = None,
+) -> SubgroupResults:
+    """Measure a model's performance in each level of some concepts, and compare the levels.
+
+    Parameters
+    ----------
+    data : table or path
+        Rows that the model was not trained on.
+    outcome, prediction, event, positive, threshold
+        As in `ood_test`.
+    by : str or list of str
+        The columns to split by, each by itself. A numeric outcome may be among them.
+    metrics : str or list of str, optional
+        For a number ``"mae"`` and ``"bias"``; for a time ``"concordance"``; for classes ``"auc"``,
+        ``"sensitivity"``, ``"specificity"``, ``"brier"``, ``"calibration_intercept"``,
+        ``"calibration_slope"``, ``"error"`` and ``"log_loss"``. By default the usual ones that
+        the prediction allows.
+    intersect : bool
+        Also split by all of `by` at once.
+    bins : int
+        The number of quantile bins for a number.
+    cluster : str, optional
+        The column of repeated units, such as the person, which are resampled whole.
+    n_boot : int
+        Resamples for the intervals and p-values: 50 or more, or 0 for estimates alone.
+    seed : int or numpy.random.Generator, optional
+        By default a new one, which the result records.
+    alpha : float
+        One less the intervals' coverage, and the level of the tests.
+    correction : str or None
+        For the number of levels and metrics of each concept: a method of statsmodels'
+        ``multipletests``.
+    id, categorical, na_values, date_format
+        As in `fit`.
+
+    Returns
+    -------
+    SubgroupResults
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> data = icon_stats.datasets.brain_age().data
+    >>> table = icon_stats.subgroups(
+    ...     data, outcome="age", prediction="predicted_age", by="sex", metrics="mae", seed=0
+    ... ).to_frame()
+    >>> table["level"].tolist()
+    ['(all)', 'female', 'male']
+    """
+    options, notes = TableOptions.among(locals()), Notes()
+    seed, n_boot = choose_seed(seed), check_count("n_boot", n_boot)
+    if 0 < n_boot < _LEAST_RESAMPLES:
+        raise InputError(f"n_boot must be 0, or {_LEAST_RESAMPLES} or more; got {n_boot}.")
+    alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
+    names, outcome = column_names("by", by), outcome_name(outcome)
+    sample = read_sample(
+        data,
+        options,
+        notes,
+        outcome=outcome,
+        folds=read_folds(prediction),
+        concepts=[name for name in names if name != outcome],
+        event=event,
+        positive=positive,
+    )
+    scorer = Scorer(sample, positive, threshold)
+    asked = as_names(metrics, "metrics") or scorer.reported()
+    asked = [scorer.checked("metrics", name, tuple(METRIC_NAMES)) for name in asked]
+    measures = []
+    for fold, name in ((fold, name) for fold in sample.folds for name in asked):
+        whole = scorer(fold, name)
+        measures += [
+            Measure(sample, {"metric": name, "fold": fold, "class": label}, scored, alpha)
+            for label, scored in [(ALL, whole), *whole.by_class.items()]
+        ]
+    found = splits(sample, names, check_count("bins", bins, 2), check_flag("intersect", intersect))
+    with serial_blas():
+        table, within = _tables(measures, found, n_boot, seed)
+    overall = table["class"] == ALL
+    table["pvalue_adj"] = np.nan
+    for _, family in table[table["level"] != ALL].groupby(["by", overall]):
+        # A level too small to test still counts: those that are large enough were selected.
+        adjusted = corrected(family.fillna({"pvalue": 1.0}), "pvalue", correction)
+        table.loc[family.index, "pvalue_adj"] = np.where(family["pvalue"].isna(), np.nan, adjusted)
+    table = table[_COLUMNS]
+    return SubgroupResults(
+        _table=table[overall].drop(columns="class").reset_index(drop=True),
+        _by_class=None if overall.all() else table[~overall].reset_index(drop=True),
+        _within=within,
+        _calibration=calibration_points(scorer, found),
+        outcome=outcome,
+        outcome_type=sample.type.name.lower(),
+        nobs=len(sample.table),
+        cluster=options.cluster,
+        n_boot=n_boot,
+        alpha=alpha,
+        correction=correction,
+        seed=seed,
+        notes=notes.texts(),
+    )
+
+
+def _tables(
+    measures: Sequence[Measure], found: dict[str, Split], n_boot: int, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row for each level and measure, and for each concept the pooled and within-level ranking."""
+    everyone = np.arange(len(measures[0].sample.table))
+    subsets: dict[Any, Any] = {ALL: everyone}
+    for by, split in found.items():
+        subsets |= {(by, level): rows for level, rows in split.items()}
+        if split and len(known := np.concatenate(list(split.values()))) < len(everyone):
+            subsets[by, None] = known
+    blocks = resampled_weights(measures[0].sample.units(everyone), n_boot, seed)
+    metrics = [each.scored.metric for each in measures]
+    totals = dict(
+        zip(subsets, replicate_totals(metrics, list(subsets.values()), blocks), strict=True)
+    )
+
+    rows, gaps = [], []
+    for at, each in enumerate(measures):
+        whole = list(each.rows({ALL: everyone}, [totals[ALL][at]], compare=False))
+        for by, split in found.items():
+            own = [totals[by, level][at] for level in split]
+            rows += [{"by": by} | row for row in (*whole, *(each.rows(split, own) if own else ()))]
+            if own and each.head["metric"] in RANKINGS and each.head["class"] == ALL:
+                gaps.append({"by": by} | each.gap(totals.get((by, None), totals[ALL])[at], own))
+    table = pd.DataFrame(rows)
+    table = table.iloc[np.argsort(pd.factorize(table["by"])[0], kind="stable")]
+    columns = ["by", "metric", "fold", "pooled", "within", "gap", "lower", "upper"]
+    return table.reset_index(drop=True), pd.DataFrame(gaps, columns=columns)
