@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -52,7 +53,8 @@ def option_groups(command: Callable[..., None]) -> Callable[..., None]:
 def _check_targets(targets: Sequence[Path | None], given: dict[str, Any]) -> None:
     """Refuse, before any long work, a path that cannot be written or would destroy an input."""
     taken = {
-        Path(text).expanduser().resolve()
+        # Unlike pathlib's, this expanduser lets a formula such as "~ age" be.
+        Path(os.path.expanduser(text)).resolve()  # noqa: PTH111
         for name, value in given.items()
         if name not in ("out", "save")
         for item in (value if isinstance(value, list) else [value])

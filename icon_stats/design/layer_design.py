@@ -124,6 +124,7 @@ def prepare(
         weights=None if weights is None else sizes[used] / sizes[used].mean(),
         given=_places(options.given, [concept.name for concept in encoded]),
         gaps=gaps,
+        positions=used,
         cells=cells,
         ids=None if index_labels(frame.index) is None else cells.index,
     )

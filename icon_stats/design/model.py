@@ -81,6 +81,8 @@ class Design:
     n_dropped : int
         Rows of the activations that were left out: by the join (`n_unmatched`), for missing
         values (`n_incomplete`), or for a weight of zero.
+    positions : ndarray, shape (n,)
+        Where each row stands in the table of concepts.
     weights : ndarray, shape (n,), or None
         Of mean one.
     given : tuple of int
@@ -102,6 +104,7 @@ class Design:
     n_dropped: int
     n_unmatched: int = 0
     n_incomplete: int = 0
+    positions: NDArray[np.intp] | None = None
     weights: NDArray[np.float64] | None = None
     given: tuple[int, ...] = ()
     gaps: Gaps | None = None

@@ -36,6 +36,13 @@ def tidy(columns: Mapping[str, Any], layers: pd.Index, concepts: pd.Index) -> pd
     return pd.DataFrame(values.reshape(len(index), -1), index, list(columns))
 
 
+def stacked(tables: Mapping[str, pd.DataFrame], name: str) -> pd.DataFrame:
+    """Tables from `tidy` under one more level, whose labels stay in the order given."""
+    table = pd.concat(tables, names=[name])
+    codes, levels = zip(*(pd.factorize(c) for _, c in table.index.to_frame().items()), strict=True)
+    return table.set_axis(pd.MultiIndex(list(map(list, levels)), codes, names=table.index.names))
+
+
 def bounds(shares: Resampled, prefix: str = "", alpha: float = 0.05) -> dict[str, Any]:
     """The intervals as two columns for `tidy`."""
     lower, upper = shares.interval(checked_alpha(alpha))

@@ -135,7 +135,9 @@ def test_a_comparison_has_a_panel_a_method(make_data):
 def test_missing_scores_do_not_pass_for_zeros():
     table = pd.DataFrame({"a": [np.nan, np.nan], "b": [0, 0], "c": [np.nan, 2]}, index=["x", "y"])
     texts = [text.get_text() for text in drawn_texts(plots.side_by_side({"CAV": table}))]
-    assert {"not scored", "every score is zero", "CAV\n(2 of 2 not scored)"} <= set(texts)
+    assert {"not scored", "every score is zero", "CAV\n(1 of 2 not scored)"} <= set(texts)
+    (axes,) = plots.side_by_side({"CAV": table[["a", "b"]]}).axes
+    assert axes.get_title("left") == "CAV"
 
 
 def test_intervals_draw_the_layer_s_numbers(make_fit):

@@ -49,7 +49,7 @@ def _remark_on_curves(design: Design, fitted: Fitted, notes: Notes) -> None:
             for (tracker, curved), layers in found.items()
         ]
         notes.warn(
-            f"A curved effect is being credited to a concept that only follows it: {_joined(cases)}"
+            f"A curved effect seems to be credited to a concept that follows it: {_joined(cases)}"
             f". Refit with curved={list(dict.fromkeys(curved for _, curved in found))}."
         )
 

@@ -30,22 +30,22 @@ from icon_stats.report.figures.palette import (
     category_of,
     palette,
 )
-from icon_stats.report.figures.panels import Panel, fit_panel, panels_of
+from icon_stats.report.figures.panels import Panel, Shares, fit_panels, panels_of
+from icon_stats.results.combined import CombinedResults
 from icon_stats.results.comparison import Comparison
-from icon_stats.results.icon_results import IconResults
 
 _THICKNESS = 0.8
 _PANEL_WIDTHS = {1: 5.6, 2: 3.0, 3: 2.05}
 
 
 def shares(
-    result: IconResults,
+    result: Shares,
     *,
     categories: Mapping[str, str | Sequence[str]] | None = None,
     top: int | None = None,
     colors: Mapping[str, ColorType] | None = None,
     normalize: bool = False,
-    ax: Axes | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
     """Draw one stacked bar a layer, from the input at the bottom to the output at the top.
 
@@ -53,7 +53,8 @@ def shares(
 
     Parameters
     ----------
-    result : IconResults
+    result : IconResults or CombinedResults
+        Combined models get a panel each, and `ax` is then a sequence.
     categories : mapping, optional
         Colour by category, as in ``{"scanner": ["site", "coil"]}``. A concept in no category
         keeps its own colour.
@@ -80,11 +81,11 @@ def shares(
     >>> [tick.get_text() for tick in figure.axes[0].get_yticklabels()]
     ['input', 'hidden 1', 'hidden 2', 'output']
     """
-    return _draw([fit_panel("", result, normalize)], categories, top, colors, ax)
+    return _draw(fit_panels("", result, normalize), categories, top, colors, ax)
 
 
 def side_by_side(
-    results: Comparison | Mapping[str, IconResults | pd.DataFrame],
+    results: Comparison | CombinedResults | Mapping[str, Shares | pd.DataFrame],
     *,
     categories: Mapping[str, str | Sequence[str]] | None = None,
     top: int | None = None,
@@ -96,8 +97,8 @@ def side_by_side(
 
     Parameters
     ----------
-    results : Comparison or mapping
-        What `compare` returned, or a panel's title mapped to a fit or to a table of scores,
+    results : Comparison, CombinedResults or mapping
+        What `compare` or `combine` returned, or a panel's title mapped to a fit or to scores,
         concepts by layers. Scores are scaled to sum to one, and have no unexplained share.
     categories, top, colors, normalize
         As in `shares`.

@@ -8,8 +8,11 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_flag
 from icon_stats._util.errors import InputError
+from icon_stats.results.combined import CombinedResults
 from icon_stats.results.comparison import TITLES, Comparison
 from icon_stats.results.icon_results import IconResults
+
+Shares = IconResults | CombinedResults
 
 
 @dataclass(frozen=True)
@@ -25,30 +28,43 @@ class Panel:
     @property
     def remark(self) -> str:
         """Says so if the method could not score some concepts, which would look like zeros."""
-        unscored = int(self.scores.isna().any(axis=1).sum())
+        # A layer with no scores at all, such as an output without a gradient, says so in its bar.
+        unscored = int(self.scores.dropna(axis=1, how="all").isna().any(axis=1).sum())
         return f"({unscored} of {len(self.scores)} not scored)" if unscored else ""
 
 
-def checked_fit(result: object) -> IconResults:
-    """`result`, once it is known to be a fit."""
-    if not isinstance(result, IconResults):
+def by_model(result: object) -> dict[str, Shares]:
+    """Each model's shares. A fit, or the runs of an unnamed model, has an empty name."""
+    if isinstance(result, CombinedResults) and result.models:
+        return {name: result.model(name) for name in result.models}
+    if not isinstance(result, Shares):
         raise InputError(
-            f"Expected what icon_stats.fit or icon_stats.load returns; found a "
+            f"Expected what icon_stats.fit, combine or load returns; found a "
             f"{type(result).__name__}. For a comparison or a table, use plots.side_by_side."
         )
-    return result
+    return {"": result}
 
 
-def fit_panel(title: str, result: IconResults, normalize: bool) -> Panel:
-    scores = checked_fit(result).importance
+def fit_panels(title: str, result: object, normalize: bool) -> list[Panel]:
+    return [
+        _fit_panel(": ".join(filter(None, [title, name])), model, normalize)
+        for name, model in by_model(result).items()
+    ]
+
+
+def _fit_panel(title: str, result: Shares, normalize: bool) -> Panel:
+    scores = result.importance
     if check_flag("normalize", normalize):
-        return Panel(title, "Part of the explained variance", scores, result.normalized)
+        parts = scores / scores.sum().where(scores.sum() > 1e-12, np.inf)
+        return Panel(title, "Part of the explained variance", scores, parts)
     return Panel(title, "Share of the layer's variance", scores, scores, result.unexplained)
 
 
 def panels_of(
-    results: Comparison | Mapping[str, IconResults | pd.DataFrame], normalize: bool
+    results: Comparison | CombinedResults | Mapping[str, Shares | pd.DataFrame], normalize: bool
 ) -> list[Panel]:
+    if isinstance(results, CombinedResults):
+        return fit_panels("", results, normalize)
     if isinstance(results, Comparison):
         fit, scores = results.icon, results.importance
         # ICON goes first, so that its colours are those of the fit's own figures.
@@ -62,10 +78,13 @@ def panels_of(
             f"{{'before': fit_1, 'after': fit_2}}; found {type(results).__name__} instead."
         )
     return [
-        _score_panel(str(title), result)
-        if isinstance(result, pd.DataFrame)
-        else fit_panel(str(title), result, normalize)
+        panel
         for title, result in results.items()
+        for panel in (
+            [_score_panel(str(title), result)]
+            if isinstance(result, pd.DataFrame)
+            else fit_panels(str(title), result, normalize)
+        )
     ]
 
 
