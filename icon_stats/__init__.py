@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from icon_stats.api.balance import balance
     from icon_stats.api.balance_weights import balance_weights
     from icon_stats.api.capture import capture
+    from icon_stats.api.combine import combine
     from icon_stats.api.compare import compare
     from icon_stats.api.erase import erase
     from icon_stats.api.erasure_test import erasure_test
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from icon_stats.api.validate import validate
     from icon_stats.api.voxel_map import voxel_map
     from icon_stats.io.store.reader import Store
+    from icon_stats.results.combined import CombinedResults
     from icon_stats.results.comparison import Comparison
     from icon_stats.results.eraser import Eraser
     from icon_stats.results.erasure_results import ErasureResults
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
 
 __all__ = [
+    "CombinedResults",
     "Comparison",
     "Eraser",
     "ErasureResults",
@@ -62,6 +65,7 @@ __all__ = [
     "balance",
     "balance_weights",
     "capture",
+    "combine",
     "compare",
     "erase",
     "erasure_test",
