@@ -15,7 +15,7 @@ from typing import cast as _cast
 import pandas as _pd
 
 import icon_stats as _icon
-from icon_stats.rbridge import _arguments, _embedded, _objects, _service
+from icon_stats.rbridge import _embedded, _mixed, _objects, _service
 
 __all__ = [
     "balance",
@@ -176,17 +176,4 @@ def expose() -> None:
 def _call(name: str, *arguments: _Any, **options: _Any) -> _Any:
     function = _service.operation(name, options)
     given = dict(zip(_inspect.signature(function).parameters, arguments, strict=False)) | options
-    converted = {key: _converted(key, value) for key, value in given.items()}
-    if _embedded.is_r_object(given.get("concepts")):
-        converted = _arguments.with_row_numbers(converted)
-    return function(**converted)
-
-
-def _converted(name: str, value: _Any) -> _Any:
-    if _embedded.is_r_object(value):
-        return _arguments.as_argument(name, _embedded.from_r(value, f"`{name}`"))
-    if isinstance(value, dict):
-        return {key: _converted(name, item) for key, item in value.items()}
-    if isinstance(value, list | tuple) and any(map(_embedded.is_r_object, value)):
-        return [_converted(name, item) for item in value]
-    return value
+    return _mixed.call_with(function, given)

@@ -4,14 +4,20 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import InputError, unknown_name, warn
-from icon_stats.io.ids import id_text
+from icon_stats.io.layers.layer import RowSubset
+from icon_stats.rbridge._rows import aligned, each_layer
 
+R_ONLY = ("blocks", "complete_layers", "remarks", "subset")
+"""What the R side sends beside a function's own arguments."""
+
+_INTEGER_NA = np.iinfo(np.int32).min
 _LAYERS = ("activations", "gradients")
 # These hold a value for each row, unless they are the name of a column or of a file.
-_ROW_VALUES = (*_LAYERS, "outcome", "reference")
+_ROW_VALUES = (*_LAYERS, "outcome", "reference", "subset", "weights")
 _FILES = (*_LAYERS, "images", "results")
 
 
@@ -39,7 +45,7 @@ def as_argument(name: str, value: Any) -> Any:
 
     named = not isinstance(value.index, pd.RangeIndex)
     text = isinstance(value.dtype, pd.StringDtype)
-    if name in _FILES and text and named:
+    if name in (*_FILES, "prediction") and text and named and (name in _FILES or len(value) > 1):
         return dict(value)
     if name in _ROW_VALUES and not (text and len(value) == 1):
         return value.astype("category") if _has_level_na(value) else value
@@ -48,6 +54,8 @@ def as_argument(name: str, value: Any) -> Any:
         if named:
             return {key: _plain(name, codes) for key, codes in value.groupby(level=0)}
     items = _plain(name, value)
+    if name.endswith("correction") and items == ["none"]:
+        return None
     if name == "layer" and len(items) == 1 and isinstance(items[0], int):
         if items[0] < 1:
             raise InputError("`layer` must be a layer's name, or its position counting from 1.")
@@ -74,39 +82,102 @@ def _plain(name: str, vector: "pd.Series[Any]") -> list[Any]:
     ]
 
 
-def with_row_numbers(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Allow for R's row numbers, which start at 1 and which ``fitted`` hands on as names."""
-    concepts, id = arguments.get("concepts"), arguments.get("id")
-    if "activations" not in arguments or not isinstance(concepts, pd.DataFrame):
-        return arguments
-    layers = arguments["activations"]
-    sources = [*(layers.values() if isinstance(layers, dict) else [layers])]
-    numbers = [str(row + 1) for row in range(len(concepts))]
+def call(
+    function: Callable[..., Any],
+    given: dict[str, Any],
+    convert: Callable[[str, Any], Any] = as_argument,
+    *,
+    r_rows: bool = True,
+) -> Any:
+    """Call a function with the arguments that the R side has prepared.
 
-    if not any(
-        isinstance(source, pd.DataFrame | pd.Series) and list(source.index) == numbers
-        for source in [*sources, arguments.get("outcome")]
-    ):
-        return arguments
-    if not isinstance(concepts.index, pd.RangeIndex):
-        labels = [str(label) for label in concepts.index]
-        if labels != numbers and sorted(labels) == sorted(numbers):
-            warn(
-                "The row names of the concepts show that they were sorted or shuffled. Another "
-                "input has the names 1, 2, 3, ... and is joined on them, which is right only if "
-                "it was made before that. If it is in the concepts' present order, remove its "
-                "names with unname()."
-            )
-        return arguments
-    if isinstance(id, str) and id in concepts:
-        ids = [str(id_text(value)) for value in concepts[id]]
-        if ids != numbers and sorted(ids) == sorted(numbers):
-            raise InputError(
-                f"The row names 1, 2, 3, ... could be the ids in column {id!r}, or only row "
-                f"numbers. If they are ids, make that input a data frame with a column {id!r}; "
-                "if not, remove them with unname()."
-            )
-    return arguments | {"concepts": concepts.set_axis(numbers)}
+    Without `r_rows` the table is Python's own, and its index holds no row numbers of R's.
+    """
+    accepted = inspect.signature(function).parameters
+    # Elsewhere `layer` is a name or a position.
+    alias = {"layer": "activations"} if takes_one_layer(function) else {}
+    arguments = {alias.get(n, n): convert(alias.get(n, n), value) for n, value in given.items()}
+    extras = {name: arguments.pop(name, None) for name in R_ONLY}
+    for remark in _listed(extras["remarks"] or []):
+        warn(remark)
+    if extras["blocks"]:
+        arguments["groups"] = _with_blocks(arguments, extras["blocks"])
+    if r_rows:
+        arguments = aligned(
+            arguments,
+            extras["subset"],
+            complete_layers=bool(extras["complete_layers"]),
+            gradients="gradients" in accepted,
+        )
+    if alias:
+        arguments["layer"] = each_layer(_as_whole, arguments.pop("activations"), "`layer`")
+    return function(**arguments)
+
+
+def _as_whole(layer: Any, _: str) -> Any:
+    """A function of one layer looks through one `RowSubset`, which it takes for its own."""
+    return RowSubset(layer, np.arange(len(layer))) if isinstance(layer, RowSubset) else layer
+
+
+def takes_one_layer(function: Callable[..., Any]) -> bool:
+    """Whether a function's first parameter is a layer's values."""
+    return next(iter(inspect.signature(function).parameters)) == "layer"
+
+
+def takes_layers(function: Callable[..., Any]) -> bool:
+    """Whether a function's table is its `concepts`, and not its `data`."""
+    return "concepts" in list(inspect.signature(function).parameters)[1:2]
+
+
+def _with_blocks(arguments: dict[str, Any], blocks: dict[str, list[str]]) -> Any:
+    """`groups`, with a group for each term that holds a block: a term of R's in several columns."""
+    groups = arguments.get("groups") or {}
+    if not isinstance(groups, dict):
+        return groups
+    made = dict(blocks)
+    if "formula" in arguments:
+        from icon_stats.design.formula import Formula
+
+        table = arguments["concepts"]
+        names = [*(table[0] if isinstance(table, list) else table), "outcome"]
+        owner = {column: label for label, columns in blocks.items() for column in columns}
+        made = {}
+        for name, factors in Formula(arguments["formula"], names).terms.items():
+            if (label := ":".join(owner.get(f.label, f.label) for f in factors)) != name:
+                made.setdefault(label, []).append(name)
+    merged = {
+        name: [part for member in _listed(members) for part in made.pop(member, [member])]
+        for name, members in groups.items()
+    }
+    return merged | made
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def with_r_missing(value: Any) -> Any:
+    """A table or an array that rpy2 has converted, with its stand-ins for NA made missing.
+
+    >>> with_r_missing(np.array([1, -(2**31)], np.int32)).tolist()
+    [1.0, nan]
+    """
+    if isinstance(value, pd.DataFrame):
+        mended = value.copy(deep=False)
+        for place, (_, column) in enumerate(value.items()):
+            if (cells := with_r_missing(column)) is not column:
+                mended.isetitem(place, cells)
+        return mended
+    if not isinstance(value, np.ndarray | pd.Series):
+        return value
+    if value.dtype == np.int32 and (gaps := value == _INTEGER_NA).any():
+        if isinstance(value, pd.Series):
+            return value.astype("Int32").mask(gaps)
+        return np.where(gaps, np.nan, value)
+    if isinstance(value, pd.Series) and value.dtype == object:
+        gaps = value.map(lambda cell: type(cell).__module__.startswith("rpy2.")).astype(bool)
+        return value.mask(gaps, None) if gaps.any() else value
+    return value
 
 
 def parameters(*functions: Callable[..., Any]) -> dict[str, inspect.Parameter]:

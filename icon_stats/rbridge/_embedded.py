@@ -52,6 +52,24 @@ def from_r(value: Any, where: str) -> Any:
     return _wire.decode(node)
 
 
+def prepared(arguments: dict[str, Any], place: str) -> dict[str, Any]:
+    """The arguments that R's ``prepared`` changes, as R objects, or None for one to leave out."""
+    ri = _rinterface()
+    given = ri.ListSexpVector(
+        [value if is_r_object(value) else _decoded(value) for value in arguments.values()]
+    )
+    given.names = ri.StrSexpVector(list(arguments))
+    answer = package()["try_prepared"](given, ri.StrSexpVector([place]))
+    if answer.typeof == ri.RTYPES.STRSXP:
+        raise InputError(answer[0])
+    changes = zip(answer.names if len(answer) else (), answer, strict=True)
+    return {name: None if value is ri.NULL else value for name, value in changes}
+
+
+def _decoded(value: object) -> Any:
+    return package()["decode"](_write(_wire.encode(value)))
+
+
 def _quoted(value: Any) -> Any:
     # R evaluates the arguments of a call, and a formula is code.
     return _rinterface().ListSexpVector([value])
@@ -59,7 +77,7 @@ def _quoted(value: Any) -> Any:
 
 def to_r(value: object) -> Any:
     """Make an R value, as the R package would receive it."""
-    decoded = package()["decode"](_write(_wire.encode(value)))
+    decoded = _decoded(value)
     with require("rpy2.robjects", "r").default_converter.context() as plain:
         return plain.rpy2py(decoded)
 

@@ -1,14 +1,20 @@
 """What each result holds as an S3 object. The R package's help pages describe these fields."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from icon_stats.io.ids import id_text
 from icon_stats.io.store.reader import Store
 from icon_stats.rbridge._wire import S3, Matrix
+from icon_stats.rbridge._wording import in_r_words
+from icon_stats.report.text import Summary
 from icon_stats.results.base import Results
 from icon_stats.results.comparison import TITLES, Comparison
+from icon_stats.results.exploration import Exploration
 from icon_stats.results.icon_results import IconResults
 from icon_stats.results.storage import to_bytes
 from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
@@ -31,10 +37,15 @@ def for_r(value: Any) -> Any:
             fields = _attributes(value, "significant", "alpha")
             return _result("icon_partial_r2_test", value, fields)
         case ValidationResults():
-            names = ("significant", "verdicts", "ood", "partial_r2", "alpha", "seed")
-            return _result("icon_validation", value, _attributes(value, *names))
+            fields = _attributes(value, "significant", "ood", "partial_r2", "alpha", "seed")
+            verdicts = value.verdicts.map(in_r_words)
+            return _result("icon_validation", value, {**fields, "verdicts": verdicts})
+        case Exploration():
+            return _exploration(value)
         case Store():
             return _store(value)
+        case Summary():
+            return in_r_words(value.as_text())
         case Mapping():
             return {name: for_r(item) for name, item in value.items()}
         case list() | tuple():
@@ -43,17 +54,25 @@ def for_r(value: Any) -> Any:
 
 
 def _result(kind: str, result: Results, fields: Mapping[str, object]) -> S3:
-    shared = _attributes(result, "nobs", "outcome", "notes")
+    """`fields`, and what every result has unless `fields` gives it another way."""
+    shared = {name: getattr(result, name, None) for name in ("nobs", "outcome")}
     forms = {
-        "frame": result.to_frame(),
-        "text": result.summary().as_text(),
+        "notes": [in_r_words(note) for note in getattr(result, "notes", ())],
+        "frame": _worded(result.to_frame()),
+        "text": for_r(result.summary()),
         "saved": to_bytes(result),
     }
-    return S3((kind, "icon_result"), {**fields, **shared, **forms})
+    return S3((kind, "icon_result"), {**fields, **shared, **forms, **fields})
+
+
+def _worded(table: pd.DataFrame) -> pd.DataFrame:
+    prose = [name for name in ("reason", "verdict") if name in table]
+    return table.assign(**{name: table[name].map(in_r_words, na_action="ignore") for name in prose})
 
 
 def _matrix(table: pd.DataFrame) -> Matrix:
-    return Matrix(table.to_numpy(), table.index, table.columns)
+    rows = None if isinstance(table.index, pd.RangeIndex) else map(id_text, table.index)
+    return Matrix(table.to_numpy(), rows, table.columns)
 
 
 def _attributes(result: Results, *names: str) -> dict[str, Any]:
@@ -90,6 +109,28 @@ def _drawn_rows(test: OodResults) -> dict[str, pd.DataFrame]:
         concept: rows.assign(row=rows["row"] + 1).drop(columns="label").reset_index(drop=True)
         for concept, rows in tables.items()
     }
+
+
+def _exploration(found: Exploration) -> S3:
+    """Rows, columns and channels that only have a position are counted from 1."""
+    shown, places = found, found.positions
+    if places.index.name is None and places.index.tolist() == places.tolist():
+        shown = replace(found, _ids=places.to_frame().set_axis(places.index + 1))
+    text = for_r(shown.summary())
+    if found.channels is not None or isinstance(found.units.index, pd.RangeIndex):
+        text = re.sub(r"\b\d+(?= \(\d\.\d{3}\))", lambda place: str(int(place[0]) + 1), text)
+    names = [*found.shares.index, *found.concepts]
+    scores = pd.concat({name: shown.scores(name) for name in names}, axis=1)
+    fields = {
+        "patterns": _matrix(shown.patterns),
+        "scores": _matrix(scores),
+        "top_rows": pd.DataFrame({name: shown.top_rows(name) for name in names}),
+        "units": _matrix(found.units),
+        "channels": None if found.channels is None else _matrix(found.channels),
+        "text": text,
+    }
+    named = _attributes(found, "shares", "repeating", "unexplained", "seed")
+    return _result("icon_exploration", found, fields | named)
 
 
 def _store(store: Store) -> S3:

@@ -46,7 +46,7 @@ from icon_stats._util.errors import InputError
 from icon_stats.io.layers.layer import ArrayLayer
 from icon_stats.results.storage import from_bytes
 
-VERSION = "1"
+VERSION = "2"
 """Raised whenever either half changes in a way that the other must follow."""
 
 Node = dict[str, Any]

@@ -28,6 +28,10 @@ function(source) {
     })
   }
 
+  package$try_prepared <- function(...) {
+    tryCatch(package$prepared(...), icon_error = conditionMessage)
+  }
+
   package$attach_exports <- function(serve) {
     # An installed copy of the package reads this option too.
     options(iconstats.embedded = serve)

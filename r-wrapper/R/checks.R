@@ -3,34 +3,48 @@
 #' A large share in [icon_fit()] makes a concept a suspect. These tests, best run on rows that
 #' neither the model's training nor the fit used, look at the predictions themselves.
 #'
-#' - `icon_ood_test()` draws one set of rows in which the concept is uncorrelated with the outcome,
-#'   and a control set that keeps their natural correlation. If the error differs between the two,
-#'   the model relies on that correlation.
+#' - `icon_ood_test()` asks whether the model does worse out of distribution (OOD), where the
+#'   concept is uncorrelated with the outcome. It draws such a set of rows and a control set that
+#'   keeps the natural correlation or, with `reweight = TRUE`, weights all the rows.
 #' - `icon_partial_r2_test()` asks whether the concept explains the predictions beyond what the
 #'   outcome does. It needs fewer rows, but shows association only.
 #' - `icon_validate()` takes the concepts that rank highest in one or more results, and gives each
-#'   the first test where matched sets exist, and the second otherwise, with a verdict in words.
+#'   the first test where it is feasible, and the second otherwise, with a verdict in words.
 #'
-#' @param data A data frame, a tibble, an Arrow table or a path, with the outcome, the predictions
-#'   and the concepts.
-#' @param outcome The name of the outcome's column.
-#' @param prediction The name of the predictions' column, or one name for each fold.
+#' @inheritParams icon_fit
+#' @param data A data frame, an Arrow table or a path, with the outcome, the predictions and the
+#'   concepts.
+#' @param outcome The name of the outcome's column, or `Surv(time, status)`. For `icon_validate()`
+#'   the default is that of `results`.
+#' @param prediction The name of the predictions' column; one name for each fold; or one
+#'   probability for each class, as in `c(mel = "p_mel", nv = "p_nv")`.
 #' @param concepts The names of the concepts to test.
 #' @param results A result of [icon_fit()] or [icon_compare()]; a list of them without names (folds,
 #'   which are averaged); or a named list of either (methods or models).
-#' @param ... Options, by their full names. All three take `cluster`, `id`, `categorical`,
-#'   `na_values` and `date_format` as in [icon_fit()], and `alpha` and `correction` (a method for
-#'   multiple tests, such as `"holm"`).
-#'   \describe{
-#'     \item{`icon_ood_test()`}{`reference` (a table or vector whose outcomes both sets copy),
-#'       `seed`, `keep_distribution`, `bin_width`, `concept_bins`, the limits `max_correlation`,
-#'       `mean_tolerance`, `variance_tolerance` and `min_size`, and, for scores that predict a
-#'       class, `positive` and `threshold`.}
-#'     \item{`icon_partial_r2_test()`}{`groups`, and `robust` (whether a test that allows for
-#'       unequal variances must agree).}
-#'     \item{`icon_validate()`}{All of those, and `outcome` (by default that of `results`), `top`,
-#'       `methods` and `layer` (a name, or a position counting from 1).}
-#'   }
+#' @param top How many concepts to take from each method.
+#' @param layer The layer to rank in: its name, or its position counting from 1. By default, the
+#'   last hidden one.
+#' @param methods The methods to rank by. By default, all in `results`.
+#' @param reweight Whether to weight all the rows instead of drawing sets. It has more power, and
+#'   needs no seed.
+#' @param metric `"mae"`, `"error"`, `"auc"`, `"brier"`, `"log_loss"` or `"concordance"`. A positive
+#'   estimate always means worse.
+#' @param event The name of a column that says whether the event was seen. It makes the outcome a
+#'   censored time, and the prediction a risk.
+#' @param positive The class that a high score stands for.
+#' @param threshold Where scores are cut. By default 0.5; give 0 for log-odds.
+#' @param reference A table or vector whose outcomes both sets copy. By default, `data`.
+#' @param keep_distribution Whether the concept keeps its distribution in the OOD set. `FALSE` gives
+#'   each level equally many rows.
+#' @param bin_width,concept_bins The width of the outcome's bins, and the number of a numeric
+#'   concept's.
+#' @param max_correlation,mean_tolerance,variance_tolerance,min_size The limits on the sets: the
+#'   correlation that may remain, how far the outcome's mean and (as a fraction) its variance may
+#'   move, and the fewest rows.
+#' @param robust Whether a test that allows for unequal variances must agree with the F-test.
+#' @param alpha The level of the tests.
+#' @param correction,ood_correction A correction for the number of concepts, such as `"holm"`, or
+#'   `"none"`. In `icon_validate()` the first is for the partial R-squared test.
 #' @return A list of plain R data with the methods in [icon_results] and [icon_plots]. Its
 #'   `significant` is a logical vector by concept: `TRUE` only if significant in every fold. An OOD
 #'   test also has `sets` (how well they match, or why there are none) and `rows` (for each concept
@@ -45,26 +59,39 @@
 #' icon_ood_test(cohort, "age", "predicted", "site")
 #' tidy(icon_partial_r2_test(cohort, "age", "predicted", c("site", "noise")))
 #'
-#' fit <- icon_fit(cohort$predicted, cohort, formula = age ~ site + noise)
+#' fit <- icon_fit(cohort$predicted, age ~ site + noise, data = cohort)
 #' icon_validate(fit, cohort, prediction = "predicted")$verdicts
 #' @export
-icon_validate <- function(results, data, prediction, ...) {
-  arguments <- list(results = results, data = data, prediction = prediction)
-  call_python("validate", arguments, list(...), random = TRUE)
+icon_validate <- function(results, data, prediction, ..., outcome = NULL, top = 5, layer = NULL,
+                          methods = NULL, reweight = FALSE, metric = NULL, event = NULL,
+                          positive = NULL, threshold = NULL, reference = NULL,
+                          keep_distribution = TRUE, bin_width = NULL, concept_bins = 5,
+                          max_correlation = 0.03, mean_tolerance = NULL, variance_tolerance = 0.01,
+                          min_size = 200, robust = TRUE, alpha = 0.05, correction = "bonferroni",
+                          ood_correction = NULL, cluster = NULL, id = NULL, categorical = NULL,
+                          groups = NULL, na_values = NULL, date_format = NULL, seed = NULL) {
+  run_on_table("validate")
 }
 
 #' @rdname icon_validate
 #' @export
-icon_ood_test <- function(data, outcome, prediction, concepts, ...) {
-  arguments <- list(data = data, outcome = outcome, prediction = prediction, concepts = concepts)
-  call_python("ood_test", arguments, list(...), random = TRUE)
+icon_ood_test <- function(data, outcome, prediction, concepts, ..., reweight = FALSE, metric = NULL,
+                          event = NULL, positive = NULL, threshold = NULL, reference = NULL,
+                          keep_distribution = TRUE, bin_width = NULL, concept_bins = 5,
+                          max_correlation = 0.03, mean_tolerance = NULL, variance_tolerance = 0.01,
+                          min_size = 200, alpha = 0.05, correction = NULL, cluster = NULL,
+                          id = NULL, categorical = NULL, na_values = NULL, date_format = NULL,
+                          seed = NULL) {
+  run_on_table("ood_test")
 }
 
 #' @rdname icon_validate
 #' @export
-icon_partial_r2_test <- function(data, outcome, prediction, concepts, ...) {
-  arguments <- list(data = data, outcome = outcome, prediction = prediction, concepts = concepts)
-  call_python("partial_r2_test", arguments, list(...))
+icon_partial_r2_test <- function(data, outcome, prediction, concepts, ..., event = NULL,
+                                 robust = TRUE, alpha = 0.05, correction = "bonferroni",
+                                 cluster = NULL, id = NULL, categorical = NULL, groups = NULL,
+                                 na_values = NULL, date_format = NULL) {
+  run_on_table("partial_r2_test")
 }
 
 #' Draw a subsample to retrain on
@@ -73,12 +100,15 @@ icon_partial_r2_test <- function(data, outcome, prediction, concepts, ...) {
 #' on their twin, which has the same size and distributions but keeps the natural correlation: the
 #' gap in accuracy is what that correlation gave the model.
 #'
-#' @param data A data frame, a tibble, an Arrow table or a path.
+#' @inheritParams icon_fit
+#' @param data A data frame, an Arrow table or a path.
 #' @param outcome,concept The names of two columns.
-#' @param ... Options, by their full names: `twin = TRUE` for the twin; `match` (other columns that
-#'   should agree between the two samples); `size`; `max_correlation`; `seed`; and `id`,
-#'   `categorical`, `na_values` and `date_format` as in [icon_fit()]. The default seed is fixed, and
-#'   not drawn from R's generator, so that two calls give a sample and its twin.
+#' @param twin Whether to return the twin.
+#' @param match Other columns whose distributions should agree between the two samples.
+#' @param size The number of rows. By default, about the most that can be balanced.
+#' @param max_correlation The correlation that may remain.
+#' @param seed It is fixed, and not drawn from R's generator, so that two calls give a sample and
+#'   its twin.
 #' @return The rows drawn. For a data frame they are `data[rows, ]`, with its class, column types
 #'   and row names.
 #' @examplesIf icon_available()
@@ -88,58 +118,9 @@ icon_partial_r2_test <- function(data, outcome, prediction, concepts, ...) {
 #' table(icon_balance(cohort, "ill", "sex"))
 #' table(icon_balance(cohort, "ill", "sex", twin = TRUE))
 #' @export
-icon_balance <- function(data, outcome, concept, ...) {
-  arguments <- list(data = data, outcome = outcome, concept = concept)
-  if (is.data.frame(data)) {
-    return(data[call_python("balance_rows", arguments, list(...)), , drop = FALSE])
-  }
-  rows <- call_python("balance", arguments, list(...))
-  rownames(rows) <- NULL
-  rows
-}
-
-#' @export
-tidy.icon_ood_test <- function(x, ...) {
-  check_no_dots(...)
-  with_broom_names(x$frame, c(estimate = "delta", std.error = "se"))
-}
-
-#' @export
-tidy.icon_partial_r2_test <- function(x, ...) {
-  check_no_dots(...)
-  with_broom_names(x$frame, c(estimate = "partial_r2", num.df = "df_num", den.df = "df_den"))
-}
-
-#' @export
-tidy.icon_validation <- function(x, ...) {
-  check_no_dots(...)
-  with_broom_names(x$frame, c(estimate = "effect"))
-}
-
-#' @export
-coef.icon_result <- function(object, ...) {
-  effects <- tidy(object, ...)
-  terms <- unique(effects$term)
-  folds <- if ("fold" %in% names(effects)) effects$fold else rep("mean", nrow(effects))
-  values <- matrix(NA_real_, length(terms), length(unique(folds)))
-  dimnames(values) <- list(terms, unique(folds))
-  values[cbind(effects$term, folds)] <- effects$estimate
-  values
-}
-
-#' @export
-glance.icon_result <- function(x, ...) {
-  check_no_dots(...)
-  data.frame(
-    n.concepts = length(x$significant), n.significant = sum(x$significant), alpha = x$alpha,
-    nobs = x$nobs
-  )
-}
-
-with_broom_names <- function(frame, effect) {
-  columns <- c(
-    term = "concept", fold = "fold", effect, statistic = "statistic", p.value = "pvalue",
-    adj.p.value = "pvalue_adj"
-  )
-  cbind(renamed(frame, columns), frame[setdiff(names(frame), columns)])
+icon_balance <- function(data, outcome, concept, ..., twin = FALSE, match = NULL, size = NULL,
+                         max_correlation = 0.01, seed = 0, id = NULL, categorical = NULL,
+                         na_values = NULL, date_format = NULL) {
+  rows <- run_on_table(if (is.data.frame(data)) "balance_rows" else "balance")
+  if (is.data.frame(data)) data[rows, , drop = FALSE] else `rownames<-`(rows, NULL)
 }

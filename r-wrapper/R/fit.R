@@ -5,42 +5,57 @@
 #' share sum to one. A share says what a layer varies with; whether the model *uses* a concept shows
 #' in the last layers and in [icon_validate()].
 #'
-#' @param activations One layer, a named list of layers with the input side first, or a store from
-#'   [icon_open_store()]. A layer has one row for each sample: a numeric vector, matrix or array, a
-#'   data frame, an Arrow table, or the path of a file.
-#' @param concepts A data frame, a tibble, an Arrow table or the path of a table. Every column is a
-#'   concept, except those named by `id` and `cluster`, unless `formula` picks terms.
-#' @param outcome The name of the column that the model was trained to predict, or a vector of its
-#'   values. It is always among the concepts.
-#' @param ... Options, by their full names. Only those that you give are sent to Python, which owns
-#'   the defaults; `NULL` means the default, and an unknown name is an error.
-#'   \describe{
-#'     \item{`formula`}{Such as `~ sex + factor(site) + bs(bmi, df = 4)`. Each term is one
-#'       concept. A left-hand side names the outcome. See [icon_data].}
-#'     \item{`id`}{The column that identifies a row. A matrix gives its ids as row names.}
-#'     \item{`join`}{`"inner"` uses the ids that all inputs share; otherwise an unmatched id is an
-#'       error.}
-#'     \item{`categorical`}{Numeric columns to read as factors.}
-#'     \item{`groups`}{Columns that count as one concept: `list(cognition = c("memory", "speed"))`.}
-#'     \item{`missing`}{`"drop"` incomplete rows, `"raise"` an error, or `"impute"`.}
-#'     \item{`na_values`}{Codes for a missing value: `-9999`, or `list(iq = c(-9999, 0))`.}
-#'     \item{`date_format`}{How dates in text are written, in the codes of [strptime()].}
-#'     \item{`cluster`}{The column of repeated units, such as the person.}
-#'     \item{`adjust`}{`FALSE` turns off the correction for chance.}
-#'     \item{`n_boot`, `n_perm`}{The numbers of bootstrap replicates, for intervals, and of
-#'       permutations, for p-values.}
-#'     \item{`seed`}{Gives the same numbers as that seed in Python. Without it a seed is drawn from
-#'       R's generator, so [set.seed()] makes a run repeatable.}
-#'     \item{`client`}{A `dask.distributed` client made with reticulate.}
-#'   }
+#' Each column of a layer is standardised first, so that all count alike. That is
+#' `vegan::rda(scale = TRUE)`; `scale = FALSE` gives the R-squared of `rda()`'s default.
+#'
+#' @param activations One layer, a named list of layers with the input side first (as from
+#'   [icon_layers()]), or a store from [icon_open_store()]. A layer has one row for each sample: a
+#'   numeric vector, matrix or array, a `Matrix`, a data frame, an Arrow table, or a file's path.
+#' @param concepts,data The concepts, under either name: a data frame, a `mids` object from mice,
+#'   an Arrow table or a file's path. Every column is a concept, except those named by `id`,
+#'   `cluster` and `weights`, unless `formula` picks terms.
+#' @param outcome What the model was trained to predict: a column's name, a vector of its values,
+#'   or `Surv(time, status)`. It is always among the concepts.
+#' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
+#'   error. `NULL` means the default.
+#' @param formula Such as `age ~ sex + factor(site) + ns(bmi, df = 4)`. Each term is one concept,
+#'   and a left-hand side is the outcome. It may also come second, as in
+#'   `icon_fit(layers, age ~ sex, data = cohort)`. See [icon_data].
+#' @param subset The rows to use, as in [lm()]. It applies to the layers too.
+#' @param weights Sampling weights: a column, with or without quotes, or a vector.
+#' @param na.action `na.omit` leaves out the rows with an `NA` in a concept or in a layer, and
+#'   `na.fail` refuses them. By default an `NA` in a layer is an error, and `missing` decides about
+#'   the concepts.
+#' @param missing For rows with an `NA` in a concept: `"drop"` them, `"raise"` an error, use
+#'   `"multiple"` imputation, or `"impute"` one typical value, which can credit a mere proxy.
+#' @param id The column that identifies a row. A matrix gives its ids as row names.
+#' @param join `"inner"` uses the ids that all inputs share. Otherwise an unmatched id is an error.
+#' @param categorical The names of numeric columns to read as factors.
+#' @param groups Columns that count as one concept: `list(cognition = c("memory", "speed"))`.
+#' @param na_values Codes for a missing value: `-9999`, or `list(iq = c(-9999, 0))`.
+#' @param date_format How dates in text are written, in the codes of [strptime()].
+#' @param cluster The name of the column of repeated units, such as the person.
+#' @param given The names of concepts that enter first, in this order.
+#' @param curved `TRUE`, or the names of numeric concepts, to enter them as natural splines.
+#' @param select Whether to give zero to the concepts that a layer does not need.
+#' @param scale `FALSE` weights each column of a layer by its variance, as suits principal
+#'   components.
+#' @param adjust Whether to correct the shares for chance.
+#' @param n_boot,n_perm The numbers of bootstrap replicates, for intervals, and of permutations,
+#'   for p-values.
+#' @param seed Gives the same numbers as that seed in Python. Without it, a call that needs random
+#'   numbers takes a seed from R's generator, so [set.seed()] makes it repeatable.
+#' @param client A `dask.distributed` client made with reticulate.
 #' @return An `icon_fit`, a list of plain R data, with the methods in [icon_results] and
 #'   [icon_plots]:
 #'   \describe{
-#'     \item{`importance`}{The shares: a matrix of concepts by layers, like the next four.}
+#'     \item{`importance`}{The shares: a matrix of concepts by layers, like the next five.}
 #'     \item{`importance_raw`, `normalized`}{The shares before the correction for chance, and
 #'       scaled to sum to one over the concepts.}
 #'     \item{`unique`, `marginal`}{The R-squared lost without a concept, and of the concept alone.
 #'       A wide gap means that the data cannot separate the concept from others.}
+#'     \item{`direct`}{The share that a concept would cause if it alone varied. Unlike
+#'       `importance`, it does not depend on which of two overlapping concepts comes first.}
 #'     \item{`pvalues`, `pvalues_adj`}{For the unique contribution, plain and with Holm's
 #'       correction; `NULL` without `n_perm`.}
 #'     \item{`unexplained`, `rsquared`, `rsquared_adj`}{One number for each layer.}
@@ -55,14 +70,16 @@
 #'   output = fitted(lm(mpg ~ wt + hp, mtcars))
 #' )
 #' set.seed(1)
-#' fit <- icon_fit(layers, mtcars, "mpg", formula = ~ factor(cyl) + hp + am, n_boot = 200)
-#' fit
+#' fit <- icon_fit(layers, mpg ~ factor(cyl) + hp + am, data = mtcars, n_boot = 200)
 #' summary(fit)
+#' update(fit, . ~ . - am, subset = carb < 6, n_boot = 0)
 #' @export
-icon_fit <- function(activations, concepts, outcome = NULL, ...) {
-  check_concepts(concepts)
-  inputs <- with_response(list(activations = activations, concepts = concepts), outcome, list(...))
-  call_python("fit", inputs$arguments, inputs$options, random = TRUE)
+icon_fit <- function(activations, concepts, outcome = NULL, ..., formula = NULL, data, subset,
+                     weights = NULL, na.action, missing = "drop", id = NULL, join = "exact",
+                     categorical = NULL, groups = NULL, na_values = NULL, date_format = NULL,
+                     cluster = NULL, given = NULL, curved = FALSE, select = FALSE, scale = TRUE,
+                     adjust = TRUE, n_boot = 0, n_perm = 0, seed = NULL, client = NULL) {
+  run_on_layers("fit")
 }
 
 #' Compare ICON with baseline methods
@@ -71,17 +88,13 @@ icon_fit <- function(activations, concepts, outcome = NULL, ...) {
 #' vectors (CAVs) and regression measures.
 #'
 #' @inheritParams icon_fit
-#' @param ... The options of [icon_fit()], except `n_boot` and `n_perm`, and:
-#'   \describe{
-#'     \item{`methods`}{Some of `"icon"`, `"probe"`, `"cav_classic"`, `"cav_signal"`,
-#'       `"marginal_r2"`, `"coefficients"`, `"partial_r2"` and `"shapley_r2"`. The default is all,
-#'       less the CAVs where there are no gradients.}
-#'     \item{`gradients`}{The gradients of the model's output, in the form of `activations`.}
-#'     \item{`output`}{Which of a store's recorded outputs the CAVs explain.}
-#'     \item{`binarize`}{`TRUE` lets the CAVs split concepts that are not binary.}
-#'     \item{`n_orders`}{The orders to sample when there are too many concepts for exact Shapley
-#'       values.}
-#'   }
+#' @param methods Some of `"icon"`, `"probe"`, `"cav_classic"`, `"cav_signal"`, `"marginal_r2"`,
+#'   `"coefficients"`, `"partial_r2"` and `"shapley_r2"`. The default is all, less the CAVs where
+#'   there are no gradients.
+#' @param gradients The gradients of the model's output, in the form of `activations`.
+#' @param output Which of a store's recorded outputs the CAVs explain.
+#' @param binarize Whether the CAVs split concepts that are not binary.
+#' @param n_orders The orders to sample when there are too many concepts for exact Shapley values.
 #' @return An `icon_comparison`. Its `importance` and `normalized` are lists, by method, of matrices
 #'   of concepts by layers, with `NA` where a method cannot score a concept; `tidy()` gives the
 #'   reason. Its `icon` is ICON's whole fit. See [icon_results] and [icon_plots].
@@ -90,68 +103,11 @@ icon_fit <- function(activations, concepts, outcome = NULL, ...) {
 #' comparison
 #' comparison$normalized$shapley_r2
 #' @export
-icon_compare <- function(activations, concepts, outcome = NULL, ...) {
-  check_concepts(concepts)
-  inputs <- with_response(list(activations = activations, concepts = concepts), outcome, list(...))
-  call_python("compare", inputs$arguments, inputs$options, random = TRUE)
-}
-
-#' Save a fit for Python, or write its report
-#'
-#' `icon_save()` writes the file that Python's `icon_stats.load()` reads, and `icon_load()` reads
-#' the one that Python's `save()` writes. Within R, [saveRDS()] works too, and for every kind of
-#' result. `icon_report()` writes a fit as one self-contained HTML page.
-#'
-#' @param fit A result of [icon_fit()].
-#' @param path A file.
-#' @param ... Options of the report: `title`, `description`, `layer` (the one that its findings
-#'   are about), `alpha`, `comparison` (from [icon_compare()]) and `checks` (a result of a
-#'   validation test or of [icon_validate()], or a list of them).
-#' @return `icon_load()` returns an `icon_fit`. The others return `path`, invisibly.
-#' @examplesIf icon_available()
-#' fit <- icon_fit(iris[1:4], iris["Species"])
-#' path <- icon_save(fit, tempfile(fileext = ".icon"))
-#' coef(icon_load(path))
-#' @export
-icon_save <- function(fit, path) {
-  check_fit(fit, "icon_save() writes a result of icon_fit(). Use saveRDS() for anything else.")
-  call_python("save", list(result = fit, path = expanded(path)))
-  invisible(path)
-}
-
-#' @rdname icon_save
-#' @export
-icon_load <- function(path) {
-  call_python("load", list(path = expanded(path)))
-}
-
-#' @rdname icon_save
-#' @export
-icon_report <- function(fit, path, ...) {
-  check_fit(fit, "icon_report() starts from a result of icon_fit().")
-  call_python("report", list(result = fit, path = expanded(path)), list(...))
-  invisible(path)
-}
-
-check_concepts <- function(concepts) {
-  if (is.atomic(concepts) && is.null(dim(concepts)) && length(concepts) > 1L) {
-    refuse(
-      "`concepts` must be a data frame, but is a vector. For one column, write cohort[\"site\"] ",
-      "and not cohort$site or cohort[, \"site\"]."
-    )
-  }
-}
-
-check_fit <- function(fit, message) {
-  if (!inherits(fit, "icon_fit")) {
-    refuse(message)
-  }
-}
-
-# R and Python disagree about "~" on Windows.
-expanded <- function(path) {
-  if (!is.character(path) || length(path) != 1L || is.na(path)) {
-    refuse("`path` must be one path.")
-  }
-  path.expand(path)
+icon_compare <- function(activations, concepts, outcome = NULL, ..., formula = NULL, data, subset,
+                         na.action, methods = NULL, gradients = NULL, output = NULL,
+                         binarize = FALSE, n_orders = 2000, missing = "drop", id = NULL,
+                         join = "exact", categorical = NULL, groups = NULL, na_values = NULL,
+                         date_format = NULL, cluster = NULL, adjust = TRUE, seed = NULL,
+                         client = NULL) {
+  run_on_layers("compare")
 }

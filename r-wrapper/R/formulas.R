@@ -1,5 +1,5 @@
-# R formulas as text for Python. Terms are computed there, after `na_values` and the joining of
-# rows, so only what means the same in both languages is let through.
+# R formulas as text for Python, which computes the terms that mean the same in both languages.
+# The others are left to R (terms.R).
 
 term_operators <- c("+", "-", "*", "/", ":", "^")
 
@@ -21,81 +21,90 @@ basis_functions <- list(
   bs = c("df", "knots", "degree"), ns = c("df", "knots"), poly = c("degree", "raw")
 )
 
-# Moves the left-hand side of `outcome ~ terms` to the outcome.
-with_response <- function(arguments, outcome, options) {
-  formula <- options[["formula"]]
-  if (inherits(formula, "formula") && length(formula) == 3L) {
-    response <- if (is.name(formula[[2]])) as.character(formula[[2]])
-    if (is.null(response) || !(is.null(outcome) || identical(outcome, response))) {
-      refuse("The formula's left-hand side must be the outcome's column. Name the outcome once.")
-    }
-    outcome <- response
-    options$formula[[2]] <- NULL
-  }
-  list(arguments = c(arguments, list(outcome = outcome)), options = options)
-}
-
 formula_text <- function(formula) {
   if (length(formula) == 3L) {
     refuse("This formula has a left-hand side. Give only `~ terms`, and name the outcome apart.")
   }
-  term_text(formula[[2]], environment(formula))
+  scope <- new_scope(NULL, list())
+  scope$env <- environment(formula)
+  term_text(formula[[2]], scope)
 }
 
-term_text <- function(term, env) {
+term_text <- function(term, scope) {
   # A sum nests once for each term, and R's stack would not hold a thousand levels.
   tail <- character()
   while (is.call(term) && length(term) == 3L && called(term) %in% term_operators) {
-    tail <- c(called(term), term_text(term[[3]], env), tail)
+    tail <- c(called(term), term_text(term[[3]], scope), tail)
     term <- term[[2]]
   }
   head <- if (identical(term, quote(.))) {
     "."
   } else if (!is.call(term)) {
-    value_text(term, env)
+    factor_text(term, scope)
   } else if (called(term) == "(") {
-    paste0("(", term_text(term[[2]], env), ")")
+    paste0("(", term_text(term[[2]], scope), ")")
   } else if (called(term) %in% term_operators) {
-    paste0(called(term), term_text(term[[2]], env))
+    paste0(called(term), term_text(term[[2]], scope))
   } else if (called(term) == "%in%") {
-    nested_text(term, env)
+    # Python would add the right side of `a %in% b` as a term of its own.
+    paste0("(", expanded_text(term, scope), ")")
   } else if (called(term) == "|") {
-    refuse("A formula has no random effects. Name the column of repeated units with `cluster`.")
-  } else if (called(term) %in% names(value_operators)) {
-    paste0("I(", value_text(term, env), ")")
+    refuse(
+      "A formula has no random effects. For a concept such as the site, write factor(site). ",
+      "Name the column of repeated units with `cluster`."
+    )
   } else {
-    value_text(term, env)
+    factor_text(term, scope)
   }
   paste(c(head, tail), collapse = " ")
 }
 
-# Python would add the right side of `a %in% b` as a term of its own, so R expands it.
-nested_text <- function(term, env) {
-  labels <- tryCatch(
+term_labels <- function(term) {
+  tryCatch(
     labels(stats::terms(stats::as.formula(call("~", term)), keep.order = TRUE)),
-    error = function(error) cannot_translate(term)
+    error = function(error) refuse("Cannot read `", deparse1(term), "`: ", conditionMessage(error))
   )
-  texts <- vapply(labels, function(label) term_text(str2lang(label), env), character(1))
-  paste0("(", paste(texts, collapse = " + "), ")")
 }
 
-value_text <- function(value, env) {
+# The terms as R expands them, joined by +.
+expanded_text <- function(term, scope) {
+  texts <- vapply(lapply(term_labels(term), str2lang), term_text, character(1), scope)
+  if (length(texts)) paste(texts, collapse = " + ") else "1"
+}
+
+# A column, or an expression of columns. A term is a product of these.
+factor_text <- function(term, scope) {
+  recoded <- is.call(term) && length(term) == 2L && is.name(term[[2]]) &&
+    value_functions[called(term)] %in% c("factor", "C")
+  if (recoded) {
+    scope$factors <- c(scope$factors, as.character(term[[2]]))
+  }
+  # A labelled column reaches Python as a factor, so arithmetic on its codes is R's to do.
+  scope$arithmetic <- is.call(term) && !recoded
+  compared <- is.call(term) && called(term) %in% names(value_operators)
+  tryCatch(
+    if (compared) paste0("I(", value_text(term, scope), ")") else value_text(term, scope),
+    icon_untranslatable = function(error) computed_text(term, scope)
+  )
+}
+
+value_text <- function(value, scope) {
   if (is.name(value)) {
-    return(column_text(as.character(value)))
+    return(column_text(as.character(value), scope))
   }
   if (!is.call(value)) {
     return(constant_text(value))
   }
   name <- called(value)
   if (name %in% names(basis_functions)) {
-    return(basis_text(value, env))
+    return(basis_text(value, scope))
   }
   known <- name %in% c("(", names(value_operators)) ||
     (name %in% names(value_functions) && length(value) == 2L)
   if (!known) {
-    cannot_translate(value)
+    cannot_translate()
   }
-  parts <- vapply(as.list(value)[-1], value_text, character(1), env)
+  parts <- vapply(as.list(value)[-1], value_text, character(1), scope)
   if (name %in% c("&", "|")) {
     # In Python these bind more tightly than a comparison.
     paste0("(", parts, ")", collapse = paste0(" ", name, " "))
@@ -110,16 +119,16 @@ value_text <- function(value, env) {
   }
 }
 
-basis_text <- function(call, env) {
+basis_text <- function(call, scope) {
   settings <- basis_functions[[called(call)]]
   signature <- function() NULL
   formals(signature) <- stats::setNames(vector("list", 1L + length(settings)), c("x", settings))
   # As in lm(), a setting such as `df = k` is looked up where the formula was written.
   given <- tryCatch(as.list(match.call(signature, call))[-1], error = function(error) NULL)
-  values <- tryCatch(lapply(given[-1], eval, env), error = function(error) list(NULL))
+  values <- tryCatch(lapply(given[-1], eval, scope$env), error = function(error) list(NULL))
   usable <- vapply(values, function(value) is.numeric(value) || is.logical(value), logical(1))
   if (is.null(given[["x"]]) || !all(usable)) {
-    cannot_translate(call)
+    cannot_translate()
   }
   texts <- vapply(names(values), function(name) {
     text <- toString(vapply(values[[name]], constant_text, character(1)))
@@ -127,7 +136,7 @@ basis_text <- function(call, env) {
   }, character(1))
   # The label keeps the user's spelling of poly(x, 2).
   labels <- ifelse(names(texts) == "degree" & called(call) == "poly", "", paste0(names(texts), "="))
-  paste0(called(call), "(", toString(c(value_text(given$x, env), paste0(labels, texts))), ")")
+  paste0(called(call), "(", toString(c(value_text(given$x, scope), paste0(labels, texts))), ")")
 }
 
 # The function's name, without `splines::`.
@@ -135,7 +144,12 @@ called <- function(call) {
   sub("^(base|splines|stats)::", "", deparse1(call[[1]], backtick = FALSE))
 }
 
-column_text <- function(name) {
+column_text <- function(name, scope) {
+  column <- .subset2(scope$table, name)
+  labels <- if (scope$arithmetic) value_labels(column)
+  if (is_foreign(name, scope) || (!is.null(labels) && any(labels %in% unclass(column)))) {
+    cannot_translate()
+  }
   if (grepl("`", name, fixed = TRUE)) {
     refuse("A formula cannot name the column '", name, "', which has a backtick. Rename it.")
   }
@@ -145,7 +159,7 @@ column_text <- function(name) {
 
 constant_text <- function(value) {
   if (length(value) != 1L || is.na(value) || is.infinite(value)) {
-    cannot_translate(value)
+    cannot_translate()
   }
   if (is.logical(value)) {
     if (value) "True" else "False"
@@ -157,9 +171,6 @@ constant_text <- function(value) {
   }
 }
 
-cannot_translate <- function(value) {
-  refuse(
-    "Cannot use `", deparse1(value), "` in a formula. Compute it as a column of the concepts; ",
-    "`groups` makes one concept of several columns. See ?icon_data for what a formula may hold."
-  )
+cannot_translate <- function() {
+  signal_error("icon_untranslatable", "Python cannot compute this term.")
 }

@@ -1,51 +1,41 @@
 #' Read a result
 #'
 #' Every result is a list of plain R data, which [saveRDS()] keeps whole. These methods need no
-#' Python, except to compute intervals at a level other than 95%, a difference, or a summary of
-#' chosen layers.
+#' Python, except to compute other intervals than the result's own, a difference, or a summary of
+#' chosen layers. For tables with broom's names, see [icon_tidiers].
 #'
 #' @param object,x A result.
-#' @param parm The concepts to give intervals for. The default is all, and `"(unexplained)"`.
-#' @param level,conf.level The confidence level.
-#' @param conf.int Whether to add intervals. By default they are added if the fit has them.
+#' @param parm The terms to give intervals for. The default is all.
+#' @param level The confidence level.
+#' @param of Which share of a fit: `"importance"`, `"direct"`, `"unique"` or `"marginal"`.
 #' @param layers The names of the layers to show. By default, a long summary has a table for the
 #'   last layer only.
-#' @param first,second Two shares, each as `c(layer, concept)`.
+#' @param first,second Two shares of a fit, each as `c(layer, concept)`.
 #' @param digits The decimal places to print.
 #' @param row.names,optional As in [as.data.frame()].
-#' @param ... Not used. Apart from `print()` and `as.data.frame()`, it is an error to give more.
+#' @param ... For `update()`, a new formula and the arguments to change, as for [lm()]. Apart from
+#'   that, `print()` and `as.data.frame()`, it is an error to give more.
 #' @return
 #' - `summary()`: the full account of a result, with its notes, for printing.
-#' - `coef()`: a fit's importance, as a matrix of concepts by layers; for a comparison, an array of
-#'   concepts by layers by methods; for a test, its effects, concepts by folds.
-#' - `confint()`: a matrix of bootstrap intervals for a fit made with `n_boot`. With several layers
-#'   its rows are named `"layer:concept"`.
-#' - `icon_difference()`: a data frame of one row, with the first share less the second and its
-#'   bootstrap interval.
+#' - `coef()`: a fit's shares, as a matrix of concepts by layers; for a comparison, an array of
+#'   concepts by layers by methods; for a test, its effects, concepts by folds; otherwise the
+#'   estimates of `tidy()`, with names.
+#' - `confint()`: a matrix of intervals. A fit needs `n_boot` for them. With several layers its rows
+#'   are named `"layer:concept"`, and other results name theirs likewise.
+#' - `icon_difference()`: one row, with the first share less the second and its interval.
 #' - `as.data.frame()`: the table of Python's `to_frame()`.
-#' - `tidy()`: that table with broom's column names. For a fit they are `layer`, `term`, `estimate`
-#'   and, where computed, `conf.low`, `conf.high`, `p.value` and `adj.p.value`, then `unique` and
-#'   `marginal`. The unexplained share is the term `"(unexplained)"`.
-#' - `glance()`: a row for each layer of a fit, and one row for any other result.
 #' - `nobs()`: the number of rows used.
+#' - `formula()`: the outcome and the concepts, with any dot written out.
+#' - `update()`: the result of the changed call. The data are looked up where you call it.
 #' @examplesIf icon_available()
 #' set.seed(1)
 #' fit <- icon_fit(mtcars[c("mpg", "qsec")], mtcars[c("wt", "am")], n_boot = 200, n_perm = 99)
 #' coef(fit)
 #' confint(fit, "wt", level = 0.9)
 #' icon_difference(fit, c("layer", "wt"), c("layer", "am"))
-#' tidy(fit)
-#' glance(fit)
+#' update(fit, ~ . + wt:am, n_boot = 0, n_perm = 0)
 #' @name icon_results
 NULL
-
-#' @importFrom generics tidy
-#' @export
-generics::tidy
-
-#' @importFrom generics glance
-#' @export
-generics::glance
 
 #' @rdname icon_results
 #' @export
@@ -76,8 +66,7 @@ print.icon_result <- function(x, ...) {
 summary.icon_fit <- function(object, ..., layers = NULL, level = 0.95) {
   check_no_dots(...)
   if (!is.null(layers) || !identical(level, 0.95)) {
-    arguments <- list(result = object, layers = layers, alpha = alpha_of(level))
-    object$text <- call_python("summary", arguments)
+    object$text <- call_method(object, "summary", list(layers = layers, alpha = alpha_of(level)))
   }
   summary.icon_result(object)
 }
@@ -98,9 +87,9 @@ print.icon_summary <- function(x, ...) {
 #' @rdname icon_results
 #' @importFrom stats coef
 #' @export
-coef.icon_fit <- function(object, ...) {
+coef.icon_fit <- function(object, ..., of = "importance") {
   check_no_dots(...)
-  object$importance
+  object[[share_name(object, of)]]
 }
 
 #' @export
@@ -113,36 +102,41 @@ coef.icon_comparison <- function(object, ...) {
   )
 }
 
+#' @export
+coef.icon_result <- function(object, ...) {
+  rows <- tidy(object, ...)
+  if (is.null(object[["significant"]])) {
+    return(stats::setNames(rows$estimate, row_labels(rows)))
+  }
+  folds <- if ("fold" %in% names(rows)) rows$fold else rep("mean", nrow(rows))
+  tapply(rows$estimate, list(in_order(rows$term), in_order(folds)), identity)
+}
+
 #' @rdname icon_results
 #' @importFrom stats confint
 #' @export
-confint.icon_fit <- function(object, parm, level = 0.95, ...) {
+confint.icon_result <- function(object, parm, level = 0.95, ..., of = "importance") {
   check_no_dots(...)
-  bounds <- intervals(object, level)
-  terms <- unique(bounds$concept)
+  rows <- tidy(object, conf.int = TRUE, conf.level = level, of = of)
+  tails <- format(100 * c(1 - level, 1 + level) / 2, trim = TRUE, scientific = FALSE, digits = 3)
+  bounds <- cbind(rows$conf.low, rows$conf.high)
+  dimnames(bounds) <- list(row_labels(rows), paste(tails, "%"))
+  terms <- unique(rows$term)
   if (!missing(parm)) {
     terms <- pick(if (is.numeric(parm)) terms[parm] else parm, terms, "concept")
   }
-  bounds <- bounds[bounds$concept %in% terms, ]
-  layers <- colnames(object$importance)
-  bounds <- bounds[order(match(bounds$layer, layers), match(bounds$concept, terms)), ]
-  labels <- if (length(layers) > 1L) paste(bounds$layer, bounds$concept, sep = ":") else terms
-  tails <- format(100 * c(1 - level, 1 + level) / 2, trim = TRUE, scientific = FALSE, digits = 3)
-  matrix(c(bounds$lower, bounds$upper), ncol = 2L, dimnames = list(labels, paste(tails, "%")))
-}
-
-#' @export
-confint.icon_result <- function(object, parm, level = 0.95, ...) {
-  refuse("Only a result of icon_fit() has intervals. tidy() gives all that this result holds.")
+  outer <- lapply(rows[seq_len(match("term", names(rows)) - 1L)], in_order)
+  bounds[do.call(order, c(unname(outer), list(match(rows$term, terms), na.last = NA))), , drop = FALSE]
 }
 
 #' @rdname icon_results
 #' @export
-icon_difference <- function(x, first, second, level = 0.95) {
-  check_fit(x, "icon_difference() compares two shares in a result of icon_fit().")
-  arguments <- list(result = x, first = first, second = second, alpha = alpha_of(level))
-  values <- unname(call_python("difference", arguments))
-  data.frame(estimate = values[1], conf.low = values[2], conf.high = values[3])
+icon_difference <- function(x, first, second, level = 0.95, of = "importance") {
+  check_class(x, "icon_fit", "icon_difference() compares two shares in a result of icon_fit().")
+  arguments <- list(first = first, second = second, alpha = alpha_of(level))
+  if (!missing(of)) arguments$of <- of
+  values <- unname(call_method(x, "difference", arguments))
+  as_tidy(data.frame(estimate = values[1], conf.low = values[2], conf.high = values[3]))
 }
 
 #' @rdname icon_results
@@ -153,9 +147,6 @@ nobs.icon_result <- function(object, ...) {
   object$nobs
 }
 
-# The generics fix these arguments' names.
-# nolint start: object_name_linter.
-
 #' @rdname icon_results
 #' @export
 as.data.frame.icon_result <- function(x, row.names = NULL, optional = FALSE, ...) {
@@ -163,57 +154,48 @@ as.data.frame.icon_result <- function(x, row.names = NULL, optional = FALSE, ...
 }
 
 #' @rdname icon_results
+#' @importFrom stats formula
 #' @export
-tidy.icon_fit <- function(x, conf.int = x$settings$n_boot > 0, conf.level = 0.95, ...) {
-  check_no_dots(...)
-  frame <- x$frame
-  frame[c("lower", "upper")] <- if (conf.int) intervals(x, conf.level)[c("lower", "upper")]
-  renamed(frame, c(
-    layer = "layer", term = "concept", estimate = "importance", conf.low = "lower",
-    conf.high = "upper", p.value = "pvalue", adj.p.value = "pvalue_adj", unique = "unique",
-    marginal = "marginal"
-  ))
-}
-
-# nolint end
-
-#' @export
-tidy.icon_comparison <- function(x, ...) {
-  check_no_dots(...)
-  renamed(x$frame, c(
-    method = "method", layer = "layer", term = "concept", estimate = "importance",
-    std.error = "se", normalized = "normalized", reason = "reason"
-  ))
+formula.icon_result <- function(x, ...) {
+  if (is.null(x[["formula"]])) {
+    refuse("This result holds no formula of R's. Run its function again, with the whole formula.")
+  }
+  stats::as.formula(x$formula, if (is.null(x[["scope"]])) parent.frame() else x$scope)
 }
 
 #' @rdname icon_results
+#' @importFrom stats update
 #' @export
-glance.icon_fit <- function(x, ...) {
-  check_no_dots(...)
-  data.frame(
-    layer = names(x$rsquared), r.squared = x$rsquared, adj.r.squared = x$rsquared_adj,
-    unexplained = x$unexplained, nobs = x$nobs, row.names = NULL
-  )
-}
-
-#' @export
-glance.icon_comparison <- function(x, ...) {
-  check_no_dots(...)
-  sizes <- dim(coef(x))
-  data.frame(n.concepts = sizes[1], n.layers = sizes[2], n.methods = sizes[3], nobs = x$nobs)
+update.icon_result <- function(object, ...) {
+  if (is.null(object[["call"]])) {
+    refuse("This result holds no call: it comes from a file, from Python or from another result.")
+  }
+  # The stored formula has no environment, so that saveRDS() takes no data along with it.
+  object$scope <- list2env(as.list(object$computed$constants), parent = parent.frame())
+  call <- match.call()
+  call[[1]] <- quote(stats::update.default)
+  call$object <- object
+  eval(call, parent.frame())
 }
 
 with_unexplained <- function(fit, rows = seq_len(nrow(fit$importance))) {
   rbind(fit$importance[rows, , drop = FALSE], "(unexplained)" = fit$unexplained)
 }
 
-# One row for each row of the fit's frame.
-intervals <- function(fit, level) {
-  alpha <- alpha_of(level)
-  if (fit$settings$n_boot == 0L) {
-    refuse("There are no intervals. Fit with n_boot = 1000 to get them.")
-  }
-  if (level == 0.95) fit$frame else call_python("conf_int", list(result = fit, alpha = alpha))
+share_name <- function(result, of) {
+  shares <- intersect(c("importance", "direct", "unique", "marginal"), names(result))
+  pick(of, union("importance", shares), "share")[1]
+}
+
+# What stands before `estimate` in a tidy table names its row, as far as it differs between rows.
+row_labels <- function(rows) {
+  keys <- rows[seq_len(match("estimate", names(rows)) - 1L)]
+  telling <- names(keys) == "term" | lengths(lapply(keys, unique)) > 1L
+  do.call(paste, c(unname(as.list(keys[telling])), sep = ":"))
+}
+
+in_order <- function(labels) {
+  factor(labels, unique(labels))
 }
 
 alpha_of <- function(level) {
@@ -221,12 +203,6 @@ alpha_of <- function(level) {
     refuse("The level must be one number from 0.5 to below 1, such as 0.95.")
   }
   round(1 - level, 15)
-}
-
-# `columns` maps new names to old ones. Those that the frame lacks are left out.
-renamed <- function(frame, columns) {
-  columns <- columns[columns %in% names(frame)]
-  stats::setNames(frame[columns], names(columns))
 }
 
 pick <- function(chosen, known, what) {

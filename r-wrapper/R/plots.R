@@ -12,7 +12,7 @@
 #' @param object,x A result.
 #' @param type `"shares"` or `"intervals"`.
 #' @param top How many concepts to show by name, the largest first. Stacked bars have colours for
-#'   at most 10, and pool the others.
+#'   at most 9, and pool the others.
 #' @param layers The names of the layers to show. The default is all of them.
 #' @param level The confidence level of the intervals.
 #' @param ... For `plot()`, the arguments of `autoplot()`. Anything else is an error.
@@ -26,10 +26,9 @@
 #' @name icon_plots
 NULL
 
-# Okabe and Ito's colours and three of Paul Tol's, which colour-blind readers can tell apart.
+# Paul Tol's "muted" colours, as in the Python figures. Colour-blind readers can tell them apart.
 concept_colours <- c(
-  "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9",
-  "#D55E00", "#F0E442", "#332288", "#882255", "#999933"
+  "#332288", "#cc6677", "#88ccee", "#ddcc77", "#117733", "#882255", "#44aa99", "#999933", "#aa4499"
 )
 unexplained_label <- "(unexplained)"
 others_label <- "(other concepts)"
@@ -113,15 +112,33 @@ autoplot.icon_validation <- function(object, ...) {
     ggplot2::theme(legend.position = "bottom")
 }
 
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
+autoplot.icon_exploration <- function(object, ...) {
+  check_no_dots(...)
+  kinds <- c("repeats in both halves", "does not repeat")
+  bars <- data.frame(
+    term = factor(names(object$shares), rev(names(object$shares))), share = object$shares,
+    kind = factor(kinds[2L - names(object$shares) %in% object$repeating], kinds)
+  )
+  ggplot2::ggplot(bars, ggplot2::aes(.data$share, .data$term, fill = .data$kind)) +
+    ggplot2::geom_col(width = 0.7, colour = concept_colours[1]) +
+    ggplot2::scale_fill_manual(values = stats::setNames(c(concept_colours[1], "white"), kinds)) +
+    ggplot2::scale_x_continuous(labels = percent) +
+    ggplot2::labs(x = "Share of the layer's variance", y = NULL, fill = NULL) +
+    plot_theme() +
+    ggplot2::theme(legend.position = "bottom")
+}
+
 significance_labels <- c("significant in every fold", "not significant", "not tested")
-significance_colours <- structure(c("#D55E00", "grey45", "grey80"), names = significance_labels)
+significance_colours <- structure(c("#882255", "grey45", "grey80"), names = significance_labels)
 
 # `panels` is a named list of matrices, concepts by layers.
 stacked_plot <- function(panels, top) {
-  totals <- Reduce(`+`, lapply(panels, rowSums, na.rm = TRUE))
-  concepts <- setdiff(names(sort(totals, decreasing = TRUE)), unexplained_label)
-  named <- utils::head(concepts, min(check_top(top), length(concept_colours)))
-  colours <- c(concept_colours[seq_along(named)], "grey55", "grey88")
+  # The first panel picks its colours first, so a fit keeps them whatever stands beside it.
+  shown <- utils::head(ranked(do.call(cbind, panels)), min(check_top(top), length(concept_colours)))
+  named <- intersect(ranked(panels[[1]]), shown)
+  colours <- c(concept_colours[seq_along(named)], "grey55", "#dddddd")
   names(colours) <- c(named, others_label, unexplained_label)
 
   bars <- do.call(rbind, lapply(names(panels), function(panel) {
@@ -138,7 +155,7 @@ stacked_plot <- function(panels, top) {
   # Narrow panels have room only for the labels of larger shares.
   smallest <- if (length(panels) == 1L) 0.05 else 0.2
   bars$label <- ifelse(bars$share > smallest, percent(round(bars$share, 2)), "")
-  dark <- c("#0072B2", "#009E73", "#D55E00", "#332288", "#882255")
+  dark <- c("#332288", "#117733", "#882255", "#aa4499")
   bars$ink <- ifelse(colours[as.character(bars$term)] %in% dark, "white", "black")
 
   ggplot2::ggplot(bars, ggplot2::aes(.data$share, .data$layer, fill = .data$term)) +
@@ -181,7 +198,7 @@ interval_plot <- function(fit, layers, top, level) {
   ggplot2::ggplot(shares, ggplot2::aes(.data$estimate, .data$term)) +
     ggplot2::geom_linerange(
       ggplot2::aes(xmin = .data$unique, xmax = .data$marginal),
-      colour = "#BBDDF2", linewidth = 3
+      colour = "#d5dce6", linewidth = 3
     ) +
     list(if (intervals) {
       ggplot2::geom_linerange(ggplot2::aes(xmin = .data$conf.low, xmax = .data$conf.high))
@@ -234,6 +251,12 @@ plot_theme <- function() {
       legend.key.spacing.y = ggplot2::unit(3, "pt"),
       plot.margin = ggplot2::margin(6, 14, 6, 10)
     )
+}
+
+# The concepts, by their largest share in any layer.
+ranked <- function(shares) {
+  peaks <- apply(replace(shares, is.na(shares), 0), 1L, max)
+  setdiff(rownames(shares)[order(-peaks)], unexplained_label)
 }
 
 check_top <- function(top) {

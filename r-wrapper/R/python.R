@@ -1,7 +1,6 @@
 # Every call to Python goes through call_python().
 
 state <- new.env(parent = emptyenv())
-python_environment <- "r-iconstats"
 
 .onLoad <- function(libname, pkgname) {
   check_reticulate(utils::packageVersion("reticulate"))
@@ -25,11 +24,8 @@ server <- function() {
     return(embedded)
   }
   if (is.null(state$serve)) {
-    if (!reticulate::py_available() && reticulate::virtualenv_exists(python_environment)) {
-      reticulate::use_virtualenv(python_environment, required = FALSE)
-    }
     state$serve <- tryCatch(
-      reticulate::import("icon_stats.rbridge._service")$serve,
+      with_installed_python(reticulate::import("icon_stats.rbridge._service")$serve),
       error = function(error) {
         python <- if (reticulate::py_available()) paste(" in", reticulate::py_config()$python)
         signal_error(
@@ -44,63 +40,64 @@ server <- function() {
   state$serve
 }
 
-# Only the arguments that the user gave are sent, so Python owns every default. With `random`,
-# a seed from R's generator goes along, for Python to use when it is given none.
-call_python <- function(operation, arguments, options = list(), random = FALSE) {
-  caller <- sys.call(sys.parent())
-  check_options(options, names(arguments))
-  arguments <- Filter(Negate(is.null), c(arguments, options))
-  for (name in setdiff(names(arguments), "formula")) {
-    if (inherits(arguments[[name]], "formula")) {
-      refuse(
-        "`", name, "` cannot be a formula. Name columns as text, such as \"age\". icon_fit() and ",
-        "icon_compare() take a formula by name, as in `formula = age ~ sex + site`."
-      )
-    }
+# A NULL argument is not sent, so it gets Python's default. With `random`, a seed from R's
+# generator goes along, for Python to use when it is given none.
+call_python <- function(operation, arguments, random = FALSE, call = sys.call(sys.parent()),
+                        result = NULL) {
+  force(call)
+  # These include the arguments that are NULL, which may be misspelt too.
+  given <- encode(as.character(names(arguments)), "the arguments' names")
+  arguments <- Filter(Negate(is.null), arguments)
+  for (name in names(Filter(function(x) inherits(x, "formula"), arguments))) {
+    refuse(
+      "`", name, "` cannot be a formula. Name columns as text, such as \"age\". A formula picks ",
+      "the concepts of a layer, as in icon_fit(layers, age ~ sex + site, data = cohort)."
+    )
   }
   request <- list(
     version = wire_version,
     operation = operation,
-    # These include the arguments that are NULL, which may be misspelt too.
-    given = encode(as.character(names(options)), "the arguments' names"),
+    given = given,
     arguments = with_text(
       list(type = "list", items = unname(Map(encode, arguments, backticked(names(arguments))))),
       "names", names(arguments), "the arguments' names"
     )
   )
+  if (!is.null(result)) {
+    request$result <- encode(result, "the result")
+  }
+  if (isTRUE(getOption("knitr.in.progress"))) {
+    request$quiet <- "yes"
+  }
+  response <- NULL
+  generator <- get0(".Random.seed", globalenv(), inherits = FALSE)
+  on.exit(if (!isTRUE(response[["drew"]])) restore_generator(generator))
   if (random && is.null(arguments[["seed"]])) {
     request$seed <- as.character(sample.int(.Machine$integer.max, 1L))
   }
   response <- lapply(server()(request), decode)
 
   for (text in response$warnings) {
-    warning(warningCondition(text, class = "icon_warning", call = caller))
+    warning(warningCondition(text, class = "icon_warning", call = call))
   }
   if (!is.null(response[["error"]])) {
-    signal_error(response$error$class, response$error$message, call = caller)
+    signal_error(response$error$class, response$error$message, call = call)
   }
   response[["value"]]
 }
 
-check_options <- function(options, taken) {
-  labels <- names(options)
-  if (length(options) && (is.null(labels) || !all(nzchar(labels)))) {
-    refuse("The arguments after `", taken[length(taken)], "` need names, such as `id = \"eid\"`.")
-  }
-  if (anyDuplicated(labels)) {
-    refuse("The argument `", labels[anyDuplicated(labels)], "` was given twice.")
-  }
+# A method of the Python result behind an R one.
+call_method <- function(result, method, arguments = list()) {
+  call_python(method, arguments, call = sys.call(sys.parent()), result = result)
 }
 
-# For methods, whose generic would let `...` swallow a misspelt argument.
-check_no_dots <- function(...) {
-  if (...length()) {
-    labels <- ...names()
-    labels <- labels[!is.na(labels) & nzchar(labels)]
-    if (length(labels)) {
-      refuse("There is no argument '", labels[1], "'.")
-    }
-    refuse("Found more arguments without a name than this method takes.")
+# Only Python knows whether it needs the seed, so an unused one is put back afterwards.
+restore_generator <- function(generator) {
+  home <- globalenv()
+  if (!is.null(generator)) {
+    home[[".Random.seed"]] <- generator
+  } else if (exists(".Random.seed", home, inherits = FALSE)) {
+    rm(".Random.seed", envir = home)
   }
 }
 

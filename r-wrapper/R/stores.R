@@ -6,8 +6,10 @@
 #'
 #' @param images The paths of NIfTI files (their names, if any, are the ids), a pattern such as
 #'   `"scans/*_T1w.nii.gz"`, a folder (plain or BIDS), or one 4D file.
-#' @param ... For `icon_read_nifti()`: `mask` (a path or an array; voxels that are not zero are
-#'   kept), `atlas` (whole-number labels; the layer then holds each region's mean) and `ids`.
+#' @param ... Not used.
+#' @param mask A path or an array. Voxels that are not zero in it are kept.
+#' @param atlas A path or an array of whole-number labels. The layer then holds each region's mean.
+#' @param ids One id for each image.
 #' @param out The folder to write. The default is deleted when R ends.
 #' @param path The folder of a store.
 #' @param x An element of a store's `layers`.
@@ -24,8 +26,10 @@
 #' people <- data.frame(id = store$ids, age = c(21, 34, 45, 52, 67, 80))
 #' icon_fit(icon_open_store(store$path), people, id = "id")
 #' @export
-icon_read_nifti <- function(images, ..., out = tempfile("store")) {
-  call_python("read_nifti", list(images = images), list(..., out = expanded(out)))
+icon_read_nifti <- function(images, ..., mask = NULL, atlas = NULL, ids = NULL,
+                            out = tempfile("store")) {
+  arguments <- supplied(skip = "out")
+  call_python("read_nifti", c(arguments, list(out = expanded(out))))
 }
 
 #' @rdname icon_read_nifti
@@ -38,7 +42,7 @@ icon_open_store <- function(path) {
 #' @export
 as.array.icon_layer <- function(x, ...) {
   check_no_dots(...)
-  call_python("read_layer", list(layer = x))
+  call_python("read_layer", list(stored = x))
 }
 
 #' @rdname icon_read_nifti

@@ -1,7 +1,7 @@
 # The R half of the description of data that crosses to Python and back. The format is set out in
 # icon_stats/rbridge/_wire.py. This file needs base R alone, since rpy2 reads it too.
 
-wire_version <- "1"
+wire_version <- "2"
 
 # R to the wire -----------------------------------------------------------------------------------
 
@@ -21,6 +21,8 @@ encode <- function(x, where) {
     encode(formula_text(x), where)
   } else if (inherits(x, "ArrowTabular")) {
     list(type = "arrow", data = arrow::write_to_raw(x, format = "stream"))
+  } else if (inherits(x, "Matrix")) {
+    encode_array(Matrix::as.matrix(x), where)
   } else if (is.data.frame(x)) {
     encode_table(x, where)
   } else if (is.array(x) && length(dim(x)) > 1L) {
@@ -49,10 +51,10 @@ encode_table <- function(x, where) {
   columns <- lapply(seq_along(x), function(j) {
     column <- .subset2(x, j)
     place <- paste0("column '", names(x)[j], "' of ", where)
-    if (!is.null(dim(column)) && length(column) != nrow(x)) {
+    if (!is.null(dim(column)) && length(unclass(column)) != nrow(x)) {
       refuse(
-        "Found several columns inside ", place, ". Give each its own place in the data frame; ",
-        "`groups` can make them one concept."
+        "Found several columns inside ", place, ". Give each its own place in the data frame. ",
+        "Among concepts, a `formula` can also name it, or leave it out."
       )
     }
     encode_vector(column, place)

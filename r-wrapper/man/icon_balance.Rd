@@ -4,17 +4,48 @@
 \alias{icon_balance}
 \title{Draw a subsample to retrain on}
 \usage{
-icon_balance(data, outcome, concept, ...)
+icon_balance(
+  data,
+  outcome,
+  concept,
+  ...,
+  twin = FALSE,
+  match = NULL,
+  size = NULL,
+  max_correlation = 0.01,
+  seed = 0,
+  id = NULL,
+  categorical = NULL,
+  na_values = NULL,
+  date_format = NULL
+)
 }
 \arguments{
-\item{data}{A data frame, a tibble, an Arrow table or a path.}
+\item{data}{A data frame, an Arrow table or a path.}
 
 \item{outcome, concept}{The names of two columns.}
 
-\item{...}{Options, by their full names: \code{twin = TRUE} for the twin; \code{match} (other columns that
-should agree between the two samples); \code{size}; \code{max_correlation}; \code{seed}; and \code{id},
-\code{categorical}, \code{na_values} and \code{date_format} as in \code{\link[=icon_fit]{icon_fit()}}. The default seed is fixed, and
-not drawn from R's generator, so that two calls give a sample and its twin.}
+\item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
+error. \code{NULL} means the default.}
+
+\item{twin}{Whether to return the twin.}
+
+\item{match}{Other columns whose distributions should agree between the two samples.}
+
+\item{size}{The number of rows. By default, about the most that can be balanced.}
+
+\item{max_correlation}{The correlation that may remain.}
+
+\item{seed}{It is fixed, and not drawn from R's generator, so that two calls give a sample and
+its twin.}
+
+\item{id}{The column that identifies a row. A matrix gives its ids as row names.}
+
+\item{categorical}{The names of numeric columns to read as factors.}
+
+\item{na_values}{Codes for a missing value: \code{-9999}, or \code{list(iq = c(-9999, 0))}.}
+
+\item{date_format}{How dates in text are written, in the codes of \code{\link[=strptime]{strptime()}}.}
 }
 \value{
 The rows drawn. For a data frame they are \code{data[rows, ]}, with its class, column types

@@ -4,30 +4,93 @@
 \alias{icon_compare}
 \title{Compare ICON with baseline methods}
 \usage{
-icon_compare(activations, concepts, outcome = NULL, ...)
+icon_compare(
+  activations,
+  concepts,
+  outcome = NULL,
+  ...,
+  formula = NULL,
+  data,
+  subset,
+  na.action,
+  methods = NULL,
+  gradients = NULL,
+  output = NULL,
+  binarize = FALSE,
+  n_orders = 2000,
+  missing = "drop",
+  id = NULL,
+  join = "exact",
+  categorical = NULL,
+  groups = NULL,
+  na_values = NULL,
+  date_format = NULL,
+  cluster = NULL,
+  adjust = TRUE,
+  seed = NULL,
+  client = NULL
+)
 }
 \arguments{
-\item{activations}{One layer, a named list of layers with the input side first, or a store from
-\code{\link[=icon_open_store]{icon_open_store()}}. A layer has one row for each sample: a numeric vector, matrix or array, a
-data frame, an Arrow table, or the path of a file.}
+\item{activations}{One layer, a named list of layers with the input side first (as from
+\code{\link[=icon_layers]{icon_layers()}}), or a store from \code{\link[=icon_open_store]{icon_open_store()}}. A layer has one row for each sample: a
+numeric vector, matrix or array, a \code{Matrix}, a data frame, an Arrow table, or a file's path.}
 
-\item{concepts}{A data frame, a tibble, an Arrow table or the path of a table. Every column is a
-concept, except those named by \code{id} and \code{cluster}, unless \code{formula} picks terms.}
+\item{concepts, data}{The concepts, under either name: a data frame, a \code{mids} object from mice,
+an Arrow table or a file's path. Every column is a concept, except those named by \code{id},
+\code{cluster} and \code{weights}, unless \code{formula} picks terms.}
 
-\item{outcome}{The name of the column that the model was trained to predict, or a vector of its
-values. It is always among the concepts.}
+\item{outcome}{What the model was trained to predict: a column's name, a vector of its values,
+or \code{Surv(time, status)}. It is always among the concepts.}
 
-\item{...}{The options of \code{\link[=icon_fit]{icon_fit()}}, except \code{n_boot} and \code{n_perm}, and:
-\describe{
-\item{\code{methods}}{Some of \code{"icon"}, \code{"probe"}, \code{"cav_classic"}, \code{"cav_signal"},
-\code{"marginal_r2"}, \code{"coefficients"}, \code{"partial_r2"} and \code{"shapley_r2"}. The default is all,
-less the CAVs where there are no gradients.}
-\item{\code{gradients}}{The gradients of the model's output, in the form of \code{activations}.}
-\item{\code{output}}{Which of a store's recorded outputs the CAVs explain.}
-\item{\code{binarize}}{\code{TRUE} lets the CAVs split concepts that are not binary.}
-\item{\code{n_orders}}{The orders to sample when there are too many concepts for exact Shapley
-values.}
-}}
+\item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
+error. \code{NULL} means the default.}
+
+\item{formula}{Such as \code{age ~ sex + factor(site) + ns(bmi, df = 4)}. Each term is one concept,
+and a left-hand side is the outcome. It may also come second, as in
+\code{icon_fit(layers, age ~ sex, data = cohort)}. See \link{icon_data}.}
+
+\item{subset}{The rows to use, as in \code{\link[=lm]{lm()}}. It applies to the layers too.}
+
+\item{na.action}{\code{na.omit} leaves out the rows with an \code{NA} in a concept or in a layer, and
+\code{na.fail} refuses them. By default an \code{NA} in a layer is an error, and \code{missing} decides about
+the concepts.}
+
+\item{methods}{Some of \code{"icon"}, \code{"probe"}, \code{"cav_classic"}, \code{"cav_signal"}, \code{"marginal_r2"},
+\code{"coefficients"}, \code{"partial_r2"} and \code{"shapley_r2"}. The default is all, less the CAVs where
+there are no gradients.}
+
+\item{gradients}{The gradients of the model's output, in the form of \code{activations}.}
+
+\item{output}{Which of a store's recorded outputs the CAVs explain.}
+
+\item{binarize}{Whether the CAVs split concepts that are not binary.}
+
+\item{n_orders}{The orders to sample when there are too many concepts for exact Shapley values.}
+
+\item{missing}{For rows with an \code{NA} in a concept: \code{"drop"} them, \code{"raise"} an error, use
+\code{"multiple"} imputation, or \code{"impute"} one typical value, which can credit a mere proxy.}
+
+\item{id}{The column that identifies a row. A matrix gives its ids as row names.}
+
+\item{join}{\code{"inner"} uses the ids that all inputs share. Otherwise an unmatched id is an error.}
+
+\item{categorical}{The names of numeric columns to read as factors.}
+
+\item{groups}{Columns that count as one concept: \code{list(cognition = c("memory", "speed"))}.}
+
+\item{na_values}{Codes for a missing value: \code{-9999}, or \code{list(iq = c(-9999, 0))}.}
+
+\item{date_format}{How dates in text are written, in the codes of \code{\link[=strptime]{strptime()}}.}
+
+\item{cluster}{The name of the column of repeated units, such as the person.}
+
+\item{adjust}{Whether to correct the shares for chance.}
+
+\item{seed}{Gives the same numbers as that seed in Python. Without it, a call that needs random
+numbers takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} makes it repeatable.}
+
+\item{client}{A \code{dask.distributed} client made with reticulate.}
 }
 \value{
 An \code{icon_comparison}. Its \code{importance} and \code{normalized} are lists, by method, of matrices

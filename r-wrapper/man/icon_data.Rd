@@ -10,7 +10,8 @@ How R's data, formulas and conditions cross to Python
 
 Numbers, logicals, text, factors, ordered factors, \code{Date}, \code{POSIXct}, \code{difftime} and
 \code{bit64::integer64} columns keep their values, and \code{NA} is missing in all of them. Unused levels
-count for nothing. A column that is a list, a complex number or a matrix is refused by name. A
+count for nothing, and the text \code{"NA"} among other words is a level like any other.
+A column that is a list, a complex number or a matrix is refused by name. A
 matrix of doubles is read in place, without a copy, and is never changed.
 }
 

@@ -4,50 +4,109 @@
 \alias{icon_fit}
 \title{Split each layer's variance among concepts}
 \usage{
-icon_fit(activations, concepts, outcome = NULL, ...)
+icon_fit(
+  activations,
+  concepts,
+  outcome = NULL,
+  ...,
+  formula = NULL,
+  data,
+  subset,
+  weights = NULL,
+  na.action,
+  missing = "drop",
+  id = NULL,
+  join = "exact",
+  categorical = NULL,
+  groups = NULL,
+  na_values = NULL,
+  date_format = NULL,
+  cluster = NULL,
+  given = NULL,
+  curved = FALSE,
+  select = FALSE,
+  scale = TRUE,
+  adjust = TRUE,
+  n_boot = 0,
+  n_perm = 0,
+  seed = NULL,
+  client = NULL
+)
 }
 \arguments{
-\item{activations}{One layer, a named list of layers with the input side first, or a store from
-\code{\link[=icon_open_store]{icon_open_store()}}. A layer has one row for each sample: a numeric vector, matrix or array, a
-data frame, an Arrow table, or the path of a file.}
+\item{activations}{One layer, a named list of layers with the input side first (as from
+\code{\link[=icon_layers]{icon_layers()}}), or a store from \code{\link[=icon_open_store]{icon_open_store()}}. A layer has one row for each sample: a
+numeric vector, matrix or array, a \code{Matrix}, a data frame, an Arrow table, or a file's path.}
 
-\item{concepts}{A data frame, a tibble, an Arrow table or the path of a table. Every column is a
-concept, except those named by \code{id} and \code{cluster}, unless \code{formula} picks terms.}
+\item{concepts, data}{The concepts, under either name: a data frame, a \code{mids} object from mice,
+an Arrow table or a file's path. Every column is a concept, except those named by \code{id},
+\code{cluster} and \code{weights}, unless \code{formula} picks terms.}
 
-\item{outcome}{The name of the column that the model was trained to predict, or a vector of its
-values. It is always among the concepts.}
+\item{outcome}{What the model was trained to predict: a column's name, a vector of its values,
+or \code{Surv(time, status)}. It is always among the concepts.}
 
-\item{...}{Options, by their full names. Only those that you give are sent to Python, which owns
-the defaults; \code{NULL} means the default, and an unknown name is an error.
-\describe{
-\item{\code{formula}}{Such as \code{~ sex + factor(site) + bs(bmi, df = 4)}. Each term is one
-concept. A left-hand side names the outcome. See \link{icon_data}.}
-\item{\code{id}}{The column that identifies a row. A matrix gives its ids as row names.}
-\item{\code{join}}{\code{"inner"} uses the ids that all inputs share; otherwise an unmatched id is an
-error.}
-\item{\code{categorical}}{Numeric columns to read as factors.}
-\item{\code{groups}}{Columns that count as one concept: \code{list(cognition = c("memory", "speed"))}.}
-\item{\code{missing}}{\code{"drop"} incomplete rows, \code{"raise"} an error, or \code{"impute"}.}
-\item{\code{na_values}}{Codes for a missing value: \code{-9999}, or \code{list(iq = c(-9999, 0))}.}
-\item{\code{date_format}}{How dates in text are written, in the codes of \code{\link[=strptime]{strptime()}}.}
-\item{\code{cluster}}{The column of repeated units, such as the person.}
-\item{\code{adjust}}{\code{FALSE} turns off the correction for chance.}
-\item{\code{n_boot}, \code{n_perm}}{The numbers of bootstrap replicates, for intervals, and of
-permutations, for p-values.}
-\item{\code{seed}}{Gives the same numbers as that seed in Python. Without it a seed is drawn from
-R's generator, so \code{\link[=set.seed]{set.seed()}} makes a run repeatable.}
-\item{\code{client}}{A \code{dask.distributed} client made with reticulate.}
-}}
+\item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
+error. \code{NULL} means the default.}
+
+\item{formula}{Such as \code{age ~ sex + factor(site) + ns(bmi, df = 4)}. Each term is one concept,
+and a left-hand side is the outcome. It may also come second, as in
+\code{icon_fit(layers, age ~ sex, data = cohort)}. See \link{icon_data}.}
+
+\item{subset}{The rows to use, as in \code{\link[=lm]{lm()}}. It applies to the layers too.}
+
+\item{weights}{Sampling weights: a column, with or without quotes, or a vector.}
+
+\item{na.action}{\code{na.omit} leaves out the rows with an \code{NA} in a concept or in a layer, and
+\code{na.fail} refuses them. By default an \code{NA} in a layer is an error, and \code{missing} decides about
+the concepts.}
+
+\item{missing}{For rows with an \code{NA} in a concept: \code{"drop"} them, \code{"raise"} an error, use
+\code{"multiple"} imputation, or \code{"impute"} one typical value, which can credit a mere proxy.}
+
+\item{id}{The column that identifies a row. A matrix gives its ids as row names.}
+
+\item{join}{\code{"inner"} uses the ids that all inputs share. Otherwise an unmatched id is an error.}
+
+\item{categorical}{The names of numeric columns to read as factors.}
+
+\item{groups}{Columns that count as one concept: \code{list(cognition = c("memory", "speed"))}.}
+
+\item{na_values}{Codes for a missing value: \code{-9999}, or \code{list(iq = c(-9999, 0))}.}
+
+\item{date_format}{How dates in text are written, in the codes of \code{\link[=strptime]{strptime()}}.}
+
+\item{cluster}{The name of the column of repeated units, such as the person.}
+
+\item{given}{The names of concepts that enter first, in this order.}
+
+\item{curved}{\code{TRUE}, or the names of numeric concepts, to enter them as natural splines.}
+
+\item{select}{Whether to give zero to the concepts that a layer does not need.}
+
+\item{scale}{\code{FALSE} weights each column of a layer by its variance, as suits principal
+components.}
+
+\item{adjust}{Whether to correct the shares for chance.}
+
+\item{n_boot, n_perm}{The numbers of bootstrap replicates, for intervals, and of permutations,
+for p-values.}
+
+\item{seed}{Gives the same numbers as that seed in Python. Without it, a call that needs random
+numbers takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} makes it repeatable.}
+
+\item{client}{A \code{dask.distributed} client made with reticulate.}
 }
 \value{
 An \code{icon_fit}, a list of plain R data, with the methods in \link{icon_results} and
 \link{icon_plots}:
 \describe{
-\item{\code{importance}}{The shares: a matrix of concepts by layers, like the next four.}
+\item{\code{importance}}{The shares: a matrix of concepts by layers, like the next five.}
 \item{\code{importance_raw}, \code{normalized}}{The shares before the correction for chance, and
 scaled to sum to one over the concepts.}
 \item{\code{unique}, \code{marginal}}{The R-squared lost without a concept, and of the concept alone.
 A wide gap means that the data cannot separate the concept from others.}
+\item{\code{direct}}{The share that a concept would cause if it alone varied. Unlike
+\code{importance}, it does not depend on which of two overlapping concepts comes first.}
 \item{\code{pvalues}, \code{pvalues_adj}}{For the unique contribution, plain and with Holm's
 correction; \code{NULL} without \code{n_perm}.}
 \item{\code{unexplained}, \code{rsquared}, \code{rsquared_adj}}{One number for each layer.}
@@ -62,6 +121,10 @@ or scanner site, once the others are accounted for. The shares of a layer and it
 share sum to one. A share says what a layer varies with; whether the model \emph{uses} a concept shows
 in the last layers and in \code{\link[=icon_validate]{icon_validate()}}.
 }
+\details{
+Each column of a layer is standardised first, so that all count alike. That is
+\code{vegan::rda(scale = TRUE)}; \code{scale = FALSE} gives the R-squared of \code{rda()}'s default.
+}
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}
 layers <- list(
@@ -69,9 +132,9 @@ layers <- list(
   output = fitted(lm(mpg ~ wt + hp, mtcars))
 )
 set.seed(1)
-fit <- icon_fit(layers, mtcars, "mpg", formula = ~ factor(cyl) + hp + am, n_boot = 200)
-fit
+fit <- icon_fit(layers, mpg ~ factor(cyl) + hp + am, data = mtcars, n_boot = 200)
 summary(fit)
+update(fit, . ~ . - am, subset = carb < 6, n_boot = 0)
 \dontshow{\}) # examplesIf}
 }
 \seealso{

@@ -17,16 +17,21 @@ in \code{@} and a tag or commit.}
 looks for one. With an R from conda, use the Python of the same conda environment.}
 }
 \value{
-\code{icon_install()} returns the path of the environment's Python, invisibly.
-\code{icon_available()} returns \code{TRUE} or \code{FALSE}.
+\code{icon_install()} returns the path of the environment's Python, invisibly, or \code{NULL}
+where reticulate manages it. \code{icon_available()} returns \code{TRUE} or \code{FALSE}.
 }
 \description{
-iconstats computes nothing itself: it calls the Python package icon_stats. \code{icon_install()}
-puts that package in a virtual environment named \code{"r-iconstats"}, which iconstats uses unless
-you have chosen another Python, for instance with the variable \code{RETICULATE_PYTHON}. Run it again
-to upgrade. \code{icon_available()} starts Python and tells whether the package loads.
+iconstats computes nothing itself: it calls the Python package icon_stats, which
+\code{icon_install()} installs. Run it again to upgrade. \code{icon_available()} starts Python and tells
+whether the package loads.
 }
 \details{
+If the computer has Python 3.11 or later, the package goes into a virtual environment named
+\code{"r-iconstats"}. If it has none, reticulate downloads one and manages the environment, through
+\code{\link[reticulate:py_require]{reticulate::py_require()}}. Either way iconstats then uses what was installed, also in a folder
+that has a \code{.venv} of its own. To use another Python, set the variable \code{RETICULATE_PYTHON} or
+call \code{\link[reticulate:use_python]{reticulate::use_python()}} first.
+
 icon_stats is not on PyPI, so its bare name is refused: whatever answers to that name there is
 someone else's code.
 }

@@ -8,6 +8,7 @@
 \alias{autoplot.icon_ood_test}
 \alias{autoplot.icon_partial_r2_test}
 \alias{autoplot.icon_validation}
+\alias{autoplot.icon_exploration}
 \title{Plot a result}
 \usage{
 \method{plot}{icon_result}(x, ...)
@@ -28,6 +29,8 @@
 \method{autoplot}{icon_partial_r2_test}(object, ...)
 
 \method{autoplot}{icon_validation}(object, ...)
+
+\method{autoplot}{icon_exploration}(object, ...)
 }
 \arguments{
 \item{...}{For \code{plot()}, the arguments of \code{autoplot()}. Anything else is an error.}
@@ -37,7 +40,7 @@
 \item{type}{\code{"shares"} or \code{"intervals"}.}
 
 \item{top}{How many concepts to show by name, the largest first. Stacked bars have colours for
-at most 10, and pool the others.}
+at most 9, and pool the others.}
 
 \item{layers}{The names of the layers to show. The default is all of them.}
 

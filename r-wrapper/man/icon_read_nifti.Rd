@@ -7,7 +7,14 @@
 \alias{as.matrix.icon_layer}
 \title{Layers on disk}
 \usage{
-icon_read_nifti(images, ..., out = tempfile("store"))
+icon_read_nifti(
+  images,
+  ...,
+  mask = NULL,
+  atlas = NULL,
+  ids = NULL,
+  out = tempfile("store")
+)
 
 icon_open_store(path)
 
@@ -19,8 +26,13 @@ icon_open_store(path)
 \item{images}{The paths of NIfTI files (their names, if any, are the ids), a pattern such as
 \code{"scans/*_T1w.nii.gz"}, a folder (plain or BIDS), or one 4D file.}
 
-\item{...}{For \code{icon_read_nifti()}: \code{mask} (a path or an array; voxels that are not zero are
-kept), \code{atlas} (whole-number labels; the layer then holds each region's mean) and \code{ids}.}
+\item{...}{Not used.}
+
+\item{mask}{A path or an array. Voxels that are not zero in it are kept.}
+
+\item{atlas}{A path or an array of whole-number labels. The layer then holds each region's mean.}
+
+\item{ids}{One id for each image.}
 
 \item{out}{The folder to write. The default is deleted when R ends.}
 

@@ -6,12 +6,12 @@
 \alias{summary.icon_fit}
 \alias{summary.icon_result}
 \alias{coef.icon_fit}
-\alias{confint.icon_fit}
+\alias{confint.icon_result}
 \alias{icon_difference}
 \alias{nobs.icon_result}
 \alias{as.data.frame.icon_result}
-\alias{tidy.icon_fit}
-\alias{glance.icon_fit}
+\alias{formula.icon_result}
+\alias{update.icon_result}
 \title{Read a result}
 \usage{
 \method{print}{icon_fit}(x, digits = 3, ...)
@@ -20,61 +20,60 @@
 
 \method{summary}{icon_result}(object, ...)
 
-\method{coef}{icon_fit}(object, ...)
+\method{coef}{icon_fit}(object, ..., of = "importance")
 
-\method{confint}{icon_fit}(object, parm, level = 0.95, ...)
+\method{confint}{icon_result}(object, parm, level = 0.95, ..., of = "importance")
 
-icon_difference(x, first, second, level = 0.95)
+icon_difference(x, first, second, level = 0.95, of = "importance")
 
 \method{nobs}{icon_result}(object, ...)
 
 \method{as.data.frame}{icon_result}(x, row.names = NULL, optional = FALSE, ...)
 
-\method{tidy}{icon_fit}(x, conf.int = x$settings$n_boot > 0, conf.level = 0.95, ...)
+\method{formula}{icon_result}(x, ...)
 
-\method{glance}{icon_fit}(x, ...)
+\method{update}{icon_result}(object, ...)
 }
 \arguments{
 \item{digits}{The decimal places to print.}
 
-\item{...}{Not used. Apart from \code{print()} and \code{as.data.frame()}, it is an error to give more.}
+\item{...}{For \code{update()}, a new formula and the arguments to change, as for \code{\link[=lm]{lm()}}. Apart from
+that, \code{print()} and \code{as.data.frame()}, it is an error to give more.}
 
 \item{object, x}{A result.}
 
 \item{layers}{The names of the layers to show. By default, a long summary has a table for the
 last layer only.}
 
-\item{level, conf.level}{The confidence level.}
+\item{level}{The confidence level.}
 
-\item{parm}{The concepts to give intervals for. The default is all, and \code{"(unexplained)"}.}
+\item{of}{Which share of a fit: \code{"importance"}, \code{"direct"}, \code{"unique"} or \code{"marginal"}.}
 
-\item{first, second}{Two shares, each as \code{c(layer, concept)}.}
+\item{parm}{The terms to give intervals for. The default is all.}
+
+\item{first, second}{Two shares of a fit, each as \code{c(layer, concept)}.}
 
 \item{row.names, optional}{As in \code{\link[=as.data.frame]{as.data.frame()}}.}
-
-\item{conf.int}{Whether to add intervals. By default they are added if the fit has them.}
 }
 \value{
 \itemize{
 \item \code{summary()}: the full account of a result, with its notes, for printing.
-\item \code{coef()}: a fit's importance, as a matrix of concepts by layers; for a comparison, an array of
-concepts by layers by methods; for a test, its effects, concepts by folds.
-\item \code{confint()}: a matrix of bootstrap intervals for a fit made with \code{n_boot}. With several layers
-its rows are named \code{"layer:concept"}.
-\item \code{icon_difference()}: a data frame of one row, with the first share less the second and its
-bootstrap interval.
+\item \code{coef()}: a fit's shares, as a matrix of concepts by layers; for a comparison, an array of
+concepts by layers by methods; for a test, its effects, concepts by folds; otherwise the
+estimates of \code{tidy()}, with names.
+\item \code{confint()}: a matrix of intervals. A fit needs \code{n_boot} for them. With several layers its rows
+are named \code{"layer:concept"}, and other results name theirs likewise.
+\item \code{icon_difference()}: one row, with the first share less the second and its interval.
 \item \code{as.data.frame()}: the table of Python's \code{to_frame()}.
-\item \code{tidy()}: that table with broom's column names. For a fit they are \code{layer}, \code{term}, \code{estimate}
-and, where computed, \code{conf.low}, \code{conf.high}, \code{p.value} and \code{adj.p.value}, then \code{unique} and
-\code{marginal}. The unexplained share is the term \code{"(unexplained)"}.
-\item \code{glance()}: a row for each layer of a fit, and one row for any other result.
 \item \code{nobs()}: the number of rows used.
+\item \code{formula()}: the outcome and the concepts, with any dot written out.
+\item \code{update()}: the result of the changed call. The data are looked up where you call it.
 }
 }
 \description{
 Every result is a list of plain R data, which \code{\link[=saveRDS]{saveRDS()}} keeps whole. These methods need no
-Python, except to compute intervals at a level other than 95\%, a difference, or a summary of
-chosen layers.
+Python, except to compute other intervals than the result's own, a difference, or a summary of
+chosen layers. For tables with broom's names, see \link{icon_tidiers}.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}
@@ -83,7 +82,6 @@ fit <- icon_fit(mtcars[c("mpg", "qsec")], mtcars[c("wt", "am")], n_boot = 200, n
 coef(fit)
 confint(fit, "wt", level = 0.9)
 icon_difference(fit, c("layer", "wt"), c("layer", "am"))
-tidy(fit)
-glance(fit)
+update(fit, ~ . + wt:am, n_boot = 0, n_perm = 0)
 \dontshow{\}) # examplesIf}
 }

@@ -6,36 +6,157 @@
 \alias{icon_partial_r2_test}
 \title{Test whether a model's predictions rely on a concept}
 \usage{
-icon_validate(results, data, prediction, ...)
+icon_validate(
+  results,
+  data,
+  prediction,
+  ...,
+  outcome = NULL,
+  top = 5,
+  layer = NULL,
+  methods = NULL,
+  reweight = FALSE,
+  metric = NULL,
+  event = NULL,
+  positive = NULL,
+  threshold = NULL,
+  reference = NULL,
+  keep_distribution = TRUE,
+  bin_width = NULL,
+  concept_bins = 5,
+  max_correlation = 0.03,
+  mean_tolerance = NULL,
+  variance_tolerance = 0.01,
+  min_size = 200,
+  robust = TRUE,
+  alpha = 0.05,
+  correction = "bonferroni",
+  ood_correction = NULL,
+  cluster = NULL,
+  id = NULL,
+  categorical = NULL,
+  groups = NULL,
+  na_values = NULL,
+  date_format = NULL,
+  seed = NULL
+)
 
-icon_ood_test(data, outcome, prediction, concepts, ...)
+icon_ood_test(
+  data,
+  outcome,
+  prediction,
+  concepts,
+  ...,
+  reweight = FALSE,
+  metric = NULL,
+  event = NULL,
+  positive = NULL,
+  threshold = NULL,
+  reference = NULL,
+  keep_distribution = TRUE,
+  bin_width = NULL,
+  concept_bins = 5,
+  max_correlation = 0.03,
+  mean_tolerance = NULL,
+  variance_tolerance = 0.01,
+  min_size = 200,
+  alpha = 0.05,
+  correction = NULL,
+  cluster = NULL,
+  id = NULL,
+  categorical = NULL,
+  na_values = NULL,
+  date_format = NULL,
+  seed = NULL
+)
 
-icon_partial_r2_test(data, outcome, prediction, concepts, ...)
+icon_partial_r2_test(
+  data,
+  outcome,
+  prediction,
+  concepts,
+  ...,
+  event = NULL,
+  robust = TRUE,
+  alpha = 0.05,
+  correction = "bonferroni",
+  cluster = NULL,
+  id = NULL,
+  categorical = NULL,
+  groups = NULL,
+  na_values = NULL,
+  date_format = NULL
+)
 }
 \arguments{
 \item{results}{A result of \code{\link[=icon_fit]{icon_fit()}} or \code{\link[=icon_compare]{icon_compare()}}; a list of them without names (folds,
 which are averaged); or a named list of either (methods or models).}
 
-\item{data}{A data frame, a tibble, an Arrow table or a path, with the outcome, the predictions
-and the concepts.}
+\item{data}{A data frame, an Arrow table or a path, with the outcome, the predictions and the
+concepts.}
 
-\item{prediction}{The name of the predictions' column, or one name for each fold.}
+\item{prediction}{The name of the predictions' column; one name for each fold; or one
+probability for each class, as in \code{c(mel = "p_mel", nv = "p_nv")}.}
 
-\item{...}{Options, by their full names. All three take \code{cluster}, \code{id}, \code{categorical},
-\code{na_values} and \code{date_format} as in \code{\link[=icon_fit]{icon_fit()}}, and \code{alpha} and \code{correction} (a method for
-multiple tests, such as \code{"holm"}).
-\describe{
-\item{\code{icon_ood_test()}}{\code{reference} (a table or vector whose outcomes both sets copy),
-\code{seed}, \code{keep_distribution}, \code{bin_width}, \code{concept_bins}, the limits \code{max_correlation},
-\code{mean_tolerance}, \code{variance_tolerance} and \code{min_size}, and, for scores that predict a
-class, \code{positive} and \code{threshold}.}
-\item{\code{icon_partial_r2_test()}}{\code{groups}, and \code{robust} (whether a test that allows for
-unequal variances must agree).}
-\item{\code{icon_validate()}}{All of those, and \code{outcome} (by default that of \code{results}), \code{top},
-\code{methods} and \code{layer} (a name, or a position counting from 1).}
-}}
+\item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
+error. \code{NULL} means the default.}
 
-\item{outcome}{The name of the outcome's column.}
+\item{outcome}{The name of the outcome's column, or \code{Surv(time, status)}. For \code{icon_validate()}
+the default is that of \code{results}.}
+
+\item{top}{How many concepts to take from each method.}
+
+\item{layer}{The layer to rank in: its name, or its position counting from 1. By default, the
+last hidden one.}
+
+\item{methods}{The methods to rank by. By default, all in \code{results}.}
+
+\item{reweight}{Whether to weight all the rows instead of drawing sets. It has more power, and
+needs no seed.}
+
+\item{metric}{\code{"mae"}, \code{"error"}, \code{"auc"}, \code{"brier"}, \code{"log_loss"} or \code{"concordance"}. A positive
+estimate always means worse.}
+
+\item{event}{The name of a column that says whether the event was seen. It makes the outcome a
+censored time, and the prediction a risk.}
+
+\item{positive}{The class that a high score stands for.}
+
+\item{threshold}{Where scores are cut. By default 0.5; give 0 for log-odds.}
+
+\item{reference}{A table or vector whose outcomes both sets copy. By default, \code{data}.}
+
+\item{keep_distribution}{Whether the concept keeps its distribution in the OOD set. \code{FALSE} gives
+each level equally many rows.}
+
+\item{bin_width, concept_bins}{The width of the outcome's bins, and the number of a numeric
+concept's.}
+
+\item{max_correlation, mean_tolerance, variance_tolerance, min_size}{The limits on the sets: the
+correlation that may remain, how far the outcome's mean and (as a fraction) its variance may
+move, and the fewest rows.}
+
+\item{robust}{Whether a test that allows for unequal variances must agree with the F-test.}
+
+\item{alpha}{The level of the tests.}
+
+\item{correction, ood_correction}{A correction for the number of concepts, such as \code{"holm"}, or
+\code{"none"}. In \code{icon_validate()} the first is for the partial R-squared test.}
+
+\item{cluster}{The name of the column of repeated units, such as the person.}
+
+\item{id}{The column that identifies a row. A matrix gives its ids as row names.}
+
+\item{categorical}{The names of numeric columns to read as factors.}
+
+\item{groups}{Columns that count as one concept: \code{list(cognition = c("memory", "speed"))}.}
+
+\item{na_values}{Codes for a missing value: \code{-9999}, or \code{list(iq = c(-9999, 0))}.}
+
+\item{date_format}{How dates in text are written, in the codes of \code{\link[=strptime]{strptime()}}.}
+
+\item{seed}{Gives the same numbers as that seed in Python. Without it, a call that needs random
+numbers takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} makes it repeatable.}
 
 \item{concepts}{The names of the concepts to test.}
 }
@@ -52,13 +173,13 @@ neither the model's training nor the fit used, look at the predictions themselve
 }
 \details{
 \itemize{
-\item \code{icon_ood_test()} draws one set of rows in which the concept is uncorrelated with the outcome,
-and a control set that keeps their natural correlation. If the error differs between the two,
-the model relies on that correlation.
+\item \code{icon_ood_test()} asks whether the model does worse out of distribution (OOD), where the
+concept is uncorrelated with the outcome. It draws such a set of rows and a control set that
+keeps the natural correlation or, with \code{reweight = TRUE}, weights all the rows.
 \item \code{icon_partial_r2_test()} asks whether the concept explains the predictions beyond what the
 outcome does. It needs fewer rows, but shows association only.
 \item \code{icon_validate()} takes the concepts that rank highest in one or more results, and gives each
-the first test where matched sets exist, and the second otherwise, with a verdict in words.
+the first test where it is feasible, and the second otherwise, with a verdict in words.
 }
 }
 \examples{
@@ -71,7 +192,7 @@ cohort$predicted <- 0.5 * cohort$age + 27 + 5 * cohort$site + rnorm(1500)
 icon_ood_test(cohort, "age", "predicted", "site")
 tidy(icon_partial_r2_test(cohort, "age", "predicted", c("site", "noise")))
 
-fit <- icon_fit(cohort$predicted, cohort, formula = age ~ site + noise)
+fit <- icon_fit(cohort$predicted, age ~ site + noise, data = cohort)
 icon_validate(fit, cohort, prediction = "predicted")$verdicts
 \dontshow{\}) # examplesIf}
 }

@@ -1,10 +1,13 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from rpy2.robjects import default_converter, pandas2ri
 
 import icon_stats
-from icon_stats import IconError, rbridge
+from icon_stats import IconError, IconWarning, rbridge
 from icon_stats.io.store.writer import StoreWriter
 
 
@@ -104,3 +107,45 @@ def test_balance_keeps_r_s_row_names(cohort):
     roles = {"outcome": "age", "concept": "sex"}
     found = rbridge.balance(rbridge.to_r(data), **roles)
     assert found.index.tolist() == icon_stats.balance(data, **roles).index.tolist()
+
+
+@pytest.mark.parametrize("fit", [rbridge.fit, icon_stats.fit])
+def test_an_integer_na_from_the_pandas_converter_is_missing(r, fit):
+    expected = r("summary(lm(Wind ~ Ozone, airquality))$r.squared")[0]
+    with (default_converter + pandas2ri.converter).context():
+        table = r("airquality")
+    assert table["Ozone"].min() == -(2**31)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", IconWarning)
+        result = fit(table["Wind"], table[["Ozone"]])
+    assert result.nobs == 116
+    assert result.rsquared.item() == pytest.approx(expected, abs=1e-10)
+
+
+def test_the_pandas_converter_s_other_stand_ins_are_missing_too(r):
+    r("gaps <- with(airquality, data.frame(month = ifelse(Day == 1, NA, month.name[Month])))")
+    with (default_converter + pandas2ri.converter).context():
+        table, wind, ozone = r("gaps"), r("airquality$Wind"), r("airquality$Ozone")
+        assert rbridge.fit(wind, table).nobs == 148
+        assert rbridge.fit(wind, table, ozone).nobs == 112
+        with pytest.raises(IconError, match="NaN"):
+            rbridge.fit(ozone, table)
+
+
+@pytest.mark.parametrize("table", ["R", "pandas"])
+def test_a_formula_may_have_two_sides_and_r_s_functions(r, table):
+    cars = r("mtcars") if table == "R" else rbridge.from_r(r("mtcars"))
+    result = rbridge.fit(r("mtcars$qsec"), cars, formula=r("mpg ~ cut(hp, 3) + am"))
+    assert result.outcome == "mpg"
+    assert set(result.importance.index) == {"mpg", "cut(hp, 3)", "am"}
+    expected = r("summary(lm(qsec ~ mpg + cut(hp, 3) + am, mtcars))$r.squared")[0]
+    assert result.rsquared.item() == pytest.approx(expected, abs=1e-10)
+    assert rbridge.fit(r("mtcars$qsec"), cars, formula="mpg ~ am").outcome == "mpg"
+
+
+def test_predict_s_row_numbers_are_not_joined_to_ids(r):
+    r("air <- cbind(airquality, id = 153:1)")
+    predicted = r("predict(lm(Wind ~ Ozone, air))")
+    with pytest.warns(IconWarning, match="row numbers"):
+        result = rbridge.fit(predicted, r("air"), formula="Ozone", id="id", join="inner")
+    assert result.rsquared.item() == pytest.approx(1)

@@ -12,7 +12,7 @@ test_that("the OOD test's rows are R's rows", {
   rows <- test$rows$site
   errors <- tapply(abs(data$second - data$age)[rows$row], rows$set, mean)
   expect_equal(coef(test)["site", "second"], errors[["ood"]] - errors[["control"]])
-  expect_identical(names(tidy(test))[1:5], c("term", "fold", "estimate", "std.error", "p.value"))
+  expect_identical(names(tidy(test))[1:4], c("term", "fold", "estimate", "std.error"))
   expect_identical(glance(test)$n.significant, 1L)
   expect_output(print(test), "site")
 })

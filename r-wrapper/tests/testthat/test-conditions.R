@@ -16,18 +16,18 @@ test_that("Python's warnings are R warnings every time, and stay in the notes", 
   expect_in(conditionMessage(warning), fit$notes)
 })
 
-test_that("a misspelt, unnamed, repeated or missing argument is an error", {
+test_that("a misspelt, unnamed or missing argument is an error", {
   refused <- function(call, pattern) expect_error(call, pattern, class = "icon_input_error")
   with_options <- function(...) icon_fit(study$layers, study$concepts, "age", ...)
   refused(with_options(nboot = 100), "Did you mean 'n_boot'")
   refused(with_options(clutser = NULL), "Did you mean 'cluster'")
   refused(with_options(~site), "need names")
-  refused(with_options(seed = 1, seed = 2), "twice")
   refused(with_options(n_boot = NA), "`n_boot` is or holds NA")
   refused(with_options(n_boot = 100.5), "whole number")
   refused(icon_fit(study$layer_1, study$concepts), "`activations` is NULL")
   refused(icon_fit(unname(study$layers), study$concepts), "need names")
-  refused(icon_fit(study$layers, study$concepts, age ~ site), "`formula = age ~")
+  refused(icon_fit(study$layers, study$concepts, data = study$concepts), "Leave one of them out")
+  refused(icon_fit(study$layers), "`concepts` is NULL or was left out")
   refused(with_options(cluster = ~site), "`cluster` cannot be a formula")
   refused(icon_fit(study$layers, study$concepts$site), "must be a data frame")
 

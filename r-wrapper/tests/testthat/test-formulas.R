@@ -10,6 +10,9 @@ test_that("a formula spans what it spans in lm()", {
   bs <- splines::bs
   ns <- splines::ns
   k <- 5
+  cutoff <- 68
+  outside <- cos(1:300)
+  halved <- function(x) x / 2
   formulas <- c(
     ~ age + site,
     ~ factor(code) * sex,
@@ -27,6 +30,11 @@ test_that("a formula spans what it spans in lm()", {
     ~ poly(age, 3),
     ~ bs(years, df = k) + splines::bs(weight, knots = c(60, 70), degree = 2),
     ~ ns(years, 4) + splines::ns(weight, knots = 68),
+    ~ cut(age, 3) + relevel(site, "Oslo") + ifelse(weight > 70, "heavy", "light"),
+    ~ I(weight > cutoff) + log(age, 2) + outside,
+    ~ poly(age, weight, degree = 2) * sex,
+    ~ (cbind(age, weight) + I(years^2) + site)^2,
+    ~ interaction(site, sex) + halved(body.mass),
     reformulate("`gr\u00f6\u00dfe (cm)`")
   )
   for (formula in formulas) {
@@ -53,18 +61,36 @@ test_that("a formula of a thousand terms is translated", {
   expect_identical(formula_text(reformulate(names)), paste(backticked(names), collapse = " + "))
 })
 
-test_that("what would mean something else in Python is refused", {
+test_that("a term that R computes has R's label, and sees `na_values`", {
+  coded <- transform(concepts, weight = replace(weight, 1:10, -9))
+  fit <- icon_fit(study$layers, log(age) ~ cut(weight, 3) + site, coded, na_values = -9)
+  expect_setequal(rownames(coef(fit)), c("log(age)", "cut(weight, 3)", "site"))
+  expect_identical(fit$outcome, "log(age)")
+  model <- lm(study$layers$output ~ log(age) + cut(replace(weight, 1:10, NA), 3) + site, concepts)
+  expect_equal(fit$rsquared[["output"]], summary(model)$r.squared)
+})
+
+test_that("icon_validate() computes R's terms again on its own rows", {
+  limit <- "Bern"
+  fit <- icon_fit(study$layers, age ~ I(site == limit), study$concepts)
+  limit <- "Oslo"
+  checked <- icon_validate(fit, study$data, "predicted", min_size = 1000)
+  expected <- anova(lm(predicted ~ age + I(site == "Bern"), study$data))
+  expect_equal(checked$partial_r2$frame$statistic, expected$`F value`[2])
+})
+
+test_that("what no model could mean is refused", {
   refused <- function(formula, pattern, ...) {
     expect_error(
       icon_fit(study$layers, concepts, ..., formula = formula), pattern,
       class = "icon_input_error"
     )
   }
-  refused(~ cut(age, 3), "Compute it as a column")
-  refused(~ log(age, 2), "log\\(age, 2\\)")
-  refused(~ factor(code, levels = 1:2), "Cannot use")
-  refused(~ poly(age, weight, degree = 2), "Cannot use")
+  refused(~ cutt(age, 3), "Cannot compute `cutt\\(age, 3\\)`")
+  refused(~ range(age), "a value for each of the table's 300 rows")
+  refused(~ site + wieght, "Did you mean 'weight'")
+  refused(~ site + offset(age), "no place")
   refused(~ age + (1 | site), "`cluster`")
-  refused(log(age) ~ site, "left-hand side")
+  refused(cbind(age, weight) ~ site, "left-hand side")
   refused(age ~ site, "outcome once", outcome = "sex")
 })

@@ -2,8 +2,9 @@ study <- cohort()
 fit <- icon_fit(study$layers, study$concepts, "age", n_boot = 100, n_perm = 19, seed = 1)
 plain <- icon_fit(study$layers$output, study$concepts)
 
+is_inert <- function(x) is.null(x) || is.atomic(x) || (is.language(x) && is.null(environment(x)))
 is_plain <- function(x) {
-  if (is.list(x)) all(vapply(x, is_plain, logical(1))) else is.null(x) || is.atomic(x)
+  if (is.list(x)) all(vapply(x, is_plain, logical(1))) else is_inert(x)
 }
 
 test_that("print() and summary() show the shares", {
@@ -47,6 +48,7 @@ test_that("a difference of two shares has an interval around it", {
 
 test_that("icon_save() and icon_load() keep a fit whole, and refuse the rest", {
   path <- withr::local_tempfile()
+  fit[c("call", "formula")] <- NULL
   expect_identical(icon_load(icon_save(fit, path)), fit)
   expect_error(icon_save(study, path), "saveRDS", class = "icon_input_error")
   writeLines("not a result", path)

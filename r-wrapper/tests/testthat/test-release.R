@@ -5,8 +5,9 @@ test_that("every released function takes its released arguments in their places"
   for (name in names(released$formals)) {
     before <- released$formals[[name]]
     now <- names(formals(getExportedValue("iconstats", name)))
-    named <- setdiff(before, "...")
-    expect_identical(now[seq_along(named)], named, info = name)
+    placed <- before[cumsum(before == "...") == 0L]
+    expect_equal(now[seq_along(placed)], placed, info = name)
+    expect_true(all(before %in% now), info = name)
   }
 })
 
@@ -28,7 +29,7 @@ test_that("saved results go back to Python", {
   path <- withr::local_tempfile(fileext = ".html")
   checks <- saved[c("ood", "partial", "validation")]
   icon_report(saved$fit, path, comparison = saved$comparison, checks = unname(checks))
-  expect_match(paste(readLines(path), collapse = ""), "Validation of the top concepts")
+  expect_match(paste(readLines(path, warn = FALSE), collapse = ""), "Validation of the top concepts")
 })
 
 test_that("a seed gives the released numbers", {

@@ -1,0 +1,250 @@
+# From a call of an exported function to the arguments that Python gets.
+
+# These are looked up among the table's columns, as in lm().
+evaluated_in_table <- c("subset", "weights")
+
+# The arguments that the user gave to the calling function, with those in its `...`. The defaults
+# in the signatures repeat Python's, for the reader, and are never sent.
+supplied <- function(frame = parent.frame(), fun = sys.function(sys.parent()), skip = NULL) {
+  names <- names(formals(fun))
+  dots <- eval(quote(list(...)), frame)
+  check_options(dots, names[seq_len(match("...", names) - 1L)])
+  given <- Filter(function(name) was_given(name, frame), setdiff(names, c("...", skip)))
+  c(mget(given, frame), dots)
+}
+
+was_given <- function(name, frame) {
+  # Many of the functions have an argument called `missing`.
+  exists(name, frame, inherits = FALSE) && !eval(as.call(list(base::missing, as.name(name))), frame)
+}
+
+written <- function(name, frame) {
+  eval(call("substitute", as.name(name)), frame)
+}
+
+# An argument's value, with the table's columns in reach.
+value_in <- function(table, name, frame, caller) {
+  expression <- written(name, frame)
+  if (is.data.frame(table) && any(all.vars(expression) %in% names(table))) {
+    eval(expression, table, caller)
+  } else {
+    get(name, frame)
+  }
+}
+
+# Runs a function of predictions for the exported function that calls this.
+run_on_table <- function(operation) {
+  frame <- parent.frame()
+  caller <- parent.frame(2L)
+  fun <- sys.function(sys.parent())
+  user_call <- sys.call(sys.parent())
+
+  times <- survival_call(frame)
+  arguments <- supplied(frame, fun, skip = if (!is.null(times)) "outcome")
+  if (!is.null(times)) {
+    arguments$outcome <- value_in(arguments[["data"]], "outcome", frame, caller)
+  }
+  arguments <- with_computed(arguments, caller)
+  changes <- prepared(arguments, "data", times)
+  arguments[names(changes)] <- changes
+  result <- call_python(operation, arguments, random = TRUE, call = user_call)
+  if (inherits(result, "icon_result")) {
+    result$call <- without_data(match.call(fun, user_call, envir = caller), operation)
+  }
+  result
+}
+
+# Runs a function of layers and concepts for the exported function that calls this.
+run_on_layers <- function(operation) {
+  frame <- parent.frame()
+  caller <- parent.frame(2L)
+  fun <- sys.function(sys.parent())
+  user_call <- sys.call(sys.parent())
+  stored <- match.call(fun, user_call, envir = caller)
+
+  times <- survival_call(frame)
+  late <- c(evaluated_in_table, if (!is.null(times)) "outcome")
+  late <- Filter(function(name) was_given(name, frame), late)
+  arguments <- supplied(frame, fun, skip = late)
+  # As in lm(), the table may follow the formula.
+  third <- names(formals(fun))[3]
+  follows <- inherits(arguments[["concepts"]], "formula") && is_table(arguments[[third]])
+  if (follows && is.null(arguments[["data"]])) {
+    arguments <- moved(arguments, third, "data")
+    stored <- moved(stored, third, "data")
+  }
+  for (place in c("concepts", "outcome")) {
+    if (inherits(arguments[[place]], "formula")) {
+      arguments <- moved(arguments, place, "formula")
+      stored <- moved(stored, place, "formula")
+    }
+  }
+  arguments <- moved(arguments, "data", "concepts")
+  arguments$concepts <- as_concepts(arguments[["concepts"]])
+  table <- first_table(arguments[["concepts"]])
+  for (name in late) {
+    arguments[name] <- list(value_in(table, name, frame, caller))
+  }
+  # Named, a column of weights is not taken for a concept.
+  weights <- if ("weights" %in% late) written("weights", frame)
+  if (is.name(weights) && is.data.frame(table) && as.character(weights) %in% names(table)) {
+    arguments$weights <- as.character(weights)
+  }
+  arguments$subset <- subset_rows(arguments[["subset"]], table)
+  arguments <- with_na_action(arguments)
+
+  formula <- stored_formula(arguments, table, times)
+  changes <- prepared(arguments, "concepts", times, as_columns = operation == "audit")
+  arguments[names(changes)] <- changes
+  result <- call_python(operation, arguments, random = TRUE, call = user_call)
+  result$call <- without_data(stored, operation)
+  result$formula <- formula
+  result$computed <- attr(changes, "computed")
+  result
+}
+
+# An outcome that is written as Surv(time, status), whose names are the table's.
+survival_call <- function(frame) {
+  outcome <- written("outcome", frame)
+  if (!missing(outcome) && is.call(outcome) && called(outcome) %in% c("Surv", "survival::Surv")) {
+    outcome
+  }
+}
+
+is_table <- function(x) {
+  inherits(x, c("data.frame", "mids", "ArrowTabular"))
+}
+
+moved <- function(arguments, from, to) {
+  if (is.null(arguments[[from]])) {
+    return(arguments)
+  }
+  if (!is.null(arguments[[to]])) {
+    refuse("Both `", from, "` and `", to, "` give the ", to, ". Leave one of them out.")
+  }
+  arguments[[to]] <- arguments[[from]]
+  arguments[[from]] <- NULL
+  arguments
+}
+
+subset_rows <- function(subset, table) {
+  if (is.null(subset)) {
+    return(NULL)
+  }
+  if (!is.data.frame(table)) {
+    refuse("`subset` needs the concepts as a data frame. Read them into R first.")
+  }
+  rows <- stats::setNames(seq_len(nrow(table)), rownames(table))
+  if (is.logical(subset) && length(subset) == length(rows)) {
+    rows <- which(subset)
+  } else {
+    rows <- if (is.numeric(subset) || is.character(subset)) rows[subset] else NA
+    if (anyNA(rows) || anyDuplicated(rows)) {
+      refuse(
+        "`subset` must be TRUE or FALSE for each of the ", nrow(table), " rows of the concepts, ",
+        "or the numbers or names of some rows, each once."
+      )
+    }
+  }
+  if (!length(rows)) {
+    refuse("`subset` keeps no row. Check its condition.")
+  }
+  seq_len(nrow(table)) %in% rows
+}
+
+with_na_action <- function(arguments) {
+  action <- arguments[["na.action"]]
+  arguments$na.action <- NULL
+  if (is.null(action)) {
+    return(arguments)
+  }
+  is_action <- function(name) {
+    identical(action, name) || identical(action, getExportedValue("stats", name))
+  }
+  rule <- c(na.omit = "drop", na.exclude = "drop", na.fail = "raise")
+  rule <- rule[vapply(names(rule), is_action, logical(1))]
+  if (!length(rule) || !is.null(arguments[["missing"]])) {
+    refuse(
+      "`na.action` takes na.omit, na.exclude or na.fail, in place of `missing`. To keep the ",
+      "incomplete rows, give only missing = \"multiple\"."
+    )
+  }
+  arguments$missing <- rule[[1]]
+  arguments$complete_layers <- rule[[1]] == "drop"
+  arguments
+}
+
+# do.call() puts values into the call, and a result holds neither layers nor anyone's record.
+without_data <- function(call, operation) {
+  parts <- lapply(as.list(call), function(part) {
+    if (inherits(part, "formula")) {
+      bare(part)
+    } else if (is.language(part) || (is.null(dim(part)) && utils::object.size(part) < 1000)) {
+      part
+    } else {
+      as.name(paste0("<", class(part)[1], ">"))
+    }
+  })
+  if (is.function(call[[1]])) {
+    parts[[1]] <- as.name(paste0("icon_", operation))
+  }
+  as.call(parts)
+}
+
+# A formula's environment would take everything in it along into saveRDS().
+bare <- function(formula) {
+  attributes(formula) <- NULL
+  formula
+}
+
+# The formula that update() edits, with the outcome on its left and without a dot.
+stored_formula <- function(arguments, table, times) {
+  formula <- arguments[["formula"]]
+  outcome <- arguments[["outcome"]]
+  if (!inherits(formula, "formula") && !(is.null(formula) && is.data.frame(table))) {
+    return(NULL)
+  }
+  formula <- bare(if (is.null(formula)) ~. else formula)
+  if (length(formula) == 2L && is_name(outcome) && outcome %in% names(table)) {
+    formula <- call("~", as.name(outcome), formula[[2]])
+  }
+  if (is.data.frame(table)) {
+    left <- all.vars(if (length(formula) == 3L) formula[[2]] else times)
+    formula <- without_dot(formula, setdiff(names(table), c(left, not_concepts(arguments))))
+  }
+  formula
+}
+
+is_name <- function(x) {
+  is.character(x) && length(x) == 1L
+}
+
+not_concepts <- function(arguments) {
+  roles <- arguments[c("id", "cluster", "weights", "event", "prediction")]
+  unlist(Filter(function(x) is.character(x) || is.list(x), roles), use.names = FALSE)
+}
+
+check_options <- function(options, taken) {
+  labels <- names(options)
+  if (length(options) && (is.null(labels) || !all(nzchar(labels)))) {
+    refuse("The arguments after `", taken[length(taken)], "` need names, such as `id = \"eid\"`.")
+  }
+}
+
+# For methods, whose generic would let `...` swallow a misspelt argument.
+check_no_dots <- function(...) {
+  if (...length()) {
+    labels <- ...names()
+    labels <- labels[!is.na(labels) & nzchar(labels)]
+    if (length(labels)) {
+      refuse("There is no argument '", labels[1], "'.")
+    }
+    refuse("Found more arguments without a name than this method takes.")
+  }
+}
+
+check_class <- function(x, classes, message) {
+  if (!inherits(x, classes)) {
+    refuse(message)
+  }
+}
