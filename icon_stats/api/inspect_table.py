@@ -10,11 +10,17 @@ from icon_stats.api._types import (
     MissingCodes,
     TableLike,
 )
-from icon_stats.design.column_facts import ColumnFacts, associate_columns, describe_column
+from icon_stats.design.column_facts import (
+    ColumnFacts,
+    associate_columns,
+    describe_column,
+    note_separation,
+)
 from icon_stats.design.options import TableOptions
 from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.io.tables import open_table, requested, table_ids
 from icon_stats.io.tables.frames import load
+from icon_stats.io.tables.source import one_name
 from icon_stats.results.inspection import Inspection
 
 # The associations take time in proportion to the rows and to the square of the columns.
@@ -25,6 +31,7 @@ _MOST_ROWS = 20_000
 def inspect_table(
     table: TableLike,
     *,
+    outcome: str | None = None,
     id: str | None = None,
     na_values: MissingCodes = None,
     columns: Iterable[str] | None = None,
@@ -34,6 +41,7 @@ def inspect_table(
     sheet: str | None = None,
     encoding: str | None = None,
     sep: str | None = None,
+    label_rows: int | None = None,
 ) -> Inspection:
     """Show how `fit` would read each column, and which concepts are strongly associated.
 
@@ -43,7 +51,10 @@ def inspect_table(
     ----------
     table : path or table
         A file that `read_table` reads, or a pandas, polars or Arrow table.
-    id, na_values, columns, categorical, date_format, decimal, sheet, encoding, sep
+    outcome : str, optional
+        A column to check against every other for complete separation, as when every melanoma was
+        confirmed by histology. Without it, the most associated pairs of factors are checked.
+    id, na_values, columns, categorical, date_format, decimal, sheet, encoding, sep, label_rows
         As in `read_table`.
 
     Returns
@@ -66,8 +77,13 @@ def inspect_table(
     """
     options, notes = TableOptions.among(locals()), QuietNotes()
     id, factors = options.id, options.factors
-    opened = open_table(table, decimal=decimal, sheet=sheet, encoding=encoding, sep=sep)
+    opened = open_table(
+        table, decimal=decimal, sheet=sheet, encoding=encoding, sep=sep, label_rows=label_rows
+    )
+    outcome = one_name(outcome, "outcome")
     opened = requested(opened, options, columns, factors)
+    if outcome is not None and outcome not in opened.names:
+        opened = opened.select([*opened.names, outcome])
     loaded = load(opened, options, factors, notes)
     frame = loaded.frame
     if id is not None:
@@ -82,12 +98,12 @@ def inspect_table(
     described, usable = [], {}
     for name in frame.columns:
         problem = loaded.problems.get(name)
-        facts, values = describe_column(
+        facts, column = describe_column(
             name, frame[name], name == id, name in factors, problem, notes
         )
         described.append(facts)
-        if values is not None:
-            usable[name] = values[rows]
+        if column is not None:
+            usable[name] = column
     if len(rows) < len(frame):
         notes.add(f"The associations use {len(rows):,} evenly spaced rows.")
     if len(usable) > _MOST_ASSOCIATED:
@@ -95,7 +111,9 @@ def inspect_table(
             f"The associations cover the first {_MOST_ASSOCIATED} of {len(usable):,} usable "
             "columns. Choose others with columns=."
         )
-    matrix, strong = associate_columns(dict(list(usable.items())[:_MOST_ASSOCIATED]))
+    first = dict(list(usable.items())[:_MOST_ASSOCIATED])
+    matrix, strong = associate_columns(first, len(frame), rows)
+    note_separation(usable, outcome, matrix, notes)
     return Inspection(
         source=opened.path.name if opened.path else "in memory",
         nobs=len(frame),

@@ -24,6 +24,7 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
     sep: str | None = None,
+    label_rows: int | None = None,
 ) -> pd.DataFrame:
     """Read a table of concepts or features as `fit` would read it.
 
@@ -34,7 +35,8 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        A CSV or TSV file, plain or gzipped, or an xlsx, Parquet or Feather file.
+        A CSV or TSV file, plain or gzipped, or an xlsx, Parquet, Feather, SPSS, Stata or SAS
+        file; or a folder of Parquet files.
     id : str, optional
         The column that identifies a row. It is kept as text, and must be complete and unique.
     na_values : value, list or mapping, optional
@@ -53,6 +55,9 @@ def read_table(
         The encoding of a text file that is neither Unicode nor Windows-1252, such as ``"cp1250"``.
     sep : str, optional
         The character between the cells of a text file.
+    label_rows : int, optional
+        How many rows of labels or units stand under the header. They are skipped. By default none
+        is, and such rows get a warning, which ``0`` turns off.
 
     Returns
     -------
@@ -72,7 +77,9 @@ def read_table(
     1  0507   NaN
     """
     options, notes = TableOptions.among(locals()), Notes()
-    table = open_table(path, decimal=decimal, sheet=sheet, encoding=encoding, sep=sep)
+    table = open_table(
+        path, decimal=decimal, sheet=sheet, encoding=encoding, sep=sep, label_rows=label_rows
+    )
     table = requested(table, options, columns, options.factors)
     frame = load_table(table, options, categorical=options.factors, notes=notes)
     if options.id is not None:

@@ -20,6 +20,9 @@ def command(
         Option(metavar="NAMES", help="Only these columns, by name or pattern."),
     ] = None,
     categorical: Categorical = None,
+    outcome: Annotated[
+        str | None, Option(metavar="COLUMN", help="Name the levels that never meet its values.")
+    ] = None,
 ) -> None:
     """Show how a table will be read, and which concepts go together."""
     from icon_stats.cli.selection import pick
@@ -28,6 +31,7 @@ def command(
     output.write(
         icon_stats.inspect_table(
             opened,
+            outcome=outcome,
             columns=pick(columns, opened.names) if columns else None,
             categorical=pick(categorical or [], opened.names),
             **reading.cell_options(),

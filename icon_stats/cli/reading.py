@@ -8,6 +8,16 @@ from typer import Option
 
 from icon_stats.cli.words import split_names
 
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The encoding of a text file, such as cp1250.")
+]
+Sep = Annotated[
+    str | None, Option(metavar="MARK", help="The character between cells; \\t for a tab.")
+]
+LabelRows = Annotated[
+    int | None, Option(metavar="N", help="How many rows of labels or units stand under the header.")
+]
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -33,23 +43,26 @@ class Reading:
     sheet: Annotated[
         str | None, Option(metavar="NAME", help="The sheet of a workbook that has several.")
     ] = None
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="The encoding of a text file, such as cp1250.")
-    ] = None
-    sep: Annotated[
-        str | None, Option(metavar="MARK", help="The character between cells; \\t for a tab.")
-    ] = None
+    encoding: Encoding = None
+    sep: Sep = None
+    label_rows: LabelRows = None
 
     def file_options(self) -> dict[str, Any]:
         """The options of `open_table` that were given."""
-        names = ("decimal", "sheet", "encoding", "sep")
+        names = ("decimal", "sheet", "encoding", "sep", "label_rows")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
-    def open(self, path: str | Path) -> Any:
+    def open(self, path: str | Path, *, features: bool = False) -> Any:
         """The table at `path`, not yet read, for any function that takes a table."""
         from icon_stats.io.tables import open_table
 
-        return open_table(path, **self.file_options())
+        options = self.file_options()
+        if features and self.label_rows:
+            # The option is meant for the concepts, unless this file shows such rows too.
+            table = open_table(path, **{**options, "label_rows": None})
+            if not table.label_warning:
+                return table
+        return open_table(path, **options)
 
     def cell_options(self) -> dict[str, Any]:
         """``id``, ``na_values`` and ``date_format``, as `load_table` and `fit` take them."""

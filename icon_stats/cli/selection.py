@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import icon_stats
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats.cli.words import split_names
 from icon_stats.io.layers.activations import LONE_LAYER
@@ -48,19 +49,20 @@ def select(inputs: "Inputs") -> dict[str, Any]:
         )
     table = None if inputs.table is None else inputs.open(inputs.table)
     words = inputs.concepts or []
-    roles = [name for name in (inputs.id, inputs.cluster, inputs.outcome) if name]
+    weights = getattr(inputs, "weights", None)
+    roles = [name for name in (inputs.id, inputs.cluster, inputs.outcome, weights) if name]
     files = [word for word in words if _is_file(word, table)]
     named = {*roles, *split_names(words)}
     if not files:
         named.update(split_names(word.partition("=")[2] for word in inputs.groups or []))
-    layers, features = _layers(inputs, table, skip=named)
+    layers, features = pick_layers(inputs, table, skip=named)
     terms: list[str] = []
     if table is not None and inputs.formula and not words:
         from icon_stats.design.formula import Formula
 
         terms = Formula(inputs.formula, table.names, not_concepts=features).columns
         if features.intersection(terms):
-            layers, features = _layers(inputs, table, skip={*named, *terms})
+            layers, features = pick_layers(inputs, table, skip={*named, *terms})
 
     if files and len(words) > 1:
         raise InputError(
@@ -90,11 +92,11 @@ def _is_file(word: str, table: Table | None) -> bool:
     if table is None:
         return True
     # os.path.exists is False, where pathlib raises, for a list of columns too long to be a path.
-    exists = os.path.exists(Path(word).expanduser())  # noqa: PTH110
+    exists = os.path.exists(os.path.expanduser(word))  # noqa: PTH110, PTH111
     return word not in table.names and (exists or word.endswith((".npy", ".csv", ".tsv")))
 
 
-def _layers(inputs: "Inputs", table: Table | None, skip: set[str]) -> tuple[Any, set[str]]:
+def pick_layers(inputs: "Inputs", table: Table | None, skip: set[str]) -> tuple[Any, set[str]]:
     """The activations for `fit`, and the columns of `table` that they use."""
     sources: list[tuple[str | None, Any]] = []
     columns: dict[str | None, list[str]] = {}
@@ -129,12 +131,12 @@ def _named(word: str, table: Table | None) -> tuple[str | None, str]:
 
 
 def _open(source: str, inputs: "Inputs") -> Any:
-    path = Path(source).expanduser()
+    path = check_path("--activations", source)
     if inputs.layers and path.is_dir():
         store = icon_stats.open_store(path)
         return {name: store[name] for name in pick(inputs.layers, list(store), "layer")}
     if inputs.file_options() and is_table_path(path):
-        return inputs.open(path)
+        return inputs.open(path, features=True)
     return path
 
 

@@ -1,5 +1,8 @@
 """What `inspect_table` says of each column, and of each pair of them."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +12,8 @@ from numpy.typing import NDArray
 from icon_stats._util.errors import InputError, Notes
 from icon_stats.design.association import associations
 from icon_stats.design.columns import is_factor, level_codes, to_concept
+from icon_stats.design.model import Concept
+from icon_stats.design.separation import separation
 from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.problems import Problem, take_rows
@@ -16,6 +21,7 @@ from icon_stats.io.tables.problems import Problem, take_rows
 _STRONG = 0.5
 _ALPHA = 0.001
 _SHOWN_LEVELS = 30
+_PAIRS_TRIED, _PAIRS_NAMED = 30, 5
 
 
 class ColumnFacts(NamedTuple):
@@ -28,6 +34,28 @@ class ColumnFacts(NamedTuple):
     remark: str
 
 
+class Usable(NamedTuple):
+    """A column that can be a concept, on the rows where it is `present`."""
+
+    concept: Concept
+    present: NDArray[np.intp]
+
+    def spread(self, n_rows: int) -> NDArray[Any]:
+        """For every row, a standardised number (NaN for a gap) or a level's code (-1)."""
+        codes = self.concept.codes
+        values = np.full(n_rows, np.nan if codes is None else -1)
+        values[self.present] = self.concept.basis[:, 0] if codes is None else codes
+        return values
+
+    def beside(self, other: "Usable") -> Concept:
+        """The concept on the rows that `other` has too, with the levels that occur there."""
+        concept, rows = self.concept, np.isin(self.present, other.present)
+        if concept.codes is None:
+            return replace(concept, values=np.asarray(concept.values)[rows])
+        kept, codes = np.unique(concept.codes[rows], return_inverse=True)
+        return replace(concept, codes=codes, levels=tuple(concept.levels[at] for at in kept))
+
+
 def describe_column(
     name: str,
     column: pd.Series,
@@ -35,7 +63,7 @@ def describe_column(
     categorical: bool,
     problem: Problem | None,
     notes: Notes,
-) -> tuple[ColumnFacts, NDArray[Any] | None]:
+) -> tuple[ColumnFacts, Usable | None]:
     """A column's row of the report, and its values if it can be a concept that varies."""
     present = np.flatnonzero(column.notna())
     filled = take_rows(column, present)
@@ -64,9 +92,8 @@ def describe_column(
     )
     if not (concept and concept.df):
         return facts, None
-    values = np.full(len(column), np.nan if concept.codes is None else -1)
-    values[present] = concept.basis[:, 0] if concept.codes is None else concept.codes
-    return facts, values
+    # A factor's indicators are not needed again, and a wide table's would fill the memory.
+    return facts, Usable(replace(concept, basis=concept.basis[:, :1].copy()), present)
 
 
 def _values(column: pd.Series, has_levels: bool) -> str:
@@ -88,13 +115,15 @@ def _values(column: pd.Series, has_levels: bool) -> str:
     return ", ".join(levels[: len(shown)] if counts.max() == 1 else shown) + more
 
 
-def associate_columns(columns: dict[str, NDArray[Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The square table of associations, and the strong pairs in falling order."""
+def associate_columns(
+    columns: Mapping[str, Usable], n_rows: int, rows: NDArray[np.intp]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """On some `rows`, the square table of associations, and the strong pairs in falling order."""
     names = list(columns)
     if not names:
         empty = pd.DataFrame(columns=["first", "second", "association", "n"])
         return pd.DataFrame(np.eye(0), index=names, columns=names), empty
-    found = associations(list(columns.values()))
+    found = associations([column.spread(n_rows)[rows] for column in columns.values()])
     # The p-value is an approximation, which needs a few rows for each level.
     enough = found.n >= 4 * (np.maximum(found.df, found.df.T) + 1)
     pairs = np.triu(enough & (found.beyond_chance() >= _STRONG), 1)
@@ -104,3 +133,30 @@ def associate_columns(columns: dict[str, NDArray[Any]]) -> tuple[pd.DataFrame, p
     strong = pd.DataFrame({"first": first, "second": second, "association": values, "n": n})
     strong = strong.iloc[np.lexsort((-n, -values.round(6)))].reset_index(drop=True)
     return pd.DataFrame(found.values, index=names, columns=names), strong
+
+
+def note_separation(
+    columns: Mapping[str, Usable], outcome: str | None, matrix: pd.DataFrame, notes: Notes
+) -> None:
+    """Name where concepts never meet the outcome; without one, the most associated factors."""
+
+    def clause(first: str, second: str) -> str:
+        one, other = columns[first], columns[second]
+        overlap = np.isin(one.present, other.present).any()
+        return separation(one.beside(other), other.beside(one)) if overlap else ""
+
+    if outcome is None:
+        factors = [name for name in map(str, matrix) if columns[name].concept.codes is not None]
+        values = np.triu(matrix.loc[factors, factors].fillna(0).to_numpy(float), 1)
+        order = np.argsort(-values, axis=None, kind="stable")[:_PAIRS_TRIED]
+        pairs = [divmod(int(at), len(factors)) for at in order if values.flat[at]]
+        both = ((clause(factors[a], factors[b]), clause(factors[b], factors[a])) for a, b in pairs)
+        found = list(
+            islice(("; ".join(dict.fromkeys(two)) for two in both if two[0]), _PAIRS_NAMED)
+        )
+    else:
+        found = [
+            clause(outcome, name) for name in columns if name != outcome and outcome in columns
+        ]
+    for text in filter(None, found):
+        notes.add(f"Complete separation: {text}. In those rows no test can tell the two apart.")

@@ -1,7 +1,6 @@
 """Computing an expression in a formula, with formulaic's transforms and a few of R's."""
 
 import ast
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
+from icon_stats._util.muting import muted
 from icon_stats.design.columns import as_days
 
 
@@ -49,8 +49,7 @@ def compute(tree: ast.Expression, columns: Mapping[str, pd.Series]) -> Any:
         "_icon_compared": _compared,
         **{name: _operand(column) for name, column in columns.items()},
     }
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with np.errstate(all="ignore"), muted():
         result = eval(compile(tree, "<formula>", "eval"), scope)
     return getattr(result, "__wrapped__", result)
 

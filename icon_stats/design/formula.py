@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats.design.basis import block_basis, joint_basis
 from icon_stats.design.columns import refuse_too_many, to_concept
+from icon_stats.design.expansion import refuse_huge_expansion
 from icon_stats.design.expressions import FUNCTIONS, compute
 from icon_stats.design.model import Concept
 from icon_stats.design.suspect_columns import QuietNotes
@@ -142,12 +143,15 @@ class Formula:
             )
         code = right if tilde and not left.strip() else left + tilde + right
         try:
+            refuse_huge_expansion(code, self._text)
             parsed = formulaic.Formula(code, _ordering="none")
+        except InputError:
+            raise
         except Exception as error:  # Its parser raises Python's errors beside its own.
             cause = self._restore(str(error).partition("\n")[0])
             hint = "Put backticks around a name with spaces or signs."
             if "|" in code:
-                hint = "Name repeated units with cluster=."
+                hint = self._random_effect(code)
             elif "as.factor" in code:
                 hint = "Write a factor as C(site)."
             raise InputError(
@@ -155,10 +159,18 @@ class Formula:
             ) from error
         if not isinstance(parsed, formulaic.SimpleFormula):
             raise InputError(
-                f"The formula {self._text!r} has several parts. Join its terms with '+', and name "
-                "repeated units with cluster=."
+                f"The formula {self._text!r} has several parts. Join its terms with '+'. "
+                + self._random_effect(code)
             )
         return parsed
+
+    def _random_effect(self, code: str) -> str:
+        found = re.search(r"\|\s*(\w+)", code)
+        name = self._restore(found[1]) if found else "site"
+        return (
+            f"There are no random effects: write C({name}) for its share, or, if its rows are "
+            f"repeats of one unit, pass cluster={name.strip('`')!r}, which gives it no share."
+        )
 
     def _alias_token(self, token: re.Match[str]) -> str:
         word = token["word"]

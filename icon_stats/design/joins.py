@@ -12,6 +12,7 @@ from icon_stats._util.errors import InputError, Notes
 from icon_stats.design.cohort import Cohort
 from icon_stats.design.id_matches import Labels, match
 from icon_stats.io.ids import as_ids, id_text, index_labels, is_id_name
+from icon_stats.io.layers.feature_tables import feature_names
 from icon_stats.io.layers.layer import Layer
 from icon_stats.io.tables import Table, is_table_path
 from icon_stats.io.tables.formats import file_errors
@@ -43,6 +44,7 @@ class Joiner:
         for name, layer in layers.items():
             source = activations.get(name) if isinstance(activations, dict) else activations
             where = "the activations" if len(layers) == 1 else f"layer {name!r}"
+            self._check_orientation(layer, where)
             if layer.ids is None:
                 continue
             labels = Labels(layer.ids, where)
@@ -70,23 +72,30 @@ class Joiner:
             self._check_unlabelled_layer(source)
         return {name: rows[name] for name in layers}
 
-    def outcome(self, vector: pd.Series, layer: Layer, layer_rows: Rows, source: Any) -> Rows:
+    def outcome(
+        self,
+        vector: pd.Series,
+        layer: Layer,
+        layer_rows: Rows,
+        source: Any,
+        what: str = "the outcome",
+    ) -> Rows:
         """Join a labelled outcome on its labels. Any other follows the concepts' order."""
         same_index = vector.index.equals(self.frame.index) and vector.index.name is None
-        if not same_index and (labels := _index_of(vector, "the outcome")):
-            return self._labelled_outcome(vector, labels, layer, layer_rows)
-        rows = self._by_position(len(vector), "the outcome")
+        if not same_index and (labels := _index_of(vector, what)):
+            return self._labelled_outcome(vector, labels, layer, layer_rows, what)
+        rows = self._by_position(len(vector), what)
         own_index = index_labels(vector.index) is not None
         if not own_index and not _is_identity(layer_rows, layer):
             self.notes.warn(
-                "The outcome has no row labels and is taken to follow the order of the concepts, "
-                "which differs from that of the activations. To be sure, make it a column of the "
-                "concepts."
+                f"{what.capitalize()} has no row labels and is taken to follow the order of the "
+                "concepts, which differs from that of the activations. To be sure, make it a "
+                "column of the concepts."
             )
         elif not own_index and isinstance(source, pd.DataFrame | pd.Series) and self._is_shuffled():
             self.notes.warn(
-                "The index of the concepts holds the row numbers of the outcome in another order, "
-                "but a default index is no label, so the outcome is matched by position. If that "
+                f"The index of the concepts holds the row numbers of {what} in another order, "
+                f"but a default index is no label, so {what} is matched by position. If that "
                 "is right, pass its values alone; if not, make it a column of the concepts."
             )
         return rows
@@ -100,7 +109,7 @@ class Joiner:
         return labels != numbers and set(labels) == set(numbers)
 
     def _labelled_outcome(
-        self, vector: pd.Series, labels: Labels, layer: Layer, layer_rows: Rows
+        self, vector: pd.Series, labels: Labels, layer: Layer, layer_rows: Rows, what: str
     ) -> Rows:
         named_id = self.id is not None and vector.index.name == self.id
         if key := self.ids if named_id else self._key_for(labels, vector):
@@ -111,12 +120,12 @@ class Joiner:
         numbers = Labels(_row_numbers(len(self.frame)), "the concepts")
         if labels.ids != numbers.ids and sorted(labels.ids) == sorted(numbers.ids):
             self.notes.warn(
-                "The outcome's index holds the row numbers of the concepts in another order, and "
+                f"The index of {what} holds the row numbers of the concepts in another order, and "
                 "it is joined on them. To match it by position instead, pass its values alone."
             )
             return match(numbers, labels, self.join, self.notes)
-        self.notes.add("The concepts have no row labels, so the outcome is matched by position.")
-        return self._by_position(len(vector), "the outcome")
+        self.notes.add(f"The concepts have no row labels, so {what} is matched by position.")
+        return self._by_position(len(vector), what)
 
     def _key_for(self, labels: Labels, source: Any) -> Labels | None:
         """The concepts' ids, or their index where `labels` are only another pandas index."""
@@ -135,12 +144,34 @@ class Joiner:
             )
         return self.index
 
+    def _check_orientation(self, layer: Layer, where: str) -> None:
+        """Refuse a table whose columns, and not its rows, are named as the concepts' rows are."""
+        names = feature_names(layer)
+        if len(names) < 3 or tuple(names[:2]) in (("0", "1"), ("1", "2")):
+            return
+        keys = [set(key.ids) for key in (self.ids, self.index) if key]
+        is_named = any(2 * len(key.intersection(names)) > min(len(key), len(names)) for key in keys)
+        if is_named and all(key.isdisjoint(layer.ids or ()) for key in keys):
+            message = (
+                f"The columns of {where} are named as the rows of the concepts ({names[-1]!r}, "
+                "...). If each column is a sample, transpose the table: a layer has a row for each."
+            )
+            if layer.ids is not None or layer.n_rows != len(self.frame):
+                raise InputError(message)
+            self.notes.warn(message)
+
     def _by_position(self, n_rows: int, where: str) -> Rows:
         if n_rows != len(self.frame):
             raise InputError(
                 f"There are {n_rows:,} rows in {where} but {len(self.frame):,} in the concepts. "
                 "Without ids on both sides rows are matched by position, so the counts must agree. "
-                "Check that rows come first, or give both an id column and pass id=."
+                "Check that rows come first (if not, transpose), or give both an id column and "
+                "pass id=."
+            )
+        if self.table.regrouped:
+            self.notes.warn(
+                f"The rows of {self.table.where} are in the order of its folders, but are matched "
+                f"to {where} by position. Give both an id column and pass id=."
             )
         return np.arange(n_rows)
 

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -139,7 +141,11 @@ def test_formulaic_is_imported_only_for_a_formula():
 
 @pytest.mark.parametrize(
     ("formula", "way_out"),
-    [("I(age^2)", r"I\(age\*\*2\)"), ("age + (1|site)", "cluster="), ("as.factor(site)", r"C\(")],
+    [
+        ("I(age^2)", r"I\(age\*\*2\)"),
+        ("age + (1|site)", r"C\(site\) .* cluster='site'"),
+        ("as.factor(site)", r"C\("),
+    ],
 )
 def test_habits_from_r_get_their_own_way_out(spans, cohort, formula, way_out):
     with pytest.raises(IconError, match=way_out):
@@ -165,3 +171,29 @@ def test_truth_values_add_up_as_counts(spans, cohort):
 def test_text_is_not_compared_with_a_number(spans, cohort, term):
     with pytest.raises(IconError, match="compares text with a number"):
         spans(cohort, term)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "(.)**5",
+        "(.)^5",
+        "(x0 + x1 + x2)**40",
+        "x0**1000000000",
+        "(.):(.):(.):(.)",
+        "((.)**2)**2",
+        "*".join(f"x{at}" for at in range(30)),
+    ],
+)
+def test_a_huge_formula_is_refused_before_it_is_expanded(design, layer, formula, monkeypatch):
+    monkeypatch.delattr("formulaic.Formula")
+    with pytest.raises(IconError, match="too large to expand"):
+        design(layer, {f"x{at}": layer[:, 0] for at in range(30)}, formula=formula)
+
+
+def test_threads_leave_the_warning_filters_alone(design, layer, cohort):
+    design(layer, cohort, formula="bs(age, df=4)")
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: design(layer, cohort, formula="bs(age, df=4)"), range(24)))
+    assert warnings.filters == before

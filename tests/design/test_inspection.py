@@ -112,3 +112,21 @@ def test_every_pair_with_gaps_agrees_with_a_plain_reference(levels):
     counts = pd.crosstab(table["a"], table["b"])
     assert found.loc["a", "b"] == pytest.approx(stats.contingency.association(counts))
     assert np.isnan(found.loc["flat", "y"])
+
+
+def test_a_level_that_never_meets_the_outcome_is_named():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: rng.choice(["a", "b"], 300) for name in ("proof", "sex", "dx")})
+    table["size"] = rng.normal(size=300)
+    assert inspect_table(table).notes == inspect_table(table, outcome="dx").notes == ()
+
+    table["dx"] = np.where(table["size"] > 1, "melanoma", "nevus")
+    table.loc[table["dx"] == "melanoma", "proof"] = "histo"
+    table.loc[::9, "proof"] = None
+    table.loc[1:40, "proof"] = "histo"
+    clause = "every row with dx 'melanoma' has proof 'histo'"
+    assert clause in inspect_table(table).notes[0]
+    by_proof, by_size = inspect_table(table, outcome="dx", columns=["proof", "sex", "size"]).notes
+    assert clause in by_proof and "dx 'melanoma' has size above" in by_size
+    with pytest.raises(IconError, match="no column 'dz'"):
+        inspect_table(table, outcome="dz")

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.arguments import check_path
+from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats.io.ids import index_labels
 from icon_stats.io.layers.arrays import array_layer
 from icon_stats.io.layers.feature_tables import (
     arrow_layer,
@@ -22,19 +24,19 @@ from icon_stats.io.layers.feature_tables import (
     list_places,
 )
 from icon_stats.io.layers.layer import Layer
-from icon_stats.io.store.manifest import FORMAT
+from icon_stats.io.memory import refuse_beyond_memory
+from icon_stats.io.store.manifest import FORMAT, MANIFEST
 from icon_stats.io.store.reader import store_at
 from icon_stats.io.tables import Table, load_table
 from icon_stats.io.tables.arrow import ArrowSource, arrow_file, arrow_object
 from icon_stats.io.tables.cell_options import CellOptions
-from icon_stats.io.tables.formats import file_errors
+from icon_stats.io.tables.formats import file_errors, open_table
 from icon_stats.io.tables.missing import NaValues
-from icon_stats.io.tables.source import column_name
+from icon_stats.io.tables.source import SAVED_INDEX, column_name
 
 LONE_LAYER = "layer"
 
-_IMAGE_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
-_PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".joblib")
+_DAMAGE = (OSError, ValueError, EOFError, SyntaxError, MemoryError, OverflowError)
 
 
 def as_layers(activations: object, options: CellOptions, notes: Notes) -> dict[str, Layer]:
@@ -64,9 +66,10 @@ class _Reader:
         where = "the activations" if name is None else f"layer {name!r}"
         if isinstance(source, str | os.PathLike):
             where = str(source)
-            source = self._open(Path(source).expanduser())
+            source = self._open(check_path("The activations", source))
         elif isinstance(source, Table):
-            source = load_table(source, self.options, strict=True, notes=self.notes)
+            numbers = replace(source, value_labels={})
+            source = load_table(numbers, self.options, strict=True, notes=self.notes)
         if isinstance(source, Mapping):
             return self._mapping(source, name, where)
         found = self._layers(source, where)
@@ -91,19 +94,33 @@ class _Reader:
             return {"": source}
         with file_errors(where):
             if arrow := source if isinstance(source, ArrowSource) else arrow_object(source):
-                table, index = arrow.whole()
+                table, index = self._whole(arrow, where)
                 if is_plain(table, self.id) and not self._has_codes(table.column_names):
                     return {"": arrow_layer(table, index, self.id, where, self.notes)}
                 source = as_frame(table, index)
         if not isinstance(source, pd.DataFrame | pd.Series):
             return {"": array_layer(source, where)}
         frame = source.to_frame() if isinstance(source, pd.Series) else source
+        if saved := [name for name in frame.columns if SAVED_INDEX.fullmatch(str(name))]:
+            frame = frame.set_index(saved).rename_axis([None] * len(saved))
         if not list_places(frame) and (
             (written := as_written(frame, self.id)) or self._has_codes(frame.columns)
         ):
             has_id = self.id in set(map(column_name, frame.columns))
             frame = self._load_table(written or frame, self.id if has_id else None)
         return frame_layers(frame, self.id, where, self.notes)
+
+    def _whole(self, arrow: ArrowSource, where: str) -> tuple[Any, pd.Index]:
+        table, index = arrow.whole()
+        if arrow.index_warning and self.id not in table.column_names:
+            self.notes.warn(arrow.index_warning)
+        if keys := [key for key in arrow.keys if key != self.id]:
+            has_ids = self.id in table.column_names or index_labels(index) is not None
+            (self.notes.add if has_ids else self.notes.warn)(
+                f"The rows of {where} are in the order of its folders, by {quoted(keys)}, which "
+                "is not used as a feature." + " Join them on an id." * (not has_ids)
+            )
+        return table.drop_columns(keys), index
 
     def _has_codes(self, labels: Iterable[object]) -> bool:
         codes = NaValues(self.options.na_values)
@@ -114,36 +131,33 @@ class _Reader:
         return load_table(source, replace(self.options, id=id), notes=self.notes)
 
     def _open(self, path: Path) -> Any:
-        name = path.name.lower()
-        if path.is_dir():
-            return store_at(path)
         if not path.exists():
             raise InputError(f"There is no file or store {path}. Check the path.")
-        if name.endswith(_IMAGE_SUFFIXES):
-            raise InputError(f"{path} is an image. Make a store of the images with read_nifti.")
-        if name.endswith(_PICKLE_SUFFIXES):
-            raise InputError(
-                f"{path} is a pickle, which can run code when it is opened. Load it yourself and "
-                "pass the values, or save them with numpy.save."
-            )
-        if name.endswith((".npy", ".npz")):
+        if path.suffix.lower() in (".npy", ".npz") and path.is_file():
             return _open_numpy(path)
         with file_errors(path):
-            arrow = arrow_file(path)
+            arrow = None if (path / MANIFEST).exists() else arrow_file(path)
+        if path.is_dir() and not arrow:
+            return store_at(path)
         if arrow and FORMAT.encode() in (arrow.schema.metadata or {}):
             raise InputError(f"{path} is part of a store. Give the store's folder, {path.parent}.")
-        return arrow or self._load_table(path, self.id)
+        return arrow or self._load_table(replace(open_table(path), value_labels={}), self.id)
 
 
 def _open_numpy(path: Path) -> Any:
     try:
-        values = np.load(path, mmap_mode="r", allow_pickle=False)
+        with np.errstate(over="ignore"):
+            values = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(values, np.ndarray):
             return values
         with values:
+            size = sum(member.file_size for member in values.zip.infolist())
+            refuse_beyond_memory(path, size, "Save each layer as .npy, which is read in blocks.")
             return dict(values)
-    except (OSError, ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+    except InputError:
+        raise
+    except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"Cannot read {path}: it is cut short, damaged, or holds Python objects, which are "
-            "never loaded. Save an array of numbers with numpy.save."
+            f"Cannot read {path}: it is cut short, damaged, claims more values than memory holds, "
+            "or holds Python objects, which are never loaded. Save numbers with numpy.save."
         ) from error

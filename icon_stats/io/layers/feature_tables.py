@@ -155,6 +155,8 @@ def _not_numeric(names: list[str], first: pd.Series, where: str) -> InputError:
     return InputError(
         f"Some columns of {where} are not real numbers: {quoted(names)} ({names[0]!r} {found}). "
         "Correct the values, pass the column as id= if it identifies the rows, or leave it out."
+        + " If it names the features, and each other column is a sample, transpose the table."
+        * (len(names) == 1 and first.dtype.kind == "O" and first.astype(str).is_unique)
     )
 
 

@@ -1,5 +1,6 @@
 """Parquet, Feather and Arrow tables, as concepts and as features."""
 
+import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,55 +10,96 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from icon_stats._util.errors import InputError, quoted
+from icon_stats._util.sorting import natural_key
+from icon_stats.io.ids import index_labels
 from icon_stats.io.tables.cells import from_arrow
-from icon_stats.io.tables.source import Column, Table, column_name
+from icon_stats.io.tables.source import SAVED_INDEX, Column, Table, column_name
 
 _IPC_MARKS = (b"ARROW1", b"\xff\xff\xff\xff", b"FEA1")
+_PARQUET = (".parquet", ".parq", ".pq")
 
 
 @dataclass(frozen=True)
 class ArrowSource:
-    """A schema, and a function that fetches the named columns, or all of them for None."""
+    """A schema, and a function that fetches the named columns, or all of them for None.
+
+    `keys` are the columns that a partitioned folder holds in the names of its subfolders.
+    """
 
     schema: Any
     fetch: Callable[[Collection[str] | None], Any]
     path: Path | None = None
+    keys: tuple[str, ...] = ()
+
+    def as_table(self) -> Table:
+        names = [name for name in self.schema.names if name not in self._levels]
+
+        def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
+            wanted = [names[place] for place in places]
+            table = self.fetch(dict.fromkeys([*wanted, *self._levels] or names[:1]))
+            columns = dict(zip(table.column_names, table.columns, strict=True))
+            return [from_arrow(columns[name]) for name in wanted], self._index(table)
+
+        where = str(self.path or "the table")
+        regrouped = f"The rows of {where} are in the order of its folders, by {quoted(self.keys)}."
+        return Table(
+            where=where,
+            header=tuple(map(column_name, names)),
+            read=read,
+            path=self.path,
+            remarks=(regrouped,) if self.keys else (),
+            index_names=tuple(filter(column_name, self._levels)),
+            index_warning=self.index_warning,
+            regrouped=bool(self.keys),
+        )
+
+    @property
+    def index_warning(self) -> str:
+        """Why the row labels cannot be trusted, if they are not in a column."""
+        if self._span is None:
+            return ""
+        return (
+            f"The row labels of {self.path or 'the Arrow table'} ({self._span.start}, ...) are not "
+            "stored with its rows, but in a note by pandas that stays the same when Arrow sorts "
+            "them. They are right only if the rows have kept their order. To be safe, store them "
+            "with to_parquet(index=True) or Table.from_pandas(preserve_index=True)."
+        )
+
+    def whole(self) -> tuple[Any, pd.Index]:
+        """Every column but the index, as an Arrow table, and the index."""
+        table = self.fetch(None)
+        return table.drop_columns(self._levels), self._index(table)
 
     @cached_property
     def _saved(self) -> list[Any]:
         """What pandas saved of its index: the names of some columns, or a range."""
         return list((self.schema.pandas_metadata or {}).get("index_columns", []))
 
-    def as_table(self) -> Table:
-        levels = self._levels()
-        names = [name for name in self.schema.names if name not in levels]
-
-        def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
-            wanted = [names[place] for place in places]
-            table = self.fetch(dict.fromkeys([*wanted, *levels] or names[:1]))
-            columns = dict(zip(table.column_names, table.columns, strict=True))
-            return [from_arrow(columns[name]) for name in wanted], self._index(table)
-
-        header, where = tuple(map(column_name, names)), str(self.path or "the table")
-        return Table(where, header, read, self.path, index_names=tuple(levels))
-
-    def whole(self) -> tuple[Any, pd.Index]:
-        """Every column but the index, as an Arrow table, and the index."""
-        table = self.fetch(None)
-        return table.drop_columns(self._levels()), self._index(table)
-
+    @cached_property
     def _levels(self) -> list[str]:
-        return [name for name in self._saved if name in self.schema.names]
+        # Other libraries keep the index's column, but lose the note that says what it is.
+        saved = [name for name in self._saved if name in self.schema.names]
+        return list(dict.fromkeys([*saved, *filter(SAVED_INDEX.fullmatch, self.schema.names)]))
+
+    @cached_property
+    def _span(self) -> pd.RangeIndex | None:
+        """Consecutive labels, of which pandas saves only the ends. None for the default ones."""
+        span = next(iter(self._saved), None)
+        if self._levels or not isinstance(span, dict) or (self.path and self.path.is_dir()):
+            return None
+        stated = pd.RangeIndex(span["start"], span["stop"], span["step"], name=span["name"])
+        return None if index_labels(stated) is None else stated
 
     def _index(self, table: Any) -> pd.Index:
-        index: pd.Index = pd.RangeIndex(table.num_rows)
-        if levels := self._levels():
-            labels = table.select(levels).replace_schema_metadata(self.schema.metadata)
-            index = labels.to_pandas().index
-        elif isinstance(span := next(iter(self._saved), None), dict):
-            stated = pd.RangeIndex(span["start"], span["stop"], span["step"], name=span["name"])
-            index = stated if len(stated) == len(index) else index
-        return index
+        if labels := [
+            pd.Index(from_arrow(table[name])).rename(column_name(name) or None)
+            for name in self._levels
+        ]:
+            return pd.MultiIndex.from_arrays(labels) if labels[1:] else labels[0]
+        if self._span is not None and len(self._span) == table.num_rows:
+            return self._span
+        return pd.RangeIndex(table.num_rows)
 
 
 def is_list(kind: Any) -> bool:
@@ -80,7 +122,9 @@ def arrow_object(source: Any) -> ArrowSource | None:
 
 
 def arrow_file(path: Path) -> ArrowSource | None:
-    """A Parquet or Feather file, to judge by its first bytes. None for any other."""
+    """A Parquet or Feather file, or a folder of Parquet files. None for anything else."""
+    if path.is_dir():
+        return _parquet_folder(path)
     with path.open("rb") as file:
         magic = file.read(8)
     if magic.startswith(_IPC_MARKS):
@@ -96,8 +140,38 @@ def arrow_file(path: Path) -> ArrowSource | None:
             return table
 
         return ArrowSource(schema, fetch, path)
-    if not (magic.startswith(b"PAR1") or path.suffix.lower() in (".parquet", ".pq")):
+    if not (magic.startswith(b"PAR1") or path.suffix.lower() in _PARQUET):
         return None
     import pyarrow.parquet as pq
 
     return ArrowSource(pq.read_schema(path), lambda names: pq.ParquetFile(path).read(names), path)
+
+
+def _parquet_folder(path: Path) -> ArrowSource | None:
+    """The parts of one table, as pandas, Spark and Dask write them."""
+    import pyarrow.dataset as ds
+
+    files = []
+    for folder, inner, names in os.walk(path):
+        if "_delta_log" in inner:
+            raise InputError(f"{path} is a Delta table, with deleted rows. Export it as Parquet.")
+        inner[:] = [name for name in inner if "=" in name]
+        parts = (name for name in names if name.endswith(_PARQUET) and name[0] not in "._")
+        files += [str(Path(folder, name)) for name in parts]
+    if not files:
+        return None
+    files.sort(key=natural_key)
+    schemas = [part.physical_schema for part in ds.dataset(files).get_fragments()]
+    for file, schema in zip(files, schemas, strict=True):
+        if set(schema.names) != set(schemas[0].names):
+            raise InputError(
+                f"{file} and {files[0]} differ in their columns, so they are not parts of one "
+                "table. Give one file, or for several layers a mapping of name to file."
+            )
+    # As text, so that the site 01 keeps its zero.
+    keys = [folder.partition("=")[0] for folder in Path(files[0]).relative_to(path).parts[:-1]]
+    outer = pa.schema({key: pa.string() for key in keys if key not in schemas[0].names})
+    schema = pa.unify_schemas([*schemas, outer], promote_options="permissive")
+    layout = ds.partitioning(outer, flavor="hive")
+    data = ds.dataset(files, schema, partitioning=layout, partition_base_dir=str(path))
+    return ArrowSource(schema, lambda names: data.to_table(names and [*names]), path, tuple(keys))

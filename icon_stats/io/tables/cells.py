@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.dates import DATE, written_dates
-from icon_stats.io.tables.missing import SPELLINGS, Codes, calendar_days
+from icon_stats.io.tables.missing import PLACEHOLDER, SPELLINGS, Codes, calendar_days
 from icon_stats.io.tables.numbers import Marks, plain_numbers, written_numbers
 from icon_stats.io.tables.source import Column
 
@@ -33,11 +33,14 @@ class CellReader:
     marks: Marks
     date_format: str | None
     notes: Notes
+    labels: Mapping[Any, str]
 
     def values(self, column: Column) -> pd.Series:
         """The column with its proper type."""
         is_typed = isinstance(column, pd.Series)
         typed = self._from_series(_unwrapped(column)) if is_typed else self._from_text(column)
+        if self.labels and typed.dtype.kind in "iuf":
+            return self._labelled(typed)
         if typed.dtype.kind == "M" and self.codes.texts:
             return typed.mask(np.isin(calendar_days(typed).astype(str), list(self.codes.texts)))
         return typed
@@ -136,6 +139,26 @@ class CellReader:
         with np.errstate(over="ignore"):
             codes = np.array(self.codes.numbers, values.dtype if values.dtype.kind == "f" else None)
         return column.mask(np.isin(values, codes))
+
+    def _labelled(self, column: pd.Series) -> pd.Series:
+        """A factor if every value has a label. An age is a number, though 99 is "Refused"."""
+        labels = {code: label.strip() for code, label in self.labels.items()}
+        column = column.mask(column.isin([c for c in labels if labels[c] in self.codes.texts]))
+        codes, values = pd.factorize(column, sort=True)
+        named = {value: labels[value] for value in values if labels.get(value)}
+        if len(named) == len(values) > 0:
+            uses = Counter(named.values())
+            levels = [n if uses[n] == 1 else f"{n} ({value:g})" for value, n in named.items()]
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels)))
+        if named:
+            gaps = [f"{value:g}" for value in named if PLACEHOLDER.fullmatch(named[value])]
+            meanings = ", ".join(f"{value:g} is {label!r}" for value, label in named.items())
+            (self.notes.warn if gaps else self.notes.add)(
+                f"Column {self.name!r} is read as numbers, since only some of its values have "
+                f"labels ({meanings[:200]}). Mark any that mean missing with "
+                f"na_values={{{self.name!r}: [{', '.join(gaps) or '...'}]}}."
+            )
+        return column
 
     def _from_objects(self, column: pd.Series) -> pd.Series:
         found = pd.api.types.infer_dtype(column.dropna())
@@ -257,6 +280,9 @@ def _has_mixed_case(names: Counter[str]) -> bool:
 
 def from_arrow(column: Any) -> pd.Series:
     """A typed Arrow column in pandas, without rounding the integers of a column with gaps."""
+    if pa.types.is_dictionary(column.type) and pa.types.is_unsigned_integer(column.type.index_type):
+        # These are polars' factors, which pyarrow converts only from version 22 on.
+        column = column.cast(pa.dictionary(pa.int64(), column.type.value_type, column.type.ordered))
     series: pd.Series = column.to_pandas(integer_object_nulls=True, date_as_object=False)
     return series
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from icon_stats._util.errors import InputError
+from icon_stats.io.memory import refuse_beyond_memory
 from icon_stats.io.tables.missing import SPELLINGS
 from icon_stats.io.tables.source import Column
 from icon_stats.io.tables.text_file import TextFile
@@ -36,6 +37,13 @@ class CsvBody:
         # The witness, seldom blank, tells a row without these columns from an empty row. The
         # last column shows whether a quote that is never closed has swallowed the rows after it.
         needed = [str(place) for place in dict.fromkeys([self.witness, *places, self.width - 1])]
+        if self.file.gzipped:
+            size, n_rows = self.file.extent()
+            text = size * (3 if self.untidy else len(needed) / self.width)
+            # Each cell takes at least an offset beside its text, and then a number.
+            refuse_beyond_memory(
+                self.file.path, text + 12 * n_rows * len(needed), "Read fewer columns or rows."
+            )
         try:
             table = pa.concat_tables(self._parts(needed, SPELLINGS))
         except _SpareDelimiters:

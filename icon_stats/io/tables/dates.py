@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 
 import pandas as pd
 
@@ -24,6 +26,9 @@ DATE = re.compile(rf"^(?P<date>{_DATE})(?:(?:t|,? +)(?P<time>{_TIME}))?$", re.IG
 
 _CLEAR_ORDERS = ("%Y-%m-%d", "%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y")
 _RIVAL_ORDERS = ("%d-%m-%Y", "%m-%d-%Y")
+# pandas 2 parses only the years 1678 to 2261, and databases write 9999-12-31 for "not yet".
+_NANOSECONDS_ONLY = pd.__version__.startswith("2.")
+_FAR_YEAR = re.compile(r"(?<!\d)(?!1[7-9]|2[01])\d{4}|9999")
 
 
 def check_date_format(date_format: str | None) -> None:
@@ -87,7 +92,13 @@ def _dashed(date: str) -> str:
 
 def _parsed(texts: pd.Series, date_format: str) -> pd.Series:
     times = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
-    return times.dt.tz_localize(None).dt.as_unit("us")
+    times = times.dt.tz_localize(None).dt.as_unit("us")
+    if _NANOSECONDS_ONLY and times.hasnans:
+        for row, text in texts[times.isna()].items():
+            with suppress(ValueError):
+                if _FAR_YEAR.search(text):
+                    times.at[row] = datetime.strptime(text, date_format).replace(tzinfo=None)
+    return times
 
 
 def _in_the_past(name: str, times: pd.Series, notes: Notes) -> pd.Series:

@@ -10,7 +10,7 @@ from typing import Any
 
 from icon_stats._util.errors import InputError
 from icon_stats.io.tables.csv_body import CsvBody
-from icon_stats.io.tables.header import SAMPLE_ROWS, Row, filled, find_header, title_remarks
+from icon_stats.io.tables.header import SAMPLE_ROWS, Row, filled, read_head
 from icon_stats.io.tables.numbers import Marks, is_number
 from icon_stats.io.tables.source import Table, column_name
 from icon_stats.io.tables.text_file import WINDOWS, TextFile
@@ -23,13 +23,15 @@ _SAMPLE_CHARACTERS = 100_000
 _FEWEST_SAMPLE_LINES = 20
 
 
-def open_delimited(path: Path, encoding: str | None, sep: str | None, *, gzipped: bool) -> Table:
+def open_delimited(
+    file: TextFile, encoding: str | None, sep: str | None, label_rows: int | None
+) -> Table:
     """Work out the encoding, delimiter and header, unless they are given."""
     sep = "\t" if sep == r"\t" else sep
     if sep is not None and not (isinstance(sep, str) and re.fullmatch(r"[\t\x1f -!#-~]", sep)):
         raise InputError(f"sep must be the one character between cells, such as ';', not {sep!r}.")
-    file = TextFile(path, gzipped).decoded(encoding)
-    lines = _first_lines(file)
+    path, file = file.path, file.decoded(encoding)
+    lines = _first_lines(file, label_rows or 0)
     if named := re.fullmatch(r'"?sep=(.)"?\W*', lines[0] if lines else ""):
         sep, lines[0] = sep or named[1], "\n"
     delimiter = sep or _delimiter(lines, path)
@@ -39,35 +41,34 @@ def open_delimited(path: Path, encoding: str | None, sep: str | None, *, gzipped
     for row in reader:
         rows.append(row)
         line_ends.append(reader.line_num)
-    first = find_header(rows, str(path))
-    body = [row for row in rows[first + 1 :] if filled(row)]
-    header = _aligned(rows[first], body)
+    if delimiter == " " and rows and len(rows[0]) == 1 and lines[0].startswith('"'):
+        rows[0].insert(0, "")  # It is no title, but write.table's one name above its row names.
+    head = read_head(rows, label_rows, str(path))
+    body = [row for row in rows[head.data :] if filled(row)]
+    header = _aligned(rows[head.names], body)
     fullest = Counter(place for row in body[:5] for place, cell in enumerate(row) if cell.strip())
     layout = CsvBody(
         file=file,
         delimiter=delimiter,
-        skip=line_ends[first],
+        skip=line_ends[head.data - 1],
         width=len(header),
         witness=min(next(iter(fullest.most_common(1)), [0])[0], len(header) - 1),
         longest=max(map(len, lines)),
         untidy=delimiter == " " or any(f'{delimiter} "' in delimiter + line for line in lines),
     )
-    caution = (
-        f"{path} is not Unicode, and was read as Windows-1252 (Western European). If its letters "
-        "look wrong, name its encoding, as in read_table(..., encoding='cp1250')."
+    marks = Marks.inferred(chain.from_iterable(body), delimiter)
+    table = Table(
+        str(path), tuple(map(column_name, header)), layout.read, path, marks, **head.remarks
     )
-    return Table(
-        where=str(path),
-        header=tuple(map(column_name, header)),
-        read=layout.read,
-        path=path,
-        marks=Marks.inferred(chain.from_iterable(body), delimiter),
-        remarks=title_remarks(rows, first, str(path)),
-        cautions=(caution,) if encoding is None and file.encoding == WINDOWS else (),
-    )
+    if encoding is None and file.encoding == WINDOWS:
+        return table.cautioned(
+            f"{path} is not Unicode, and was read as Windows-1252 (Western European). If its "
+            "letters look wrong, name its encoding, as in read_table(..., encoding='cp1250')."
+        )
+    return table
 
 
-def _first_lines(file: TextFile) -> list[str]:
+def _first_lines(file: TextFile, label_rows: int) -> list[str]:
     lines: list[str] = []
     size = 0
     with file.text() as text:
@@ -79,7 +80,8 @@ def _first_lines(file: TextFile) -> list[str]:
                 )
             lines.append(line)
             size += len(line)
-            if size > _SAMPLE_CHARACTERS and len(lines) >= _FEWEST_SAMPLE_LINES:
+            is_enough = len(lines) >= _FEWEST_SAMPLE_LINES + label_rows or size > MAX_LINE
+            if size > _SAMPLE_CHARACTERS and is_enough:
                 break
     # Nearly any bytes can pass for UTF-16, but then nothing in them is ASCII.
     if re.search(r"\0|\A[^\0-\x7f]+\Z", "".join(lines)[:4096]):
@@ -117,13 +119,18 @@ def _delimiter(lines: Sequence[str], path: Path) -> str:
         )
         return 0 if lone else count + (len(first) == width)
 
+    # R's write.table: quoted names between spaces, and then a quoted row name.
+    if re.match(r'"[^"]*"( "[^"]*")+\r?\n|"[^"]*"\r?\n"[^"]*" \S', "".join(lines[:2])):
+        return " "
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)
     if scores[best]:
         return best
-    widths = {len(row) for row in split(" ")}
-    spaced = len(widths) == 1 and widths != {1} and ".csv" not in path.suffixes
-    return " " if spaced else "\x1f"
+    names, *body = split(" ") or [[]]
+    widths = {len(row) for row in body} or {len(names)}
+    has_row_names = widths == {len(names) + 1} and any(map(is_number, body[0]))
+    spaced = len(names) > 1 and (widths == {len(names)} or has_row_names)
+    return " " if spaced and ".csv" not in path.suffixes else "\x1f"
 
 
 def _aligned(header: Row, body: Sequence[Row]) -> list[str]:

@@ -13,18 +13,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from icon_stats._util.arguments import check_count, check_path
 from icon_stats._util.errors import InputError
 from icon_stats.io.tables.arrow import arrow_file, arrow_object
 from icon_stats.io.tables.cells import from_arrow
 from icon_stats.io.tables.delimited import open_delimited
+from icon_stats.io.tables.foreign import refuse_foreign
+from icon_stats.io.tables.labelled import READERS, open_labelled
 from icon_stats.io.tables.numbers import Marks
 from icon_stats.io.tables.source import Column, Table, column_name
+from icon_stats.io.tables.text_file import TextFile
 from icon_stats.io.tables.workbook import open_workbook
 
 MAX_COLUMNS = 1_000_000
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".parquet", ".feather", ".arrow")
-_OTHER_SUFFIXES = (".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata", ".json", ".npy")
+_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".parquet", ".feather", ".arrow", *READERS)
 
 
 def is_table_path(source: object) -> bool:
@@ -39,16 +42,18 @@ def open_table(
     sheet: str | None = None,
     encoding: str | None = None,
     sep: str | None = None,
+    label_rows: int | None = None,
 ) -> Table:
     """Open a path, or a pandas, polars, Arrow, NumPy or dict table. No cell is read yet."""
-    if isinstance(source, Table):
-        table = source
-    elif isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
+    label_rows = None if label_rows is None else check_count("label_rows", label_rows)
+    if isinstance(source, str | os.PathLike):
+        path = check_path("A table", source)
         with file_errors(path):
-            table = _open_file(path, sheet, encoding, sep)
+            table = _open_file(path, sheet, encoding, sep, label_rows)
     else:
-        table = _open_object(source)
+        table = _unlabelled(
+            source if isinstance(source, Table) else _open_object(source), label_rows
+        )
     if len(table.header) > MAX_COLUMNS:
         raise InputError(
             f"{table.where} has {len(table.header):,} columns, and the limit is {MAX_COLUMNS:,}. "
@@ -78,21 +83,33 @@ def file_errors(path: Path | str) -> Iterator[None]:
         ) from error
 
 
-def _open_file(path: Path, sheet: str | None, encoding: str | None, sep: str | None) -> Table:
+def _open_file(
+    path: Path, sheet: str | None, encoding: str | None, sep: str | None, label_rows: int | None
+) -> Table:
+    if path.is_dir() and (arrow := arrow_file(path)):
+        return _unlabelled(arrow.as_table(), label_rows)
     if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a folder or a stream. Give the path of a table's file.")
+        raise InputError(
+            f"{path} is a stream, or a folder without Parquet files. Give a table's file."
+        )
     with path.open("rb") as file:
         magic = file.read(8)
-    if path.suffix.lower() in _OTHER_SUFFIXES or magic.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(
-            f"{path} is not in a format that is read as a table, or is protected by a password. "
-            "Save it as CSV, TSV, xlsx, Parquet or Feather."
-        )
+    refuse_foreign(path, magic)
+    if path.suffix.lower() in READERS:
+        return _unlabelled(open_labelled(path, encoding), label_rows)
     if magic.startswith(b"PK\x03\x04") or (magic and path.suffix.lower() == ".xlsx"):
-        return open_workbook(path, sheet)
+        return open_workbook(path, sheet, label_rows)
     if arrow := arrow_file(path):
-        return arrow.as_table()
-    return open_delimited(path, encoding, sep, gzipped=magic.startswith(b"\x1f\x8b"))
+        return _unlabelled(arrow.as_table(), label_rows)
+    return open_delimited(TextFile(path, magic.startswith(b"\x1f\x8b")), encoding, sep, label_rows)
+
+
+def _unlabelled(table: Table, label_rows: int | None) -> Table:
+    if label_rows:
+        raise InputError(
+            f"label_rows is for text files and workbooks, and {table.where} is neither."
+        )
+    return table
 
 
 def _open_object(source: Any) -> Table:

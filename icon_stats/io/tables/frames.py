@@ -17,7 +17,13 @@ from icon_stats.io.tables.cell_options import CellOptions
 from icon_stats.io.tables.cells import CellReader
 from icon_stats.io.tables.dates import check_date_format
 from icon_stats.io.tables.formats import file_errors, open_table
-from icon_stats.io.tables.missing import Codes, NaValues, undeclared_codes, warn_of_codes
+from icon_stats.io.tables.missing import (
+    Codes,
+    NaValues,
+    undeclared_codes,
+    warn_of_codes,
+    without_r_gaps,
+)
 from icon_stats.io.tables.problems import Problem, text_problem
 from icon_stats.io.tables.source import Column, Table, column_name
 
@@ -68,9 +74,11 @@ def load(table: Table, options: CellOptions, categorical: Collection[str], notes
     check_date_format(options.date_format)
     for remark in table.remarks:
         notes.add(remark)
-    for caution in table.cautions:
+    for caution in filter(None, [*table.cautions, table.label_warning]):
         notes.warn(caution)
     table = with_id(table, id)
+    if table.index_warning and id not in table.header:
+        notes.warn(table.index_warning)
     if not table.header:
         raise InputError(f"There are no columns in {table.where}.")
     places = _places(table, id)
@@ -81,7 +89,8 @@ def load(table: Table, options: CellOptions, categorical: Collection[str], notes
 
     def reader(name: str) -> CellReader:
         codes = na_values.codes(name, is_id=name == id)
-        return CellReader(name, codes, table.marks, options.date_format, notes)
+        labels = table.value_labels.get(name, {})
+        return CellReader(name, codes, table.marks, options.date_format, notes, labels)
 
     def quickly(place: int, column: Column) -> Column:
         name = table.header[place]
@@ -113,7 +122,7 @@ def load(table: Table, options: CellOptions, categorical: Collection[str], notes
             problems[name] = problem
         read = reader(name)
         method = read.ids if name == id else read.levels if name in categorical else read.values
-        columns[name] = method(column)
+        columns[name] = method(without_r_gaps(name, column, notes))
 
     frame = pd.DataFrame({name: _bare(column) for name, column in columns.items()}, index=index)
     row_names = pd.Index(columns[id].array, copy=False) if id in columns else index
@@ -121,8 +130,14 @@ def load(table: Table, options: CellOptions, categorical: Collection[str], notes
         is_text = column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype)
         is_free = is_text and name != id and name not in categorical
         if is_free and (found := text_problem(name, column.set_axis(row_names))):
-            problems.setdefault(name, found)
-    warn_of_codes({n: undeclared_codes(n, c) for n, c in columns.items() if n != id}, notes)
+            problems.setdefault(
+                name, Problem(table.label_warning) if table.label_warning else found
+            )
+    # A problem names its own stray cells.
+    codes = {
+        n: undeclared_codes(n, c, words=n not in problems) for n, c in columns.items() if n != id
+    }
+    warn_of_codes(codes, notes)
     _warn_of_summary_row(table, [first, *cells[:2]], notes)
     return Loaded(frame, problems)
 

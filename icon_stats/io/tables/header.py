@@ -1,15 +1,67 @@
 """Finding the header and the columns in rows of text, for CSV files and workbooks alike."""
 
+import re
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import pairwise, zip_longest
+from typing import Any
 
 from icon_stats._util.errors import InputError, quoted
 from icon_stats.io.tables.dates import DATE
+from icon_stats.io.tables.missing import PLACEHOLDER, SPELLINGS
 from icon_stats.io.tables.numbers import WITH_POINT, is_number
 
 Row = Sequence[str]
 
 SAMPLE_ROWS = 200
+_MOST_LABEL_ROWS = 8
+# A corner of this many rows and columns shows what a table's values are like.
+_CORNER = 40
+
+
+@dataclass(frozen=True)
+class Head:
+    """Where the names and the data start among a table's first rows, and `Table`'s remarks."""
+
+    names: int
+    data: int
+    remarks: dict[str, Any]
+
+
+def read_head(rows: Sequence[Row], label_rows: int | None, where: str) -> Head:
+    """Find the header past any title, and the data past `label_rows` rows of labels or units.
+
+    >>> read_head([["Cohort", ""], [], ["id", "age"], ["", "years"], ["a", "31"]], 1, "file").data
+    4
+    """
+    first = _past_comments(rows, _find_header(rows, where))
+    _refuse_numbers(rows[first], where)
+    under = [place for place in range(first + 1, len(rows)) if rows[place]]
+    skipped, body = under[: label_rows or 0], [rows[place] for place in under[label_rows or 0 :]]
+    if label_rows and not body:
+        raise InputError(f"label_rows={label_rows} leaves no data in the first rows of {where}.")
+    remarks = [
+        f"In {where}, the text {side} the header was skipped, starting at {cells[0][:40]!r}."
+        for side, places in (("above", range(first)), ("under", skipped))
+        if (cells := [cell.strip() for place in places for cell in rows[place] if cell.strip()])
+    ]
+    cautions = []
+    if _is_data(rows[first], body):
+        cautions.append(
+            f"{where} seems to have no header: its first row ({quoted(rows[first], 3)}) is like "
+            "the others, but is used as the column names. If it is data, add a line of names."
+        )
+    if skipped and _is_data(rows[skipped[-1]], body):
+        cautions.append(f"label_rows={label_rows} skips a row of {where} that looks like data.")
+    count = 0 if label_rows is not None else _count_labels(body)
+    doubt = count and (
+        f"Under the header of {where}, {count} row{'s seem' if count > 1 else ' seems'} to hold "
+        f"labels or units ({quoted([c[:30] for c in body[count - 1] if c.strip()], 3)}). Skip "
+        f"{'them' if count > 1 else 'it'} with read_table(..., label_rows={count}), or pass "
+        "label_rows=0 if this is data."
+    )
+    said = {"remarks": tuple(remarks), "cautions": tuple(cautions), "label_warning": doubt or ""}
+    return Head(first, max([first, *skipped]) + 1, said)
 
 
 def filled(row: Row) -> int:
@@ -17,12 +69,7 @@ def filled(row: Row) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
-def find_header(rows: Sequence[Row], where: str) -> int:
-    """The position of the header among a table's first rows, past any title.
-
-    >>> find_header([["Cohort", ""], [], ["id", "age"], ["a", "31"]], "the file")
-    2
-    """
+def _find_header(rows: Sequence[Row], where: str) -> int:
     counts = [filled(row) for row in rows]
     most = max(counts, default=0)
     if not most:
@@ -45,16 +92,69 @@ def find_header(rows: Sequence[Row], where: str) -> int:
         if not (later and names_follow and (apart or remark) and filled(later[0]) > counts[place]):
             break
         header = next(other for other in wide if other >= following)
-    _refuse_numbers(rows[header], where)
     return header
 
 
-def title_remarks(rows: Sequence[Row], header: int, where: str) -> tuple[str, ...]:
-    """A note about any text above the header."""
-    titles = [cell.strip() for row in rows[:header] for cell in row if cell.strip()]
-    if not titles:
-        return ()
-    return (f"In {where}, the text above the header was skipped, starting at {titles[0][:40]!r}.",)
+def _past_comments(rows: Sequence[Row], header: int) -> int:
+    """Lines that start with # can be as wide as the table, and so can be its header."""
+    later = [place for place in range(header, len(rows)) if filled(rows[place])]
+    count = next((n for n, at in enumerate(later) if not rows[at][0].startswith("#")), 0)
+    if not count:
+        return header
+    row, body = rows[later[count]], [rows[place] for place in later[count + 1 :]]
+    fits = _fits(row, body)
+    is_full = filled(row) >= filled(rows[header]) and not _has_values(row)
+    if is_full and True not in fits and (False in fits or count > 1):
+        return later[count]
+    return header
+
+
+def _fits(row: Row, body: Sequence[Row]) -> list[bool | None]:
+    """For each cell, whether it is like those below it, or a word above numbers; else None."""
+    fits: list[bool | None] = []
+    others = [other[:_CORNER] for other in body[:_CORNER] if other != row]
+    for cell, *below in zip_longest(row[:_CORNER], *others, fillvalue=""):
+        cell, column = cell.strip(), {text.strip() for text in below} - SPELLINGS
+        if cell in SPELLINGS or not column:
+            continue
+        is_word = re.search(r"[^\W\d]|%", cell) and not PLACEHOLDER.fullmatch(cell)
+        if is_word and not _has_values([cell]) and _mostly_values(below):
+            fits.append(False)
+        else:
+            fits.append(_shape(cell) in set(map(_shape, column)) or None)
+    return fits
+
+
+def _mostly_values(cells: Sequence[str]) -> bool:
+    given = [_has_values([cell]) for cell in cells if cell.strip() not in SPELLINGS]
+    return 2 * sum(given) >= len(given)
+
+
+def _shape(cell: str) -> str:
+    """What P001 and P002 have in common, and 0.8 and -0.75."""
+    return re.sub(r"^-(?=9)", "", re.sub(r"\d+", "9", cell))
+
+
+def _is_data(row: Row, body: Sequence[Row]) -> bool:
+    """Whether a row is like those below it. Names can be numbers, which then run in order."""
+    fits = _fits(row, body)
+    numbers = [float(cell) for cell in row if re.fullmatch(r"\d+(\.\d+)?", cell)]
+    in_order = len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
+    alike = sum(map(bool, fits))
+    if False in fits or alike < 2 or (in_order and alike <= len(numbers)):
+        return False
+    return alike >= len(fits) - 1 if _has_values(row) else alike == len(fits)
+
+
+def _count_labels(body: Sequence[Row]) -> int:
+    """How many of the first rows have words above numbers, and nothing like the data."""
+    count = 0
+    for place, row in enumerate(body[:_MOST_LABEL_ROWS]):
+        fits = _fits(row, body[max(place + 1, min(_MOST_LABEL_ROWS, len(body) // 2)) :])
+        if True in fits:
+            break
+        count = place + 1 if False in fits else count
+    return count
 
 
 def _has_values(row: Row) -> bool:

@@ -13,10 +13,19 @@ from numpy.typing import NDArray
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.io.ids import id_text
 from icon_stats.io.tables.numbers import WITH_POINT
-from icon_stats.io.tables.source import column_name
+from icon_stats.io.tables.source import Column, column_name
 
 # "None" and "null" are not here: they are real levels of a medication or a genotype.
 SPELLINGS = frozenset(["", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A", "<NA>", "NaT"])
+
+# A bare "unknown" is not here: it is a level that people mean, as of a sex or a primary site.
+PLACEHOLDER = re.compile(
+    r"'?-{1,3}|[\u2013\u2014]|\?{1,3}|\.{1,3}|\.[a-z]|\*\*+|\\N|NULL|NA_character_|#[A-Z/0]+[!?]"
+    r"|(?i:[\[(<][ _]*(unknown|null|blank|empty|discrepancy|pending|na|n/a)[ _]*[\])>]"
+    r"|n\.[ad]\.?|n/[adk]|[\[(<]?(missing|no[ _](data|answer|response)|refused|do(n.?t| not) know"
+    r"|not[ _](available|applicable|reported|recorded|evaluated|collected|provided|answered)"
+    r"|prefer not to (answer|say))[\])>]?)"
+)
 
 EVERY_COLUMN = "(every column)"
 """A key of `na_values`, with which the command line mixes general and per-column codes."""
@@ -27,9 +36,14 @@ _LONG_CODES = {
     for length in range(2, 10)
     for text in (*(digit * length for digit in "6789"), *("9" * (length - 1) + d for d in "678"))
 } | {999.9, 999.99, 9999.9, 9999.99, -99.9, -99.99, -999.9, -999.99, -9999.9, -9999.99, -32768.0}
+_R_GAP = -(2**31)
 _FLOAT32_CODES = {float(np.float32(code)) for code in _LONG_CODES if code % 1}
-_CODES = _LONG_CODES | _FLOAT32_CODES | {-1.0, -2.0, -3.0, -7.0, -8.0, -9.0}
+_CODES = _LONG_CODES | _FLOAT32_CODES | {float(_R_GAP), -1.0, -2.0, -3.0, -7.0, -8.0, -9.0}
 _CODE_LIST = sorted(_CODES)
+# What surveys and biobanks write for "do not know", "not asked" or "less than one".
+_ANSWER_CODES = sorted(
+    {*range(-13, 0), -17, -21, -23, -27, -121, -313, -818} | {code for code in _CODES if code < 0}
+)
 # What databases and spreadsheets store for a date that nobody knows.
 _CODE_DATES = np.array(
     [
@@ -102,8 +116,8 @@ def _as_float(cell: str) -> float | None:
     )
 
 
-def undeclared_codes(name: str, column: pd.Series) -> list[str]:
-    """Values such as -9999 that lie far outside a column's other values.
+def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> list[str]:
+    """Values that seem to mean missing, such as -9999 or "[Not Available]", written as Python.
 
     >>> undeclared_codes("iq", pd.Series([95, 110, -9999, 999]))
     ['-9999', '999']
@@ -111,7 +125,8 @@ def undeclared_codes(name: str, column: pd.Series) -> list[str]:
     []
     """
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        return [f"{round(code, 2):.10g}" for code in _outlying_codes(name, column.to_numpy())]
+        codes = {*_outlying_codes(name, column.to_numpy()), *_answer_codes(column.to_numpy())}
+        return [f"{round(code, 2):.10g}" for code in sorted(codes)]
     if column.dtype.kind == "M":
         return _outlying_dates(column)
     if column.dtype.kind != "O":
@@ -121,13 +136,47 @@ def undeclared_codes(name: str, column: pd.Series) -> list[str]:
         return []
     texts = [text for text in map(id_text, levels.tolist()) if text]
     numbered = sum(text.isdigit() for text in texts) > 100
-    return [t for t in texts if _CODE_TEXT.fullmatch(t) and (t.startswith("-") or not numbered)]
+    # Beside a plus, as for a hormone receptor, a minus is a result.
+    has_signs = any("+" in text for text in texts)
+    found = filter(PLACEHOLDER.fullmatch, texts if words else ())
+    return [
+        *(t for t in texts if _CODE_TEXT.fullmatch(t) and (t.startswith("-") or not numbered)),
+        *(repr(t) for t in found if not (has_signs and t[0] == "-")),
+    ]
+
+
+def without_r_gaps(name: str, column: Column, notes: Notes) -> Column:
+    """R keeps NA as the lowest 32-bit integer, and rpy2's converter hands it over as that."""
+    if isinstance(column, pd.Series) and column.dtype == np.int32 and column.min() == _R_GAP:
+        notes.add(f"In column {name!r}, {_R_GAP} is how R stores NA, and is read as missing.")
+        return column.mask(column == _R_GAP)
+    return column
 
 
 def may_hold_codes(block: NDArray[Any]) -> NDArray[np.intp]:
     """The columns of a block of numbers that are worth passing to `undeclared_codes`."""
     ends = np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
-    return np.flatnonzero(np.isin(ends, _CODE_LIST).any(axis=0))
+    return np.flatnonzero(np.isin(ends, [*_CODE_LIST, *_ANSWER_CODES]).any(axis=0))
+
+
+def _answer_codes(values: NDArray[Any]) -> list[float]:
+    """The negative values of a column, if they are usual codes and no tail of the others."""
+    if not len(values) or np.fmin.reduce(values) not in _ANSWER_CODES:
+        return []
+    distinct, counts = np.unique(values[np.isfinite(values)].astype(float), return_counts=True)
+    codes, others = distinct[distinct < 0], distinct[distinct >= 0]
+    # A scale can run from -3 to 3 without a zero, and a tanh is often exactly -1 or 1.
+    is_mirrored = np.array_equal(-codes[::-1], others[others > 0])
+    is_bounded = -distinct[0] == distinct[-1] == 1
+    if len(others) < 2 or is_mirrored or is_bounded or not np.isin(codes, _ANSWER_CODES).all():
+        return []
+    # In a real tail, a value is seldom repeated while the steps towards the middle stay empty.
+    steps = np.diff(distinct)[: len(codes)] / np.median(np.diff(others[:10]))
+    surprise = (counts[: len(codes)] - 1) @ np.log(steps.clip(1))
+    if list(codes) == [-1] and len(others) >= 8:
+        # Nor does a tail end abruptly: so many would be expected at -2.
+        surprise += counts[0] * min(counts[0] / counts[1], 1) / 2
+    return list(codes) if surprise > np.log(100) else []
 
 
 def _outlying_codes(name: str, values: NDArray[Any]) -> list[float]:
@@ -184,7 +233,7 @@ def warn_of_codes(found: Mapping[str, list[str]], notes: Notes) -> None:
         listed = f"[{', '.join(group)}]"
         subject = "Column {} holds" if len(names) == 1 else "Columns {} hold"
         notes.warn(
-            f"{subject.format(quoted(names, 50))} {' and '.join(group)}, far from the other "
-            f"values, and this is used as data. If it means missing, pass na_values={listed}, or "
-            f"na_values={{{names[0]!r}: {listed}}} for one column."
+            f"{subject.format(quoted(names, 50))} {' and '.join(group)}, which looks like a code "
+            f"for missing values but is used as data. If it means missing, pass "
+            f"na_values={listed}, or na_values={{{names[0]!r}: {listed}}} for one column."
         )

@@ -106,7 +106,16 @@ def text_problem(name: str, column: pd.Series) -> Problem | None:
     if prevails(dates := test(DATE.match)) or dates.all():
         return _date_problem(name, cells, stray) if dates.all() else stray("dates", dates)
     if len(cells) > _FEW_LEVELS and test(_MEASURE.fullmatch).all():
-        units = {re.sub(r"[-+\d., ]", "", cell) for cell in cells}
+        units = {re.sub(r"[-+\d., ]", "", cell): cell for cell in cells}
+        named = {re.sub(r"\W", "", unit).casefold(): cell for unit, cell in units.items()}
+        named.pop("", None)
+        # DICOM gives an age in years, months, weeks or days.
+        if len(named) > 1 and (len(units) <= 3 or set(named) <= set("ymwd")):
+            return Problem(
+                f"Column {name!r} holds numbers in different units: {quoted(named.values())}. "
+                "Convert them to one unit, and write them without it, or read the column as a "
+                f"factor with categorical=[{name!r}]."
+            )
         if len(units) <= 3:
             return Problem(
                 f"Column {name!r} holds numbers with a unit or sign, such as "

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -17,8 +17,9 @@ from icon_stats.io.tables.numbers import Marks
 Column = Any
 """A file's untyped text as an Arrow array, or a typed pandas Series."""
 
-# What pandas and readr call a column that had no name when they read it.
-_PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")
+SAVED_INDEX = re.compile(r"__index_level_\d+__")
+# What pandas, Arrow and readr call a column that had no name.
+_PLACEHOLDER = re.compile(rf"Unnamed: \d+(\.\d+)?|\.\.\.\d+|{SAVED_INDEX.pattern}")
 
 
 def column_name(label: object) -> str:
@@ -68,6 +69,14 @@ class Table:
         Notes and warnings about how the file was understood.
     index_names : tuple of str
         The named levels of the row index, which can be the id or the cluster.
+    value_labels : mapping
+        For some columns, what their numbers stand for.
+    label_warning : str
+        Given if the first rows seem to be labels, which explains the text among any numbers.
+    index_warning : str
+        Given if the row index may belong to another order of the rows.
+    regrouped : bool
+        Whether the rows were stored in groups, and so lost their order.
     """
 
     where: str
@@ -79,6 +88,10 @@ class Table:
     remarks: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     index_names: tuple[str, ...] = ()
+    value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    label_warning: str = ""
+    index_warning: str = ""
+    regrouped: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -86,6 +99,10 @@ class Table:
         return tuple(
             dict.fromkeys(filter(None, self.header if self.chosen is None else self.chosen))
         )
+
+    def cautioned(self, caution: str) -> Self:
+        """The table with one more warning."""
+        return replace(self, cautions=(*self.cautions, caution))
 
     def select(self, names: Iterable[str], also: Iterable[str | None] = ()) -> Self:
         """The table with only `names`, in that order, and those of `also` that it has."""

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TextIO
@@ -56,6 +57,17 @@ class TextFile:
         if self.unpacked:
             return pa.BufferReader(self.unpacked)
         return pa.input_stream(str(self.path), "gzip" if self.gzipped else None)
+
+    def extent(self) -> tuple[float, float]:
+        """A gzipped file's bytes and lines once unpacked, to judge by its start."""
+        with self.path.open("rb") as file:
+            start = file.read(4 * _BLOCK)
+        size = lines = 0
+        with suppress(EOFError, gzip.BadGzipFile), gzip.open(io.BytesIO(start)) as part:
+            while block := part.read(_BLOCK):
+                size, lines = size + len(block), lines + block.count(b"\n")
+        scale = self.path.stat().st_size / len(start)
+        return scale * size, scale * lines
 
     def _sample(self) -> tuple[bytes, bytes | None]:
         """The first block that is more than ASCII, since the only accent may come late."""

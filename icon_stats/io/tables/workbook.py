@@ -1,7 +1,6 @@
 """Excel workbooks. Cells become the text that a CSV of the sheet would hold, at full precision."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -12,13 +11,14 @@ import pandas as pd
 import pyarrow as pa
 
 from icon_stats._util.errors import IconError, InputError, quoted, unknown_name
+from icon_stats._util.muting import muted
 from icon_stats.io.ids import id_text
-from icon_stats.io.tables.header import SAMPLE_ROWS, Row, filled, find_header, title_remarks
+from icon_stats.io.tables.header import SAMPLE_ROWS, Row, filled, read_head
 from icon_stats.io.tables.numbers import Marks
 from icon_stats.io.tables.source import Column, Table, column_name
 
 
-def open_workbook(path: Path, sheet: str | None) -> Table:
+def open_workbook(path: Path, sheet: str | None, label_rows: int | None) -> Table:
     """The named sheet, or else the first visible one that holds a table."""
     with _workbook(path) as book:
         titles = [page.title for page in book.worksheets]
@@ -36,31 +36,26 @@ def open_workbook(path: Path, sheet: str | None) -> Table:
     used = [title for title in used if max(map(filled, samples[title])) > 1] or used
     title = used[0]
     rows = samples[title]
-    first = find_header(rows, str(path))
-    width = max(map(len, rows[first:]))
+    head = read_head(rows, label_rows, str(path))
+    names, width = rows[head.names], max(map(len, rows[head.names :]))
 
     def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
         with _workbook(path) as book:
-            body = filter(filled, islice(_rows(book[title]), first + 1, None))
+            body = filter(filled, islice(_rows(book[title]), head.data, None))
             cells = [[(at < len(row) and row[at]) or None for at in places] for row in body]
         columns = [pa.array([row[at] for row in cells], pa.string()) for at in range(len(places))]
         return columns, pd.RangeIndex(len(cells))
 
-    caution = (
-        f"{path} has the sheets {quoted(used)}, and {title!r} was read. Choose one with "
-        "read_table(..., sheet=)."
-    )
     # A number cell always comes out with a point, so only the comma can be in doubt.
-    marks = Marks.inferred(chain.from_iterable(rows[first + 1 :]), "")
-    return Table(
-        where=str(path),
-        header=tuple(map(column_name, [*rows[first], *[""] * (width - len(rows[first]))])),
-        read=read,
-        path=path,
-        marks=Marks(comma=marks.comma),
-        remarks=title_remarks(rows, first, str(path)),
-        cautions=(caution,) if len(used) > 1 else (),
-    )
+    marks = Marks(comma=Marks.inferred(chain.from_iterable(rows[head.data :]), "").comma)
+    header = tuple(map(column_name, [*names, *[""] * (width - len(names))]))
+    table = Table(str(path), header, read, path, marks, **head.remarks)
+    if len(used) > 1:
+        return table.cautioned(
+            f"{path} has the sheets {quoted(used)}, and {title!r} was read. Choose one with "
+            "read_table(..., sheet=)."
+        )
+    return table
 
 
 @contextmanager
@@ -68,9 +63,8 @@ def _workbook(path: Path) -> Iterator[Any]:
     import openpyxl
 
     try:
-        with path.open("rb") as file, warnings.catch_warnings():
-            # openpyxl warns of styles and extensions that it would lose on saving.
-            warnings.filterwarnings("ignore", module="openpyxl")
+        # openpyxl warns of styles and extensions that it would lose on saving.
+        with path.open("rb") as file, muted():
             yield openpyxl.load_workbook(file, read_only=True, data_only=True)
     except (IconError, MemoryError):
         raise

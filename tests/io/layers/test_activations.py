@@ -161,6 +161,7 @@ def test_numpy_files(tmp_path):
         (pd.Index(np.arange(12)), None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The row labels")
 def test_a_pandas_index_gives_ids_even_through_parquet(index, ids, tmp_path):
     frame = FRAME.set_axis(index)
     frame.to_parquet(tmp_path / "x.parquet")
@@ -310,7 +311,7 @@ def test_a_code_among_features_gets_one_warning_in_every_form(code, tmp_path, mo
     frame = FRAME / 7
     frame.loc[3, ["f2", "f9"]] = np.float32(code)
     for source in table_forms(frame, tmp_path):
-        with pytest.warns(IconWarning, match=f"'f2' and 'f9' hold {code}, far from") as caught:
+        with pytest.warns(IconWarning, match=f"'f2' and 'f9' hold {code}, which") as caught:
             read(source)
         assert len(caught) == 1
 
