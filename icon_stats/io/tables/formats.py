@@ -2,6 +2,7 @@
 
 import csv
 import os
+import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -188,7 +189,7 @@ def as_column(values: Any, what: str) -> pd.Series:
 
 
 def _as_numpy(values: Any) -> Any:
-    if type(values).__module__.startswith("torch"):
+    if isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ())):
         values = values.detach().cpu()
         narrow = values.is_floating_point() and values.element_size() < 4
         return (values.float() if narrow else values).numpy()

@@ -72,7 +72,7 @@ def test_an_integer_na_from_r_is_missing():
     result = fit(layer, pd.DataFrame({"ozone": ozone}))
     assert result.rsquared.iloc[0] == pytest.approx(np.corrcoef(ozone[7:], layer[7:, 0])[0, 1] ** 2)
     assert result.nobs == 53 and any("how R stores NA" in note for note in result.notes)
-    with pytest.raises(IconError, match="7 of the ids .* missing"):
+    with pytest.raises(IconError, match=r"7 of the ids .* missing"):
         read_table(pd.DataFrame({"id": ozone}), id="id")
     # In any other type it has been through a file or a conversion, and is only suspected.
     with pytest.warns(IconWarning, match=r"na_values=\[-2147483648\]"):
@@ -82,7 +82,7 @@ def test_an_integer_na_from_r_is_missing():
 @pytest.mark.parametrize("odd", [["030M"], ["030M", "060D", "002W"]])
 def test_ages_in_several_units_get_no_advice_to_drop_the_unit(odd):
     ages = [*(f"{age:03}Y" for age in range(20, 50)), *odd]
-    with pytest.raises(IconError, match="different units: .*030M.* Convert"):
+    with pytest.raises(IconError, match=r"different units: .*030M.* Convert"):
         fit(np.eye(len(ages)), {"age": ages})
 
 

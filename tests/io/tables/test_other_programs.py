@@ -157,7 +157,7 @@ def test_files_that_unpack_to_more_than_memory(write, monkeypatch):
     monkeypatch.setattr("icon_stats.io.memory.memory_limit", lambda: 2e6)
     names, row = ",".join("abcdefghijklmnopqrstuvwxyz") + "\n", "1," * 25 + "2\n"
     path = write(gzip.compress(names.encode()) + gzip.compress(row.encode() * 2000) * 10, "t.gz")
-    with pytest.raises(IconError, match="would unpack to .* fewer columns"):
+    with pytest.raises(IconError, match=r"would unpack to .* fewer columns"):
         read_table(path)
     assert len(read_table(path, columns=["b"])) == 20_000
 
