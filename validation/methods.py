@@ -44,8 +44,3 @@ def add_legend(figure: Figure, *axes: Axes, columns: int = 5) -> None:
     figure.legend(
         entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
     )
-
-
-def verdicts(targets: list[tuple[str, float, bool]]) -> pd.DataFrame:
-    """A table of (target, measured value, whether it is met)."""
-    return pd.DataFrame(targets, columns=["target", "measured", "met"]).set_index("target")

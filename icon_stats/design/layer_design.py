@@ -31,8 +31,8 @@ from icon_stats.design.incomplete import (
 from icon_stats.design.joins import Joiner, Rows
 from icon_stats.design.model import UNEXPLAINED, Concept, Design, Gaps
 from icon_stats.design.options import TableOptions
+from icon_stats.design.sampling_weights import checked_weights
 from icon_stats.design.suspect_columns import QuietNotes, screen_numbers
-from icon_stats.design.weights import checked_weights
 from icon_stats.io.ids import index_labels
 from icon_stats.io.layers.activations import as_layers
 from icon_stats.io.layers.feature_tables import feature_names

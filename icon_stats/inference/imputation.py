@@ -38,7 +38,7 @@ def imputations(
             _Conditional(),
             sample_posterior=True,
             max_iter=cycles,
-            initial_strategy="most_frequent",
+            initial_strategy="median",
             skip_complete=True,
             random_state=int(random.integers(2**31)),
         )

@@ -147,7 +147,7 @@ def test_intervals_draw_the_layer_s_numbers(make_fit):
     share = result.importance.loc[names, "layer3"]
     assert share.is_monotonic_decreasing
     np.testing.assert_allclose([line.get_xdata()[0] for line in ax.lines], share)
-    whiskers = np.array(ax.collections[-1].get_segments())[:, :, 0]
+    whiskers = np.array(ax.collections[1].get_segments())[:, :, 0]
     np.testing.assert_allclose(whiskers, result.conf_int(0.2).loc["layer3"].loc[names])
     ranges = [(block.get_x(), block.get_x() + block.get_width()) for block in ax.patches]
     ends = [result.unique.loc[names, "layer3"], result.marginal.loc[names, "layer3"]]

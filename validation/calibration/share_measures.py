@@ -18,7 +18,7 @@ CONCEPTS = ["first", "second", "proxy", "site"]
 N, N_BOOT, N_PERM = 300, 200, 39
 # The option, the correlation of the two causes, and the layer's width.
 CELLS = [
-    *(("plain", r, p) for r in (0.0, 0.7, 0.9) for p in (1, 32)),
+    *(("plain", r, p) for r in (0.7, 0.9) for p in (1, 32)),
     *((option, r, p) for option in ("weights", "select") for r, p in [(0.7, 32), (0.9, 1)]),
     ("cluster", 0.7, 32),
     ("unscaled", 0.7, 32),

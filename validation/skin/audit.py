@@ -1,7 +1,7 @@
 """Score the planted artefacts in one network on one test set."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -56,6 +56,7 @@ class Study:
     train: Split
     test: Split
     epochs: int
+    _clean: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def _folder(self, k: int) -> str:
         return f"k{k}-epochs{self.epochs}"
@@ -90,7 +91,11 @@ class Study:
         result = icon_stats.fit(store, _concepts(split), "dx", cluster="lesion_id")
 
         artefact = "timestamp" if timestamp else "vignette"
-        clean = _capture(model, self.test.planted(vignette if timestamp else 0), layers)
+        key = k, vignette if timestamp else 0, all_layers
+        if key not in self._clean:
+            self._clean.clear()
+            self._clean[key] = _capture(model, self.test.planted(key[1]), layers)
+        clean = self._clean[key]
         carriers = split.table[artefact]
         truth = {name: true_share(store[name], clean[name], carriers) for name in layers}
         scores = pd.concat({TRUTH: pd.DataFrame(truth, [artefact]), ICON: result.importance})

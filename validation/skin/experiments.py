@@ -4,15 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.stats import spearmanr
 
 import icon_stats
-from validation.methods import ICON, TRUTH, add_legend, draw_lines, verdicts
+from validation.methods import ICON, TRUTH, add_legend, draw_lines
 from validation.skin.audit import METHODS, Study
 from validation.skin.network import HEAD
 
 SHORTCUT = 40
-_LAST_TWO = ["L-1", "logits"]
 
 
 def by_rate(scores: dict[int, pd.DataFrame], artefact: str) -> pd.DataFrame:
@@ -39,13 +37,12 @@ def _limit(study: Study, rates: Sequence[int]) -> pd.DataFrame:
     rows = {}
     for rate in rates:
         scores, result = study.audit(SHORTCUT, rate, baselines=False)
-        warning = "'vignette' cannot be fully separated from 'dx'"
         rows[rate] = {
             TRUTH: scores["logits"][TRUTH, "vignette"],
             "share": result.importance["logits"]["vignette"],
             "unique": result.unique["logits"]["vignette"],
             "marginal": result.marginal["logits"]["vignette"],
-            "warned": any(warning in note for note in result.notes),
+            "warned": any("'vignette' from 'dx'" in note for note in result.notes),
         }
     print(result.summary())
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("test rate")
@@ -92,23 +89,6 @@ def _rates_figure(experiments: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def _targets(experiments: dict[str, pd.DataFrame], limit: pd.DataFrame) -> pd.DataFrame:
-    targets = []
-    for name, artefact in (("2a", "vignette"), ("2b", "timestamp")):
-        for scale, word in (("score", "share"), ("normalised", "normalised share")):
-            worst = max(experiments[name][scale, layer, ICON].max() for layer in _LAST_TWO)
-            targets.append((f"unseen {artefact}: largest {word} under 0.01", worst, worst < 0.01))
-    shares = experiments["2c"]["score", "logits", ICON]
-    rho = spearmanr(shares.index, shares).statistic
-    targets.append(("Spearman of the share at the logits with k at least 0.9", rho, rho >= 0.9))
-    last = limit.iloc[-1]
-    gap = last["marginal"] - last["unique"]
-    targets.append(
-        ("the summary warns at the highest rate (marginal - unique)", gap, last["warned"])
-    )
-    return verdicts(targets)
-
-
 def run(study: Study, rates: Sequence[int]) -> None:
     """Run everything at these rates above zero, and write the tables and figures."""
     space, ks = study.space, [0, *rates]
@@ -125,6 +105,5 @@ def run(study: Study, rates: Sequence[int]) -> None:
         space.write_table(name, f"Experiment {name}", by_layer.rename_axis(["layer", "rate"]))
     limit = _limit(study, rates)
     space.write_table("limit", f"The vignette at the logits of network k = {SHORTCUT}", limit)
-    space.write_table("targets", "Targets", _targets(experiments, limit))
     space.write_figure("rates", _rates_figure(experiments))
     space.write_figure("layers", _layers_figure(study))

@@ -4,7 +4,7 @@ from itertools import product
 
 import pandas as pd
 
-from validation.toybrains import results
+from validation.toybrains import measures, results
 from validation.toybrains.audit import Setting, audit
 from validation.toybrains.graph import SCENARIOS
 from validation.toybrains.network import Run
@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument(
         "--full", action="store_true", help="the paper's 90 networks, epochs and sweeps"
     )
+    parser.add_argument("--only", choices=["baselines", "measures"], help="one of the parts")
     options = parser.parse_args()
     if options.quick and options.full:
         parser.error("choose --quick or --full")
@@ -36,8 +37,11 @@ def main() -> None:
         runs = [Run(scenario, width, 0, 3) for width in (512, 2048) for scenario in scenarios]
         settings = _settings([5, 10, 100], [50, 100, 1000])
     space = Workspace.open("toybrains", options)
-    rows = pd.concat([audit(space, run, settings) for run in runs], ignore_index=True)
-    results.write(space, rows)
+    if options.only != "measures":
+        rows = pd.concat([audit(space, run, settings) for run in runs], ignore_index=True)
+        results.write(space, rows)
+    if options.only != "baselines":
+        measures.write(space, runs)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import icon_stats
 from validation.methods import BASELINES, ICON, RAW
-from validation.toybrains.graph import OUTCOME, best_accuracy, draw_concepts
+from validation.toybrains.graph import OUTCOME, Sample, best_accuracy, draw_concepts
 from validation.toybrains.images import render
 from validation.toybrains.network import LAYERS, Run, build, train
 from validation.toybrains.truth import errors, true_importance
@@ -61,24 +61,38 @@ def _scores(
         yield method, baselines.loc[[method]].droplevel(0)
 
 
-def audit(space: Workspace, run: Run, settings: Sequence[Setting]) -> pd.DataFrame:
-    """One row per setting, method, layer and concept, with its share and its error."""
+def open_network(space: Workspace, run: Run) -> tuple[Layers, Layers, dict[str, pd.Series]]:
+    """Each layer's gradients, its values, and each concept's true importance in it."""
     pool, _, test = run.data()
     store = icon_stats.open_store(space.file(f"{run.name}/store", partial(_capture, space, run)))
     layers = {name: np.asarray(store[name]) for name in LAYERS}
     gradients = {name: np.asarray(store.gradients["0"][name]) for name in LAYERS}
-    truth = {name: true_importance(layer, pool, test) for name, layer in layers.items()}
+    return gradients, layers, {name: true_importance(layers[name], pool, test) for name in LAYERS}
+
+
+def draw_inputs(
+    run: Run, setting: Setting, pool: pd.DataFrame, test: Sample
+) -> tuple[NDArray[np.int64], pd.DataFrame]:
+    """The test rows that the methods get, and their concepts."""
+    concepts = draw_concepts(pool, setting.q, run.rng(2), with_causes=setting.with_causes)
+    rows = run.rng(3, setting.n).choice(run.n_test, setting.n, replace=False)
+    return rows, test.table[[*concepts, OUTCOME]].iloc[rows].reset_index(drop=True)
+
+
+def audit(space: Workspace, run: Run, settings: Sequence[Setting]) -> pd.DataFrame:
+    """One row per setting, method, layer and concept, with its share and its error."""
+    pool, _, test = run.data()
+    gradients, layers, truth = open_network(space, run)
 
     parts = []
     for setting in settings:
-        concepts = draw_concepts(pool, setting.q, run.rng(2), with_causes=setting.with_causes)
-        rows = run.rng(3, setting.n).choice(run.n_test, setting.n, replace=False)
+        rows, concepts = draw_inputs(run, setting, pool, test)
         for method, scores in _scores(
             space,
             f"{run.name}/baselines-n{setting.n}-q{setting.q}-causes{setting.with_causes:d}",
             {name: layers[name][rows] for name in setting.layers},
             {name: gradients[name][rows] for name in setting.layers},
-            test.table[[*concepts, OUTCOME]].iloc[rows].reset_index(drop=True),
+            concepts,
         ):
             parts += [
                 errors(scores[name], truth[name]).assign(

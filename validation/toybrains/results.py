@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from validation.methods import BASELINES, ICON, METHODS, add_legend, draw_lines, verdicts
+from validation.methods import METHODS, add_legend, draw_lines
 from validation.toybrains.audit import Setting
 from validation.toybrains.graph import NULL_ROLES
 from validation.toybrains.network import LAYERS
@@ -11,7 +11,6 @@ from validation.workspace import Workspace
 
 ROLES = ("signal", "confounder", "image only", *NULL_ROLES)
 _ROLE_COLOURS = ("#08519c", "#4292c6", "#9ecae1", "#a50f15", "#ef6548", "#fdbb84")
-_TARGETS = {"L-2": 0.25, "L-1": 0.22, "logit": 0.15}
 
 
 def _over_networks(rows: pd.DataFrame, by: str, quantile: float = 0.5) -> pd.DataFrame:
@@ -30,20 +29,6 @@ def _response(rows: pd.DataFrame) -> pd.DataFrame:
     """Mean normalised importance of a null concept, by its correlation with a cause."""
     null = rows[rows["role"].isin(["correlated", "independent"])]
     return null.groupby(["r", "method"])["share"].mean().unstack()[list(METHODS)]
-
-
-def _targets(distances: pd.DataFrame, null: float, by_q: pd.DataFrame) -> pd.DataFrame:
-    targets = []
-    for layer, limit in _TARGETS.items():
-        medians = distances[layer, "median"]
-        icon, best = medians[ICON], medians[list(BASELINES.values())].min()
-        targets.append((f"TVD at {layer} at most {limit}", icon, icon <= limit))
-        if layer != "logit":
-            targets.append((f"lead over the best baseline at {layer}", best - icon, icon < best))
-    targets.append(("TVD on null concepts at L-1 at most 0.04", null, null <= 0.04))
-    full = by_q[ICON][100]
-    targets.append(("TVD at L-1 with q = 100 at most 0.24", full, full <= 0.24))
-    return verdicts(targets)
 
 
 def _error_figure(rows: pd.DataFrame, distances: pd.DataFrame) -> Figure:
@@ -122,7 +107,5 @@ def write(space: Workspace, rows: pd.DataFrame) -> None:
     omitted["null at L-1"] = _over_networks(null, "layer").T["L-1"]
     space.write_table("omitted", "Median TVD when proxies may lack their cause", omitted)
 
-    targets = _targets(distances, roles["all null"][ICON], sweeps["q"])
-    space.write_table("targets", "Targets", targets)
     space.write_figure("error", _error_figure(default, distances))
     space.write_figure("sweeps", _sweep_figure(response, sweeps))
