@@ -88,13 +88,13 @@ def command(
 
 
 def _new_rows(inputs: Inputs, labels: bool) -> tuple[Any, Any]:
-    from icon_stats.cli.selection import _layers
+    from icon_stats.cli.selection import pick_layers
 
     if labels or not inputs.activations:
         arguments = inputs.arguments()
         return arguments["activations"], arguments["concepts"]
     table = None if inputs.table is None else inputs.open(inputs.table)
-    return _layers(inputs, table, {inputs.id or ""})[0], None
+    return pick_layers(inputs, table, {inputs.id or ""})[0], None
 
 
 def _write(
