@@ -7,10 +7,10 @@ import numpy as np
 
 from icon_stats._util.threads import Runner, run_on_threads
 from icon_stats.core.allocation import allocate, raw_shares
+from icon_stats.core.backward_selection import Selection, select_concepts
 from icon_stats.core.chance import Clusters, Dependence, correct_for_chance
 from icon_stats.core.moments import Moments
 from icon_stats.core.pls import pls
-from icon_stats.core.selection import Selection, select_concepts
 from icon_stats.core.span import Grouping, Span
 from icon_stats.core.types import Floats, Mask
 

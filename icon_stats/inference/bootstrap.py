@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from icon_stats.core.allocation import allocate, raw_shares
+from icon_stats.core.backward_selection import select_concepts
 from icon_stats.core.chance import Noise, correct_for_chance, with_constant
 from icon_stats.core.duals import Duals
 from icon_stats.core.pls import pls
-from icon_stats.core.selection import select_concepts
 from icon_stats.core.span import ALIASED_VARIANCE, Grouping, Span, whitening
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.inference.fitted_layer import FittedLayer, resample

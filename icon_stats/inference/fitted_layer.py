@@ -7,9 +7,9 @@ from itertools import islice
 import numpy as np
 
 from icon_stats._util.threads import run_on_threads
+from icon_stats.core.backward_selection import Selection
 from icon_stats.core.chance import Dependence
 from icon_stats.core.moments import Moments
-from icon_stats.core.selection import Selection
 from icon_stats.core.span import Span
 from icon_stats.core.types import Floats, Indices
 from icon_stats.inference.energy import Energy

@@ -11,11 +11,11 @@ from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.progress import with_progress
 from icon_stats._util.threads import Runner, run_on_threads, serial_blas
 from icon_stats.api._steps import fit_remarks as remarks
+from icon_stats.core.backward_selection import Selection, residual_dimensions
 from icon_stats.core.blocks import NonFiniteError, Rescaled
 from icon_stats.core.chance import Clusters, effective_units
 from icon_stats.core.decomposition import Decomposition, decompose
 from icon_stats.core.moments import Moments, layer_moments
-from icon_stats.core.selection import Selection, residual_dimensions
 from icon_stats.core.span import Span, span_concepts
 from icon_stats.core.types import Columns
 from icon_stats.design.model import Design
