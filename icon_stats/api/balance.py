@@ -1,5 +1,7 @@
 """A subsample to retrain on, in which a concept says nothing about the outcome."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from icon_stats._util.arguments import check_between, check_count, check_flag, c
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.threads import serial_blas
 from icon_stats.api._steps.outcome_bins import outcome_bins
+from icon_stats.api._steps.sides import named_separation
 from icon_stats.api._types import MissingCodes, Names, TableLike
 from icon_stats.design.basis import block_basis
 from icon_stats.design.options import TableOptions
@@ -15,6 +18,7 @@ from icon_stats.io.tables import load_table
 from icon_stats.io.tables.source import as_names
 from icon_stats.reliance.matched_sets import Limits, Matcher, Pair
 from icon_stats.reliance.strata import balanceable_rows, concept_levels
+from icon_stats.reliance.whole_clusters import ClusterMatcher
 
 _LEAST_ROWS = 20
 _CONCEPT_BINS = 5
@@ -34,6 +38,7 @@ def balance(
     size: int | None = None,
     max_correlation: float = 0.01,
     seed: int | np.random.Generator = 0,
+    cluster: str | None = None,
     id: str | None = None,
     categorical: Names = (),
     na_values: MissingCodes = None,
@@ -62,6 +67,9 @@ def balance(
     seed : int or numpy.random.Generator
         It is fixed by default, so that two calls give a sample and its twin. A generator must be
         in the same state for both.
+    cluster : str, optional
+        The column of repeated units, such as the person, whose rows are drawn together. The sizes
+        of the sample and its twin then agree only closely, with each other and with `size`.
     id, categorical, na_values, date_format
         As in `fit`.
 
@@ -103,7 +111,8 @@ def balance(
         kept, left_out = balanceable_rows(typed, bins)
         if left_out:
             notes.warn(left_out)
-        matcher = Matcher(
+        draw = Matcher if sample.clusters is None else partial(ClusterMatcher, sample.units(kept))
+        matcher = draw(
             bins.take(kept),
             concept_levels(typed, _CONCEPT_BINS).take(kept),
             Limits(
@@ -114,10 +123,13 @@ def balance(
         with serial_blas():
             pair = matcher.draw(rng).within(kept)
     if pair.reason:
+        every = np.arange(len(sample.table))
+        apart = "" if typed is None else named_separation(sample, typed, every)
         raise InputError(
             f"No subsample balances {name!r} against {sample.outcome.name!r} "
-            f"({pair.reason}). Try a smaller size=, a larger max_correlation= or fewer levels, or "
-            "keep only the range of the outcome in which every level occurs."
+            f"({'; '.join(filter(None, [pair.reason, apart]))}). Try balance_weights, a smaller "
+            "size=, a larger max_correlation= or fewer levels, or keep only the range of the "
+            "outcome in which every level occurs."
         )
     rows = sample.positions[pair.control if twin else pair.balanced]
     if not isinstance(data, pd.DataFrame):

@@ -150,7 +150,7 @@ def subgroups(
 def _tables(
     measures: Sequence[Measure], found: dict[str, Split], n_boot: int, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each level and measure, and for each concept the pooled and within-level ranking."""
+    """A row for each level and measure, and each concept's pooled and within-level ranking."""
     everyone = np.arange(len(measures[0].sample.table))
     subsets: dict[Any, Any] = {ALL: everyone}
     for by, split in found.items():

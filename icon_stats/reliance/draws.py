@@ -1,5 +1,7 @@
 """Drawing rows so that chosen totals come out as planned."""
 
+from dataclasses import dataclass
+from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ _HALVINGS = 30
 _CLOSE_ENOUGH = 1e-3  # of one row
 
 
-def calibrate(start: Floats, features: Floats, totals: Floats, slack: Floats) -> Floats:
+def calibrate(start: Floats, features: Any, totals: Floats, slack: Floats) -> Floats:
     """The chances of drawing each row, nearest to `start`, that are expected to give `totals`.
 
     This is logit calibration: the log odds move by a linear function of the features.
@@ -21,7 +23,7 @@ def calibrate(start: Floats, features: Floats, totals: Floats, slack: Floats) ->
     Parameters
     ----------
     start : ndarray, shape (n,)
-    features : ndarray, shape (n, d)
+    features : ndarray or Factored, shape (n, d)
     totals : ndarray, shape (d,)
     slack : ndarray, shape (d,)
         A ridge on each multiplier. Where totals conflict, those with more slack give way.
@@ -66,7 +68,30 @@ def solve_logistic(
     return chances, multipliers
 
 
-def _gram(features: Any, weights: Floats) -> Floats:
+@dataclass(frozen=True)
+class Factored:
+    """The features ``sparse @ small``, never formed: a factor's columns repeat in each level."""
+
+    sparse: Any
+    small: Floats
+    __array_ufunc__ = None  # so that an array on the left leaves the product to us
+
+    def __matmul__(self, multipliers: Floats) -> Floats:
+        return np.asarray(self.sparse @ (self.small @ multipliers))
+
+    def __rmatmul__(self, weights: Floats) -> Floats:
+        return np.asarray(weights @ self.sparse @ self.small)
+
+    def __getitem__(self, rows: NDArray[Any]) -> "Factored":
+        return Factored(self.sparse[rows], self.small)
+
+
+def _gram(features: Floats | Factored, weights: Floats) -> Floats:
+    if isinstance(features, Factored):
+        scaled = features.sparse.copy()
+        scaled.data *= np.repeat(weights, np.diff(scaled.indptr))
+        inner = features.sparse.T.tocsr() @ scaled
+        return np.asarray(features.small.T @ (inner @ features.small))
     weighted = features * np.sqrt(weights)[:, None]
     return np.asarray(weighted.T @ weighted)
 
@@ -84,20 +109,40 @@ def round_along(expected: Floats, shift: Floats | float) -> Indices:
 def round_table(
     expected: Floats, available: Indices, column_totals: Indices, shift: Floats
 ) -> Indices:
-    """Whole counts near `expected` that keep its row sums and, where possible, `column_totals`."""
+    """Whole counts near `expected` that keep its row sums and, where possible, `column_totals`.
+
+    One at a time moves from a column with too many to one with too few, in the row where that
+    strays least from `expected`. Moves only grow dearer, so heaps can be brought up to date late.
+    """
     counts = np.minimum(round_along(expected, shift), available)
-    while True:
-        excess = counts.sum(axis=0) - column_totals
-        over, under = np.flatnonzero(excess > 0), np.flatnonzero(excess < 0)
-        surplus = counts - expected
-        give = np.where(counts > 0, surplus, -np.inf)[:, over]
-        take = np.where(counts < available, -surplus, -np.inf)[:, under]
-        gain = give.max(axis=1, initial=-np.inf) + take.max(axis=1, initial=-np.inf)
-        row = gain.argmax()
-        if gain[row] == -np.inf:
-            return counts
-        counts[row, over[give[row].argmax()]] -= 1
-        counts[row, under[take[row].argmax()]] += 1
+    excess = counts.sum(axis=0) - column_totals
+    heaps = []
+    for step, open_ in (
+        (-1, (counts > 0) & (excess > 0)),
+        (1, (counts < available) & (excess < 0)),
+    ):
+        costs = np.where(open_, step * (counts - expected), np.inf)
+        order = np.argsort(costs, axis=1, kind="stable")
+        rows = zip(np.sort(costs).tolist(), order.tolist(), open_.sum(axis=1), strict=True)
+        heaps.append([list(zip(cost[:size], at, strict=False)) for cost, at, size in rows])
+    left, moves = excess.tolist(), [(-np.inf, row) for row in range(len(counts))]
+    while moves:
+        known, row = heappop(moves)
+        give, take = heaps[0][row], heaps[1][row]
+        for heap in (give, take):
+            while heap and not left[heap[0][1]]:
+                heappop(heap)
+        if not give or not take:
+            continue
+        if (cost := give[0][0] + take[0][0]) == known:
+            for heap, step in ((give, -1), (take, 1)):
+                column = heappop(heap)[1]
+                counts[row, column] = count = counts.item(row, column) + step
+                left[column] += step
+                if 0 < count < available.item(row, column):
+                    heappush(heap, (step * (count - expected.item(row, column)), column))
+        heappush(moves, (cost, row))
+    return counts
 
 
 def take_from_cells(cells: Indices, counts: Indices, chances: Floats, luck: Floats) -> Indices:
@@ -106,9 +151,11 @@ def take_from_cells(cells: Indices, counts: Indices, chances: Floats, luck: Floa
     This is Pareto sampling. `luck` is standard logistic noise, one value a row; two draws that
     share it have as many rows in common as their chances allow.
     """
-    order = np.lexsort((luck - logit(np.clip(chances, 1e-12, 1 - 1e-12)), cells))
-    in_order = cells[order]
-    place = np.arange(len(cells)) - np.searchsorted(in_order, in_order)
+    order = np.argsort(luck - logit(np.clip(chances, 1e-12, 1 - 1e-12)))
+    # NumPy sorts short integers in linear time.
+    order = order[np.argsort(cells.astype(np.min_scalar_type(len(counts)))[order], kind="stable")]
+    in_order, sizes = cells[order], np.bincount(cells)
+    place = np.arange(len(cells)) - (np.cumsum(sizes) - sizes)[in_order]
     return np.sort(order[place < counts[in_order]])
 
 
@@ -133,6 +180,15 @@ def association(first: Floats, second: Floats, weights: NDArray[Any]) -> float:
     if cross.size <= 1:
         return float(cross.sum())
     return float(np.linalg.norm(cross, 2))
+
+
+def factor_association(first: Floats, codes: Indices, weights: NDArray[Any]) -> float:
+    """`association` with a factor, from its `codes`: the same figure, without its sign."""
+    rows = np.flatnonzero(weights)
+    shares, codes = weights[rows] / weights.sum(), codes[rows]
+    sums = [np.bincount(codes, each * np.sqrt(shares)) for each in whiten(first[rows], shares).T]
+    sizes = np.sqrt(np.bincount(codes, shares))
+    return float(np.linalg.norm(np.array(sums) / np.where(sizes, sizes, 1), 2)) if sums else 0.0
 
 
 def whiten(block: Floats, shares: Floats) -> Floats:

@@ -3,21 +3,26 @@
 Nothing here is given a prediction, so no draw can depend on one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 
 import numpy as np
+from scipy import linalg, sparse
 from scipy.optimize import brentq
 
 from icon_stats.core.types import Floats, Indices
 from icon_stats.reliance.draws import (
+    Factored,
     association,
     calibrate,
+    factor_association,
     imbalance,
     round_along,
     round_table,
     take_from_cells,
 )
+from icon_stats.reliance.statistics import products
 from icon_stats.reliance.strata import MEAN_TOLERANCE_IN_SD, Bins, Levels, by_first_row
 
 # Exact balance in every bin is impossible in the outcome's tails, where some levels are absent.
@@ -35,6 +40,8 @@ _LARGEST_SHARE = 0.9
 _NO_DRAW = "balance: no draw gives each of the outcome's bins its rows and each level its share"
 _DRAWS = 60
 _ROUNDINGS = 64
+_MANY_LEVELS = 12
+_TRIAL_DRAWS, _SURE = 5, 5
 _CLASS_TOLERANCE = 0.01
 _CONTROL_TOLERANCE = 0.03
 
@@ -76,7 +83,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class _DrawPlan:
+class DrawPlan:
     """How to draw one set: each row's chance, and the counts to aim for."""
 
     chances: Floats
@@ -113,6 +120,7 @@ class Matcher:
         self.available = self._table(None).astype(np.intp)
         self.in_bin = self.available.sum(axis=1)
         self.weights = bins.shares[bins.codes] / self.in_bin[bins.codes]
+        self.many = self.shape[1] > _MANY_LEVELS and not levels.moments.shape[1]
         self.natural = self._association(self.weights) if self.weights.any() else np.nan
         self.moments = bins.basis[:, :0] if bins.sd is None else bins.basis ** [1, 2] - [0, 1]
 
@@ -138,7 +146,17 @@ class Matcher:
             # A smaller set that removes the association outright beats one that barely passes.
             if plan is not smallest and (left > 1 / 3 or imbalance(plan.by_cell) > goal):
                 continue
-            for balanced, control in self._candidates(plan, _DRAWS if left < 2 else 1, rng):
+            natural = cache(partial(self._plan, plan.by_bin, balanced=False))
+            seen: list[float] = []
+            for take in self.draws(_DRAWS if left < 2 else 1, rng):
+                if self._out_of_reach(seen, nearest) or (balanced := take(plan)) is None:
+                    continue
+                seen.append(abs(self._correlation(balanced)) / self.limits.correlation)
+                # The control matters only to a draw that could pass, or be the nearest miss.
+                if seen[-1] >= nearest:
+                    continue
+                if (control := take(natural())) is None:
+                    continue
                 figures = self._figures(balanced, control)
                 miss, reason = self._judge(size, *figures)
                 if not reason:
@@ -147,12 +165,27 @@ class Matcher:
                     nearest, failed, facts = miss, reason, list(figures)
         return Pair.refused(failed, self.natural, *facts)
 
+    def _out_of_reach(self, seen: list[float], nearest: float) -> bool:
+        """Whether no further draw will come below `nearest`, given the correlations `seen`.
+
+        Over many levels chance evens out, and every draw of one size leaves much the same.
+        """
+        if not self.many or len(seen) < _TRIAL_DRAWS:
+            return False
+        spread = max(np.std(seen, ddof=1), np.mean(seen) / np.sqrt(2 * self.shape[1]))
+        return bool(np.mean(seen) - _SURE * spread > nearest)
+
     def _table(self, weights: Floats | None) -> Floats:
         totals = np.bincount(self.cells, weights, minlength=self.shape[0] * self.shape[1])
         return totals.reshape(self.shape).astype(np.float64)
 
     def _association(self, weights: Floats) -> float:
+        if self.many:
+            return factor_association(self.bins.basis, self.levels.codes, weights)
         return association(self.bins.basis, self.levels.basis, weights)
+
+    def _correlation(self, rows: Indices) -> float:
+        return self._association(np.bincount(rows, minlength=len(self.cells)).astype(np.float64))
 
     def _mix(self, weights: Floats) -> Floats:
         """The share of each level in the balanced set, given the control's weights."""
@@ -215,65 +248,76 @@ class Matcher:
         errors = options @ (sums / np.maximum(self.in_bin, 1)[:, None])
         return np.asarray(np.minimum(options[np.square(errors).sum(axis=1).argmin()], room))
 
-    def _plan(self, counts: Indices, *, balanced: bool) -> _DrawPlan:
+    @cached_property
+    def features(self) -> Floats | Factored:
+        """Each row's bin, level, outcome moments, cross-products, and what is to be kept."""
+        bins, levels, n = self.bins, self.levels, len(self.cells)
+        of_bins, of_levels = (
+            sparse.csr_array((np.ones(n), (np.arange(n), strata.codes)), (n, width))
+            for strata, width in zip((bins, levels), self.shape, strict=True)
+        )
+        kept = np.hstack([self.covariates, levels.moments])
+        if not self.many:
+            cross = products(bins.basis, levels.basis)
+            return np.hstack([of_bins.toarray(), of_levels.toarray(), self.moments, cross, kept])
+        by_level = [of_levels.multiply(column[:, None]) for column in bins.basis.T]
+        each_level = levels.basis[np.unique(levels.codes, return_index=True)[1]]
+        before, after = np.eye(sum(self.shape) + self.moments.shape[1]), np.eye(kept.shape[1])
+        return Factored(
+            sparse.hstack([of_bins, of_levels, self.moments, *by_level, kept], format="csr"),
+            linalg.block_diag(before, *[each_level] * len(by_level), after),
+        )
+
+    def _plan(self, counts: Indices, *, balanced: bool) -> DrawPlan:
         bins, levels, size = self.bins, self.levels, counts.sum()
         natural = counts[bins.codes] / self.in_bin[bins.codes]
         by_level, start = self._table(natural).sum(axis=0), natural
-        cross = (bins.basis[:, :, None] * levels.basis[:, None, :]).reshape(len(natural), -1)
-        kept = self.covariates
-        if self.keep or not balanced:
-            kept = np.hstack([kept, levels.moments])
         if balanced:
             mix = self._mix(natural)
             by_level = size * mix
             start = counts[bins.codes] * mix[levels.codes] / self.available.ravel()[self.cells]
 
-        free = (natural > 0) & (natural < 1)
-        margins = [np.eye(self.shape[0])[bins.codes], np.eye(self.shape[1])[levels.codes]]
-        features = np.hstack([*margins, self.moments, cross, kept])
-        totals = np.r_[
-            counts,
-            by_level,
-            np.zeros(self.moments.shape[1]),
-            np.zeros(cross.shape[1]) if balanced else natural @ cross,
-            natural @ kept,
-        ]
+        free, features = (natural > 0) & (natural < 1), self.features
+        if balanced and not self.keep and levels.moments.shape[1]:
+            assert not isinstance(features, Factored)
+            features = features[:, : -levels.moments.shape[1]]
+        totals, first = natural @ features, sum(self.shape)
+        totals[:first] = np.r_[counts, by_level]
+        zeroed = self.moments.shape[1] + balanced * bins.basis.shape[1] * levels.basis.shape[1]
+        totals[first : first + zeroed] = 0
         # The bins' counts are firm, the levels' nearly so, and the rest is judged after the draw.
         slack = np.full(len(totals), 2e-4 * size)
         slack[: sum(self.shape)] = np.repeat([1e-4, 1e-2], self.shape)
         chances = natural.copy()
         left = totals - natural[~free] @ features[~free]
         chances[free] = calibrate(start[free], features[free], left, slack)
-        return _DrawPlan(chances, counts, self._table(chances), round_along(by_level, 0.5 + 1e-6))
+        return DrawPlan(chances, counts, self._table(chances), round_along(by_level, 0.5 + 1e-6))
 
-    def _balanced_plan(self, size: int, rng: np.random.Generator) -> _DrawPlan:
+    def _balanced_plan(self, size: int, rng: np.random.Generator) -> DrawPlan:
         return self._plan(self._bin_counts(size, rng), balanced=True)
 
-    def _candidates(
-        self, balanced: _DrawPlan, draws: int, rng: np.random.Generator
-    ) -> Iterator[tuple[Indices, Indices]]:
-        plans = balanced, self._plan(balanced.by_bin, balanced=False)
-        for _ in range(draws):
+    def draws(
+        self, count: int, rng: np.random.Generator
+    ) -> Iterator[Callable[[DrawPlan], Indices | None]]:
+        """Each gives a plan's rows, or None if its bins cannot be filled."""
+        for _ in range(count):
             # Shared randomness makes the sets differ only where they must. Rows in both cancel
             # from the difference in error, which lowers its variance.
             luck, shift = rng.logistic(size=len(self.cells)), rng.random((self.shape[0], 1))
-            tables = [round_table(p.by_cell, self.available, p.by_level, shift) for p in plans]
-            if all((table.sum(axis=1) == balanced.by_bin).all() for table in tables):
-                first, second = (
-                    take_from_cells(self.cells, table.ravel(), plan.chances, luck)
-                    for table, plan in zip(tables, plans, strict=True)
-                )
-                yield first, second
+            yield partial(self._take, luck, shift)
+
+    def _take(self, luck: Floats, shift: Floats, plan: DrawPlan) -> Indices | None:
+        table = round_table(plan.by_cell, self.available, plan.by_level, shift)
+        if (table.sum(axis=1) != plan.by_bin).any():
+            return None
+        return take_from_cells(self.cells, table.ravel(), plan.chances, luck)
 
     def _figures(self, balanced: Indices, control: Indices) -> tuple[float, float, float, float]:
         """Each set's correlation, and the larger of their gaps to the reference."""
-        bins, ones = self.bins, np.ones(len(control))
-        sets = control, balanced
-        of_control, of_balanced = (
-            association(bins.basis[rows], self.levels.basis[rows], ones) for rows in sets
-        )
+        bins, sets = self.bins, (control, balanced)
+        of_control, of_balanced = map(self._correlation, sets)
         if bins.sd is None:
-            shares = np.bincount(bins.codes[control], minlength=self.shape[0]) / len(control)
+            shares = [np.bincount(bins.codes[r], minlength=self.shape[0]) / len(r) for r in sets]
             return of_control, of_balanced, float(np.abs(shares - bins.shares).max()), np.nan
         mean = max(abs(float(bins.basis[rows].mean())) for rows in sets) * bins.sd
         variance = max(abs(float(bins.basis[rows].var()) - 1) for rows in sets)

@@ -62,7 +62,7 @@ def flexible(concept: Concept, n_units: int = 0) -> Floats:
 def quantile_bins(values: Floats, count: int) -> tuple[Indices, tuple[str, ...]]:
     """About `count` bins that never split equal values, each named by its range.
 
-    >>> quantile_bins(np.array([1.0, 2, 3, 3, 3, 3]), 3)
+    >>> quantile_bins(np.array([1.0, 2, 3, 3, 3, 3]), 2)
     (array([0, 0, 1, 1, 1, 1]), ('1 to 2', '3'))
     """
     codes = np.unique(values, return_inverse=True)[1]
