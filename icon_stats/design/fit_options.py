@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from icon_stats._util.arguments import check_choice, check_flag
+from icon_stats._util.errors import InputError
 from icon_stats.design.options import TableOptions
 from icon_stats.io.tables.source import as_names, one_name
 
@@ -29,6 +30,8 @@ class FitOptions(TableOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if isinstance(self.given, set | frozenset) and len(self.given) > 1:
+            raise InputError("The order of given= matters, and a set has none. Give a list.")
         is_flag = isinstance(self.curved, bool | np.bool_)
         checked = {
             "given": as_names(self.given, "given"),

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -91,9 +90,9 @@ def prepare(
     weights = None if weighted_by is None else frame[weighted_by]
     if options.weights is not None and weighted_by is None:
         weights = as_column(options.weights, "The argument weights")
-        if len(weights) != len(frame) and index_labels(weights.index) is None:
-            raise InputError(f"There are {len(weights):,} weights for {len(frame):,} rows.")
-        places = joiner.outcome(weights, layers[first], rows[first], options.weights)
+        places = joiner.outcome(
+            weights, layers[first], rows[first], options.weights, "the vector of weights"
+        )
         weights = pd.Series(weights.array.take(places, allow_fill=True), frame.index)
     if not matched.any():
         raise InputError("No id is in all of the inputs. Check that they describe the same rows.")
@@ -222,17 +221,33 @@ def _encode(
     if not options.multiple or not columns.isna().any(axis=None):
         return concepts, None
     values, is_coded = as_numbers(columns, plan.factors)
-    return concepts, Gaps(values, is_coded, partial(_drawn, columns, is_coded, plan, options))
-
-
-def _drawn(
-    columns: pd.DataFrame, is_coded: Any, plan: _Plan, options: FitOptions, values: Floats
-) -> tuple[Concept, ...]:
-    # A transform such as the logarithm may be undefined beyond the values observed.
     factors = [] if plan.formula is None else plan.formula.factors
-    bounded = {name for factor in factors if factor.code for name in factor.columns}
-    filled = filled_with(columns, values, is_coded, bounded)
-    return _concepts(filled, plan, options.curved, QuietNotes())
+    bent = {name for factor in factors if factor.code for name in factor.columns}
+    if options.curved:
+        named = plan.columns if options.curved is True else options.curved
+        bent.update(member for name in named for member in plan.groups.get(name, [name]))
+
+    def encode(drawn: Floats) -> tuple[Concept, ...]:
+        filled = filled_with(columns, drawn, is_coded, bent)
+        return _concepts(filled, plan, options.curved, QuietNotes())
+
+    products = _products(columns, plan, concepts)
+    return concepts, Gaps(values, is_coded, columns.columns.isin(bent), products, encode)
+
+
+def _products(columns: pd.DataFrame, plan: _Plan, concepts: tuple[Concept, ...]) -> Floats:
+    """The terms of several columns. Drawing those columns one by one would lose such a term."""
+    joint = set()
+    for name, term in plan.formula.terms.items() if plan.formula else ():
+        if len(parts := list({column for factor in term for column in factor.columns})) > 1:
+            joint.add(name)
+            if columns[parts].isna().any(axis=None):
+                raise InputError(
+                    f"The term {name!r} joins columns with missing values, and "
+                    "missing='multiple' would hand its effect to other concepts. Make the term a "
+                    "column of the table, or pass a list of tables that you imputed."
+                )
+    return np.hstack([np.empty((len(columns), 0)), *(c.basis for c in concepts if c.name in joint)])
 
 
 def _concepts(

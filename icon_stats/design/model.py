@@ -52,13 +52,18 @@ class Gaps:
     Attributes
     ----------
     values : ndarray, shape (n, c)
-        Codes for the columns that `is_factor` marks.
+        Codes for the columns that `is_factor` marks. Those that `is_curved` marks enter the fit
+        through a spline or a transform.
+    products : ndarray, shape (n, k)
+        The terms that are made of several columns, none of which has gaps.
     encode : callable
         From `values` with its gaps filled to the concepts.
     """
 
     values: NDArray[np.float64]
     is_factor: NDArray[np.bool_]
+    is_curved: NDArray[np.bool_]
+    products: NDArray[np.float64]
     encode: Callable[[NDArray[np.float64]], tuple[Concept, ...]]
 
 

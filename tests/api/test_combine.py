@@ -127,7 +127,7 @@ def test_saved_files_are_combined_on_the_command_line(tmp_path, monkeypatch, cap
     monkeypatch.chdir(tmp_path)
     table = TABLE[:300].assign(a=LAYER[:300, 0], b=LAYER[:300, 1], w=np.arange(300) % 3 + 1)
     table.to_csv("t.csv", index=False)
-    fit = "fit t.csv --formula age+site --weights w --given site --curved age --select --no-scale"
+    fit = "fit t.csv -c age,site --weights w --given site --curved age --select --no-scale"
     commands = [f"{fit} -a {n} --n-boot 20 --seed 1 --save {n}.icon" for n in "ab"]
     for command in [*commands, "combine A=a.icon B=b.icon a.icon --format csv --save all.icon"]:
         capsys.readouterr()

@@ -34,6 +34,8 @@ def test_given_concepts_take_their_sequential_sums_of_squares():
     assert_allclose(result.direct, fit(layer, concepts).direct)
     with pytest.raises(IconError, match="no concept 'proxi'"):
         fit(layer, concepts, given="proxi")
+    with pytest.raises(IconError, match="a set has none"):
+        fit(layer, concepts, given={"a", "b"})
 
 
 def test_a_group_can_be_the_outcome():

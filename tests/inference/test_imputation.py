@@ -31,6 +31,18 @@ def test_a_proxy_gains_nothing_from_gaps_in_its_cause():
     assert (result.nobs, result.n_imputations, result.settings["seed"]) == (1000, 5, 0)
 
 
+@pytest.mark.parametrize("gaps", ["bmi", "proxy"])
+@pytest.mark.parametrize("options", [{"curved": "bmi"}, {"formula": "I(bmi**2) + proxy"}])
+def test_a_curved_cause_keeps_its_share(options, gaps):
+    random = np.random.default_rng(0)
+    bmi, rest = random.normal(size=(2, 1500))
+    layer = bmi[:, None] ** 2 * random.normal(size=8) + random.normal(size=(1500, 8))
+    whole = pd.DataFrame({"bmi": bmi, "proxy": bmi**2 + 0.7 * rest})
+    table = whole.assign(**{gaps: whole[gaps].mask(random.random(1500) < 0.25)})
+    result = fit(layer, table, missing="multiple", seed=0, **options)
+    assert_allclose(result.importance, fit(layer, whole, **options).importance, atol=0.04)
+
+
 def test_levels_are_imputed_as_levels():
     random = np.random.default_rng(0)
     site = random.integers(4, size=800)
@@ -91,5 +103,8 @@ def test_what_cannot_be_done_is_refused_by_name():
     concepts.loc[::2, "a"], concepts.loc[1::2, "b"] = np.nan, np.nan
     with pytest.raises(IconError, match="Leave out n_perm"):
         fit(layer, concepts, missing="multiple", n_perm=19)
+    with pytest.raises(IconError, match="'a:flag' joins columns with missing values"):
+        fit(layer, concepts, formula="a * flag", missing="multiple")
+    assert fit(layer, concepts, formula="a + other * flag", missing="multiple").nobs == 120
     with pytest.raises(IconError, match="not 'multiple'"):
         icon_stats.compare(layer, concepts, missing="multiple")

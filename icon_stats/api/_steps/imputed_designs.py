@@ -102,7 +102,10 @@ def draw_designs(
     weights = np.ones(n) if design.weights is None else design.weights
     with serial_blas():
         scores = _leading_scores(fitted, room, np.random.default_rng([seed, 3]), runner)
-        drawn = imputations(gaps.values, gaps.is_factor, scores, unit, weights, seed)
+        scores = np.hstack([scores, gaps.products])
+        drawn = imputations(
+            gaps.values, gaps.is_factor, gaps.is_curved, scores, unit, weights, seed
+        )
         return [
             replace(design, concepts=gaps.encode(values))
             for values in progress(islice(drawn, IMPUTATIONS), "Imputing", IMPUTATIONS)
