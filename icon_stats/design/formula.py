@@ -277,8 +277,11 @@ def _refuse_huge_spline(call: ast.Call, label: str) -> None:
     """Check the size asked for before formulaic spends minutes on building it."""
     named = [item.value for item in call.keywords if item.arg in ("df", "degree")]
     for size in [*call.args[1:2], *named]:
-        if isinstance(size, ast.Constant) and isinstance(size.value, int):
-            refuse_too_many(size.value, f"The term {label!r}")
+        match size:
+            case ast.Constant(int(value)):
+                refuse_too_many(value, f"The term {label!r}")
+            case ast.BinOp(ast.Constant(int(base)), ast.Pow(), ast.Constant(int(power))):
+                refuse_too_many(base ** min(power, 64), f"The term {label!r}")
 
 
 def _is_variable(name: str) -> bool:

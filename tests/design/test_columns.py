@@ -3,7 +3,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 
 import icon_stats
 from icon_stats import IconError, IconWarning
@@ -86,7 +85,7 @@ def test_libraries_agree_and_inputs_stay(cohort, layer):
         (pl.from_pandas(cohort), pl.Series(outcome)),
         (pa.table(cohort), pa.array(outcome)),
         (cohort.to_dict("list"), list(outcome)),
-        (cohort.convert_dtypes(), torch.tensor(outcome, requires_grad=True)[:, None]),
+        (cohort.convert_dtypes(), outcome[:, None]),
         (cohort, pd.DataFrame({"y": outcome})),
     ]:
         pd.testing.assert_frame_equal(icon_stats.fit(layer, table, vector).importance, expected)

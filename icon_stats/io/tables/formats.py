@@ -75,9 +75,9 @@ def file_errors(path: Path | str) -> Iterator[None]:
             f"Cannot read {path}: it is not a table of a known kind, or not all in one encoding. "
             "Save it as UTF-8 text, xlsx or Parquet, or pass read_table(..., encoding=)."
         ) from error
+    except MemoryError as error:
+        raise InputError(f"There is too little memory for {path}. Read fewer columns.") from error
     except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
-        if isinstance(error, MemoryError):
-            raise
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise InputError(
             f"Cannot read {path}: {cause}. Check that it is a readable table and not cut short."

@@ -61,7 +61,7 @@ class TextFile:
     def extent(self) -> tuple[float, float]:
         """A gzipped file's bytes and lines once unpacked, to judge by its start."""
         with self.path.open("rb") as file:
-            start = file.read(4 * _BLOCK)
+            start = file.read(2 * _BLOCK)
         size = lines = 0
         with suppress(EOFError, gzip.BadGzipFile), gzip.open(io.BytesIO(start)) as part:
             while block := part.read(_BLOCK):

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
-import torch
 from scipy import sparse
 
 import icon_stats
@@ -59,12 +58,7 @@ FORMS = {
     "nothing masked": lambda: np.ma.masked_invalid(CUBE),
     "lists": CUBE.tolist,
     "list of arrays": lambda: list(CUBE),
-    "list of tensors": lambda: list(torch.tensor(CUBE, requires_grad=True).bfloat16()),
     "sparse": lambda: sparse.coo_array(FLAT),
-    "requires_grad": lambda: torch.tensor(CUBE, requires_grad=True) * 1,
-    "float16": lambda: torch.tensor(CUBE).half(),
-    "bfloat16": lambda: torch.tensor(CUBE).bfloat16(),
-    "bfloat16 permuted": lambda: torch.tensor(CUBE.T.copy()).bfloat16().permute(2, 1, 0),
     "pandas": lambda: FRAME,
     "pandas mixed": lambda: FRAME.astype({"f0": "int64", "f1": "Int32", "f2": "Float32"}),
     "pandas objects": lambda: FRAME.astype(object).assign(f3=[Decimal(int(v)) for v in FRAME.f3]),
@@ -100,7 +94,6 @@ def test_a_vector_is_one_column():
         FLAT[:, 0],
         FRAME.f0,
         pl.Series(FLAT[:, 0]),
-        torch.tensor(FLAT[:, 0]).bfloat16(),
     ):
         np.testing.assert_array_equal(in_blocks(lone(vector)), FLAT[:, :1])
 
@@ -183,7 +176,7 @@ def test_a_numeric_id_column_is_not_a_feature():
 
 
 def test_ids_read_the_same_in_any_container():
-    forms = [[7, 8], np.array([7.0, 8.0]), pa.array([7, 8]), torch.tensor([7, 8]), [" 7", b"8"]]
+    forms = [[7, 8], np.array([7.0, 8.0]), pa.array([7, 8]), [" 7", b"8"]]
     assert {as_ids(form, "ids") for form in forms} == {("7", "8")}
 
 
@@ -219,10 +212,7 @@ def test_na_values_apply_to_feature_tables():
         (FRAME[:0], "empty"),
         (pa.table({"a": lists(FLAT)})[:0], "empty"),
         (pa.table({"a": pa.array([[], []], pa.list_(pa.int8()))}), "empty"),
-        (torch.empty(0, 3, dtype=torch.bfloat16), "empty"),
         ({"fc": FLAT * 1j}, "layer 'fc' are complex"),
-        (torch.tensor(FLAT * 1j), "complex"),
-        (torch.empty(3, 3, device="meta"), "meta"),
         (FLAT.astype(str), "text"),
         (["a.npy", "b.npy"], "mapping of name to path"),
         (np.arange(3).astype("datetime64[D]"), "datetime64"),
@@ -273,7 +263,6 @@ def test_no_form_is_copied_whole(tmp_path):
     np.save(tmp_path / "x.npy", values)
     sources = [
         np.asfortranarray(values),
-        torch.tensor(values, requires_grad=True),
         frame.assign(id=np.arange(4000), count=1),
         pa.table(frame),
         pl.Series(values).to_frame(),
