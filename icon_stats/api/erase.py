@@ -7,7 +7,7 @@ import numpy as np
 
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.progress import progress
-from icon_stats.api._steps.erased_concepts import Roles, removed_coding, share_table
+from icon_stats.api._steps.erased_concepts import ConceptRoles, removed_coding, share_table
 from icon_stats.api._steps.fitted_layers import fit_layers
 from icon_stats.api._types import (
     Activations,
@@ -22,7 +22,7 @@ from icon_stats.design.cohort import open_cohort, require_columns
 from icon_stats.design.layer_design import prepare
 from icon_stats.design.one_layer import one_layer_design
 from icon_stats.design.options import TableOptions
-from icon_stats.erasure.controls import marking
+from icon_stats.erasure.controls import effect_error, marking
 from icon_stats.erasure.decoder import MOST_ROWS, fit_erasure
 from icon_stats.io.layers.changed import Shifted, project
 from icon_stats.io.layers.feature_tables import feature_names
@@ -86,7 +86,7 @@ def erase(
     {'before': 0.11, 'after': 0.0}
     """
     options, notes = TableOptions.among(locals()), Notes()
-    roles = Roles.read(remove, keep)
+    roles = ConceptRoles.read(remove, keep)
     is_number = isinstance(shrinkage, Real) and not isinstance(shrinkage, bool)
     if shrinkage is not None and not (is_number and 0 <= shrinkage <= 1):
         raise InputError(f"shrinkage must be a number from 0 to 1; got {shrinkage!r}.")
@@ -122,6 +122,7 @@ def erase(
         _sd=found.sd,
         _decoder=found.decoder,
         _effects=found.effects,
+        _error=effect_error(removed, kept, design.clusters),
         _marks=marks,
         _columns=tuple(feature_names(values)),
         _coding=coding,

@@ -18,7 +18,7 @@ from icon_stats.api._steps.output_metric import (
     row_vector,
 )
 from icon_stats.api._types import Seed
-from icon_stats.erasure.controls import count_repeated, random_effects
+from icon_stats.erasure.controls import count_repeated
 from icon_stats.networks.network import Forward
 from icon_stats.networks.pooling import TokenMask
 from icon_stats.results.eraser import Eraser
@@ -112,16 +112,16 @@ def erasure_test(
             f"{n_fitted:,} of these {n:,} rows are among those that the eraser was fitted on, "
             "where erasure is complete by construction. Test it on other rows."
         )
-    units = row_units(cluster, n, runs.ids, notes)
+    units = row_units(cluster, n, runs.layer.ids, notes)
     measures = [output_distance(runs.untouched)]
     if outcome is not None:
-        vector = row_vector("outcome", outcome, n, runs.ids, notes)
+        vector = row_vector("outcome", outcome, n, runs.layer.ids, notes)
         known = getattr(model, "classes_", None) if classes is None else classes
         measures.append(output_metric(vector, runs.untouched, metric, known, positive, notes))
 
     erased, random, controls = runs.outputs(eraser._effects), np.random.default_rng(seed), []
     for _ in progress(range(n_random), "Trying random directions"):
-        found = runs.outputs(random_effects(eraser._effects, eraser._sd, random))
+        found = runs.control(eraser, random)
         controls.append([each.value(found) for each in measures])
     table = [
         each.change(runs.untouched, erased, values, units)

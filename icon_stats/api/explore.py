@@ -144,15 +144,15 @@ def explore(
         "repeats": found.repeats,
     }
     if predicted:
+        cells = cohort.frame[predicted].iloc[rows].set_axis(ids)
+        # A group, such as a censored time, has no error.
+        judged = (
+            design.outcome if design.cells is not None and design.outcome in design.cells else None
+        )
+        if design.cells is not None and judged is not None:
+            cells[judged] = design.cells[judged].array
         facts |= link_table(
-            found.scores,
-            span.basis,
-            units,
-            cohort.frame[predicted].iloc[rows],
-            list(prediction) if isinstance(prediction, Mapping) else None,
-            next((concept for concept in design.concepts if concept.name == design.outcome), None),
-            positive,
-            notes,
+            found.scores, span.basis, units, cells, prediction, judged, positive, notes
         )
     return Exploration(
         _table=pd.DataFrame(facts),

@@ -4,20 +4,49 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import stdtrit
 
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.chance import Clusters
+from icon_stats.core.effects import layer_effects
+from icon_stats.core.types import Columns, Floats, Indices
 
 _FREQUENCIES = np.sqrt([2, 3, 5, 7, 11, 13])
 _SAME_ROW = 1e-3  # of the standardised layer; another device or batch size rounds far less
 
 
-def random_effects(effects: Floats, sd: Floats, random: np.random.Generator) -> Floats:
+def effect_error(removed: Floats, kept: Floats, clusters: Indices | None) -> Floats:
+    """A root (r, r) of the covariance of the removed columns' slopes, for a residual of size one.
+
+    With clusters, it allows for residuals that are the same within each.
+    """
+    own = removed - kept @ (kept.T @ removed) / len(kept)
+    weights = own @ np.linalg.inv(own.T @ own)
+    if clusters is not None:
+        weights = max(weights, Clusters(clusters).sums(weights), key=np.linalg.norm)
+    values, vectors = np.linalg.eigh(weights.T @ weights)
+    return np.asarray(vectors * np.sqrt(values.clip(0)))
+
+
+def chance_slopes(layer: Columns, error: Floats, random: np.random.Generator) -> Floats:
+    """A draw (r, p) of the sampling error of standardised slopes, with the layer's correlations."""
+    fake = random.normal(size=(layer.n_rows, len(error)))
+    slopes = layer_effects(layer, fake - fake.mean(axis=0)).slopes
+    return np.asarray(error @ slopes * np.sqrt(layer.n_rows))
+
+
+def random_effects(
+    effects: Floats, sd: Floats, chance: Floats, random: np.random.Generator
+) -> Floats:
     """`effects` (r, p), turned at random among the standardised columns that vary.
 
-    Each row of the layer then moves as far as erasure moves it, in as many directions.
+    Each row of the layer then moves as far as erasure moves it, in as many directions. Part of any
+    fitted effect is sampling error, which lies along the layer's main axes, where a model is most
+    sensitive. So the same part of each direction comes from a draw of it, `chance`; otherwise even
+    a coin's effect would stand out.
     """
     varying = sd > 0
     left, sizes, _ = np.linalg.svd(effects[:, varying] / sd[varying], full_matrices=False)
-    directions, signs = np.linalg.qr(random.normal(size=(varying.sum(), len(sizes))))
+    error = chance[:, varying].T @ left
+    rest = np.sqrt((sizes**2 - np.sum(error**2, axis=0)).clip(0) / len(error))
+    directions, signs = np.linalg.qr(error + rest * random.normal(size=error.shape))
     turned = np.zeros_like(effects)
     turned[:, varying] = (left * sizes) @ (directions * np.sign(signs.diagonal())).T * sd[varying]
     return turned

@@ -70,6 +70,7 @@ class Eraser(Results):
     _sd: Floats
     _decoder: Floats
     _effects: Floats
+    _error: Floats
     _marks: Floats
     _columns: tuple[str, ...]
     _coding: Mapping[str, Any]

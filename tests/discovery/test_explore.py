@@ -127,6 +127,7 @@ def test_links_are_partial_correlations_and_the_prediction_is_no_concept():
     assert list(result.units) == ["age", "site"]
 
 
+@pytest.mark.filterwarnings("ignore:High scores")
 def test_class_predictions_give_the_same_errors_in_every_form():
     layer, table, hidden = cohort(marked=30)
     table["dx"] = np.where(table.pop("age") > 0, "ill", "well")

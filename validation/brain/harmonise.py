@@ -17,6 +17,7 @@ from validation.brain import cohort
 from validation.workspace import Workspace
 
 Rows = tuple[Any, pd.DataFrame]
+_KEPT = ["age", "sex"]
 
 
 def versions(old: Rows, new: Rows) -> Iterator[tuple[str, list[Any]]]:
@@ -24,12 +25,12 @@ def versions(old: Rows, new: Rows) -> Iterator[tuple[str, list[Any]]]:
     from neuroHarmonize import harmonizationApply, harmonizationLearn
 
     yield "untouched", [old[0], new[0]]
-    blind, careful = (icon_stats.erase(*old, "site", keep=keep) for keep in ((), "age"))
+    blind, careful = (icon_stats.erase(*old, "site", keep=keep) for keep in ((), _KEPT))
     yield "erase, nothing kept", [blind.transform(values) for values, _ in (old, new)]
-    yield "erase, age kept", [careful.transform(values) for values, _ in (old, new)]
-    yield "erase, age kept, with labels", [careful.transform(*rows) for rows in (old, new)]
+    yield "erase, age and sex kept", [careful.transform(values) for values, _ in (old, new)]
+    yield "erase, age and sex kept, with labels", [careful.transform(*rows) for rows in (old, new)]
     # ComBat needs every covariate again for new people, and so the very age that is predicted.
-    for name, columns in {"ComBat": ["site"], "ComBat, with age": ["site", "age"]}.items():
+    for name, columns in {"ComBat": ["site"], "ComBat, with age and sex": ["site", *_KEPT]}.items():
         tables = [rows[1][columns].rename(columns={"site": "SITE"}) for rows in (old, new)]
         with np.errstate(divide="ignore"):
             model, harmonised = harmonizationLearn(old[0], tables[0])
@@ -40,7 +41,7 @@ def versions(old: Rows, new: Rows) -> Iterator[tuple[str, list[Any]]]:
 
 def score(old: Rows, new: Rows, trees: int) -> dict[str, float]:
     """Audit the new people, and predict them with models of the old ones."""
-    shares = icon_stats.fit(new[0], new[1][["site", "age", "sex"]]).unique["layer"]
+    shares = icon_stats.fit(new[0], new[1][["site", *_KEPT]]).unique["layer"]
     ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(0, 4, 17)))
     probes = {
         "SVM": make_pipeline(StandardScaler(), SVC()),

@@ -26,14 +26,14 @@ _ENTANGLED = 0.95
 
 
 @dataclass(frozen=True)
-class Roles:
+class ConceptRoles:
     """The names of the concepts to remove and to keep."""
 
     removed: tuple[str, ...]
     kept: tuple[str, ...]
 
     @classmethod
-    def read(cls, remove: object, keep: object) -> "Roles":
+    def read(cls, remove: object, keep: object) -> "ConceptRoles":
         roles = cls(tuple(as_names(remove, "remove")), tuple(as_names(keep, "keep")))
         if not roles.removed:
             raise InputError("remove is empty. Name at least one concept.")
@@ -98,7 +98,7 @@ def removed_coding(
 
 
 def share_table(
-    design: Design, roles: Roles, before: Decomposition, erased: Layer | None
+    design: Design, roles: ConceptRoles, before: Decomposition, erased: Layer | None
 ) -> pd.DataFrame:
     """The shares that `fit` gives the layer and the `erased` one; NaN if nothing is left of it."""
     after = None

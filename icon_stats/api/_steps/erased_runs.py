@@ -12,8 +12,10 @@ from icon_stats.api.capture import capture
 from icon_stats.core.types import Floats
 from icon_stats.design.one_layer import read_layer
 from icon_stats.design.options import TableOptions
+from icon_stats.erasure.controls import chance_slopes, random_effects
 from icon_stats.io.layers.arrays import as_numbers, is_instance
 from icon_stats.io.layers.changed import Shifted, in_memory
+from icon_stats.io.layers.layer import Layer
 from icon_stats.networks.edits import edited
 from icon_stats.results.eraser import Eraser
 
@@ -24,8 +26,16 @@ class Runs:
 
     outputs: Callable[[Floats], Floats]
     untouched: Floats
+    layer: Layer
+    scores: Floats
     marks: Floats
-    ids: tuple[str, ...] | None
+
+    def control(self, eraser: Eraser, random: np.random.Generator) -> Floats:
+        """The outputs for one set of random directions."""
+        order, chance = eraser._order(self.layer), np.empty_like(eraser._effects)
+        erased = Shifted(self.layer, self.scores, eraser._effects[:, order])
+        chance[:, order] = chance_slopes(erased, eraser._error, random)
+        return self.outputs(random_effects(eraser._effects, eraser._sd, chance, random))
 
 
 def start_runs(
@@ -57,7 +67,7 @@ def start_runs(
         moved = Shifted(values, scores, effects[:, eraser._order(values)])
         return _rows(predict(in_memory(moved, source, reading.id)), values.n_rows)
 
-    return Runs(outputs, outputs(0 * eraser._effects), marks, values.ids)
+    return Runs(outputs, outputs(0 * eraser._effects), values, scores, marks)
 
 
 def _network_runs(
@@ -79,7 +89,7 @@ def _network_runs(
         with edited(model, name, replace(edit, effects=effects), pool), muted():
             return _rows(capture(model, data, {"(out)": output}, **options)["(out)"], n)
 
-    return Runs(outputs, _rows(first["(out)"], n), eraser._read(first["(in)"])[1], first.ids)
+    return Runs(outputs, _rows(first["(out)"], n), first["(in)"], *eraser._read(first["(in)"]))
 
 
 def _rows(output: Any, n: int) -> Floats:

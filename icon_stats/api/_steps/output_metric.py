@@ -13,7 +13,8 @@ from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices
 from icon_stats.design.columns import level_codes, refuse_infinite
 from icon_stats.design.id_matches import Labels, match
-from icon_stats.design.sample import class_names
+from icon_stats.design.predictions import are_probabilities
+from icon_stats.design.sample import class_name, class_names
 from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.erasure.controls import margin
 from icon_stats.io.ids import as_ids, index_labels
@@ -129,7 +130,7 @@ def output_metric(
 
     truth, column = _truth(class_names(outcome), width, classes, positive, notes)
 
-    are_logits = outputs.min() < 0 or outputs.max() > 1
+    are_logits = not are_probabilities(outputs[:, 0] if width == 1 else outputs)
     if are_logits:
         notes.add("The outputs are taken as logits.")
 
@@ -154,9 +155,7 @@ def _truth(
             )
     elif width == 1 and positive is not None:
         names = found
-    elif set(found) <= set(names := [str(code) for code in range(max(width, 2))]):
-        pass
-    else:
+    elif not set(found) <= set(names := [str(code) for code in range(max(width, 2))]):
         way_out = "positive= to name its class" if width == 1 else "classes=, in their order"
         raise InputError(
             f"The outcome holds {quoted(found)}, and the output has {width} "
@@ -166,7 +165,7 @@ def _truth(
         raise InputError(f"classes lacks {quoted(lacking)}, which the outcome holds.")
     if positive is None and len(names) > 2:
         return pd.Index(names).get_indexer(pd.Index(labels)), slice(None)
-    event = names[-1] if positive is None else class_names(pd.Series([positive]))[0]
+    event = names[-1] if positive is None else class_name(positive)
     if event not in found:
         raise unknown_name("class of the outcome named", event, found)
     if width == 1 and classes is not None and event != names[-1]:
