@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import icon_stats
 from icon_stats._util.errors import InputError, Notes
+from icon_stats.cli.reading import Encoding, LabelRows, Sep
 from icon_stats.cli.words import split_names
 
 
@@ -34,6 +35,9 @@ def command(
     id: Annotated[
         str | None, Option(metavar="COLUMN", help="The column of --ids that holds the ids.")
     ] = None,
+    encoding: Encoding = None,
+    sep: Sep = None,
+    label_rows: LabelRows = None,
     mask: Annotated[
         str | None,
         Option(
@@ -91,7 +95,7 @@ def command(
         if model is None:
             raise InputError(f"{source} needs --model. Activations can go straight to fit.")
         source = _read_arrays(source)
-    row_ids = _read_ids(ids, id)
+    row_ids = _read_ids(ids, id, encoding=encoding, sep=sep, label_rows=label_rows)
 
     if list_layers:
         assert model is not None
@@ -131,12 +135,13 @@ def _read_arrays(path: str) -> Any:
     return arrays if len(arrays) > 1 else next(iter(arrays.values()))
 
 
-def _read_ids(table: Path | None, column: str | None) -> Any:
+def _read_ids(table: Path | None, column: str | None, **reading: Any) -> Any:
     if table is None and column is None:
+        _refuse({key.replace("_", "-"): value for key, value in reading.items()}, "needs --ids")
         return None
     if table is None or column is None:
         raise InputError("Give --ids TABLE and --id COLUMN together.")
-    return icon_stats.read_table(table, id=column, columns=[column])[column]
+    return icon_stats.read_table(table, id=column, columns=[column], **reading)[column]
 
 
 def _pools(items: list[str]) -> dict[str, str] | None:

@@ -66,9 +66,16 @@ def test_an_array_with_ids_from_a_table(extract, model):
     np.testing.assert_allclose(store["output"], expected, atol=1e-6)
 
 
+def test_the_table_of_ids_is_read_as_told(extract, folder):
+    (folder / "odd.csv").write_text("eid!age\nWho!Years\nő1!1\nő2!2\nő3!3\nő4!4\nő5!5\n", "cp1250")
+    extract("scans --ids odd.csv --id eid --encoding cp1250 --sep ! --label-rows 1 -o odd")
+    assert open_store("odd").ids == ("ő1", "ő2", "ő3", "ő4", "ő5")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ("scans -o no --label-rows 1", "--label-rows needs --ids"),
         ("scans", "with --out"),
         ("scans -o no --layers fc", "--layers needs --model"),
         ("scans -o no --batch-size 0", "--batch-size needs --model"),
