@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from icon_stats import datasets as datasets
     from icon_stats import plots as plots
     from icon_stats import rbridge as rbridge
+    from icon_stats.api.audit import audit
     from icon_stats.api.balance import balance
     from icon_stats.api.balance_weights import balance_weights
     from icon_stats.api.capture import capture
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from icon_stats.api.validate import validate
     from icon_stats.api.voxel_map import voxel_map
     from icon_stats.io.store.reader import Store
+    from icon_stats.results.audit_results import Audit
     from icon_stats.results.combined import CombinedResults
     from icon_stats.results.comparison import Comparison
     from icon_stats.results.eraser import Eraser
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
     from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
 
 __all__ = [
+    "Audit",
     "CombinedResults",
     "Comparison",
     "Eraser",
@@ -62,6 +65,7 @@ __all__ = [
     "SubgroupResults",
     "ValidationResults",
     "__version__",
+    "audit",
     "balance",
     "balance_weights",
     "capture",
@@ -90,25 +94,24 @@ __all__ = [
 _CLASSES = {
     "Audit": "results.audit_results",
     "CombinedResults": "results.combined",
+    "Comparison": "results.comparison",
     "Eraser": "results.eraser",
     "ErasureResults": "results.erasure_results",
     "Exploration": "results.exploration",
-    "SubgroupResults": "results.subgroup_results",
-    "Comparison": "results.comparison",
     "IconResults": "results.icon_results",
     "Inspection": "results.inspection",
     "OodResults": "results.validation",
     "PartialR2Results": "results.validation",
     "Store": "io.store.reader",
+    "SubgroupResults": "results.subgroup_results",
     "ValidationResults": "results.validation",
 }
-_FUNCTIONS = ("audit", "balance_weights", "combine", "erase", "explore", "subgroups")
 _MODULES = ("datasets", "plots", "rbridge")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in (*__all__, *_CLASSES, *_FUNCTIONS):
+        if name in __all__:
             home = _CLASSES.get(name, f"api.{name}")
             return getattr(_import_module(f"{__name__}.{home}"), name)
         if name in _MODULES:

@@ -1,7 +1,6 @@
 """The ``icon-stats`` command. Internal."""
 
 import io
-import pkgutil
 import re
 import sys
 import warnings
@@ -16,7 +15,8 @@ from icon_stats._version import __version__
 
 _OPTION = re.compile(
     r"\b(id|cluster|outcome|categorical|groups|na_values|date_format|decimal|sheet|missing|join"
-    r"|n_boot|n_perm)=(?:\['([\w.]+)'\])?"
+    r"|n_boot|n_perm|encoding|sep|label_rows|given|curved|select|scale|weights|event|metric"
+    r"|positive|threshold|reweight|prediction|keep)=(?:\['([\w.]+)'\])?"
 )
 
 app = typer.Typer(
@@ -27,9 +27,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for _module in pkgutil.iter_modules(__path__):
-    if (_name := _module.name.removesuffix("_command")) != _module.name:
-        app.command(_name)(import_module(f"{__name__}.{_module.name}").command)
+_COMMANDS = (
+    *("demo", "audit", "inspect", "extract", "fit", "combine", "compare"),
+    *("validate", "subgroups", "explore", "erase", "report"),
+)
+for _name in _COMMANDS:
+    app.command(_name)(import_module(f"{__name__}.{_name}_command").command)
 
 
 def _print_version(wanted: bool) -> None:

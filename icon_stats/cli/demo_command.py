@@ -11,6 +11,11 @@ import icon_stats
 from icon_stats.cli.common import option_groups
 
 _REPLICATES = 200
+_WIDTH = 79
+_STORY = (
+    "These data are simulated. A small network predicts age from brain measures. It can use site "
+    "as a shortcut, while grip_strength only goes with age."
+)
 
 
 @option_groups
@@ -25,39 +30,37 @@ def command(
     The network has learned a planted shortcut. Nothing is downloaded.
     """
     from icon_stats.datasets import brain_age
-    from icon_stats.report.findings import check_findings, fit_findings
+    from icon_stats.report.audit_summary import audit_findings, verdict_table
     from icon_stats.report.html import checked_target
     from icon_stats.report.wording import percent
 
     checked_target(out)
     cohort = brain_age(seed=seed)
-    _say(cohort.description)
-    audit = (cohort.activations, cohort.concepts, "age")
-    result = icon_stats.fit(*audit, n_boot=_REPLICATES, n_perm=_REPLICATES - 1, seed=seed)
-    typer.echo(f"\n{result.summary(layers='output')}\n")
-    comparison = icon_stats.compare(*audit, methods=["icon", "probe"], seed=seed)
-    checks = icon_stats.validate(result, cohort.data, prediction="predicted_age", seed=seed)
-
-    typer.echo("Findings")
-    for finding in [*fit_findings(result, "output", 0.05), *check_findings(checks)]:
-        _say(f"- {finding.claim} {finding.detail}", indent="  ")
-    probe = comparison.normalized["probe"]["output"]["grip_strength"]
-    icon = comparison.normalized["icon"]["output"]["grip_strength"]
-    _say(
-        f"- Of all the credit that each gives at the output, a linear probe gives {percent(probe)} "
-        f"to the harmless 'grip_strength', and ICON {percent(icon)}.",
-        indent="  ",
+    typer.echo(textwrap.fill(_STORY, _WIDTH))
+    result = icon_stats.audit(
+        cohort.activations,
+        cohort.data,
+        "age",
+        prediction="predicted_age",
+        n_boot=_REPLICATES,
+        n_perm=_REPLICATES - 1,
+        seed=seed,
     )
+    comparison = icon_stats.compare(
+        cohort.activations, cohort.concepts, "age", methods=["icon", "probe"], seed=seed
+    )
+    probe, icon = (comparison.normalized[m]["output"]["grip_strength"] for m in ("probe", "icon"))
+    sentences = [
+        *map(str, audit_findings(result)),
+        f"Of its credit at the output, a linear probe gives {percent(probe)} to the harmless "
+        f"'grip_strength', and ICON {percent(icon)}.",
+    ]
+    typer.echo(f"\n{verdict_table(result).as_text()}\n{textwrap.fill(' '.join(sentences), _WIDTH)}")
     result.report(
         out,
         title="Audit of a brain-age network (simulated data)",
         description=cohort.description,
         comparison=comparison,
-        checks=checks,
         associations=icon_stats.inspect_table(cohort.concepts),
     )
     typer.echo(f"\nWrote {out}: open it in a browser.")
-
-
-def _say(text: str, indent: str = "") -> None:
-    typer.echo(textwrap.fill(text, 88, subsequent_indent=indent))

@@ -1,5 +1,6 @@
-"""A fit's findings in plain sentences that claim no more than its numbers show."""
+"""A fit and its tests in one table and at most five sentences that claim no more than they show."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,182 +8,218 @@ import pandas as pd
 
 from icon_stats._util.errors import quoted
 from icon_stats.io.layers.activations import LONE_LAYER
-from icon_stats.report.text import pvalue
-from icon_stats.report.wording import confidence, count, percent
+from icon_stats.report.text import TextTable
+from icon_stats.report.wording import count, p_equals, percent, unbroken
 from icon_stats.results.icon_results import IconResults
-from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
-from icon_stats.results.verdicts import (
-    MEANINGS,
-    SHORTFALLS,
-    Check,
-    Verdict,
-    judged,
-    weak_caution,
-)
+from icon_stats.results.validation import OodResults, ValidationResults
+from icon_stats.results.verdicts import MEANINGS, Check, Verdict, judged, weak_caution
 
 _NOTABLE = 0.01
 _LARGE = 0.05
-_MOST_NAMED = 5
-_TEST_NAMES = {
-    ValidationResults: "The validation test",
-    OodResults: "The out-of-distribution test",
-    PartialR2Results: "The partial R² test",
+_MOST_NAMED = 4
+# What the tests of the predictions show, the gravest first.
+_SHOWN = {
+    Verdict.WORSE: "performance is worse without its link to {outcome}",
+    Verdict.PREDICTION_VARIES: "the prediction varies with it at a fixed {outcome}",
+    Verdict.LEVELS_CHANGED: "performance changes with its mix of levels, or its link to {outcome}",
+    Verdict.BETTER: "performance is better without its link to {outcome}",
+    Verdict.INCONCLUSIVE: "its test is inconclusive",
+    Verdict.NO_EVIDENCE: "its test shows no effect on the predictions",
+    Verdict.INSENSITIVE: "its test could have shown nothing with this metric",
+    Verdict.UNINFORMATIVE: "its test can say little, as it hardly goes with {outcome}",
+    Verdict.NOT_TESTED: "its test could not be run",
 }
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A claim in one sentence, and what supports or qualifies it."""
+    """One sentence: a claim, and the rest, which supports or qualifies it."""
 
     claim: str
-    detail: str = ""
+    rest: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.claim}{self.rest}."
 
 
-def fit_findings(result: IconResults, layer: str, alpha: float) -> list[Finding]:
-    """What `layer` varies with, and what only seems to matter there."""
+def share_with_interval(share: float, *limits: float) -> str:
+    """A share for a table.
+
+    >>> share_with_interval(0.123, 0.0812, 0.17), share_with_interval(0.0002, 0, 0.004)
+    ('12% (8.1 to 17)', '0.0% (0.0 to 0.4)')
+    """
+    if pd.isna(share):
+        return "n/a"
+    texts = [f"{100 * value:.{int(value < 0.0995)}f}" for value in (share, *limits)]
+    return f"{texts[0]}%" + (" ({1} to {2})".format(*texts) if any(map(pd.notna, limits)) else "")
+
+
+def layer_name(result: IconResults, layer: str) -> str:
+    """A layer in a sentence."""
+    return "the layer" if list(result.layers.index) == [LONE_LAYER] else f"the layer {layer!r}"
+
+
+def _shares(result: IconResults, layer: str, alpha: float) -> pd.DataFrame:
+    """One layer's rows of `to_frame`, the largest share first."""
     frame = result.to_frame().set_index(["layer", "concept"])
-    if result.settings["n_boot"]:
-        frame[["lower", "upper"]] = result.conf_int(alpha)
+    frame[["lower", "upper"]] = result.conf_int(alpha) if result.n_boot else float("nan")
     table = frame[frame.index.get_level_values("layer") == layer].droplevel("layer").iloc[:-1]
-    table = table.sort_values("importance", ascending=False, kind="stable")
-    findings = [_total(result, layer)]
-    if result.outcome is not None:
-        row = table.loc[result.outcome]
-        claim = f"The outcome, {result.outcome!r}, is credited with {_share(row, alpha)}."
-        findings.append(Finding(claim, _own_part(row, alpha)))
-        table = table.drop(result.outcome)
-
-    notable = table[table["importance"] >= _NOTABLE]
-    for name, row in notable.head(_MOST_NAMED).iterrows():
-        claim = f"{name!r} is credited with {_share(row, alpha)}."
-        findings.append(Finding(claim, _own_part(row, alpha)))
-    if len(more := notable.iloc[_MOST_NAMED:]):
-        total = percent(more["importance"].sum())
-        claim = f"Another {total} goes to {count(len(more), 'concept')} with 1% or more."
-        findings.append(Finding(claim, f"In falling order: {quoted(more.index, 10)}."))
-    if len(small := table.drop(notable.index)):
-        findings.append(_small_shares(result, layer, small, alpha))
-    return findings
+    return table.sort_values("importance", ascending=False, kind="stable")
 
 
-def check_findings(test: Check) -> list[Finding]:
-    """One finding for each concept whose test was significant, then the others by their kind."""
-    name, table = _TEST_NAMES[type(test)], judged(test)
-    findings = [
-        _significant(test, str(concept), row, int((table["test"] == "ood").sum()))
-        for concept, row in table[table["significant"]].iterrows()
+def _gravest(tests: Sequence[Check]) -> dict[str, tuple[Verdict, Check, Any]]:
+    """By concept, the gravest result among the tests: its kind, its test and its row."""
+    found: dict[str, tuple[Verdict, Check, Any]] = {}
+    rows = [
+        (Verdict(row["kind"]), test, row) for test in tests for _, row in judged(test).iterrows()
     ]
-    for kind, shortfall in SHORTFALLS.items():
-        if len(concepts := table.index[table["kind"] == kind]):
-            claim = f"{name} {shortfall} for {quoted(concepts, _MOST_NAMED)}."
-            findings.append(Finding(claim, MEANINGS[kind]))
-    return findings
+    for item in sorted(rows, key=lambda item: list(_SHOWN).index(item[0])):
+        found.setdefault(str(item[2].name), item)
+    return found
 
 
-def _significant(test: Check, concept: str, row: Any, n_ood_tests: int) -> Finding:
-    ood = test.ood if isinstance(test, ValidationResults) else test
-    support = f"{_TEST_NAMES[type(test)]} is significant for {concept!r} ({_p(row['pvalue'])}"
-    meaning = MEANINGS[Verdict(row["kind"])].format(outcome=test.outcome)
-    if row["test"] != "ood" or not isinstance(ood, OodResults):
-        claim = f"Predictions vary with {concept!r} among rows with the same {test.outcome}."
-        return Finding(
-            claim,
-            f"It explains {percent(row['effect'])} of what {test.outcome} leaves unexplained in "
-            f"them. {meaning} {support}).",
+def fit_table(result: IconResults, layer: str, tests: Sequence[Check], alpha: float) -> TextTable:
+    """Concepts by evidence, with one reading for each."""
+    table, checked = _shares(result, layer, alpha), _gravest(tests)
+    rows = []
+    for name, row in table.iterrows():
+        reading = "the outcome" if name == result.outcome else _reading(row, alpha)
+        cells = [share_with_interval(*row[["importance", "lower", "upper"]])]
+        cells += [share_with_interval(row[key]) for key in ("direct", "unique") if key in row]
+        if result.n_perm:
+            at_floor = row["pvalue"] < 1.5 / (result.n_perm + 1)
+            cells[-1] += f", {p_equals(row['pvalue_adj'], at_floor=at_floor)}"
+        if name in checked:
+            kind, test, found = checked[str(name)]
+            reading += f"; {_SHOWN[kind].format(outcome=test.outcome)}{_doubt(test, found)}"
+            cells.append(_effect(test, found))
+        rows.append(
+            [name, reading, *map(unbroken, cells), *[""] * (bool(checked) and name not in checked)]
         )
-    folds = ood.to_frame().set_index("concept").loc[[concept]]
-    before, after = folds[["error_control", "error_ood"]].mean()
-    if ood.metric == "MAE":
-        change = f"average error (MAE) goes from {_size(before)} to {_size(after)}"
-    else:
-        change = f"error rate goes from {before:.1%} to {after:.1%}"
-    if n_ood_tests > 1 and ood.correction is None:
-        support += f", not corrected for testing {n_ood_tests} concepts"
-    return Finding(
-        f"The model errs {'more' if after > before else 'less'} among rows chosen so that "
-        f"{concept!r} no longer goes with {test.outcome}.",
-        f"Its {change}. {meaning} {support}).{weak_caution(ood, concept)}",
+    of = "the layer" if layer == LONE_LAYER else layer
+    headers = [f"Share of {of}", *["Direct"] * ("direct" in table), "Unique"]
+    headers = ["Concept", "Reading", *headers, *["Test of the predictions"] * bool(checked)]
+    return TextTable(rows, headers, align="l" * len(headers))
+
+
+def _reading(row: Any, alpha: float) -> str:
+    """What the layer shows of one concept."""
+    real = bool(row["pvalue_adj"] <= alpha) if "pvalue_adj" in row else None
+    if _understated(row):
+        return "has an effect that its share understates"
+    if row["importance"] >= _NOTABLE and row["unique"] < row["importance"] / 2:
+        return "has a share, most of which could be other concepts'"
+    if row["importance"] >= _NOTABLE:
+        return "has a share that may be chance" if real is False else "has a share of its own"
+    if real:
+        return "has a small share, but more than chance gives"
+    if row["marginal"] >= _LARGE:
+        return f"explains {percent(row['marginal'])} alone, but under 1% beyond the others"
+    return "has under 1%" + ", though the data allow 5%" * bool(row["upper"] >= _LARGE)
+
+
+def _understated(row: Any) -> bool:
+    """Whether a direct share that is clearly above zero lies well above the share."""
+    gap = row.get("direct", 0) - row["importance"]
+    firm = (
+        row["direct_lower"] > row["importance"] if "direct_lower" in row else row["unique"] > 0.002
     )
+    return bool(firm and gap > max(row["importance"] / 2, 2 * _NOTABLE))
 
 
-def _size(error: float) -> str:
-    return f"{error:,.0f}" if error >= 99.95 else f"{error:#.3g}"
+def _ood(test: Check, row: Any) -> OodResults | None:
+    """The OOD test behind a concept's row, if that is the test which it had."""
+    ood = test.ood if isinstance(test, ValidationResults) else test
+    return ood if row["test"] == "ood" and isinstance(ood, OodResults) else None
 
 
-def _p(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {pvalue(value)}"
+def _doubt(test: Check, row: Any) -> str:
+    ood = _ood(test, row)
+    caution = weak_caution(ood, row.name) if ood and row["significant"] else ""
+    return caution.replace(" But", ", but").rstrip(".")
+
+
+def _effect(test: Check, row: Any) -> str:
+    if pd.isna(row["pvalue"]):
+        return "not tested"
+    if ood := _ood(test, row):
+        side = "worse" if row["effect"] > 0 else "better"
+        return f"{ood.metric} {abs(row['effect']):.2g} {side}, {p_equals(row['pvalue'])}"
+    return f"partial R² {percent(row['effect'])}, {p_equals(row['pvalue'])}"
+
+
+def fit_findings(
+    result: IconResults, layer: str, tests: Sequence[Check], alpha: float
+) -> list[Finding]:
+    """What `layer` varies with, what only seems to matter there, and what the tests add."""
+    table = _shares(result, layer, alpha)
+    where, unexplained = layer_name(result, layer), result.unexplained[layer]
+    rest = ""
+    if result.outcome is not None:
+        rest = f", with {percent(table['importance'][result.outcome])} for the outcome"
+        table = table.drop(result.outcome)
+    supplied = count(len(result.importance), "concept")
+    findings = [
+        Finding(f"The {supplied} supplied can explain {percent(1 - unexplained)} of {where}", rest)
+    ]
+    beside = "Beside the outcome, " if result.outcome else "Among them, "
+    if len(notable := table["importance"][table["importance"] >= _NOTABLE]):
+        leaders = [f"{name!r} {percent(share)}" for name, share in notable[:_MOST_NAMED].items()]
+        more = notable[_MOST_NAMED:]
+        rest = f", and {percent(more.sum())} to {len(more)} more" * bool(len(more))
+        findings.append(Finding(f"{beside}the credit goes to {', '.join(leaders)}", rest))
+    elif len(table):
+        findings.append(Finding(f"{beside}none is credited with 1% of it"))
+    if hidden := [name for name, row in table.iterrows() if _understated(row)]:
+        name = table.loc[hidden, "direct"].idxmax()
+        findings.append(
+            Finding(
+                f"The share understates {quoted(hidden, _MOST_NAMED)}",
+                f": with the other concepts held fixed, {name!r} accounts for "
+                f"{percent(table['direct'][name])}",
+            )
+        )
+    bystanders = table[
+        (table["marginal"] >= _LARGE) & (table[["importance", "unique"]].max(axis=1) < _NOTABLE)
+    ]
+    if names := [name for name in bystanders.index if name not in hidden]:
+        findings.append(
+            Finding(
+                f"Taken alone, {quoted(names, _MOST_NAMED)} would seem to matter",
+                f", but {'each ' * (len(names) > 1)}adds under 1% to the other concepts",
+            )
+        )
+    return findings + _test_findings(tests)
+
+
+def _test_findings(tests: Sequence[Check]) -> list[Finding]:
+    """The gravest kind of result, with the concepts that have it."""
+    if not (checked := _gravest(tests)):
+        return []
+    kind, test, row = next(iter(checked.values()))
+    names = quoted((name for name in checked if checked[name][0] == kind), _MOST_NAMED)
+    if not row["significant"]:
+        return [
+            Finding(
+                f"No test of the predictions is significant for {quoted(checked, _MOST_NAMED)}",
+                ", which does not show that the model ignores a concept",
+            )
+        ]
+    meaning = MEANINGS[kind].format(outcome=test.outcome)
+    shown = _SHOWN[kind].format(outcome=test.outcome)
+    return [Finding(f"For {names}, {shown}", f": {meaning[0].lower()}{meaning[1:].rstrip('.')}")]
 
 
 def cautions(result: IconResults) -> list[str]:
     """What the findings lack because of the fit's settings."""
-    settings, sentences = result.settings, []
-    if not settings["n_boot"] and not settings["n_perm"]:
+    sentences = []
+    if not result.n_boot and not result.n_perm:
         sentences.append(
             "No intervals or p-values were computed, so this report cannot say how much of "
             "a share is luck of the sample."
         )
-    if not settings["adjust"]:
+    if not result.settings["adjust"]:
         sentences.append(
             "The shares were not corrected for chance, which favours concepts with many levels."
         )
     return sentences
-
-
-def _total(result: IconResults, layer: str) -> Finding:
-    layers = list(result.importance.columns)
-    where = "the layer" if layers == [LONE_LAYER] else f"the layer {layer!r}"
-    if len(layers) > 1 and layer == layers[-1]:
-        where = f"{layer!r}, the last of {len(layers)} layers audited"
-    unexplained = result.unexplained[layer]
-    supplied = count(len(result.importance), "concept")
-    return Finding(
-        f"The {supplied} supplied can explain {percent(1 - unexplained)} of the variation in "
-        f"{where}.",
-        f"That leaves {percent(unexplained)} unexplained: noise, things that were not supplied, "
-        "or effects that are not straight-line.",
-    )
-
-
-def _share(row: Any, alpha: float) -> str:
-    text = percent(row["importance"])
-    if "lower" in row:
-        text += (
-            f" ({confidence(alpha)} interval {percent(row['lower'])} to {percent(row['upper'])})"
-        )
-    return text
-
-
-def _own_part(row: Any, alpha: float) -> str:
-    text = f"Beyond all the other concepts it explains {percent(row['unique'])}"
-    if "pvalue_adj" in row:
-        verdict = (
-            "more than chance would give"
-            if row["pvalue_adj"] <= alpha
-            else "which this test cannot tell from chance"
-        )
-        text += f", {verdict} (corrected {_p(row['pvalue_adj'])})"
-    if row["importance"] >= _NOTABLE and row["unique"] < row["importance"] / 2:
-        return f"{text}. Most of its credit overlaps with other concepts, and could be theirs."
-    return f"{text}."
-
-
-def _small_shares(result: IconResults, layer: str, small: pd.DataFrame, alpha: float) -> Finding:
-    names = quoted(small.index, _MOST_NAMED)
-    claim = f"{names} {'is' if len(small) == 1 else 'are each'} credited with under 1%."
-    details = []
-    bystanders = small[(small["marginal"] >= _LARGE) & (small["unique"] < _NOTABLE)]
-    for name, row in bystanders.nlargest(3, "marginal").iterrows():
-        details.append(
-            f"Taken alone, {name!r} would explain {percent(row['marginal'])}, but it adds "
-            "under 1% once the other concepts are known."
-        )
-    earlier = result.importance.loc[small.index, :layer]
-    for name, peak in earlier.max(axis=1).nlargest(3).items():
-        if peak >= _LARGE:
-            source = earlier.idxmax(axis=1)[name]  # type: ignore[call-overload]
-            details.append(f"{name!r} has {percent(peak)} of the earlier layer {source!r}.")
-    if "pvalue_adj" in small and len(real := small.index[small["pvalue_adj"] <= alpha]):
-        details.append(f"Small, but more than chance would give: {quoted(real)}.")
-    if "upper" in small and len(open_ := small.index[small["upper"] >= _LARGE]):
-        details.append(f"The intervals leave room for 5% or more for {quoted(open_)}.")
-    return Finding(claim, " ".join(details))

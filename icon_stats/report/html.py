@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +10,21 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from icon_stats._util.errors import InputError
 from icon_stats._version import __version__
 from icon_stats.io.export import write_text
-from icon_stats.report import findings, pictures
+from icon_stats.report import audit_summary, findings, sections
 from icon_stats.report.figures.estimates import chosen_layer
-from icon_stats.report.pictures import Categories, Picture
-from icon_stats.report.text import Summary, TextTable
-from icon_stats.report.wording import count
+from icon_stats.report.fit_summary import DIRECT
+from icon_stats.report.methods_text import Methods, left_out
+from icon_stats.report.pictures import Categories
+from icon_stats.report.text import TextTable
+from icon_stats.report.wording import confidence, count
+from icon_stats.results.audit_results import Audit
 from icon_stats.results.comparison import Comparison
 from icon_stats.results.icon_results import IconResults
-from icon_stats.results.validation import OodResults, ValidationResults
-from icon_stats.results.verdicts import Check, Verdict, judged
-
-_MOST_APPENDIX_ROWS = 5000
-
-
-@dataclass(frozen=True)
-class _Part:
-    """What one result adds to the page."""
-
-    figures: Sequence[Picture]
-    tables: Sequence[TextTable]
-    guide: Sequence[str]
-    notes: Sequence[str]
-    settings: TextTable
-    appendix: Sequence[TextTable] = ()
+from icon_stats.results.verdicts import Check
 
 
 def write_report(
-    result: IconResults,
+    result: IconResults | Audit,
     path: str | os.PathLike[str],
     *,
     title: str | None = None,
@@ -47,9 +34,11 @@ def write_report(
     comparison: Comparison | None = None,
     checks: Check | Sequence[Check] = (),
     associations: object = None,
+    images: object = None,
+    repair: object = (),
     alpha: float = 0.05,
 ) -> Path:
-    """Write the report to `path`. `IconResults.report` describes the options."""
+    """Write the report to `path`. The results' ``report`` methods describe the options."""
     target = checked_target(path)
     tests = _checked_tests(checks)
     if comparison is not None and not isinstance(comparison, Comparison):
@@ -57,31 +46,76 @@ def write_report(
         raise InputError(f"comparison must be what icon_stats.compare returns; found a {found}.")
     if not isinstance(alpha, float) or not 0 < alpha <= 0.5:
         raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
-    layer = chosen_layer(result, layer)
+    repairs = sections.repairs(repair)
+    if isinstance(result, Audit):
+        audit, fit, layer = result, result.fit, result.validation.layers[0]
+        tests = [test for test in (result.validation.partial_r2, result.validation.ood) if test]
+    else:
+        audit, fit, layer = None, result, chosen_layer(result, layer)
 
-    main = _fit_part(result, layer, categories, associations, alpha)
-    baselines = [] if comparison is None else [_comparison_part(comparison, layer, categories)]
-    validation = [_check_part(test) for test in tests]
-    parts = [main, *baselines, *validation]
+    main = sections.fit_part(fit, layer, categories, associations, alpha)
+    main = main if audit is None else sections.audit_part(audit, main)
+    parts = {
+        **_audit_parts(audit, images),
+        "repairs": [sections.repair_part(item) for item in repairs],
+        "baselines": [sections.comparison_part(c, layer, categories) for c in [comparison] if c],
+        "checks": [sections.check_part(test, brief=audit is not None) for test in tests],
+    }
+    every = [main, *(part for group in parts.values() for part in group)]
     page = _template().render(
         title="Audit report" if title is None else title,
         description=description,
         version=__version__,
-        facts=_facts(result),
-        findings=[
-            *findings.fit_findings(result, layer, alpha),
-            *(finding for test in tests for finding in findings.check_findings(test)),
-        ],
-        cautions=findings.cautions(result),
+        facts=_facts(fit),
+        **(_fit_opening(fit, layer, tests, alpha) if audit is None else _audit_opening(audit)),
+        intervals=confidence(alpha) if fit.n_boot else "",
+        cautions=findings.cautions(fit),
         main=main,
-        baselines=baselines,
-        checks=validation,
-        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
-        settings=[*(part.settings for part in parts), *_reproduction(result)],
-        appendix=[table for part in parts for table in part.appendix],
+        **parts,
+        notes=list(dict.fromkeys(note for part in every for note in part.notes)),
+        settings=[*(part.settings for part in every if part.settings), *_reproduction(fit)],
+        appendix=[table for part in every for table in part.appendix],
+        methods=Methods(fit, audit, tests, repairs, alpha),
     )
     write_text(page, target)
     return target
+
+
+def _fit_opening(fit: IconResults, layer: str, tests: list[Check], alpha: float) -> dict[str, Any]:
+    guide = "Share: the part of the layer's variance that is credited to the concept. "
+    guide += f"{DIRECT} " * hasattr(fit, "direct") + "Unique: what it explains beyond the others."
+    guide += " Its p-value is corrected for the number of concepts." * bool(fit.n_perm)
+    if tests:
+        guide += (
+            " Of a concept's tests, the gravest result is shown, with the p-value that it gave."
+        )
+    return {
+        "opening": findings.fit_table(fit, layer, tests, alpha),
+        "findings": findings.fit_findings(fit, layer, tests, alpha),
+        "guide": [guide],
+        "reasons": None,
+    }
+
+
+def _audit_opening(audit: Audit) -> dict[str, Any]:
+    return {
+        "opening": audit_summary.evidence_table(audit, verdicts=True),
+        "findings": audit_summary.audit_findings(audit),
+        "guide": audit_summary.table_guide(audit),
+        "reasons": audit_summary.reasons_table(audit),
+    }
+
+
+def _audit_parts(audit: Audit | None, images: object) -> dict[str, list[sections.Part]]:
+    parts: dict[str, list[sections.Part]] = {"subgroups": [], "patterns": []}
+    if audit is not None and audit.subgroups is not None:
+        ranked, flagged = list(audit.evidence.index), audit_summary.flagged(audit)
+        parts["subgroups"].append(sections.subgroup_part(audit.subgroups, ranked, flagged))
+    if audit is not None and audit.exploration is not None:
+        parts["patterns"].append(sections.pattern_part(audit.exploration, images))
+    elif images is not None:
+        raise InputError("images shows the patterns of a layer, and this audit explored none.")
+    return parts
 
 
 def checked_target(path: str | os.PathLike[str]) -> Path:
@@ -121,53 +155,9 @@ def _template() -> Template:
 
 def _facts(result: IconResults) -> list[str]:
     concepts, layers = result.importance.shape
-    dropped = result.n_dropped
-    rows = count(result.nobs, "row") + f" ({dropped:,} more left out)" * bool(dropped)
+    rows = count(result.nobs, "row") + f" ({left_out(result)})" * bool(result.n_dropped)
     outcome = [] if result.outcome is None else [f"outcome: {result.outcome}"]
     return [rows, count(concepts, "concept"), count(layers, "layer"), *outcome]
-
-
-def _guide(summary: Summary) -> list[str]:
-    return [line for line in summary.guide if line]
-
-
-def _fit_part(
-    result: IconResults, layer: str, categories: Categories, associations: object, alpha: float
-) -> _Part:
-    others = [name for name in result.importance.columns if name != layer]
-    shown = others if result.importance.size <= _MOST_APPENDIX_ROWS else []
-    summary = result.summary(layers=[layer, *shown], alpha=alpha)
-    settings, overview, chosen, *appendix = summary.tables
-    guide = _guide(summary)
-    if shown != others:
-        guide.append("The other layers' tables are too long to print: to_frame() has them.")
-    figures = pictures.fit_pictures(result, layer, categories, alpha)
-    if associations is not None:
-        figures.append(pictures.association_picture(associations))
-    return _Part(figures, [overview, chosen], guide, result.notes, settings, appendix)
-
-
-def _comparison_part(comparison: Comparison, layer: str, categories: Categories) -> _Part:
-    summary = comparison.summary()
-    settings, *tables = summary.tables
-    layers = list(comparison.importance[comparison.methods[0]].columns)
-    chosen = tables.pop(layers.index(layer) if layer in layers else -1)
-    figure = pictures.comparison_picture(comparison, categories)
-    return _Part([figure], [chosen], _guide(summary), comparison.notes, settings, tables)
-
-
-def _check_part(test: Check) -> _Part:
-    summary = test.summary()
-    settings, *tables = summary.tables
-    ood = test.ood if isinstance(test, ValidationResults) else test
-    figures = [pictures.ood_picture(ood)] if isinstance(ood, OodResults) else []
-    guide = _guide(summary)
-    if not isinstance(test, ValidationResults):
-        # The summary already says why a concept was not tested.
-        table = judged(test)
-        verdicts = table.loc[table["kind"] != Verdict.NOT_TESTED, "verdict"]
-        guide[:0] = [f"{name}: {text}" for name, text in verdicts.items()]
-    return _Part(figures, tables, guide, test.notes, settings)
 
 
 def _reproduction(result: IconResults) -> list[TextTable]:

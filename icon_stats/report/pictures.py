@@ -2,17 +2,15 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from matplotlib import style
 from matplotlib.figure import Figure
 
 from icon_stats.report.figures.associations import associations as association_map
 from icon_stats.report.figures.bars import shares, side_by_side
-from icon_stats.report.figures.canvas import offscreen
+from icon_stats.report.figures.canvas import page_style
 from icon_stats.report.figures.estimates import across_layers, has_intervals, intervals
 from icon_stats.report.figures.ood_panels import ood
 from icon_stats.report.wording import confidence
@@ -23,8 +21,6 @@ from icon_stats.results.validation import OodResults
 Categories = Mapping[str, str | Sequence[str]] | None
 
 _PIXELS_PER_INCH = 112
-# The browser sets the text, so that names in any script show. A fixed salt fixes the bytes.
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "icon_stats"}
 
 
 @dataclass(frozen=True)
@@ -40,23 +36,24 @@ def fit_pictures(
 ) -> list[Picture]:
     lines = f" The thin line is a {confidence(alpha)} interval." * has_intervals(result)
     pictures = [
-        _picture(
+        picture(
             partial(shares, result, categories=categories),
             "What each layer varies with.",
             "Each bar is one layer, and the first is at the bottom. A segment's length is a "
             "concept's share; grey is what no concept explains. Shares above 5% are labelled.",
         ),
-        _picture(
+        picture(
             partial(intervals, result, layer, alpha=alpha),
             "How firm the shares are.",
-            f"The dot is the share.{lines} The pale bar runs from what a concept explains beyond "
+            f"The dot is the share of the layer that the title names.{lines} The pale bar runs "
+            "from what a concept explains beyond "
             "all the others (unique) to what it explains alone (marginal). A long bar means that "
             "the concept overlaps with others, and its share depends on which is credited first.",
         ),
     ]
     if result.importance.shape[1] > 2:
         pictures.append(
-            _picture(
+            picture(
                 partial(across_layers, result, alpha=alpha),
                 "From layer to layer.",
                 "A line that falls is a concept that takes up less of each later layer.",
@@ -66,7 +63,7 @@ def fit_pictures(
 
 
 def association_picture(associations: object) -> Picture:
-    return _picture(
+    return picture(
         partial(association_map, associations),
         "Which concepts go together.",
         "At 0 two concepts are unassociated, and at 1 one tells the other. The darker a square, "
@@ -75,7 +72,7 @@ def association_picture(associations: object) -> Picture:
 
 
 def comparison_picture(comparison: Comparison, categories: Categories) -> Picture:
-    return _picture(
+    return picture(
         partial(side_by_side, comparison, categories=categories),
         "The methods side by side.",
         "Only ICON has an unexplained share. The scores of any other method are scaled to fill "
@@ -84,20 +81,17 @@ def comparison_picture(comparison: Comparison, categories: Categories) -> Pictur
 
 
 def ood_picture(test: OodResults) -> Picture:
-    return _picture(
+    return picture(
         partial(ood, test),
         "The out-of-distribution test.",
-        "Left: the control set keeps a concept's correlation with the outcome, and the balanced "
-        "(OOD) set removes it. Right: how much larger the model's error is in the balanced set"
-        + (", as the mean absolute error (MAE)." if test.metric == "MAE" else "."),
+        "Left: the control keeps a concept's correlation with the outcome, and the balanced (OOD) "
+        f"rows remove it. Right: how much worse the {test.metric} is in the balanced rows.",
     )
 
 
-def _picture(draw: Callable[[], Figure], title: str, caption: str) -> Picture:
+def picture(draw: Callable[[], Figure], title: str, caption: str) -> Picture:
     file = io.BytesIO()
-    # The page is white whatever style the user's own plots have.
-    with style.context(["default", _SVG]), offscreen(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
+    with page_style():
         figure = draw()
         for ax in figure.axes:
             # A browser prints each hatched shape with an image of its own, which bloats the PDF.

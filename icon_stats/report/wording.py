@@ -1,5 +1,8 @@
 """Numbers as they stand in a sentence or a legend."""
 
+import math
+import re
+
 
 def percent(share: float) -> str:
     """A share for a sentence, rounded to 0% or 100% only if it is that.
@@ -7,6 +10,8 @@ def percent(share: float) -> str:
     >>> [percent(share) for share in (0, 0.0002, 0.034, 0.456, 0.9999, 1)]
     ['0%', 'under 0.1%', '3.4%', '46%', 'over 99%', '100%']
     """
+    if math.isnan(share):
+        return "n/a"
     if share < 1e-9:
         return "0%"
     if share < 0.001:
@@ -22,3 +27,32 @@ def confidence(alpha: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def p_equals(value: float, *, at_floor: bool = False) -> str:
+    """A p-value for a sentence. One at the floor of its draws is only a limit.
+
+    >>> p_equals(0.0432), p_equals(1e-9), p_equals(0.004, at_floor=True)
+    ('p = 0.043', 'p < 0.001', 'p at most 0.004')
+    """
+    if at_floor:
+        return f"p at most {value:.2g}"
+    return "p < 0.001" if value < 0.001 else f"p = {value:#.2g}"
+
+
+def size(value: float, typical: float, sign: str = "") -> str:
+    """A figure in a metric's units, with the decimals that give `typical` three digits.
+
+    >>> size(0.8512, 0.8512), size(0.0412, 5.3, "+"), size(1234.5, 1234.5)
+    ('0.851', '+0.04', '1,234')
+    """
+    if not math.isfinite(value):
+        return "n/a"
+    magnitude = math.floor(math.log10(abs(typical))) if typical and math.isfinite(typical) else -1
+    return f"{value:{sign}z,.{max(2 - magnitude, 0)}f}"
+
+
+def unbroken(cell: str) -> str:
+    """A page's table cell, in which no line ends inside an interval or a p-value."""
+    parts = r"\([-\d.,]+ to [-\d.,]+\)|\bp [=<] "
+    return re.sub(parts, lambda found: found[0].replace(" ", "\N{NO-BREAK SPACE}"), cell)

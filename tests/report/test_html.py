@@ -120,7 +120,7 @@ def test_a_browser_shows_it_whole_and_fetches_nothing(full):
     assert not desktop["scrolling"]
     assert [heading.split()[0] for heading in desktop["headings"]] == [
         *("Findings", "Figures", "Tables", "Other", "Validation"),
-        *("Warnings", "Limits", "Settings", "Appendix:"),
+        *("Warnings", "Limits", "Settings", "Appendix:", "Methods,"),
     ]
     shares = [f"{share:.4f}" for share in result.importance.to_numpy().ravel()]
     assert result.notes

@@ -1,0 +1,222 @@
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+from sklearn.metrics import roc_auc_score
+from statsmodels.formula.api import ols
+
+import icon_stats
+from icon_stats import IconError
+
+pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
+
+QUICK = {"n_boot": 0, "n_perm": 199, "n_patterns": 0, "seed": 0, "alpha": 0.01}
+SERIOUS = {"performance_depends", "reaches_prediction"}
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    """The log-odds rest on the disease, `scanner` and `sex`. The layer also holds `weight`."""
+    rng = np.random.default_rng(0)
+    n = 2000
+    ill = rng.random(n) < 0.3
+    table = pd.DataFrame(
+        {
+            "ill": ill.astype(int),
+            "scanner": ill + rng.normal(size=n),
+            "sex": rng.choice(["f", "m"], n),
+            "weight": rng.normal(size=n),
+            "symptom": ill + rng.normal(size=n),
+        }
+    )
+    table["proxy"] = table["scanner"] + 0.7 * rng.normal(size=n)
+    logit = ill + table["scanner"] + 0.6 * (table["sex"] == "m") + rng.normal(size=n) - 2
+    causes = np.c_[ill, table[["scanner", "weight"]], table["sex"] == "m"]
+    layer = causes @ rng.normal(size=(4, 12)) + rng.normal(size=(n, 12))
+    return layer, table.assign(p=expit(logit)), logit.to_numpy()
+
+
+@pytest.fixture(scope="module")
+def result(cohort):
+    layer, table, _ = cohort
+    options = QUICK | {"n_boot": 50, "n_patterns": 3}
+    return icon_stats.audit({"hidden": layer}, table, "ill", prediction="p", **options)
+
+
+def kinds(table, outcome="ill", prediction="p", **options):
+    found = icon_stats.audit(None, table, outcome, prediction=prediction, **QUICK | options)
+    return found.evidence["kind"].to_dict()
+
+
+def test_each_concept_gets_the_verdict_of_its_known_role(result):
+    assert result.evidence["verdict"].to_dict() == {
+        "scanner": "performance depends on it",
+        "sex": "reaches the prediction",
+        "proxy": "follows scanner, with no sign of an effect of its own",
+        "weight": "represented, with no sign that it reaches the prediction",
+        "symptom": "not represented",
+    }
+    assert "p" not in result.fit.importance.index
+    assert result.validation.significant[lambda passed: passed].index.tolist() == ["scanner", "sex"]
+
+
+def test_the_numbers_are_those_of_the_log_odds_and_of_the_named_layer(cohort, result):
+    layer, table, logit = cohort
+    row = result.evidence.loc["scanner"]
+    slope = ols("logit ~ ill + scanner + sex + weight + symptom + proxy", table.assign(logit=logit))
+    caused = slope.fit().params["scanner"] * table["scanner"]
+    assert row["direct"] == pytest.approx(caused.var() / logit.var(), abs=0.01)
+    assert row["direct_lower"] < row["direct"] < row["direct_upper"]
+    assert row["performance"] == pytest.approx(roc_auc_score(table["ill"], table["p"]))
+    weights = result.validation.ood.weights("scanner")
+    reweighted = roc_auc_score(table["ill"], table["p"], sample_weight=weights)
+    assert (row["reweighted"], row["delta"]) == pytest.approx(
+        (reweighted, row["performance"] - reweighted)
+    )
+    plain = icon_stats.fit({"hidden": layer}, table.drop(columns="p"), "ill", curved=True)
+    assert (row["layer"], row["share"]) == ("hidden", plain.importance["hidden"]["scanner"])
+    assert list(result.prediction_fit.importance) == ["log-odds"]
+
+
+def test_predictions_alone_give_the_same_serious_verdicts_on_either_scale(cohort):
+    _, table, logit = cohort
+    expected = {"scanner": "performance_depends", "sex": "reaches_prediction", "proxy": "follows"}
+    expected |= {"weight": "no_sign", "symptom": "no_sign"}
+    assert kinds(table) == kinds(table.assign(p=logit)) == expected
+
+
+def test_rows_are_joined_on_ids_and_only_the_joined_ones_are_tested(cohort, tmp_path):
+    layer, table, _ = cohort
+    table = table.assign(id=[f"s{i}" for i in range(len(table))])
+    table.loc[:9, "weight"] = np.nan
+    # The rows without activations have useless predictions, as training rows would.
+    table.loc[1500:, "p"] = table.loc[1500:, "ill"]
+    table.sample(frac=1, random_state=0).to_csv(tmp_path / "table.csv", index=False)
+    features = pd.DataFrame(layer[:1500]).add_prefix("f").assign(id=table["id"][:1500])
+    options = QUICK | {"n_patterns": 2, "id": "id", "join": "inner"}
+    found = icon_stats.audit(features, tmp_path / "table.csv", "ill", prediction="p", **options)
+    used = table[10:1500]
+    assert found.nobs == found.fit.nobs == found.exploration.nobs == found.subgroups.nobs == 1490
+    assert found.evidence["performance"]["sex"] == pytest.approx(
+        roc_auc_score(used["ill"], used["p"])
+    )
+    assert set(found.validation.ood.weights("sex").index) == set(used["id"])
+
+
+def test_a_shortcut_that_cannot_be_separated_is_never_cleared(cohort):
+    _, table, _ = cohort
+    rng = np.random.default_rng(1)
+    twins = table.assign(proxy=table["scanner"] + 0.02 * rng.normal(size=len(table)))
+    found = icon_stats.audit(None, twins, "ill", prediction="p", **QUICK).evidence
+    assert found["verdict"]["scanner"] == "cannot be told apart from proxy"
+    assert "this concept, scanner, or both" in found["detail"]["proxy"]
+
+    # One site has all the cases, so the model may read the site and no test could tell.
+    site = np.where(table["ill"], "clinic", rng.choice(["a", "b", "c"], len(table)))
+    found = icon_stats.audit(None, table.assign(site=site), "ill", prediction="p", **QUICK)
+    assert found.evidence["verdict"]["site"] == "cannot be told apart from ill"
+    assert "leave 'site' undecided, which is no all-clear" in " ".join(str(found).split())
+
+    # The model reads the make, which the site determines.
+    site = rng.integers(6, size=len(table))
+    nested = table[["ill"]].assign(site=site.astype(str), make=site % 2)
+    nested["p"] = expit(nested["ill"] + nested["make"] + rng.normal(size=len(table)))
+    assert kinds(nested, categorical="site") == {"site": "inseparable", "make": "inseparable"}
+
+
+def test_a_concept_that_tracks_a_curved_effect_is_not_blamed():
+    rng = np.random.default_rng(0)
+    truth, age, noise, other = rng.normal(size=(4, 2000))
+    table = pd.DataFrame({"y": truth, "age": age, "employed": other - age**2})
+    found = kinds(table.assign(p=truth + 0.3 * age**2 + 0.5 * noise), "y")
+    assert found["age"] in SERIOUS
+    assert found["employed"] == "follows"
+
+
+def test_a_shortcut_in_some_folds_is_inconclusive(cohort):
+    _, table, logit = cohort
+    blind = expit(logit - 0.6 * (table["sex"] == "m"))
+    found = kinds(table.assign(q=blind), prediction=["p", "q"])
+    assert (found["scanner"], found["sex"]) == ("performance_depends", "inconclusive")
+
+
+def test_many_classes_and_censored_times():
+    rng = np.random.default_rng(0)
+    n = 1500
+    dx, noise = rng.integers(3, size=n), rng.normal(size=n)
+    site = (dx == 0) + rng.normal(size=n)
+    logits = np.eye(3)[dx] + np.c_[site, np.zeros((n, 2))] + rng.normal(size=(n, 3))
+    table = pd.DataFrame(softmax(logits, axis=1), columns=["a", "b", "c"])
+    table = table.assign(dx=dx, site=site, noise=noise)
+    options = QUICK | {"n_patterns": 2}
+    classes = dict(enumerate("abc"))
+    found = icon_stats.audit(logits, table, "dx", prediction=classes, **options)
+    assert (found.metric, found.evidence["kind"]["site"] in SERIOUS) == ("AUC", True)
+    assert found.evidence["kind"]["noise"] == "not_represented"
+
+    risk = rng.normal(size=n)
+    time, end = rng.exponential(np.exp(-risk)), rng.exponential(2, n)
+    table = pd.DataFrame({"time": np.minimum(time, end), "died": time <= end, "noise": noise})
+    table["site"] = rng.normal(size=n) - 0.5 * np.log(time)
+    table["p"] = table["site"] + 0.3 * risk
+    found = icon_stats.audit(logits, table, "time", prediction="p", event="died", **options)
+    assert (found.metric, found.fit.outcome) == ("concordance", "time and died")
+    assert found.evidence["kind"].to_dict() == {
+        "site": "performance_depends",
+        "noise": "not_represented",
+    }
+
+
+def test_groups_clusters_and_multiple_imputation_reach_every_part(cohort):
+    layer, table, _ = cohort
+    table = table.assign(person=np.arange(len(table)) // 2).set_index("person", append=True)
+    table.iloc[::10, table.columns.get_loc("weight")] = np.nan
+    options = {"groups": {"machine": ["scanner", "proxy"]}, "cluster": "person"}
+    found = icon_stats.audit(
+        layer, table, "ill", prediction="p", missing="multiple", **options | QUICK
+    )
+    assert found.evidence["kind"]["machine"] == "performance_depends"
+    assert found.nobs == found.fit.nobs == 2000
+    assert found.fit.n_units == 1000
+    assert found.subgroups.cluster == found.validation.ood.cluster == "person"
+
+
+def test_it_saves_whole_and_reports_every_part(cohort, result, tmp_path):
+    layer, table, _ = cohort
+    result.save(tmp_path / "audit.icon")
+    loaded = icon_stats.load(tmp_path / "audit.icon")
+    pd.testing.assert_frame_equal(loaded.evidence, result.evidence, check_dtype=False)
+    assert str(loaded) == str(result)
+    eraser = icon_stats.erase(layer[:1000], table[:1000], "scanner", keep="ill")
+    test = icon_stats.erasure_test(eraser, lambda rows: rows.sum(axis=1), layer[1000:], seed=0)
+    page = loaded.report(tmp_path / "audit.html", repair=[eraser, test, result]).read_text("utf-8")
+    headings = [found.split()[0] for found in re.findall("<h2>(.*?)</h2>", page)]
+    assert headings[:5] == ["Findings", "Figures", "Subgroups", "Patterns", "Repair"]
+    assert headings[-1] == "Methods,"
+    assert 1 <= page.count('class="finding"') <= 5
+    text = html.unescape(page)
+    for words in ("of hidden", "Direct, of log-odds", "bounded calibration weights [", "LEACE"):
+        assert words in text
+    assert "evidence of use" not in text
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: t[["ill", "p"]], {}, "no concept .* beside the outcome"),
+        (lambda t: t.assign(p=0.5), {}, "same in every row"),
+        (lambda t: t, {"prediction": "ill"}, "is the outcome and has another role"),
+        (lambda t: t, {"prediction": "pp"}, "Did you mean 'p'"),
+        (lambda t: t, {"prediction": np.zeros(2000)}, "Values go into the table"),
+        (lambda t: t, {"layer": "fc"}, "no layer 'fc'"),
+        (lambda t: t, {"missing": "impute"}, "missing"),
+        (lambda t: t, {"metric": "mae"}, "does not suit"),
+        (lambda t: t.assign(ill=list("abcd") * 500, p=list("abdc") * 500), {}, "needs scores"),
+    ],
+)
+def test_bad_input_is_refused_by_its_cause(cohort, change, options, message):
+    with pytest.raises(IconError, match=message):
+        icon_stats.audit(None, change(cohort[1]), "ill", **{"prediction": "p"} | options)

@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import icon_stats
+from icon_stats.cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
+
+ROLES = "--outcome age --prediction predicted_age --n-boot 0 --n-perm 99 --seed 0"
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return icon_stats.datasets.brain_age(n=600)
+
+
+@pytest.fixture(autouse=True)
+def files(cohort, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    layer = cohort.activations["hidden 2"]
+    np.save("hidden.npy", layer)
+    cohort.data.to_csv("table.csv", index=False)
+    cohort.data.join(pd.DataFrame(layer).add_prefix("unit")).to_csv("wide.csv", index=False)
+
+
+def run(words):
+    with pytest.raises(SystemExit) as stop:
+        main(["audit", *words.split()])
+    return stop.value.code
+
+
+@pytest.mark.parametrize(
+    ("words", "layers", "concepts"),
+    [
+        ("table.csv", False, None),
+        ("-c table.csv", False, None),
+        ("wide.csv -c site,sex", False, ["site", "sex"]),
+        ("wide.csv -a unit*", True, None),
+        ("wide.csv -a unit* -c site,sex", True, ["site", "sex"]),
+        ("-a hidden.npy -c table.csv", True, None),
+    ],
+)
+def test_the_command_gives_the_function_s_table(cohort, words, layers, concepts):
+    assert run(f"{words} {ROLES} --n-patterns 0 --out evidence.csv") == 0
+    expected = icon_stats.audit(
+        cohort.activations["hidden 2"] if layers else None,
+        cohort.data if concepts is None else cohort.data[[*concepts, "age", "predicted_age"]],
+        "age",
+        **{"prediction": "predicted_age", "n_boot": 0, "n_perm": 99, "n_patterns": 0, "seed": 0},
+    ).evidence
+    found = pd.read_csv("evidence.csv", index_col="concept").loc[expected.index]
+    assert found["verdict"].tolist() == expected["verdict"].tolist()
+    numbers = ["share", "direct", "delta"]
+    np.testing.assert_allclose(found[numbers], expected[numbers], atol=1e-6)
+
+
+def test_it_writes_a_report_and_a_saved_audit(tmp_path, capsys):
+    assert run(f"table.csv -a hidden.npy {ROLES} --report page.html --save audit.icon") == 0
+    assert "performance depends on it" in capsys.readouterr().out
+    assert "Performance depends on" in (tmp_path / "page.html").read_text("utf-8")
+    assert icon_stats.load("audit.icon").exploration.layer == "layer"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("table.csv --prediction predicted_age", "--outcome"),
+        (f"table.csv {ROLES} --report page.pdf", "end the name"),
+        (f"table.csv {ROLES} --report absent/page.html", "there is no folder"),
+        (f"table.csv {ROLES} --images jpg", "Add --report"),
+        (ROLES, "Give a TABLE"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(words, message, capsys):
+    assert run(words) == 1
+    printed = capsys.readouterr()
+    assert (message in printed.err, printed.out) == (True, "")
