@@ -94,6 +94,7 @@ def _parsed(texts: pd.Series, date_format: str) -> pd.Series:
     times = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
     times = times.dt.tz_localize(None).dt.as_unit("us")
     if _NANOSECONDS_ONLY and times.hasnans:
+        times = times.copy()
         for row, text in texts[times.isna()].items():
             with suppress(ValueError):
                 if _FAR_YEAR.search(text):

@@ -27,7 +27,9 @@ def open_labelled(path: Path, encoding: str | None) -> Table:
     def call(reader: str, file: Path, **options: Any) -> Any:
         try:
             return getattr(library, reader)(str(file), **given, **options)
-        except (library.ReadstatError, library.PyreadstatError, OverflowError) as error:
+        except MemoryError:
+            raise
+        except Exception as error:  # Not every version of pyreadstat exports its errors.
             raise InputError(
                 f"Cannot read {file}: {error}. Check that it is complete, and if its text is not "
                 "in the encoding that it states, pass read_table(..., encoding=)."
