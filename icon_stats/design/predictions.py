@@ -1,5 +1,6 @@
 """A fold's prediction, read against the outcome."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -106,7 +107,7 @@ def read_as_number(sample: Sample) -> str:
 
 def class_scores(sample: Sample, fold: str, positive: object) -> ClassScores | None:
     """The scores for an outcome of classes; None if the prediction names classes."""
-    truth, columns = class_names(sample.table[sample.outcome.name]), sample.folds[fold]
+    truth, columns = sample.classes, sample.folds[fold]
     if not columns:
         if _labels(sample, fold) is not None:
             return None
@@ -154,7 +155,7 @@ def _calls(
     sample: Sample, fold: str, positive: object, threshold: float | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     name, scored = sample.outcome.name, class_scores(sample, fold, positive)
-    truth = class_names(sample.table[name])
+    truth = sample.classes
     if scored is None and threshold is None:
         labels = class_names(sample.table[fold])
         if positive is None:
@@ -243,7 +244,7 @@ def _labels(sample: Sample, fold: str) -> NDArray[np.object_] | None:
     name, numbers = sample.outcome.name, sample.numbers(fold)
     if numbers is not None and len(np.unique(numbers)) > len(sample.outcome.levels) + _FEW_VALUES:
         return None
-    classes = set(class_names(sample.table[name]))
+    classes = set(sample.classes)
     labels = class_names(sample.table[fold])
     found = set(labels)
     unknown = sorted(found - classes)
@@ -266,27 +267,25 @@ def _labels(sample: Sample, fold: str) -> NDArray[np.object_] | None:
 
 def _positive_class(sample: Sample, fold: str, positive: object) -> str:
     """The class that a high score stands for."""
-    column = sample.table[sample.outcome.name]
-    truth = class_names(column)
+    name, truth = sample.outcome.name, sample.classes
     classes = sorted(set(truth))
     if positive is not None:
         named = class_name(positive)
         if named not in classes:
-            raise unknown_name(f"class of {column.name!r} named", positive, classes)
+            raise unknown_name(f"class of {name!r} named", positive, classes)
         return named
     if len(classes) > 2:
         raise InputError(
-            f"{column.name!r} has {len(classes)} classes ({quoted(classes)}), and {fold!r} holds "
+            f"{name!r} has {len(classes)} classes ({quoted(classes)}), and {fold!r} holds "
             "scores. Map each class to its column in prediction=, or name the class that is "
             "scored with positive=. If one of them means unknown, list it in na_values=."
         )
-    codes = pd.to_numeric(pd.Series(classes), errors="coerce")
-    if codes.notna().all():
-        return str(classes[int(codes.argmax())])
+    with suppress(ValueError):
+        return str(max(classes, key=float))
     # The order of text labels says nothing about which one a model scores.
     event = str(pd.Series(sample.numbers(fold)).groupby(truth).mean().idxmax())
     sample.notes.warn(
-        f"High scores are taken to mean {column.name} = {event}, whose rows score higher. Give "
+        f"High scores are taken to mean {name} = {event}, whose rows score higher. Give "
         "positive= to say so, or to name the other class."
     )
     return event

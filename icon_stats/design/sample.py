@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -148,6 +149,11 @@ class Sample:
         if self.outcome.codes is None:
             return OutcomeType.NUMBER
         return OutcomeType.BINARY if len(self.outcome.levels) == 2 else OutcomeType.CLASSES
+
+    @cached_property
+    def classes(self) -> NDArray[np.object_]:
+        """Each row's class, as `class_names` writes it."""
+        return class_names(self.table[self.outcome.name])
 
     def units(self, rows: Indices) -> Indices:
         """The cluster of each of `rows`, or else the row itself, numbered without gaps."""

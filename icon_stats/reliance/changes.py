@@ -10,6 +10,8 @@ from icon_stats.reliance.metrics import Mean, Metric
 from icon_stats.reliance.statistics import NO_RESIDUAL, effective_df, error_gap, unit_sums
 from icon_stats.reliance.weights import Weighting
 
+_LENT_DF = 10
+
 
 @dataclass(frozen=True)
 class Change:
@@ -63,24 +65,43 @@ class Reweighted:
         self._on_all = _Regression(np.hstack([margins, weighting.cross]), freedom, units)
 
     def __call__(self, metric: Metric) -> Change:
-        """The standard error is the larger of two sandwich estimates.
+        """The variance has two parts, both from each row's slope.
 
-        One holds where the concept has no effect, however few rows a level has. The other allows
-        for the weights being estimated, which matters where it has one.
+        The first holds where the concept has no effect, however few rows a level has. The second
+        is what estimating the weights adds where it has one.
         """
-        base, weights = self._weighting.base, self._weighting.weights
-        margins = self._weighting.margins
+        base, weights, units = self._weighting.base, self._weighting.weights, self._units
         natural, balanced = metric.value(np.array([base, weights]))
         if np.isnan(natural - balanced):
             return Change()
         before, after = metric.slopes(base), metric.slopes(weights)
-        if_null = weights * self._on_margins(after)[1] - base * self._on_margins(before)[1]
-        coefficients, residuals = self._on_all(after)
-        in_general = weights * residuals + base * (
-            margins @ coefficients[: margins.shape[1]] - before
-        )
-        pulls = [unit_sums(each, self._units) for each in (if_null, in_general)]
-        se = max(float(np.linalg.norm(each)) for each in pulls)
-        if np.linalg.norm(pulls[0]) <= NO_RESIDUAL * np.linalg.norm(before) + 1e-14 * abs(natural):
+        residuals = self._on_margins(after)[1]
+        pulls = unit_sums(weights * residuals - base * self._on_margins(before)[1], units)
+        sandwich = pulls @ pulls
+        if np.sqrt(sandwich) <= NO_RESIDUAL * np.linalg.norm(before) + 1e-14 * abs(natural):
             return Change(natural, natural, 0.0)
-        return Change(natural, balanced, se, effective_df(pulls[0]))
+        # With few events a handful of heavy rows make the sandwich, and their luck makes it too
+        # small or too large. It borrows a little from the spread of all rows like them.
+        own, lent = effective_df(pulls), min(effective_df(unit_sums(residuals, units)), _LENT_DF)
+        variance = (own * sandwich + lent * self._pooled(residuals)) / (own + lent)
+
+        (coefficients, left), margins = self._on_all(after), self._weighting.margins
+        kept = margins @ coefficients[: margins.shape[1]]
+        pulls = unit_sums(weights * left + base * (kept - before), units)
+        variance += max(pulls @ pulls - sandwich, 0)
+        return Change(natural, balanced, float(np.sqrt(variance)), own + lent)
+
+    def _pooled(self, residuals: Floats) -> float:
+        """The variance if rows of one outcome bin had one spread, and clusters one correlation."""
+        bins = self._weighting.bins
+        spreads = np.sqrt(np.bincount(bins, np.square(residuals))[bins] / np.bincount(bins)[bins])
+
+        def within_units(values: Floats) -> float:
+            return float(
+                np.sum(unit_sums(values, self._units) ** 2 - unit_sums(values**2, self._units))
+            )
+
+        alike = within_units(spreads)
+        correlation = np.clip(within_units(residuals) / alike, 0, 1) if alike > 0 else 0.0
+        pulls = (self._weighting.weights - self._weighting.base) * spreads
+        return float(pulls @ pulls + correlation * within_units(pulls))

@@ -138,6 +138,8 @@ def products(first: Floats, second: Floats) -> Floats:
 
 def unit_sums(values: Floats, units: Indices) -> Floats:
     """The sum of each unit's rows: (n, ...) to (units, ...)."""
+    if values.ndim == 1:
+        return np.asarray(np.bincount(units, values), np.float64)
     n = len(units)
     return np.asarray(sparse.csr_array((np.ones(n), (units, np.arange(n)))) @ values)
 

@@ -62,6 +62,8 @@ class Weighting:
     ----------
     margins, cross : ndarray, shape (rows, columns)
         The columns whose sums are as under `base`, and those whose sums are zero.
+    bins : ndarray, shape (rows,)
+        Each row's class, or its bin of the outcome.
     """
 
     rows: Indices
@@ -70,6 +72,7 @@ class Weighting:
     bound: float
     margins: Floats
     cross: Floats
+    bins: Indices
 
     @property
     def effective_size(self) -> float:
@@ -89,7 +92,7 @@ def reweight(outcome: Side, concept: Side, base: Floats) -> Weighting | None:
             bound = max(bound, 2 * start.max())
             weights, met = _calibrated(start, margins, cross, bound)
             if met:
-                return Weighting(rows, start, weights, bound, margins, cross)
+                return Weighting(rows, start, weights, bound, margins, cross, outcome.codes[rows])
     return None
 
 

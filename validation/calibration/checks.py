@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import norm
 
 import icon_stats
 
@@ -28,6 +29,8 @@ MODELS = (*NULLS, "compound", *SHORTCUTS)
 _ROWS_PER_PERSON = 5
 _NOISE = 0.45
 _CUTS = {"binary": [0.84], "factor": [-0.52, 0.52, 1.28]}  # 80/20 and 30/40/20/10 per cent
+_CUTS |= {f"{k} levels": norm.ppf(np.arange(1, k) / k).tolist() for k in (3, 30)}
+CLASSES = {"class": 0.52, "rare": 1.645}  # prevalences of 30% and 5%
 
 Floats = NDArray[np.float64]
 
@@ -36,8 +39,8 @@ Floats = NDArray[np.float64]
 class Design:
     """One kind of data set. Each holds a prediction from every one of `MODELS`."""
 
-    outcome: str  # numeric, skewed or class
-    concept: str  # numeric, binary or factor
+    outcome: str  # numeric, skewed, class or rare
+    concept: str  # numeric, binary, factor, 3 levels or 30 levels
     n: int
     clustered: bool = False
     correlation: float = 0.45
@@ -59,10 +62,9 @@ def simulate(design: Design, rng: np.random.Generator) -> pd.DataFrame:
         concept = np.digitize(concept, _CUTS[design.concept])
     strength = (concept - concept.mean()) / concept.std()
 
-    outcome = {"numeric": latent, "skewed": np.exp(0.6 * latent), "class": 1.0 * (latent > 0.52)}[
-        design.outcome
-    ]
-    if design.outcome == "class":
+    outcome = np.exp(0.6 * latent) if design.outcome == "skewed" else latent
+    if design.outcome in CLASSES:
+        outcome = 1.0 * (latent > CLASSES[design.outcome])
         signal = bent = 0.4 * (2 * outcome - 1)  # a logit
     else:
         signal, bent = 0.75 * outcome, np.tanh(outcome) + 0.15 * outcome**2
@@ -77,7 +79,7 @@ def simulate(design: Design, rng: np.random.Generator) -> pd.DataFrame:
         "uneven": signal + _NOISE * harder * gaussian(),
         "compound": signal + _NOISE * harder * np.exp(0.3 * outcome) * gaussian(),
     }
-    if design.outcome == "class":
+    if design.outcome in CLASSES:
         predictions["curved"] = np.tanh(3 * predictions["curved"])
     for name, size in SHORTCUTS.items():
         predictions[name] = signal + _NOISE * (size * strength + gaussian())
@@ -86,7 +88,7 @@ def simulate(design: Design, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"y": outcome, "c": concept, "person": person, **predictions})
 
 
-def _data_sets(design: Design, seed: int) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
+def data_sets(design: Design, seed: int) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
     rng = np.random.default_rng([seed, zlib.crc32(repr(design).encode())])
     roles = {"outcome": "y", "prediction": MODELS, "concepts": "c"}
     while True:
@@ -96,7 +98,7 @@ def _data_sets(design: Design, seed: int) -> Iterator[tuple[pd.DataFrame, dict[s
 def ood_rates(design: Design, runs: int, seed: int = 0, **options: Any) -> dict[str, float]:
     """The share of `runs` feasible data sets on which each model is significant."""
     rejected, sizes, tried = [], [], 0
-    for data, roles in itertools.islice(_data_sets(design, seed), 4 * runs):
+    for data, roles in itertools.islice(data_sets(design, seed), 4 * runs):
         cut = 0 if design.outcome == "class" else None
         test = icon_stats.ood_test(data, **(roles | options), threshold=cut, seed=tried)
         table, tried = test.to_frame(), tried + 1
@@ -117,7 +119,7 @@ def ood_rates(design: Design, runs: int, seed: int = 0, **options: Any) -> dict[
 def partial_r2_rates(design: Design, runs: int, seed: int = 0, **options: Any) -> pd.DataFrame:
     """The same for the default decision, and for the F-test alone."""
     rejected = []
-    for data, roles in itertools.islice(_data_sets(design, seed), runs):
+    for data, roles in itertools.islice(data_sets(design, seed), runs):
         table = icon_stats.partial_r2_test(data, **(roles | options)).to_frame()
         plain, robust = table[["pvalue_adj", "pvalue_robust_adj"]].to_numpy().T < ALPHA
         rejected.append([plain & robust, plain])
@@ -127,7 +129,7 @@ def partial_r2_rates(design: Design, runs: int, seed: int = 0, **options: Any) -
 def feasibility(design: Design, runs: int, seed: int = 0) -> float:
     """How often an OOD set exists."""
     feasible = []
-    for at, (data, roles) in enumerate(itertools.islice(_data_sets(design, seed), runs)):
+    for at, (data, roles) in enumerate(itertools.islice(data_sets(design, seed), runs)):
         roles["prediction"] = "gaussian"
         feasible.append(icon_stats.ood_test(data, **roles, seed=at).sets["feasible"].item())
     return float(np.mean(feasible))

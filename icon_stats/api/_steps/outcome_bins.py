@@ -70,7 +70,7 @@ def outcome_bins(
 
     if reference is None:
         return class_bins(outcome.codes, outcome.codes, outcome.levels)
-    code_of = dict(zip(class_names(sample.table[outcome.name]), outcome.codes, strict=True))
+    code_of = dict(zip(sample.classes, outcome.codes, strict=True))
     names = class_names(reference)
     if unknown := sorted(set(names) - set(code_of)):
         raise InputError(
