@@ -117,7 +117,7 @@ def erase(
     coding, declared = removed_coding(roles.removed, removed, design, table, options)
     codes = NaValues(na_values)
     return Eraser(
-        _table=share_table(design, roles, before, erased),
+        _table=share_table(design, roles, removed, before, erased),
         _mean=found.mean,
         _sd=found.sd,
         _decoder=found.decoder,

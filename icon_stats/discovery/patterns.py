@@ -14,6 +14,7 @@ AGREEMENT = 0.8
 """The least correlation at which the halves count as having found the same pattern."""
 
 _FAR_FROM_NORMAL = 0.05  # as when a few rows hold a fifth of the variance
+_TIE, _WIDEST_TIE = 6.0, 0.2  # gaps at which the halves' axes often differ by more than AGREEMENT
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ def find_patterns(
     shares = np.sum(layer_effects(layer, scores, runner).slopes ** 2, axis=1) / p
     order = np.argsort(-shares, kind="stable")
     scores, shares = scores[:, order], shares[order]
-    agreement = _agreement(scores, halves, sets[1:])
+    # Which of two nearly equal components leads is chance, so a half may find them blended.
+    tied = np.abs(np.log(shares[:, None] / shares)) < min(_TIE / np.sqrt(n_units), _WIDEST_TIE)
+    agreement = _agreement(scores, halves, sets[1:], tied.sum(axis=1))
 
     # In a narrow layer, halves of pure noise agree as well: on its columns. A pattern must also
     # exceed what independent columns give, or have a shape of its own in a layer that does.
@@ -91,14 +94,23 @@ def _closest(scores: Floats, candidates: Floats) -> Indices:
     return np.asarray(np.abs(_unit(scores).T @ _unit(candidates)).argmax(axis=1))
 
 
-def _agreement(scores: Floats, halves: list[Floats], sets: list[Indices]) -> Floats:
+def _likeness(scores: Floats, candidates: Floats, count: Indices | int) -> Floats:
+    weights = _unit(candidates).T @ _unit(scores)
+    ranks = np.argsort(-np.abs(weights), axis=0).argsort(axis=0)
+    return np.asarray(_unit(candidates) @ (weights * (ranks < count)))
+
+
+def _agreement(
+    scores: Floats, halves: list[Floats], sets: list[Indices], ties: Indices | int = 1
+) -> Floats:
     """The weakest correlation among a pattern and its likeness from each half, within a half.
 
-    Over all rows together, one outlier would make any two patterns agree.
+    The likeness is the best blend of as many of the half's patterns as it has `ties`, itself
+    included. Over all rows together, one outlier would make any two patterns agree.
     """
     if not all(half.size for half in halves):
         return np.zeros(scores.shape[1])
-    first, second = (half[:, _closest(scores, half)] for half in halves)
+    first, second = (_likeness(scores, half, ties) for half in halves)
     pairs = [(scores, first), (scores, second), (first, second)]
     found = [np.sum(_unit(a[rows]) * _unit(b[rows]), axis=0) for a, b in pairs for rows in sets]
     weakest: Floats = np.abs(found).min(axis=0).clip(0, 1)

@@ -32,20 +32,21 @@ def summarise_eraser(result: Eraser) -> Summary:
     }
     table = result.to_frame()
     rows = [[*row[:3], *map(share, row[3:])] for row in table.itertuples(index=False)]
-    headers = ["Concept", "Role", "df", "Marginal", "after", "Unique", "after"]
+    headers = ["Concept", "Role", "df", "Marginal", "after", "Unique", "after", "Overlap"]
     shares = TextTable(rows, headers, title="Shares on the rows used for fitting", align="ll")
     guide = [
-        f"{row['concept']!r} alone explained {row['marginal_before']:.3f} of the layer, and "
-        f"explains {row['marginal_after']:.3f} of the erased one."
-        for row in table.dropna().to_dict("records")
+        f"Cost to {row['concept']!r}: its own effect stays, but a model can no longer draw on the "
+        f"{row['overlap']:.0%} of its variance that the removed concepts explain."
+        for row in table.to_dict("records")
         if row["role"] == "kept"
+    ] or [_NOTHING_KEPT]
+    guide += [
+        "Marginal: the concept alone, with what it shares with others. Unique: beyond the others. "
+        "After: of the erased layer. Overlap: how much of the concept the removed ones explain.",
+        "On these rows a removed concept has no unique share left, by construction. Judge the "
+        "eraser on other rows: with fit, with erasure_test, and with a non-linear probe, since "
+        "only linear traces are removed.",
     ]
-    guide = [" ".join(guide)] if guide else [] if result.kept else [_NOTHING_KEPT]
-    guide.append(
-        "Marginal: the concept alone. Unique: beyond the others. On these rows a removed concept "
-        "has no unique share left by construction. Judge the eraser on other rows: with fit, with "
-        "erasure_test, and with a non-linear probe, since only linear traces are removed."
-    )
     return Summary([_settings("Eraser for", result, facts), shares], result.notes, guide=guide)
 
 

@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes
 from icon_stats.core.types import Floats
 from icon_stats.design.cohort import open_cohort
@@ -123,13 +123,12 @@ class Eraser(Results):
         else:
             scores = self._labels(values, source, concepts, options, notes)
         erased = Shifted(values, scores, self._effects[:, order])
-        if out is None and not isinstance(values, StoredLayer):
+        read = store_at(values._folder) if isinstance(values, StoredLayer) else None
+        if read is None and out is None:
             return in_memory(erased, source, options.id)
-        if isinstance(layer, str | os.PathLike) and isinstance(values, StoredLayer):
-            layer = store_at(layer)
-        if out is not None and Path(out).expanduser().resolve() == getattr(values, "_folder", None):
+        if read and out is not None and check_path("out", out).resolve() == read.path:
             raise InputError(f"{out} is the store that is being read. Name another folder as out=.")
-        return in_store(erased, name, out, getattr(layer, "grid", None))
+        return in_store(erased, name, out, read.grid if read else None)
 
     def attach(
         self, model: "torch.nn.Module", name: str, *, pool: str | None = None
@@ -159,7 +158,8 @@ class Eraser(Results):
     def to_frame(self) -> pd.DataFrame:
         """Each concept's ``role``, and its marginal and unique shares before and after erasure.
 
-        These are of the rows used for fitting, where nothing of a removed concept can be left.
+        These are of the rows used for fitting, where a removed concept has no unique share left.
+        ``overlap`` is the part of the concept's own variance that the removed concepts explain.
         """
         return self._table.copy()
 

@@ -80,6 +80,15 @@ def test_a_strong_factor_is_not_split_among_slightly_skewed_directions():
     assert "pattern_1" in result.repeating
 
 
+def test_two_factors_of_equal_strength_both_repeat():
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        factors = np.linalg.qr(random.normal(size=(1000, 2))).Q * np.sqrt(1000)
+        layer = np.repeat(factors, 20, axis=1) + random.normal(size=(1000, 40))
+        result = icon_stats.explore(layer, {"x": random.normal(size=1000)}, seed=seed)
+        assert result.repeating == ("pattern_1", "pattern_2")
+
+
 def test_a_layer_that_the_concepts_explain_in_full_has_no_pattern():
     age = np.random.default_rng(0).normal(size=50)
     result = icon_stats.explore(np.outer(age, [1, 2, 3]), {"age": age}, seed=0)

@@ -97,7 +97,9 @@ def test_the_summary_has_the_shares_that_fit_gives():
     np.testing.assert_allclose(shares[["marginal_before", "marginal_after"]], fit.marginal)
     assert list(shares["role"]) == ["removed", "other"]
     assert "Nothing is kept" in str(eraser)
-    assert "'age' alone explained" in str(icon_stats.erase(layer, table, "site", keep="age"))
+    overlap = smf.ols("age ~ site", table).fit().rsquared
+    assert shares["overlap"]["age"] == pytest.approx(overlap)
+    assert "Cost to 'age'" in str(icon_stats.erase(layer, table, "site", keep="age"))
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,11 @@ def removed_coding(
 
 
 def share_table(
-    design: Design, roles: ConceptRoles, before: Decomposition, erased: Layer | None
+    design: Design,
+    roles: ConceptRoles,
+    removed: Floats,
+    before: Decomposition,
+    erased: Layer | None,
 ) -> pd.DataFrame:
     """The shares that `fit` gives the layer and the `erased` one; NaN if nothing is left of it."""
     after = None
@@ -112,4 +116,9 @@ def share_table(
         for when, fit in (("before", before), ("after", after))
     }
     sizes = [concept.df for concept in design.concepts]
-    return pd.DataFrame({"concept": names, "role": map(roles.of, names), "df": sizes, **shares})
+    overlap = [
+        np.sum((c.basis.T @ removed / len(removed)) ** 2) / max(c.df, 1) for c in design.concepts
+    ]
+    return pd.DataFrame(
+        {"concept": names, "role": map(roles.of, names), "df": sizes, **shares}
+    ).assign(overlap=overlap)
