@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import formulaic
@@ -18,6 +19,7 @@ from icon_stats.design.basis import block_basis, joint_basis
 from icon_stats.design.columns import refuse_too_many, to_concept
 from icon_stats.design.expansion import refuse_huge_expansion
 from icon_stats.design.expressions import FUNCTIONS, compute
+from icon_stats.design.gross_values import warn_of_gross_values
 from icon_stats.design.model import Concept
 from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.io.tables.problems import describe_row
@@ -102,10 +104,11 @@ class Formula:
         self.terms.setdefault(name, (Factor(name, None, (name,)),))
 
     def evaluate(self, frame: pd.DataFrame) -> dict[Factor, pd.DataFrame]:
-        """Every factor's values, which may hold NaN."""
+        """Every factor's values, which may hold NaN, and those of the columns inside splines."""
+        curved = [f.columns[0] for f in self.factors if f.only_recodes and f.function != "C"]
         return {
             factor: frame[[factor.label]] if factor.code is None else self._run(factor, frame)
-            for factor in self.factors
+            for factor in [*self.factors, *(Factor(name, None, (name,)) for name in curved)]
         }
 
     def encode(
@@ -113,9 +116,16 @@ class Formula:
     ) -> list[Concept]:
         """One concept for each term, from the complete values of its factors."""
         encoded = {
-            factor: _encode(factor, block, factor.label in categorical, notes)
-            for factor, block in values.items()
+            factor: _encode(factor, values[factor], factor.label in categorical, notes)
+            for factor in self.factors
         }
+        for factor, block in values.items():
+            # A plain column has been screened as it was encoded.
+            is_plain = factor in encoded and (factor.code is None or factor.function == "C")
+            if not is_plain and block.shape[1] == 1 and block.dtypes.iloc[0].kind in "iuf":
+                column = block.iloc[:, 0]
+                numbers = column.to_numpy(np.float64)
+                warn_of_gross_values(factor.label, numbers, notes, partial(describe_row, column))
         width = sum(math.prod(encoded[f].df for f in term) for term in self.terms.values())
         refuse_too_many(width, "The formula")
         present = {frozenset(term) for term in self.terms.values()}

@@ -62,7 +62,9 @@ def screen_numbers(name: str, values: NDArray[np.float64], notes: Notes) -> None
         )
     elif size <= _MOST_CODES and not measures:
         numbered = gapless and low in (0, 1) and 2 * size <= len(values) and not _tails_off(counts)
-        if numbered or name_says(name, _LABEL_NAME):
+        # Cigarettes a day are mostly zero, and then anything.
+        is_amount = low == 0 and size > 10 and 2 * counts[0] > len(values)
+        if (numbered and not is_amount) or name_says(name, _LABEL_NAME):
             notes.warn(
                 f"Column {name!r} is read as a number, but its {size} whole values from {low:.0f} "
                 f"to {high:.0f} look like codes. If they are labels, such as sites, pass "

@@ -60,6 +60,13 @@ def test_an_impossible_value_is_named_with_its_row(n, wrong):
     assert mended.rsquared["layer"] == pytest.approx(plain)
 
 
+@pytest.mark.parametrize("formula", ["bs(age, df=4)", "poly(age, 2)", "center(age)", "age:sex"])
+def test_a_formula_does_not_hide_an_impossible_value(cohort, layer, formula):
+    cohort.loc[7, "age"] = 4120
+    with pytest.warns(IconWarning, match=r"age\)?' holds 4\d+.* in row 7"):
+        icon_stats.fit(layer, cohort, formula=formula)
+
+
 @pytest.mark.parametrize("width", [1, 30, 3000])
 @pytest.mark.parametrize("rows", [[17], [17, 40, 41]])
 def test_a_row_in_another_unit_is_named(screened, width, rows):

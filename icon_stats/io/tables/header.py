@@ -118,6 +118,8 @@ def _fits(row: Row, body: Sequence[Row]) -> list[bool | None]:
         if cell in SPELLINGS or not column:
             continue
         is_word = re.search(r"[^\W\d]|%", cell) and not PLACEHOLDER.fullmatch(cell)
+        # A dash stands for "no unit", unless the row starts with someone's name.
+        is_word = is_word or (cell == "-" and row[0].strip() in ("", "-"))
         if is_word and not _has_values([cell]) and _mostly_values(below):
             fits.append(False)
         else:

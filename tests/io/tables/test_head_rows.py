@@ -47,6 +47,7 @@ def test_a_header_may_start_with_a_hash(write, columns):
     "labels",
     [
         [",years,,mg/kg"],
+        [",-,,-"],
         ['Code,"How old are you,\nin years?",Which arm?,Dose', "key_1,key_2,key_3,key_4"],
         ["barcode,age_at_entry,trial_arm,mg", "CDE_ID:2003301,CDE_ID:2006657,CDE_ID:,CDE_ID:7"],
     ],

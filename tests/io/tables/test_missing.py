@@ -65,6 +65,11 @@ def test_the_tail_of_a_change_score_is_seldom_taken_for_codes():
     assert np.mean(alarms) <= 0.01
 
 
+def test_an_amount_that_is_mostly_zero_is_no_code():
+    smoked = np.r_[np.zeros(400), np.resize(np.arange(1, 40), 100)]
+    assert fit(np.sqrt(smoked), {"cigarettes": smoked}).notes == ()
+
+
 def test_an_integer_na_from_r_is_missing():
     rng = np.random.default_rng(0)
     ozone, layer = rng.integers(1, 160, 60).astype(np.int32), rng.normal(size=(60, 1))
