@@ -41,6 +41,8 @@ def test_a_curved_cause_keeps_its_share(options, gaps):
     table = whole.assign(**{gaps: whole[gaps].mask(random.random(1500) < 0.25)})
     result = fit(layer, table, missing="multiple", seed=0, **options)
     assert_allclose(result.importance, fit(layer, whole, **options).importance, atol=0.04)
+    if "curved" in options:
+        assert "curved=['bmi']" in " ".join(fit(layer, table, missing="multiple", seed=0).notes)
 
 
 def test_levels_are_imputed_as_levels():

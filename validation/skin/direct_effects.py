@@ -19,6 +19,7 @@ def run(study: Study, *, quick: bool) -> None:
                 TRUTH: scores[layer][TRUTH, "vignette"],
                 "share": result.importance[layer]["vignette"],
                 "direct": result.direct[layer]["vignette"],
+                "noted": float(any("understates" in n and "'vignette'" in n for n in result.notes)),
             }
     table = pd.DataFrame(rows).T.rename_axis(["k", "test rate", "layer"])
     study.space.write_table("direct", "The vignette's share and direct share", table)

@@ -1,4 +1,4 @@
-"""Experiments 2a, 2b and 2c, the layer-wise figure, and the case that ICON cannot separate."""
+"""Experiments 2a, 2b and 2c, and the layer-wise figure."""
 
 from collections.abc import Sequence
 
@@ -30,22 +30,6 @@ def _accuracy(study: Study, rates: Sequence[int]) -> pd.DataFrame:
         ["clean", "with vignette"],
     )
     return table.assign(gain=table["with vignette"] - table["clean"])
-
-
-def _limit(study: Study, rates: Sequence[int]) -> pd.DataFrame:
-    """One shortcut network, as the vignette becomes nearly the same thing as melanoma."""
-    rows = {}
-    for rate in rates:
-        scores, result = study.audit(SHORTCUT, rate, baselines=False)
-        rows[rate] = {
-            TRUTH: scores["logits"][TRUTH, "vignette"],
-            "share": result.importance["logits"]["vignette"],
-            "unique": result.unique["logits"]["vignette"],
-            "marginal": result.marginal["logits"]["vignette"],
-            "warned": any("'vignette' from 'dx'" in note for note in result.notes),
-        }
-    print(result.summary())
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("test rate")
 
 
 def _layers_figure(study: Study) -> Figure:
@@ -103,7 +87,5 @@ def run(study: Study, rates: Sequence[int]) -> None:
     for name, table in experiments.items():
         by_layer = pd.concat({layer: table.xs(layer, axis=1, level=1) for layer in HEAD})
         space.write_table(name, f"Experiment {name}", by_layer.rename_axis(["layer", "rate"]))
-    limit = _limit(study, rates)
-    space.write_table("limit", f"The vignette at the logits of network k = {SHORTCUT}", limit)
     space.write_figure("rates", _rates_figure(experiments))
     space.write_figure("layers", _layers_figure(study))

@@ -18,7 +18,7 @@ from icon_stats.api._steps.evidence import layer_evidence
 from icon_stats.api._steps.fitted_layers import Fitted, fit_layers, runner_for
 from icon_stats.api._steps.imputed_designs import Imputed, draw_designs
 from icon_stats.api._steps.row_marks import mark_rows
-from icon_stats.api._steps.share_remarks import remark_on_shares
+from icon_stats.api._steps.share_remarks import remark_on_curves, remark_on_shares
 from icon_stats.core.chance import effective_units
 from icon_stats.core.decomposition import Decomposition, pool
 from icon_stats.core.types import Floats
@@ -54,15 +54,16 @@ def estimate(
         fit_layers, adjust=adjust, select=options.select, scale=options.scale, client=client
     )
     fitted = fitted or fit_design(design, notes)
-    copies, tested = [fitted], None
+    copies, observed = [fitted], (design, fitted)
     if imputed is not None:
-        tested = _fit_complete_rows(imputed, fit_design, notes) if n_perm else None
+        observed = _fit_complete_rows(imputed, fit_design, n_perm, notes) or observed
         designs = imputed.supplied or draw_designs(design, fitted, seed, runner, notes)
         copies, design = [fit_design(each, QuietNotes()) for each in designs], designs[0]
     fits = {name: pool([copy.fits[name] for copy in copies]) for name in design.layers}
     span, moments = copies[0].span, copies[0].moments
     units = design.n_rows if design.clusters is None else int(design.clusters.max()) + 1
     with serial_blas():
+        remark_on_curves(*observed, notes)
         remark_on_shares(design, copies[0], fits, notes)
     if options.scale:
         remarks.remark_on_components(moments, design.n_rows, notes)
@@ -75,8 +76,8 @@ def estimate(
         reader = with_progress(runner, f"Reading {name!r}")
         evidence = partial(layer_evidence, name, adjust=adjust, seed=seed, reader=reader)
         with serial_blas():
-            found = evidence(copies, n_boot=n_boot, n_perm=0 if tested else n_perm)
-            found |= evidence([tested], n_boot=0, n_perm=n_perm) if tested else {}
+            found = evidence(copies, n_boot=n_boot, n_perm=0 if imputed else n_perm)
+            found |= evidence([observed[1]], n_boot=0, n_perm=n_perm) if imputed else {}
         layers.append(_arrays(fit) | found)
     arrays = {key: np.stack([layer[key] for layer in layers], axis=-1) for key in layers[0]}
     if n_boot:
@@ -116,18 +117,28 @@ def estimate(
     return IconResults(record)
 
 
-def _fit_complete_rows(imputed: Imputed, fit_design: partial[Fitted], notes: Notes) -> Fitted:
-    """Imputed values take after the layer, so a test against them rejects too often."""
+def _fit_complete_rows(
+    imputed: Imputed, fit_design: partial[Fitted], n_perm: int, notes: Notes
+) -> tuple[Design, Fitted] | None:
+    """The rows on which p-values and the curvature check rest, if they can be fitted.
+
+    Imputed values take after the layer along straight lines, so a test against them rejects too
+    often, and they hide a curve.
+    """
     try:
         design = imputed.complete()
         fitted = fit_design(design, QuietNotes(), select=False)
     except InputError as error:
+        if not n_perm:
+            notes.add("There are too few complete rows to check for curved effects.")
+            return None
         raise InputError(
             "With missing='multiple' the p-values come from the complete rows, and those cannot "
             f"be fitted. Leave out n_perm, and rely on the intervals. The cause: {error}"
         ) from None
-    notes.add(f"The p-values rest on the {design.n_rows:,} complete rows, not on imputed values.")
-    return fitted
+    if n_perm:
+        notes.add(f"The p-values rest on the {design.n_rows:,} complete rows alone.")
+    return design, fitted
 
 
 def _arrays(fit: Decomposition) -> dict[str, Floats]:

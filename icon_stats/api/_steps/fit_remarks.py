@@ -27,15 +27,15 @@ def remark_on_concepts(design: Design, span: Span, notes: Notes) -> None:
         sentences.append(f"Constant in the rows used, so given no share: {quoted(constant, 50)}.")
     for members in aliased_sets(span) if span.aliases.size else []:
         if len(set(span.twins[members])) == 1:
-            fate = (
-                "hold the same information, so they split one share equally and have no direct one"
-            )
+            fate = "hold the same information, so they split one share equally"
         else:
             fate = (
                 "are aliased: one is wholly or partly determined by the rest, so the data cannot "
-                "say which of them earns what they have in common, and they have no direct share"
+                "say which of them earns what they have in common"
             )
         sentences.append(f"{quoted(names[members], 50)} {fate}.")
+    if span.aliases.size:
+        sentences.append("Unless select= drops one of them, they have no direct share.")
     if sentences:
         notes.warn(" ".join(sentences))
 

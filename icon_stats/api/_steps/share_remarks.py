@@ -26,14 +26,14 @@ Fits = Mapping[str, Decomposition]
 def remark_on_shares(design: Design, fitted: Fitted, fits: Fits, notes: Notes) -> None:
     """`fits` are those of `fitted`, or their mean with the other imputations'."""
     names = [concept.name for concept in design.concepts]
-    _remark_on_curves(design, fitted, notes)
     _remark_on_understatement(design, fitted, fits, notes)
     _remark_on_overlap(names, fitted, fits, notes)
     if fitted.selections:
         _remark_on_selection(names, fitted, fits, notes)
 
 
-def _remark_on_curves(design: Design, fitted: Fitted, notes: Notes) -> None:
+def remark_on_curves(design: Design, fitted: Fitted, notes: Notes) -> None:
+    """Warn of concepts that owe their share to a curved effect of another."""
     concepts = design.concepts
     curves = Curves(
         fitted.span, {k: c.basis[:, 0] for k, c in enumerate(concepts) if is_straight(c)}
