@@ -31,7 +31,7 @@ from icon_stats.io.tables import Table, load_table
 from icon_stats.io.tables.arrow import ArrowSource, arrow_file, arrow_object
 from icon_stats.io.tables.cell_options import CellOptions
 from icon_stats.io.tables.formats import file_errors, open_table
-from icon_stats.io.tables.missing import NaValues
+from icon_stats.io.tables.missing import NaValues, has_r_gaps
 from icon_stats.io.tables.source import SAVED_INDEX, column_name
 
 LONE_LAYER = "layer"
@@ -104,7 +104,9 @@ class _Reader:
         if saved := [name for name in frame.columns if SAVED_INDEX.fullmatch(str(name))]:
             frame = frame.set_index(saved).rename_axis([None] * len(saved))
         if not list_places(frame) and (
-            (written := as_written(frame, self.id)) or self._has_codes(frame.columns)
+            (written := as_written(frame, self.id))
+            or self._has_codes(frame.columns)
+            or has_r_gaps(frame.select_dtypes(np.int32))
         ):
             has_id = self.id in set(map(column_name, frame.columns))
             frame = self._load_table(written or frame, self.id if has_id else None)

@@ -139,6 +139,8 @@ def _shape(cell: str) -> str:
 
 def _is_data(row: Row, body: Sequence[Row]) -> bool:
     """Whether a row is like those below it. Names can be numbers, which then run in order."""
+    if body and re.search(r"\d", body[0][0]) and not re.search(r"\d", row[0]):
+        return False
     fits = _fits(row, body)
     numbers = [float(cell) for cell in row if re.fullmatch(r"\d+(\.\d+)?", cell)]
     in_order = len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))

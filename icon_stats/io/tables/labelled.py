@@ -47,7 +47,7 @@ def open_labelled(path: Path, encoding: str | None) -> Table:
     def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
         wanted = [names[place] for place in places]
         frame = call(READERS[suffix], path, usecols=list(set(wanted)))[0]
-        return [frame[name] for name in wanted], frame.index
+        return [frame[name].infer_objects() for name in wanted], frame.index
 
     # A SAS format is named with its width, as in SEXF8.
     labels = {

@@ -145,9 +145,15 @@ def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> lis
     ]
 
 
-def without_r_gaps(name: str, column: Column, notes: Notes) -> Column:
+def has_r_gaps(column: Column) -> bool:
     """R keeps NA as the lowest 32-bit integer, and rpy2's converter hands it over as that."""
-    if isinstance(column, pd.Series) and column.dtype == np.int32 and column.min() == _R_GAP:
+    is_from_r = isinstance(column, pd.Series | pd.DataFrame) and np.all(column.dtypes == np.int32)
+    return bool(is_from_r and column.size and column.to_numpy().min() == _R_GAP)
+
+
+def without_r_gaps(name: str, column: Column, notes: Notes) -> Column:
+    """The column with R's integer NA as missing."""
+    if has_r_gaps(column):
         notes.add(f"In column {name!r}, {_R_GAP} is how R stores NA, and is read as missing.")
         return column.mask(column == _R_GAP)
     return column

@@ -100,7 +100,7 @@ def test_a_first_person_is_not_silently_the_header(write, columns):
 
 @pytest.mark.parametrize("names", ["id,0,1", "id,2019,2020", "gene,7157,672", "id,V1,V2"])
 def test_numbers_can_name_columns(write, names):
-    frame = read_table(write(f"{names}\n" + body(["person", "age", "dose"])))
+    frame = read_table(write(f"{names}\n" + body(["person", "age", "age"])))
     assert list(frame) == names.split(",")
 
 

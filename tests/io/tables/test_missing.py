@@ -79,6 +79,8 @@ def test_an_integer_na_from_r_is_missing():
     assert result.nobs == 53 and any("how R stores NA" in note for note in result.notes)
     with pytest.raises(IconError, match=r"7 of the ids .* missing"):
         read_table(pd.DataFrame({"id": ozone}), id="id")
+    with pytest.raises(IconError, match="ozone"):
+        fit(pd.DataFrame({"ozone": ozone, "wind": layer[:, 0]}), {"x": layer[:, 0]})
     # In any other type it has been through a file or a conversion, and is only suspected.
     with pytest.warns(IconWarning, match=r"na_values=\[-2147483648\]"):
         read_table({"ozone": ozone.astype(float)})
