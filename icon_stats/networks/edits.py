@@ -16,7 +16,7 @@ from icon_stats.networks.nested import map_tensors, tensors
 from icon_stats.networks.network import Network
 from icon_stats.networks.pooling import POOLS
 from icon_stats.networks.sites import parse
-from icon_stats.networks.state import _hooks_seen
+from icon_stats.networks.state import hooks_seen
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def edited(model: Any, name: str, edit: Edit, pool: str | None) -> Iterator[Any]
     module = network.modules[site]
     hooks = _Hooks(edit, pool, name, request.call, request.part, module)
     with ExitStack() as stack:
-        stack.enter_context(_hooks_seen())
+        stack.enter_context(hooks_seen())
         stack.enter_context(root.register_forward_pre_hook(hooks.begin))
         if site == network.input:
             stack.enter_context(root.register_forward_pre_hook(hooks.on_input, with_kwargs=True))

@@ -19,7 +19,7 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
         stack.enter_context(torch.random.fork_rng(devices=[]))
         stack.enter_context(_buffers_restored(model))
         stack.enter_context(_eval_mode(model))
-        stack.enter_context(_hooks_seen())
+        stack.enter_context(hooks_seen())
         # Weights that autocast cached here have no gradient, and would stop the user's training.
         stack.callback(torch.clear_autocast_cache)
         yield
@@ -73,7 +73,7 @@ class _HooksSeen:
                     self._undo.close()
 
 
-_hooks_seen = _HooksSeen()
+hooks_seen = _HooksSeen()
 
 
 @contextmanager
