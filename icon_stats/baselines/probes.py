@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
 
 from icon_stats._util.errors import InputError
 from icon_stats._util.threads import run_on_threads
@@ -26,7 +25,14 @@ def make_folds(units: Indices, rng: np.random.Generator) -> list[Fold]:
             f"The probe's {N_FOLDS} folds need at least {N_FOLDS} clusters, but there are "
             f"{n_units}. Name a finer cluster column, or leave 'probe' out of methods."
         )
-    return list(GroupKFold(N_FOLDS).split(units, groups=rng.permutation(n_units)[units]))
+    groups = rng.permutation(n_units)[units]
+    sizes, loads, fold_of = np.bincount(groups), [0] * N_FOLDS, np.empty(n_units, np.intp)
+    # Largest unit to lightest fold, as in GroupKFold, whose ties vary with its version.
+    for group in np.argsort(sizes, kind="stable")[::-1]:
+        fold_of[group] = lightest = loads.index(min(loads))
+        loads[lightest] += sizes[group]
+    folds = fold_of[groups]
+    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(N_FOLDS)]
 
 
 def probe_scores(
