@@ -83,5 +83,5 @@ def _stored_gradients(inputs: Inputs) -> Any:
     if not inputs.layers or not inputs.activations or len(inputs.activations) > 1:
         return None
     path = check_path("--activations", inputs.activations[0])
-    store = icon_stats.open_store(path) if path.is_dir() else None
+    store = icon_stats.open_store(path) if (path / "store.json").is_file() else None
     return store if store is not None and store.gradients else None

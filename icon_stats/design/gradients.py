@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.design.model import Design
 from icon_stats.io.layers.activations import LONE_LAYER, as_layers
 from icon_stats.io.layers.layer import Layer, RowSubset
+from icon_stats.io.store.manifest import MANIFEST
 from icon_stats.io.store.reader import Store, store_at
 from icon_stats.io.tables.cell_options import CellOptions
 
@@ -23,8 +24,9 @@ HOW_TO_GET = (
 
 def opened(source: Any) -> Any:
     """The store at a folder's path. Anything else is returned as it is."""
-    is_folder = isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir()
-    return store_at(source) if is_folder else source
+    is_path = isinstance(source, str | os.PathLike)
+    is_store = is_path and os.path.isfile(check_path("A layer's file", source) / MANIFEST)  # noqa: PTH113
+    return store_at(source) if is_store else source
 
 
 def has_gradients(activations: Any) -> bool:

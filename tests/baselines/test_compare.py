@@ -75,6 +75,12 @@ def test_icon_and_the_regressions_read_a_layer_once(data):
     assert Counted.reads == 2  # The screening reads a few columns, which here are all of them.
 
 
+def test_a_folder_of_parquet_files_is_no_store(data, tmp_path):
+    pd.DataFrame(data[0]["fc"]).add_prefix("f").to_parquet(tmp_path / "part-0.parquet")
+    found, expected = (compare(x, data[1], methods="icon") for x in (tmp_path, data[0]["fc"]))
+    assert_frame_equal(found.to_frame(), expected.to_frame())
+
+
 def test_a_row_that_dominates_a_layer_is_named(data):
     layer = np.array(data[0]["fc"])
     layer[7] *= 1e4
