@@ -33,7 +33,8 @@ def is_not_normal(patterns: Floats, least: float = 0.0) -> Mask:
 def independent_axes(scores: Floats) -> Floats:
     """Symmetric FastICA (Hyvärinen, 1999) of white `scores`, as a rotation of shape (k, k).
 
-    It starts from the principal axes. Normal directions never converge, which here is no fault.
+    It starts from the principal axes. Normal directions never converge, which here is no fault,
+    but makes scikit-learn's version warn.
     """
     values = scores.astype(np.float32)
     rotation = np.eye(scores.shape[1])

@@ -45,6 +45,8 @@ class ConceptRoles:
         """Without a formula, only the columns that are named, so that no other costs a row."""
         if options.formula is not None:
             return table
+        if options.cluster in (*self.removed, *self.kept):
+            raise InputError(f"{options.cluster!r} cannot be both a concept and the cluster.")
         groups = read_groups(options.groups, {})
         names = [name for name in (*self.removed, *self.kept) if name not in groups]
         members = [name for group in groups.values() for name in group]

@@ -125,8 +125,11 @@ def output_metric(
                 "The output predicts the outcome no better than its median. Check the units."
             )
         return OutputMetric("mae", rows, lambda found: metrics.mae(values, found[rows, 0]))
-    if name == "mae":
-        raise InputError("metric='mae' needs one output for each row, and numbers as the outcome.")
+    if name == "mae" or (outcome.dtype.kind == "f" and (outcome % 1).any() and classes is None):
+        raise InputError(
+            "A numeric outcome goes with metric='mae', and with one output for each row. Found "
+            f"an outcome of type {outcome.dtype} and {width} outputs."
+        )
 
     truth, column = _truth(class_names(outcome), width, classes, positive, notes)
 
@@ -148,10 +151,10 @@ def _truth(
     """Each row's class, and the output's column for it: one against the rest, or all."""
     found = sorted(set(labels))
     if classes is not None:
-        names = list(class_names(pd.Series(list(classes))))
-        if len(set(names)) != len(names) or len(names) not in (width, max(width, 2)):
+        names = list(class_names(pd.Series(classes)))
+        if len(set(names)) != len(names) or len(names) != max(width, 2):
             raise InputError(
-                f"classes must name the output's {width} columns; got {quoted(names)}."
+                f"classes must name {max(width, 2)} classes in order; got {quoted(names)}."
             )
     elif width == 1 and positive is not None:
         names = found
