@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from icon_stats._util.errors import InputError
 from icon_stats.api._steps.run_pairing import number_samples, require_alike, require_same_layers
@@ -59,7 +60,7 @@ def combine(
     )
 
 
-def _named(fits: object, owner: str) -> dict[str, IconResults]:
+def _named(fits: Any, owner: str) -> dict[str, IconResults]:
     listed = list(fits) if isinstance(fits, Iterable) and not isinstance(fits, str) else [fits]
     if owner and not listed:
         raise InputError(f"The list of runs{owner} is empty.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from icon_stats._util.errors import unknown_name
+from icon_stats._util.errors import quoted, unknown_name
 from icon_stats.design.model import UNEXPLAINED
 from icon_stats.report.fit_summary import DIRECT
 from icon_stats.report.text import Summary, TextTable, share
@@ -37,6 +37,10 @@ def summarise_runs(result: CombinedResults, layers: Sequence[str] | None, alpha:
         )
     else:
         guide.append("There are no intervals, since the runs were fitted without n_boot.")
+    if apart := [name for name in others if not set(shown[name]) & set(known[first])]:
+        guide.append(
+            f"Not compared with {first!r}, whose layers have other names: {quoted(apart)}."
+        )
     if shown != known:
         guide.append("summary(layers=[...]) shows other layers, and to_frame() has them all.")
     return Summary(tables, result.notes, guide=guide)

@@ -3,6 +3,7 @@
 import pytest
 from scipy.stats import binom
 
+from validation.calibration import share_curves, share_measures
 from validation.calibration.cohorts import Population
 from validation.calibration.shares import study_cell
 
@@ -19,3 +20,16 @@ def test_intervals_cover_and_tests_keep_their_level(population):
     )
     assert table.at["large", "rejected"] > 0.8
     assert table.at["large", "width"] < 0.7
+
+
+@pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
+def test_weighted_intervals_of_every_measure_cover():
+    table = share_measures.study_cell("weights", share_measures.Causes(0.7, 1), 30)
+    assert table["coverage"].min() >= binom.ppf(1e-4, 30, 0.95) / 30
+    assert table.query("measure == 'direct'")["width"].max() < 0.5
+
+
+@pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
+def test_the_curvature_warning_fires_on_false_shares_alone():
+    assert share_curves.study_cell("strong curve", 300, 32, 30)["warned_of_those"] >= 0.9
+    assert share_curves.study_cell("linear cause", 300, 1, 30)["warned"] <= 0.1

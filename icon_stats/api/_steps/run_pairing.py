@@ -1,6 +1,7 @@
 """Whether runs can be combined, and which of them share their rows."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from icon_stats._util.errors import InputError, quoted
 from icon_stats.results.icon_results import IconResults
@@ -31,7 +32,7 @@ def require_alike(runs: Runs) -> None:
                 )
 
 
-def _facts(name: str, fit: IconResults) -> dict[str, object]:
+def _facts(name: str, fit: IconResults) -> dict[str, Any]:
     if not hasattr(fit, "direct"):
         raise InputError(
             f"An earlier release saved {name}, without a record of its rows. Refit it."
