@@ -7,12 +7,13 @@ import numpy as np
 
 from icon_stats._util.threads import Runner
 from icon_stats.core.chance import Noise
+from icon_stats.core.condensed import condensed
 from icon_stats.core.pls import Components
 from icon_stats.core.regressions import Regressions
 from icon_stats.core.span import Grouping, Span
 from icon_stats.core.types import Floats, Indices
 
-_BATCH_VALUES = 2**18  # entries of the matrices that are factorised together
+_BATCH_VALUES = 2**22  # entries of all the matrices that one job factorises in each round
 
 
 @dataclass(frozen=True)
@@ -65,18 +66,16 @@ def allocate(
     if span.given:
         position[:, span.given] = np.arange(-len(span.given), 0)
         position = position.argsort(axis=1).argsort(axis=1)
+    regressions, condense = condensed(coordinates, grouping)
     scores = _Scores(
         sample,
-        covariance,
+        condense(components.covariance)[live] / np.sqrt(unit)[:, None],
         position,
         residual[:, None] * (penalty[:, None] * noise.inflation(coordinates, grouping))[sample],
-        None if root is None else coordinates.mT @ root,
+        None if root is None else condense(root.mT @ coordinates).mT,
         len(span.given),
     )
-    size = coordinates.shape[2]
-    aliased = bool(np.count_nonzero(coordinates.any(axis=2), axis=1).min() < size)
-    regressions = Regressions(coordinates.mT @ coordinates, grouping, aliased)
-
+    size = regressions.gram.shape[1]
     step = max(_BATCH_VALUES // size**2, 1)
     batches = [slice(start, start + step) for start in range(0, len(sample), step)]
     parts = list(runner(partial(_allocate_batch, regressions, scores), batches))

@@ -39,6 +39,8 @@ class Grouping:
 
     def total(self, values: Floats) -> Floats:
         """Add up the last axis by concept: (..., D) to (..., q)."""
+        if (self.sizes == 1).all():
+            return values.astype(np.float64)
         totals = np.zeros((*values.shape[:-1], len(self.sizes)))
         present = self.sizes > 0
         if present.any():

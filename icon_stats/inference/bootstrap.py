@@ -1,25 +1,17 @@
-"""Bootstrap replicates of the shares, each corrected for its own chance term."""
+"""The bootstrap of rows or clusters, through products with the layer's Gram matrix."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from icon_stats.core.allocation import allocate, raw_shares
-from icon_stats.core.backward_selection import select_concepts
-from icon_stats.core.chance import Noise, correct_for_chance, with_constant
-from icon_stats.core.duals import Duals
-from icon_stats.core.pls import pls
-from icon_stats.core.span import ALIASED_VARIANCE, Grouping, Span, whitening
-from icon_stats.core.types import Floats, Indices, Mask
+from icon_stats.core.chance import with_constant
+from icon_stats.core.types import Floats, Indices
 from icon_stats.inference.fitted_layer import FittedLayer, resample
+from icon_stats.inference.kernel import Kernel
+from icon_stats.inference.replicates import Sums, replicate_shares
 
 _STREAM = 0
-
-
-class SaturatedReplicateError(ArithmeticError):
-    """A replicate drew too few distinct rows to leave any residual variation."""
 
 
 def draw_counts(unit: Indices, seed: int) -> Iterator[Indices]:
@@ -30,170 +22,42 @@ def draw_counts(unit: Indices, seed: int) -> Iterator[Indices]:
         yield np.bincount(random.integers(units, size=units), minlength=units)[unit]
 
 
-def bootstrap(layer: FittedLayer, counts: Iterator[Indices]) -> Iterator[Floats]:
-    """Yield each replicate's shares, shape (k, q + 1), which may be negative.
-
-    The rows are the `MEASURES` and, with selection, the first two of them again without it. The
-    last column of ``importance`` is the unexplained share.
-    """
+def bootstrap(layer: FittedLayer, kernel: Kernel, counts: Iterator[Indices]) -> Iterator[Floats]:
+    """Yield each replicate's shares, as `replicate_shares` gives them."""
     basis = with_constant(layer.span.basis)
     weighted = layer.span.weighted(basis)
-    return resample(
+    sums = resample(
         counts,
         basis.shape,
-        layer.kernel,
+        kernel,
         lambda batch: batch[:, :, None].astype(np.float64) * weighted,
-        partial(_replicate, layer, basis),
+        partial(_sums, layer, basis),
     )
+    return replicate_shares(layer, sums, of_residuals=False)
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """Replicates, each seen from a basis that is orthonormal in it. Shapes start with b."""
-
-    span: Span
-    coordinates: Floats
-    explained: Floats
-    scores: Floats
-    noise: Noise
-    variance: Floats
-    by_share: Floats
-    by_other: Floats
-
-    def subset(self, samples: Indices, kept: Mask) -> "_Batch":
-        """Some of the replicates, with the `kept` concepts alone."""
-        columns = self.coordinates[samples][:, :, kept[self.span.grouping.owner]]
-        forth, back = whitening(columns.mT @ columns)
-        rotation = columns @ forth
-        return _Batch(
-            self.span.subset(kept)[0],
-            back,
-            rotation.mT @ self.explained[samples] @ rotation,
-            rotation.mT @ self.scores[samples] @ rotation,
-            self.noise.take(samples).within(rotation),
-            self.variance[samples],
-            self.by_share[samples],
-            self.by_other[samples],
-        )
-
-
-def _replicate(layer: FittedLayer, basis: Floats, weighted: Floats, product: Floats) -> Floats:
-    """Steps 2 to 6 for a batch of replicates.
+def _sums(layer: FittedLayer, basis: Floats, weighted: Floats, product: Floats) -> Sums:
+    """The sums of a batch of replicates.
 
     `weighted` is the basis with each row multiplied by its weight and by the number of times that
     it was drawn, and `product` is ``H @ H.T @ weighted / p``.
     """
-    span, energy = layer.span, layer.energy
-    counts = weighted[:, :, 0]
+    counts, energy = weighted[:, :, 0].copy(), layer.energy
     n = counts.sum(axis=1)
     rows = n[:, None, None]
-
-    # `change` takes the sample's basis to one that is centred and orthonormal in the replicate.
-    second = basis.T @ weighted / rows
-    mean = second[:, :1, 1:]
-    forth, back = whitening(second[:, 1:, 1:] - mean.mT @ mean)
-    change = np.zeros(second.shape)
-    change[:, 0, 0], change[:, :1, 1:], change[:, 1:, 1:] = 1.0, -mean @ forth, forth
-    coordinates = _orthonormalise(back @ span.coordinates, span.grouping)
-
-    explained = change.mT @ (weighted.mT @ product) @ change / rows**2
-    scores = product.mT @ (counts[:, :, None] * product)
-    scores = change.mT @ scores @ change / rows**3 - explained[:, :, :1] @ explained[:, :1, :]
-    variance = counts @ energy.total / n - explained[:, 0, 0]
-
-    # Copies of a row have the same residual, so a replicate is itself a clustered sample. Its
-    # chance term is about twice the sample's, and less for a rare level.
-    noise = Noise.dependent(n, change.mT @ layer.dependence.products(weighted) @ change / rows)
-    if noise.residual_df.min() < 1e-6:
-        raise SaturatedReplicateError
-    alone = noise
+    explained = weighted.mT @ product / rows**2
+    product *= np.sqrt(counts)[:, :, None]
+    noise = alone = layer.dependence.products(weighted) / rows
     if layer.alone.rho != layer.dependence.rho:
-        alone = Noise.dependent(n, change.mT @ layer.alone.products(weighted) @ change / rows)
-    batch = _Batch(
-        span,
-        coordinates,
-        explained[:, 1:, 1:],
-        scores[:, 1:, 1:],
-        noise,
-        variance,
-        counts @ energy.by_share / n[:, None],
-        np.tensordot(counts, energy.by_other, 1) / rows,
+        alone = layer.alone.products(weighted) / rows
+    return Sums(
+        rows=n,
+        second=basis.T @ weighted / rows,
+        noise=noise,
+        alone=alone,
+        explained=explained,
+        scores=product.mT @ product / rows**3 - explained[:, :, :1] @ explained[:, :1, :],
+        variance=counts @ energy.total / n - explained[:, 0, 0],
+        by_share=counts @ energy.by_share / n[:, None],
+        by_other=(counts @ energy.by_other.swapaxes(0, 1)).swapaxes(0, 1) / rows,
     )
-    shares = _shares(layer, batch, alone)
-    if layer.selection is None:
-        return shares
-    selected = np.concatenate([shares, shares[:, :2]], axis=1)
-    kept = select_concepts(
-        span,
-        coordinates,
-        batch.explained / _varying(batch, layer)[:, None, None],
-        noise,
-        layer.selection,
-    )
-    patterns, pattern_of = np.unique(kept, axis=0, return_inverse=True)
-    for at, pattern in enumerate(patterns):
-        samples = np.flatnonzero(pattern_of.ravel() == at)
-        if span.grouping.sizes[pattern].any():
-            selected[samples, :2] = _shares(layer, batch.subset(samples, pattern), None)[:, :2]
-        else:
-            selected[samples, :2] = 0.0
-            selected[samples, 0, -1] = 1.0
-    return selected
-
-
-def _varying(batch: _Batch, layer: FittedLayer) -> Floats:
-    """The replicates' variance, or infinity if only a sparse layer's constant rows were drawn."""
-    return np.where(batch.variance < 10 * layer.moments.precision, np.inf, batch.variance)
-
-
-def _shares(layer: FittedLayer, batch: _Batch, alone: Noise | None) -> Floats:
-    """The `MEASURES`, shape (b, 4, q + 1). Without the noise `alone`, the last two are zero."""
-    span, noise, moments = batch.span, batch.noise, layer.moments
-    components = pls(batch.coordinates, batch.explained, batch.scores, moments.n_varying)
-    allocation = allocate(components, span, batch.coordinates, noise, moments.precision, map)
-    raw, df = raw_shares(allocation, span.twins)
-
-    # The kernel keeps the sample's column scales, whereas the estimator would scale each column
-    # anew. To first order that divides each share by the replicate's variance in the columns that
-    # carry the share. Without it, intervals are too wide where columns differ in R².
-    parts = np.column_stack([raw, np.maximum(batch.variance - raw.sum(axis=1), 0)])
-    parts = _divided(parts, batch.by_share)
-    constant = np.isinf(_varying(batch, layer))
-    parts[constant] = np.eye(parts.shape[1])[-1]
-    total = parts.sum(axis=1, keepdims=True)
-    raw, residual = np.split(parts / total, [-1], axis=1)
-    residual_df, total_df = noise.residual_df[:, None], noise.total_df[:, None]
-
-    def share_of(measure: int, directions: Floats) -> Floats:
-        explained = span.grouping.total(np.sum(directions * (batch.explained @ directions), axis=1))
-        return _divided(explained, batch.by_other[:, measure] * total * ~constant[:, None])
-
-    def corrected(share: Floats, df: Floats) -> Floats:
-        return correct_for_chance(share, df, 1 - residual, residual_df)
-
-    shares = np.zeros((len(raw), 4, parts.shape[1]))
-    shares[:, 0] = np.hstack([corrected(raw, df), np.minimum(residual * total_df / residual_df, 1)])
-    duals = Duals.of(batch.coordinates, span.grouping)
-    direct = corrected(share_of(0, duals.direct), noise.df(duals.direct, span.grouping))
-    shares[:, 1, :-1] = np.where(duals.identified(), direct, np.nan)
-    if alone is not None:
-        own = duals.own()
-        shares[:, 2, :-1] = corrected(share_of(1, own), noise.df(own, span.grouping))
-        marginal, df = share_of(2, batch.coordinates), alone.df(batch.coordinates, span.grouping)
-        shares[:, 3, :-1] = correct_for_chance(marginal, df, marginal, alone.total_df[:, None] - df)
-    return shares
-
-
-def _divided(values: Floats, by: Floats) -> Floats:
-    quotient: Floats = np.divide(values, by, out=np.zeros(values.shape), where=by > 0)
-    return quotient
-
-
-def _orthonormalise(coordinates: Floats, grouping: Grouping) -> Floats:
-    """Make each concept's columns orthonormal again. A level that was not drawn leaves zeros."""
-    for columns in grouping.slices:
-        part = coordinates[:, :, columns]
-        if part.shape[2] > 1:
-            part[:] = part @ whitening(part.mT @ part)[0]
-    variance = np.sum(coordinates**2, axis=1, keepdims=True)
-    return coordinates / np.sqrt(np.where(variance > ALIASED_VARIANCE, variance, np.inf))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from icon_stats._util.threads import Runner
 from icon_stats.core.blocks import Block, is_scaled, working_type
 from icon_stats.core.decomposition import explained_by
-from icon_stats.core.moments import Moments, covariances, sum_over_blocks
+from icon_stats.core.moments import Moments, Terms, covariances, sum_over_blocks
 from icon_stats.core.span import Grouping, Span
 from icon_stats.core.types import Columns, Floats
 
@@ -39,26 +39,36 @@ class Energy:
     by_other: Floats
 
 
-def row_energy(layer: Columns, span: Span, moments: Moments, raw: Floats, runner: Runner) -> Energy:
-    """Read the layer once more, now that its `raw` shares are known."""
-    # A share has no exact part in each column. It lies where the marginal R² does if the concept
-    # always comes first, and where the unique R² does if last; in between, the two are mixed.
-    unique = explained_by(*span.unique, moments)
-    gap = explained_by(span.coordinates, span.grouping, moments) - unique
-    first = np.clip(np.divide(raw - unique, gap, out=np.ones(gap.shape), where=gap != 0), 0, 1)
-    sides = [(span.dual, span.grouping), span.unique, (span.coordinates, span.grouping)]
-    basis = span.weighted(span.basis).astype(working_type(layer))
-    # Unscaled columns need only their total, whose other terms could overflow.
-    sides = sides if is_scaled(layer) else [(0 * part, grouping) for part, grouping in sides]
-    (energy,) = sum_over_blocks(layer, partial(_energy_terms, basis, sides, first), runner)
+def row_energy(
+    layer: Columns, span: Span, moments: Moments, raw: Floats | None, runner: Runner
+) -> Energy:
+    """Read the layer once more. Without its `raw` shares, every part is given the total's."""
+    q = len(span.precedence)
+    terms: Terms = _total_terms
+    # Without scaling, every share is a part of the same total.
+    if raw is not None and is_scaled(layer):
+        # A share has no exact part in each column. It lies where the marginal R² does if the
+        # concept always comes first, and where the unique R² does if last; between, they are mixed.
+        unique = explained_by(*span.unique, moments)
+        gap = explained_by(span.coordinates, span.grouping, moments) - unique
+        first = np.clip(np.divide(raw - unique, gap, out=np.ones(q), where=gap != 0), 0, 1)
+        sides = [(span.dual, span.grouping), span.unique, (span.coordinates, span.grouping)]
+        basis = span.weighted(span.basis).astype(working_type(layer))
+        terms = partial(_energy_terms, basis, sides, first)
+    (energy,) = sum_over_blocks(layer, terms, runner)
     mean = span.weighted(energy).mean(axis=0)
     energy /= np.where(mean > 0, mean, 1.0)
     total = energy[:, -1].copy()
-    # Without scaling, every share is a part of the same total.
-    energy[:, ~(mean > 0) | (not is_scaled(layer))] = total[:, None]
+    energy[:, ~(mean > 0)] = total[:, None]
     fitted = np.sum(span.basis * (2 * moments.scores - span.basis @ moments.explained), axis=1)
-    by_other, by_share = np.split(energy[:, :-1], [3 * len(raw)], axis=1)
-    return Energy(total, np.maximum(total - fitted, 0), by_share, by_other.reshape(-1, 3, len(raw)))
+    by_other, by_share = np.split(np.broadcast_to(energy, (len(total), 4 * q + 2)), [3 * q], axis=1)
+    residual = np.maximum(total - fitted, 0)
+    return Energy(total, residual, by_share[:, :-1], by_other.reshape(-1, 3, q))
+
+
+def _total_terms(block: Block) -> Iterable[Any]:
+    values = block.standardised()
+    return (np.vecdot(values, values)[:, None],)
 
 
 def _energy_terms(

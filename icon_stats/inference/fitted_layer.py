@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from icon_stats.core.types import Floats, Indices
 from icon_stats.inference.energy import Energy
 from icon_stats.inference.kernel import Kernel
 
+Result = TypeVar("Result")
+
 _ROUND_VALUES = 2**22  # multiplied by the layer at once
 _ROUND_SIZE = 256
-_BATCH_VALUES = 2**18  # worked on by one thread at once
+_BATCH_VALUES = 2**17  # worked on by one thread at once
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,17 @@ class FittedLayer:
     moments: Moments
     dependence: Dependence
     energy: Energy
-    kernel: Kernel
     alone: Dependence
     selection: Selection | None = None
+
+
+def rounds(draws: Iterator[Indices], values: int) -> Iterator[Indices]:
+    """The draws, stacked for each reading of the layer. One of them takes `values` numbers.
+
+    They are made one by one on this thread, so they depend on the seed alone.
+    """
+    while taken := list(islice(draws, min(max(_ROUND_VALUES // max(values, 1), 1), _ROUND_SIZE))):
+        yield np.array(taken)
 
 
 def resample(
@@ -42,20 +53,17 @@ def resample(
     shape: tuple[int, int],
     kernel: Kernel,
     prepare: Callable[[Indices], Floats],
-    evaluate: Callable[[Floats, Floats], Floats],
-) -> Iterator[Floats]:
-    """Yield a statistic for each draw.
+    evaluate: Callable[[Floats, Floats], Result],
+) -> Iterator[Result]:
+    """Yield a result for each batch of draws.
 
-    The draws are made one by one on this thread, so they depend on the seed alone. `prepare` makes
-    an array of `shape` from each draw in a batch, and `evaluate` gets these and their products with
-    the kernel. The kernel may have to read the whole layer, so it gets many batches at once.
+    `prepare` makes an array of `shape` from each draw in a batch, and `evaluate` gets these and
+    their products with the kernel. The kernel may have to read the whole layer, so it gets many
+    batches at once.
     """
     values = max(shape[0] * shape[1], 1)
-    per_round = min(max(_ROUND_VALUES // values, 1), _ROUND_SIZE)
     per_batch = min(max(_BATCH_VALUES // values, 1), _ROUND_SIZE // 2)
-    while taken := list(islice(draws, per_round)):
-        batches = np.array_split(np.array(taken), -(-len(taken) // per_batch))
-        prepared = list(run_on_threads(prepare, batches))
+    for taken in rounds(draws, values):
+        prepared = list(run_on_threads(prepare, np.array_split(taken, -(-len(taken) // per_batch))))
         pairs = list(zip(prepared, kernel(prepared), strict=True))
-        for statistics in list(run_on_threads(lambda pair: evaluate(*pair), pairs)):
-            yield from statistics
+        yield from list(run_on_threads(lambda pair: evaluate(pair[0], pair[1]()), pairs))

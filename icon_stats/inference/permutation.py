@@ -8,23 +8,39 @@ studentised, so it stays valid where the residual variance differs between rows.
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from icon_stats.core.chance import Clusters
 from icon_stats.core.decomposition import explained_by
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.span import Grouping
+from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.inference.fitted_layer import FittedLayer, resample
+from icon_stats.inference.kernel import Kernel
 
 _STREAM = 1
 
+Unique = tuple[Floats, Grouping]
+"""As `Span.unique` gives it, for all the concepts or for some."""
 
-def shuffled_statistics(layer: FittedLayer, count: int, seed: int) -> Iterator[Floats]:
-    """Yield the q statistics of the sample itself, then those of `count` shuffles."""
-    own = layer.span.basis @ layer.span.unique[0]
-    draws = _draws(len(own), _flipped_units(layer), count, seed)
-    evaluate = partial(_statistic, layer, _residual_spread(layer, own))
-    return resample(draws, own.shape, layer.kernel, partial(_shuffle, layer, own), evaluate)
+
+def shuffled_statistics(
+    layer: FittedLayer, kernel: Kernel, count: int, seed: int, tested: Mask | bool = True
+) -> Iterator[Floats]:
+    """Yield the q statistics of the sample itself, then those of `count` shuffles.
+
+    Those of the concepts that are not `tested` are infinite.
+    """
+    directions, grouping = layer.span.unique
+    sizes = grouping.sizes * tested
+    unique = directions[:, sizes[grouping.owner] > 0], Grouping(sizes)
+    own = layer.span.basis @ unique[0]
+    shuffles = draws(len(own), flipped_units(layer), count, seed)
+    prepare = partial(_shuffle, layer, unique, own)
+    spread = residual_spread(layer, unique, own)[:, unique[1].owner]
+    evaluate = partial(_statistic, layer, unique[1], spread)
+    return chain.from_iterable(resample(shuffles, own.shape, kernel, prepare, evaluate))
 
 
 def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Floats:
@@ -36,14 +52,14 @@ def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Flo
     return np.where(nothing_to_test, 1.0, pvalues)
 
 
-def _flipped_units(layer: FittedLayer) -> Clusters | None:
+def flipped_units(layer: FittedLayer) -> Clusters | None:
     """Rows of different weights cannot change places, so each is then a unit of its own."""
     if layer.dependence.clusters is None and layer.span.weights is not None:
         return Clusters(np.arange(len(layer.span.weights)))
     return layer.dependence.clusters
 
 
-def _draws(n: int, clusters: Clusters | None, count: int, seed: int) -> Iterator[Indices]:
+def draws(n: int, clusters: Clusters | None, count: int, seed: int) -> Iterator[Indices]:
     """An order of the rows or, with clusters, their signs. The first draw changes nothing."""
     random = np.random.default_rng([seed, _STREAM])
     if clusters is None:
@@ -56,7 +72,7 @@ def _draws(n: int, clusters: Clusters | None, count: int, seed: int) -> Iterator
             yield (2 * random.integers(2, size=len(clusters.sizes)) - 1)[clusters.unit]
 
 
-def _shuffle(layer: FittedLayer, own: Floats, draws: Indices) -> Floats:
+def _shuffle(layer: FittedLayer, unique: Unique, own: Floats, draws: Indices) -> Floats:
     """Each concept's own part, shuffled and made orthogonal to the other concepts again.
 
     It comes multiplied by the rows' weights.
@@ -67,17 +83,17 @@ def _shuffle(layer: FittedLayer, own: Floats, draws: Indices) -> Floats:
     else:
         shuffled = own * draws[:, :, None]
         shuffled -= span.weighted(shuffled).mean(axis=1, keepdims=True)
-    directions, grouping = span.unique
+    directions, grouping = unique
     inside = span.basis.T @ span.weighted(shuffled) / len(own)
     inside -= directions @ ((directions.T @ inside) * (grouping.owner[:, None] == grouping.owner))
     shuffled -= span.basis @ inside
     return span.weighted(shuffled)
 
 
-def _residual_spread(layer: FittedLayer, own: Floats) -> Floats:
-    """For each column of `own`, each row's residual standard deviation without that concept."""
+def residual_spread(layer: FittedLayer, unique: Unique, own: Floats) -> Floats:
+    """Each row's residual standard deviation without each concept, shape (n, q)."""
     basis, moments = layer.span.basis, layer.moments
-    directions, grouping = layer.span.unique
+    directions, grouping = unique
     fitted = basis @ moments.explained
     within = (directions.T @ moments.explained @ directions) * (
         grouping.owner[:, None] == grouping.owner
@@ -88,15 +104,19 @@ def _residual_spread(layer: FittedLayer, own: Floats) -> Floats:
     variance = np.maximum(layer.energy.residual[:, None] + given_back, 0) / np.maximum(
         1 - leverage, 1e-3
     )
-    spread: Floats = np.sqrt(variance)[:, grouping.owner]
+    spread: Floats = np.sqrt(variance)
     return spread
 
 
-def _statistic(layer: FittedLayer, spread: Floats, shuffled: Floats, product: Floats) -> Floats:
-    """The variance that each concept explains, over what it would explain by chance."""
-    grouping = layer.span.unique[1]
+def _statistic(
+    layer: FittedLayer, grouping: Grouping, spread: Floats, shuffled: Floats, product: Floats
+) -> Floats:
     explained = grouping.total(np.einsum("bij,bij->bj", shuffled, product))
-    chance = grouping.total(layer.dependence.squares(shuffled * spread))
+    return studentised(explained, grouping.total(layer.dependence.squares(shuffled * spread)))
+
+
+def studentised(explained: Floats, chance: Floats) -> Floats:
+    """The variance that each concept explains, over what it would explain by chance."""
     # A shuffle that lands wholly within the other concepts counts against the concept.
     ratio = np.full(chance.shape, np.inf)
     np.divide(explained, chance, out=ratio, where=chance > 1e-12)

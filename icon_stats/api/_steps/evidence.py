@@ -1,6 +1,7 @@
 """The replicates and the p-values of one layer."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,12 +12,16 @@ from icon_stats._util.threads import Runner
 from icon_stats.api._steps.fitted_layers import Fitted
 from icon_stats.core.decomposition import decompose
 from icon_stats.core.types import Floats
-from icon_stats.inference.bootstrap import SaturatedReplicateError, bootstrap, draw_counts
+from icon_stats.inference.bootstrap import bootstrap, draw_counts
+from icon_stats.inference.dealing import deal, group_count
 from icon_stats.inference.energy import row_energy
 from icon_stats.inference.fitted_layer import FittedLayer
+from icon_stats.inference.group_bootstrap import group_bootstrap
+from icon_stats.inference.group_flips import flipped_statistics, too_rare_to_flip
 from icon_stats.inference.intervals import variance_df
 from icon_stats.inference.kernel import layer_kernel
 from icon_stats.inference.permutation import permutation_pvalues, shuffled_statistics
+from icon_stats.inference.replicates import SaturatedReplicateError
 
 
 def layer_evidence(
@@ -37,23 +42,37 @@ def layer_evidence(
     if not n_boot and not n_perm:
         return {}
     layer, span = copies[0].layers[name], copies[0].span
-    columns = (n_boot + n_perm) * span.rank
-    kernel = layer_kernel(layer, copies[0].moments[name].total, columns, reader)
+    clusters, groups = copies[0].fits[name].dependence.clusters, groups_of(copies[0])
+    unit = np.arange(layer.n_rows) if clusters is None else clusters.unit
+    kernel = partial(layer_kernel, layer, copies[0].moments[name].total, runner=reader)
 
     def ready(copy: Fitted) -> FittedLayer:
         moments, fit, selection = copy.moments[name], copy.fits[name], copy.selections.get(name)
-        energy = row_energy(layer, copy.span, moments, fit.raw, reader)
-        return FittedLayer(copy.span, moments, fit.dependence, energy, kernel, fit.alone, selection)
+        raw = fit.raw if n_boot and not groups else None
+        energy = row_energy(layer, copy.span, moments, raw, reader)
+        return FittedLayer(copy.span, moments, fit.dependence, energy, fit.alone, selection)
 
     first = ready(copies[0])
-    clusters = first.dependence.clusters
-    evidence: dict[str, Floats] = {}
+    if groups:
+        dealt = deal(unit, seed)
+        resampled = partial(group_bootstrap, layer=layer, dealt=dealt, seed=seed, runner=reader)
+        statistics = partial(flipped_statistics, first, layer, dealt.rows, runner=reader)
+    else:
+        shared = kernel((n_boot + n_perm) * span.rank)
+        resampled = partial(bootstrap, kernel=shared)
+        statistics = partial(shuffled_statistics, first, shared)
 
     def replicates() -> Iterator[Floats]:
-        counts = draw_counts(np.arange(layer.n_rows) if clusters is None else clusters.unit, seed)
+        counts = draw_counts(np.arange(groups) if groups else unit, seed)
         for at, part in enumerate(np.array_split(range(n_boot), len(copies))):
-            yield from bootstrap(ready(copies[at]) if at else first, islice(counts, len(part)))
+            if len(part):
+                copy = ready(copies[at]) if at else first
+                yield from resampled(copy, counts=islice(counts, len(part)))
 
+    def pvalues(drawn: Iterator[Floats]) -> Floats:
+        return permutation_pvalues(first, progress(drawn, f"Permutations of {name!r}", n_perm + 1))
+
+    evidence: dict[str, Floats] = {}
     if n_boot:
         try:
             drawn = np.array(list(progress(replicates(), f"Bootstrap of {name!r}", n_boot)))
@@ -63,20 +82,27 @@ def layer_evidence(
                 f"{layer.n_rows:,} rows, and the concepts' {span.rank:,} columns then fit it "
                 "exactly. Use fewer concepts, merge levels, or leave out n_boot."
             ) from None
-        total = span.weighted(first.energy.total[:, None])
+        df = variance_df(np.bincount(unit, span.weighted(first.energy.total[:, None])[:, 0]))
         evidence = {
             "replicates": drawn[:, 0],
             "other_replicates": drawn[:, 1:, :-1],
             "signed": np.mean([_signed(name, copy, adjust) for copy in copies], axis=0),
-            "interval_df": np.array(
-                variance_df((total if clusters is None else clusters.sums(total))[:, 0])
-            ),
+            # The dealing adds its own error to that of a variance.
+            "interval_df": np.array(1 / (1 / df + 1 / (groups - 1)) if groups else df),
         }
     if n_perm:
-        statistics = shuffled_statistics(first, n_perm, seed)
-        statistics_shown = progress(statistics, f"Permutations of {name!r}", n_perm + 1)
-        evidence["pvalues"] = permutation_pvalues(first, statistics_shown)
+        evidence["pvalues"] = pvalues(statistics(n_perm, seed))
+        if groups and (rare := too_rare_to_flip(first)).any():
+            few = kernel(n_perm * span.unique[1].sizes[rare].sum())
+            shuffled = pvalues(shuffled_statistics(first, few, n_perm, seed, rare))
+            evidence["pvalues"][rare] = shuffled[rare]
     return evidence
+
+
+def groups_of(fitted: Fitted) -> int:
+    """How many random groups a fit's rows or clusters are dealt into. Zero if they are few."""
+    clusters = next(iter(fitted.fits.values())).dependence.clusters
+    return group_count(len(fitted.span.basis) if clusters is None else len(clusters.sizes))
 
 
 def _signed(name: str, copy: Fitted, adjust: bool) -> Floats:
