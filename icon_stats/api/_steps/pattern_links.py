@@ -88,7 +88,7 @@ def _outputs(table: pd.DataFrame, folds: Folds) -> Floats:
 def _errors(rows: sample.Sample, fold: str, positive: object) -> Floats:
     """The absolute error, or one less the probability given to the true class."""
     if rows.outcome.codes is None:
-        return np.abs(predictions.measurements(rows, fold) - np.asarray(rows.outcome.values))
+        return np.asarray(abs(predictions.measurements(rows, fold) - np.array(rows.outcome.values)))
     if (scored := predictions.class_scores(rows, fold, positive)) is None:
         return np.asarray(np.not_equal(*predictions.calls(rows, fold, positive, None)), np.float64)
     scores = scored.scores
@@ -97,4 +97,4 @@ def _errors(rows: sample.Sample, fold: str, positive: object) -> Floats:
         scores = expit(scores) if scores.ndim == 1 else softmax(scores, axis=1)
     if scores.ndim == 1:
         return np.abs(scored.truth - scores)
-    return 1 - scores[np.arange(len(scores)), scored.truth]
+    return np.asarray(1 - scores[np.arange(len(scores)), scored.truth])
