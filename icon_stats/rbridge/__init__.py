@@ -18,13 +18,20 @@ import icon_stats as _icon
 from icon_stats.rbridge import _embedded, _mixed, _objects, _service
 
 __all__ = [
+    "audit",
     "balance",
+    "balance_weights",
+    "combine",
     "compare",
+    "erase",
+    "erasure_test",
+    "explore",
     "expose",
     "fit",
     "from_r",
     "ood_test",
     "partial_r2_test",
+    "subgroups",
     "to_r",
     "validate",
 ]
@@ -116,6 +123,103 @@ def balance(data: _Any, **options: _Any) -> _pd.DataFrame:
     return _cast("_pd.DataFrame", _call("balance", data, **options))
 
 
+def audit(activations: _Any, concepts: _Any, outcome: _Any = None, **options: _Any) -> _icon.Audit:
+    """`icon_stats.audit` on R objects. An R `formula` may pick the outcome and the concepts.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> quakes = r("transform(quakes, predicted = fitted(lm(mag ~ stations)))")
+    >>> terms = r("mag ~ cut(depth, 3)")
+    >>> audit(None, quakes, formula=terms, prediction="predicted", n_boot=50).evidence.index[0]
+    'cut(depth, 3)'
+    """
+    return _cast("_icon.Audit", _call("audit", activations, concepts, outcome, **options))
+
+
+def subgroups(data: _Any, **options: _Any) -> _icon.SubgroupResults:
+    """`icon_stats.subgroups` on an R data frame.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> cars = r("transform(mtcars, predicted = fitted(lm(mpg ~ wt)))")
+    >>> result = subgroups(cars, outcome="mpg", prediction="predicted", by="am", n_boot=0)
+    >>> round(float(result.to_frame()["estimate"][0]), 2)
+    2.34
+    """
+    return _cast("_icon.SubgroupResults", _call("subgroups", data, **options))
+
+
+def balance_weights(data: _Any, **options: _Any) -> _pd.Series[float]:
+    """`icon_stats.balance_weights` on an R data frame. The weights are in the order of its rows.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> len(balance_weights(r("quakes"), outcome="mag", concepts="depth"))
+    1000
+    """
+    return _cast("_pd.Series[float]", _call("balance_weights", data, **options))
+
+
+def combine(results: _Any) -> _icon.CombinedResults:
+    """`icon_stats.combine` for fits from either language.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> fits = [to_r(fit(r(f"iris[{column}]"), r("iris[5]"))) for column in (1, 2)]
+    >>> len(combine(fits).runs)
+    2
+    """
+    return _cast("_icon.CombinedResults", _call("combine", results))
+
+
+def explore(
+    layer: _Any, concepts: _Any, outcome: _Any = None, **options: _Any
+) -> _icon.Exploration:
+    """`icon_stats.explore` on R objects.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> explore(r("iris[1:4]"), r("iris[5]"), n_patterns=2, seed=0).patterns.shape
+    (150, 2)
+    """
+    return _cast("_icon.Exploration", _call("explore", layer, concepts, outcome, **options))
+
+
+def erase(layer: _Any, concepts: _Any, remove: _Any, **options: _Any) -> _icon.Eraser:
+    """`icon_stats.erase` on R objects. Give its ``transform`` what `from_r` returns.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> eraser = erase(r("iris[1:4]"), r("iris"), "Species")
+    >>> eraser.transform(from_r(r("head(iris[1:4])"))).shape
+    (6, 4)
+    """
+    return _cast("_icon.Eraser", _call("erase", layer, concepts, remove, **options))
+
+
+def erasure_test(
+    eraser: _Any, model: _Any, data: _Any, outcome: _Any = None, **options: _Any
+) -> _icon.ErasureResults:
+    """`icon_stats.erasure_test` on R objects. The model may be an R function of the layer.
+
+    Examples
+    --------
+    >>> from rpy2.robjects import r
+    >>> eraser = erase(r("quakes[1:500, 1:4]"), r("quakes[1:500, ]"), "stations")
+    >>> erasure_test(eraser, r("rowSums"), r("quakes[501:1000, 1:4]"), seed=0).nobs
+    500
+    """
+    return _cast(
+        "_icon.ErasureResults", _call("erasure_test", eraser, model, data, outcome, **options)
+    )
+
+
 def from_r(value: _Any) -> _Any:
     """Convert an R object, keeping its missing values, levels and names.
 
@@ -174,6 +278,8 @@ def expose() -> None:
 
 
 def _call(name: str, *arguments: _Any, **options: _Any) -> _Any:
-    function = _service.operation(name, options)
+    function = _service.operation(
+        name, [key for key in options if (name, key) != ("audit", "formula")]
+    )
     given = dict(zip(_inspect.signature(function).parameters, arguments, strict=False)) | options
     return _mixed.call_with(function, given)

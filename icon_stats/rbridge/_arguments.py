@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import InputError, unknown_name, warn
-from icon_stats.io.layers.layer import RowSubset
-from icon_stats.rbridge._rows import aligned, each_layer
+from icon_stats.rbridge._rows import aligned
 
 R_ONLY = ("blocks", "complete_layers", "remarks", "subset")
 """What the R side sends beside a function's own arguments."""
@@ -17,7 +16,7 @@ R_ONLY = ("blocks", "complete_layers", "remarks", "subset")
 _INTEGER_NA = np.iinfo(np.int32).min
 _LAYERS = ("activations", "gradients")
 # These hold a value for each row, unless they are the name of a column or of a file.
-_ROW_VALUES = (*_LAYERS, "outcome", "reference", "subset", "weights")
+_ROW_VALUES = (*_LAYERS, "data", "outcome", "reference", "subset", "weights")
 _FILES = (*_LAYERS, "images", "results")
 
 
@@ -110,13 +109,8 @@ def call(
             gradients="gradients" in accepted,
         )
     if alias:
-        arguments["layer"] = each_layer(_as_whole, arguments.pop("activations"), "`layer`")
+        arguments["layer"] = arguments.pop("activations")
     return function(**arguments)
-
-
-def _as_whole(layer: Any, _: str) -> Any:
-    """A function of one layer looks through one `RowSubset`, which it takes for its own."""
-    return RowSubset(layer, np.arange(len(layer))) if isinstance(layer, RowSubset) else layer
 
 
 def takes_one_layer(function: Callable[..., Any]) -> bool:

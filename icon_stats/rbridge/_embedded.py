@@ -46,20 +46,19 @@ def package() -> Any:
 def from_r(value: Any, where: str) -> Any:
     """Decode an R value, as the R package would send it."""
     ri = _rinterface()
-    node = _read(package()["try_encode"](_quoted(value), ri.StrSexpVector([where])))
-    if node["type"] == "refusal":
-        raise InputError(_wire.decode(node["message"]).item())
-    return _wire.decode(node)
+    return _wire.decode(_read(package()["try_encode"](_quoted(value), ri.StrSexpVector([where]))))
 
 
-def prepared(arguments: dict[str, Any], place: str) -> dict[str, Any]:
+def prepared(arguments: dict[str, Any], place: str, *, as_columns: bool) -> dict[str, Any]:
     """The arguments that R's ``prepared`` changes, as R objects, or None for one to leave out."""
     ri = _rinterface()
     given = ri.ListSexpVector(
         [value if is_r_object(value) else _decoded(value) for value in arguments.values()]
     )
     given.names = ri.StrSexpVector(list(arguments))
-    answer = package()["try_prepared"](given, ri.StrSexpVector([place]))
+    answer = package()["try_prepared"](
+        given, ri.StrSexpVector([place]), ri.NULL, ri.BoolSexpVector([as_columns])
+    )
     if answer.typeof == ri.RTYPES.STRSXP:
         raise InputError(answer[0])
     changes = zip(answer.names if len(answer) else (), answer, strict=True)
@@ -104,6 +103,8 @@ def _read(value: Any) -> Any:
             return items if names is ri.NULL else dict(zip(names, items, strict=True))
         case ri.RTYPES.STRSXP:
             return value[0]
+        case ri.RTYPES.CLOSXP:
+            return lambda node: _read(ri.SexpClosure(value)(_write(node)))
         case ri.RTYPES.RAWSXP:
             return np.asarray(value).tobytes() if len(value) else b""
         case ri.RTYPES.REALSXP | ri.RTYPES.INTSXP:

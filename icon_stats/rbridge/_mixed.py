@@ -6,7 +6,13 @@ from typing import Any
 import pandas as pd
 
 from icon_stats.rbridge import _embedded
-from icon_stats.rbridge._arguments import as_argument, call, takes_layers, with_r_missing
+from icon_stats.rbridge._arguments import (
+    as_argument,
+    call,
+    parameters,
+    takes_layers,
+    with_r_missing,
+)
 from icon_stats.rbridge._embedded import is_r_object
 
 
@@ -16,7 +22,7 @@ def call_with(function: Callable[..., Any], given: dict[str, Any]) -> Any:
     place = "concepts" if takes_layers(function) else "data"
     from_r, formula = is_r_object(given.get(place)), given.get("formula")
     if from_r or is_r_object(formula) or (isinstance(formula, str) and "~" in formula):
-        given = _prepared(given, place)
+        given = _prepared(given, place, "formula" not in parameters(function))
     return call(function, given, _converted, r_rows=from_r)
 
 
@@ -26,7 +32,7 @@ def _mended(value: Any) -> Any:
     return value if is_r_object(value) else with_r_missing(value)
 
 
-def _prepared(given: dict[str, Any], place: str) -> dict[str, Any]:
+def _prepared(given: dict[str, Any], place: str, as_columns: bool) -> dict[str, Any]:
     """Let R evaluate the formula, and read what only it can read in its own table."""
     table: Any = given.get(place)
     sent = {name: value for name, value in given.items() if is_r_object(value) or _is_plain(value)}
@@ -35,12 +41,14 @@ def _prepared(given: dict[str, Any], place: str) -> dict[str, Any]:
         sent[place] = table.reset_index(drop=True)
     if isinstance(given.get("outcome"), pd.Series):
         sent["outcome"] = given["outcome"].to_numpy()
-    changes = _embedded.prepared(sent, place)
+    changes = _embedded.prepared(sent, place, as_columns=as_columns)
     if is_pandas and place in changes:
         columns = _embedded.from_r(changes[place], f"`{place}`").set_axis(table.index)
         known = set(map(str, table))
+        table = table[[name for name in table if not as_columns or str(name) in columns]]
         changes[place] = table.assign(**{n: columns[n] for n in columns if n not in known})
-    return given | changes
+    changed = given | changes
+    return {name: value for name, value in changed.items() if name != "formula" or not as_columns}
 
 
 def _is_plain(value: Any) -> bool:

@@ -13,11 +13,32 @@ from icon_stats.rbridge._wire import S3, Matrix
 from icon_stats.rbridge._wording import in_r_words
 from icon_stats.report.text import Summary
 from icon_stats.results.base import Results
+from icon_stats.results.combined import CombinedResults
 from icon_stats.results.comparison import TITLES, Comparison
+from icon_stats.results.eraser import Eraser
 from icon_stats.results.exploration import Exploration
-from icon_stats.results.icon_results import IconResults
 from icon_stats.results.storage import to_bytes
-from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
+from icon_stats.results.validation import OodResults
+
+# Each result's S3 class, the attributes that become matrices, and those that cross as they are.
+_KINDS = {
+    "Audit": ("audit", "", "evidence fit prediction_fit validation subgroups exploration metric"),
+    "CombinedResults": ("combined", "importance direct unique marginal", "models runs"),
+    "Comparison": ("comparison", "", "icon"),
+    "Eraser": ("eraser", "", "layer removed kept rank shrinkage needs_labels"),
+    "ErasureResults": ("erasure_test", "", "layer removed kept output_sd n_fitted n_random"),
+    "Exploration": ("exploration", "units channels", "shares repeating unexplained"),
+    "IconResults": (
+        "fit",
+        "importance importance_raw normalized direct unique marginal selected pvalues pvalues_adj",
+        "unexplained rsquared rsquared_adj concepts settings",
+    ),
+    "OodResults": ("ood_test", "", "significant sets by_class metric reweight"),
+    "PartialR2Results": ("partial_r2_test", "", "significant by_class"),
+    "SubgroupResults": ("subgroups", "", "significant within calibration by_class"),
+    "ValidationResults": ("validation", "", "significant verdicts ood partial_r2"),
+}
+_PROSE = ("detail", "reason", "verdict")
 
 # R holds only a store's path, and a temporary store is deleted with its last Python reference.
 _TEMPORARY_STORES: list[Store] = []
@@ -26,22 +47,8 @@ _TEMPORARY_STORES: list[Store] = []
 def for_r(value: Any) -> Any:
     """A value with each result and store in it replaced by its S3 form."""
     match value:
-        case IconResults():
-            return _result("icon_fit", value, _fit_fields(value))
-        case Comparison():
-            return _result("icon_comparison", value, _comparison_fields(value))
-        case OodResults():
-            fields = _attributes(value, "significant", "sets", "metric", "alpha", "seed")
-            return _result("icon_ood_test", value, {**fields, "rows": _drawn_rows(value)})
-        case PartialR2Results():
-            fields = _attributes(value, "significant", "alpha")
-            return _result("icon_partial_r2_test", value, fields)
-        case ValidationResults():
-            fields = _attributes(value, "significant", "ood", "partial_r2", "alpha", "seed")
-            verdicts = value.verdicts.map(in_r_words)
-            return _result("icon_validation", value, {**fields, "verdicts": verdicts})
-        case Exploration():
-            return _exploration(value)
+        case Results() if type(value).__name__ in _KINDS:
+            return _result(value)
         case Store():
             return _store(value)
         case Summary():
@@ -53,53 +60,56 @@ def for_r(value: Any) -> Any:
     return value
 
 
-def _result(kind: str, result: Results, fields: Mapping[str, object]) -> S3:
-    """`fields`, and what every result has unless `fields` gives it another way."""
-    shared = {name: getattr(result, name, None) for name in ("nobs", "outcome")}
+def _result(result: Results) -> S3:
+    kind, matrices, others = _KINDS[type(result).__name__]
+    # An attribute that was not computed raises an AttributeError.
+    fields = {name: _matrix(getattr(result, name, None)) for name in matrices.split()}
+    common = [name for name in ("alpha", "seed") if hasattr(result, name)]
+    for name in (*others.split(), *common, "nobs", "outcome"):
+        fields[name] = _worded(for_r(getattr(result, name, None)))
     forms = {
         "notes": [in_r_words(note) for note in getattr(result, "notes", ())],
         "frame": _worded(result.to_frame()),
         "text": for_r(result.summary()),
         "saved": to_bytes(result),
     }
-    return S3((kind, "icon_result"), {**fields, **shared, **forms, **fields})
+    return S3((f"icon_{kind}", "icon_result"), fields | forms | _particular(result))
 
 
-def _worded(table: pd.DataFrame) -> pd.DataFrame:
-    prose = [name for name in ("reason", "verdict") if name in table]
-    return table.assign(**{name: table[name].map(in_r_words, na_action="ignore") for name in prose})
+def _particular(result: Results) -> dict[str, Any]:
+    """The fields that R holds in another form than Python does."""
+    match result:
+        case Comparison():
+            tables = {name: getattr(result, name) for name in ("importance", "normalized")}
+            titles = pd.Series({method: TITLES[method] for method in result.methods})
+            return {
+                name: {method: _matrix(table) for method, table in by_method.items()}
+                for name, by_method in tables.items()
+            } | {"titles": titles}
+        case CombinedResults():
+            return {"nobs": result.runs["nobs"]}
+        case Eraser():
+            return {"settings": {"id": result._reading["id"]}}
+        case Exploration():
+            return _counted_from_one(result)
+        case OodResults():
+            return {"rows": _drawn_rows(result)}
+    return {}
 
 
-def _matrix(table: pd.DataFrame) -> Matrix:
+def _worded(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return value.assign(**{name: _worded(value[name]) for name in _PROSE if name in value})
+    is_prose = isinstance(value, pd.Series) and value.name in _PROSE
+    return value.map(in_r_words, na_action="ignore") if is_prose else value
+
+
+def _matrix(table: pd.DataFrame | None) -> Any:
+    if table is None:
+        return None
     rows = None if isinstance(table.index, pd.RangeIndex) else map(id_text, table.index)
-    return Matrix(table.to_numpy(), rows, table.columns)
-
-
-def _attributes(result: Results, *names: str) -> dict[str, Any]:
-    return {name: for_r(getattr(result, name)) for name in names}
-
-
-def _fit_fields(fit: IconResults) -> dict[str, object]:
-    tables = ("importance", "importance_raw", "normalized", "unique", "marginal")
-    tested = fit.settings["n_perm"] > 0
-    return {
-        **{name: _matrix(getattr(fit, name)) for name in tables},
-        "pvalues": _matrix(fit.pvalues) if tested else None,
-        "pvalues_adj": _matrix(fit.pvalues_adj) if tested else None,
-        **_attributes(fit, "unexplained", "rsquared", "rsquared_adj", "concepts", "settings"),
-    }
-
-
-def _comparison_fields(comparison: Comparison) -> dict[str, object]:
-    def by_method(tables: Mapping[str, pd.DataFrame]) -> dict[str, Matrix]:
-        return {method: _matrix(table) for method, table in tables.items()}
-
-    return {
-        "importance": by_method(comparison.importance),
-        "normalized": by_method(comparison.normalized),
-        "titles": pd.Series({method: TITLES[method] for method in comparison.methods}),
-        **_attributes(comparison, "icon", "seed"),
-    }
+    columns = [":".join(name) if isinstance(name, tuple) else name for name in table.columns]
+    return Matrix(table.to_numpy(), rows, columns)
 
 
 def _drawn_rows(test: OodResults) -> dict[str, pd.DataFrame]:
@@ -111,26 +121,22 @@ def _drawn_rows(test: OodResults) -> dict[str, pd.DataFrame]:
     }
 
 
-def _exploration(found: Exploration) -> S3:
-    """Rows, columns and channels that only have a position are counted from 1."""
-    shown, places = found, found.positions
+def _counted_from_one(found: Exploration) -> dict[str, Any]:
+    """What names rows, columns or channels, of which some only have a position."""
+    places = found.positions
     if places.index.name is None and places.index.tolist() == places.tolist():
-        shown = replace(found, _ids=places.to_frame().set_axis(places.index + 1))
-    text = for_r(shown.summary())
+        found = replace(found, _ids=places.to_frame().set_axis(pd.Index(places.to_numpy() + 1)))
+    text = for_r(found.summary())
     if found.channels is not None or isinstance(found.units.index, pd.RangeIndex):
         text = re.sub(r"\b\d+(?= \(\d\.\d{3}\))", lambda place: str(int(place[0]) + 1), text)
     names = [*found.shares.index, *found.concepts]
-    scores = pd.concat({name: shown.scores(name) for name in names}, axis=1)
-    fields = {
-        "patterns": _matrix(shown.patterns),
-        "scores": _matrix(scores),
-        "top_rows": pd.DataFrame({name: shown.top_rows(name) for name in names}),
-        "units": _matrix(found.units),
-        "channels": None if found.channels is None else _matrix(found.channels),
+    return {
+        "patterns": _matrix(found.patterns),
+        "scores": _matrix(pd.concat({name: found.scores(name) for name in names}, axis=1)),
+        # As numbers, row names would pick the wrong rows of a data frame.
+        "top_rows": pd.DataFrame({name: found.top_rows(name).map(id_text) for name in names}),
         "text": text,
     }
-    named = _attributes(found, "shares", "repeating", "unexplained", "seed")
-    return _result("icon_exploration", found, fields | named)
 
 
 def _store(store: Store) -> S3:

@@ -20,6 +20,7 @@ import icon_stats
 from icon_stats._util.errors import InputError, Notes, quoted, warn
 from icon_stats.io.ids import id_text
 from icon_stats.io.layers.activations import LONE_LAYER, as_layers
+from icon_stats.io.layers.feature_tables import feature_names
 from icon_stats.io.layers.layer import ArrayLayer, Layer
 from icon_stats.io.store.reader import Store
 from icon_stats.io.tables.cell_options import CellOptions
@@ -27,7 +28,7 @@ from icon_stats.io.tables.cell_options import CellOptions
 Mask = NDArray[np.bool_]
 
 _LAYERS = ("activations", "gradients")
-_VECTORS = ("outcome", "weights", "prediction")
+_VECTORS = ("outcome", "weights")
 _ROW_NUMBER = re.compile(r"[1-9]\d{0,8}")
 _ONE_FOR_EACH = (
     "predict(model, newdata = concepts) gives one value for each row of the concepts, and "
@@ -43,36 +44,35 @@ def aligned(
     With `complete_layers`, a row that is NA in a layer in memory is left out too. `gradients`
     says that the function would use those of a store.
     """
-    given = arguments.get("concepts")
+    given: Any = arguments.get("concepts")
     tables = given if isinstance(given, list) else [given]
     if not isinstance(tables[0], pd.DataFrame) or "activations" not in arguments:
         return arguments
     rows = _Rows(tables[0], arguments.get("id"), subset, arguments.get("join") == "inner")
-    names = [name for name in _LAYERS if name in arguments]
+    names = [name for name in _LAYERS if arguments.get(name) is not None]
     names += [name for name in _VECTORS if isinstance(arguments.get(name), pd.Series | np.ndarray)]
 
-    inputs = {name: each_layer(rows.relabelled, arguments[name], f"`{name}`") for name in names}
+    inputs = {name: _each(rows.relabelled, arguments[name], f"`{name}`") for name in names}
     for name in {*_LAYERS} & inputs.keys() if complete_layers else ():
-        each_layer(rows.drop_incomplete, inputs[name], f"`{name}`")
+        _each(rows.drop_incomplete, inputs[name], f"`{name}`")
     if not rows.keep.all():
         if gradients:
-            store = inputs.get("gradients", inputs["activations"])
+            store = inputs.get("gradients", inputs.get("activations"))
             if isinstance(store, str) and Path(store).expanduser().is_dir():
                 store = icon_stats.open_store(store)
             if isinstance(store, Store) and store.gradients:
                 inputs["gradients"] = {key: dict(found) for key, found in store.gradients.items()}
         for name, value in inputs.items():
-            inputs[name] = each_layer(
-                rows.cut_layer if name in _LAYERS else rows.cut, value, f"`{name}`"
-            )
+            cut = rows.cut_layer if name in _LAYERS else rows.cut
+            inputs[name] = _each(cut, value, f"`{name}`")
     tables = [rows.cut_table(table) for table in tables]
     return arguments | inputs | {"concepts": tables if isinstance(given, list) else tables[0]}
 
 
-def each_layer(change: Callable[[Any, str], Any], value: Any, where: str) -> Any:
+def _each(change: Callable[[Any, str], Any], value: Any, where: str) -> Any:
     """An input, or each one in a named list, after a change that is told where it stands."""
     if isinstance(value, dict):
-        return {key: each_layer(change, item, f"{key!r} in {where}") for key, item in value.items()}
+        return {key: _each(change, item, f"{key!r} in {where}") for key, item in value.items()}
     return change(value, where)
 
 
@@ -283,12 +283,15 @@ class _Rows:
         if isinstance(source, pd.DataFrame):
             return self.cut(source, where)
         if isinstance(source, Layer):
-            return source.take(self._kept(source, where))
+            if len(names := feature_names(source)) < 2:
+                return _KeptRows(source.take(self._kept(source, where)))
+            ids = None if source.ids is None else pd.Index(source.ids, name=self.id)
+            return self.cut(pd.DataFrame(np.asarray(source), ids, list(names)), where)
         layers = as_layers(source, CellOptions(id=self.id), Notes())
         if not isinstance(source, np.ndarray | pd.Series):
             labelled = any(layer.ids for layer in layers.values())
             self.by_position |= self.automatic and self.id is None and labelled
-        return each_layer(self.cut_layer, layers.get(LONE_LAYER) or dict(layers), where)
+        return _each(self.cut_layer, layers.get(LONE_LAYER) or dict(layers), where)
 
     def cut(self, source: Any, where: str) -> Any:
         """A vector or a table without the rows that are not kept."""
@@ -309,6 +312,20 @@ class _Rows:
         if self.automatic and ((self.numbered and self.id is None) or not self.keep.all()):
             table = table.set_axis(self.names)
         return table if self.keep.all() else table[self.keep]
+
+
+class _KeptRows(Layer):
+    """Some rows as a whole layer. A function would take a `RowSubset` for its own, and undo it."""
+
+    def __init__(self, rows: Layer) -> None:
+        self._rows, self.fresh_blocks = rows, rows.fresh_blocks
+        self.shape, self.dtype, self.ids = rows.shape, rows.dtype, rows.ids
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        return self._rows.block(start, stop)
+
+    def describe_row(self, row: int) -> str:
+        return self._rows.describe_row(row)
 
 
 def _labels(source: Any) -> list[str] | None:

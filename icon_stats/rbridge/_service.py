@@ -20,6 +20,7 @@ from icon_stats.rbridge._objects import for_r
 from icon_stats.rbridge._wording import in_r_words
 from icon_stats.results.comparison import Comparison
 from icon_stats.results.icon_results import IconResults
+from icon_stats.results.validation import ValidationResults
 
 
 class _VersionError(IconError):
@@ -45,13 +46,15 @@ def serve(request: dict[str, Any]) -> dict[str, _wire.Node]:
     return response | {"warnings": _wire.encode(list(texts))}
 
 
-def _drew(result: object) -> bool:
+def _drew(result: Any) -> bool:
     """Whether a result may depend on its seed."""
     if isinstance(result, IconResults):
-        return result.settings["seed"] is not None or result.settings.get("missing") == "multiple"
+        return result.settings["seed"] is not None
     if isinstance(result, Comparison):
         return not {*result.methods} <= {"icon", "marginal_r2", "coefficients", "partial_r2"}
-    return getattr(result, "seed", True) is not None
+    if isinstance(result, ValidationResults):
+        return result.ood is not None and _drew(result.ood)
+    return result.seed is not None and getattr(result, "n_boot", None) != 0
 
 
 def _run(request: dict[str, Any]) -> tuple[Any, bool]:
@@ -66,6 +69,8 @@ def _run(request: dict[str, Any]) -> tuple[Any, bool]:
     function = operation(request["operation"], given, owner)
     arguments = _wire.decode(request["arguments"])
     accepted = parameters(function)
+    if request["operation"] == "audit":
+        arguments.setdefault("activations", None)
     for name, parameter in accepted.items():
         if parameter.default is parameter.empty and name not in arguments:
             raise InputError(f"`{name}` is NULL or was left out, but is needed. Check its name.")

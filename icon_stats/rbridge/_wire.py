@@ -13,7 +13,7 @@ A node is a dictionary with a ``type``. *Text* is UTF-8 with a zero byte after e
 ``table``                   ``items`` (vectors), text ``names``, ``size``; ``rows`` (a vector)
                             unless the row names are automatic
 ``array``                   ``values`` (float64, or int32 without NA); text ``rownames`` and
-                            ``colnames``, if any
+                            ``colnames``, if any; to R, ``logical`` if the values are
 a vector                    ``data`` (little-endian), ``missing`` (a byte for each value); text
                             ``names``, if any. Its types follow.
 ``double``, ``text``
@@ -25,6 +25,8 @@ a vector                    ``data`` (little-endian), ``missing`` (a byte for ea
 ``arrow``                   ``data``, an Arrow IPC stream (to Python only, like those below)
 ``result``                  ``data``, a result as its file holds it
 ``store``                   text ``path``; a text ``layer`` picks one
+``function``                ``call``, an R function from a node to a node
+``refusal``                 text ``message``: why R could not give a value
 ``python``                  ``object``, made with reticulate
 =========================== ===================================================================
 """
@@ -82,6 +84,10 @@ def decode(node: Node) -> Any:
             return bytes(node["data"])
         case "python":
             return node["object"]
+        case "function":
+            return lambda value: decode(node["call"](encode(value)))
+        case "refusal":
+            raise InputError(_texts(node["message"])[0])
         case "arrow":
             return pa.ipc.open_stream(pa.py_buffer(node["data"])).read_all()
         case "result":
@@ -157,6 +163,7 @@ def encode(value: object) -> Node:
             return {**encode(fields), "class": _text(classes)}
         case Matrix(values, rownames, colnames):
             node = {"type": "array", "values": np.asfortranarray(values, dtype=np.float64)}
+            node |= {"logical": "yes"} if values.dtype == bool else {}
             labels = {"rownames": rownames, "colnames": colnames}
             return node | {key: _text(names) for key, names in labels.items() if names is not None}
         case np.ndarray() if value.ndim > 1:

@@ -20,8 +20,8 @@ _PHRASES = {
     r"\bconf_int\(": "confint(",
     r"\bsummary\(layers=\[\.\.\.\]\)": "summary(fit, layers = ...)",
     r"\bTrue or False\b": "TRUE or FALSE",
-    r"\bnp\.log1p\b": "log1p",
-    r"\bC\(site\)": "factor(site)",
+    r"(?<=as )np\.log1p\b": "log1p",
+    r"(?:(?<=as )|(?<=write ))C\(": "factor(",
     r"\bsort_index\(\)": "order(as.integer(rownames(concepts)))",
     r"\b(?<=[Tt]he )index(?= of (?:the|layer))|(?<=concepts' )index\b": "row names",
     r"(?<=or the )index names\b": "row names give",
@@ -32,10 +32,18 @@ _PHRASES = {
     r"\bremove it from both the activations and the concepts": (
         "leave it out with `subset`. na.action = na.omit leaves out every row with an NA"
     ),
-    r"\bmapping of\b": "named list of",
-    r"\bwhat (?:icon_stats\.)?fit or compare\b": "what icon_fit() or icon_compare()",
+    r"(?<=\ba )mapping\b": "named list",
+    r"\bmust be None\b": 'must be "none"',
+    r"\bis not a DataFrame\b": "is not a data frame",
+    r"\bwhose index names the rows": "with row names",
+    r"\bas in store\[.*on the command line": "as in layers$hidden or store$layers$hidden",
+    r"\bas in table\[\S*\]": "as in cohort$age",
+    r"\bevidence\['detail'\]": "evidence$detail",
+    r"\bGive transform\b": "Give predict()",
+    r"\bwhat (?:icon_stats\.)?fit or (?=compare|load)": "what icon_fit or icon_",
     r"\bicon_stats\.(?=compare|validate|fit|combine|audit)": "icon_",
-    r"\b(?=(?:ood_test|partial_r2_test|read_nifti|open_store|balance_weights)\b)": "icon_",
+    r"\b(?=combine takes|erase returns|read_table\()": "icon_",
+    r"\b(?=(?:(?:ood|partial_r2|erasure)_test|read_nifti|open_store|balance_weights)\b)": "icon_",
 }
 _POSITION = r"(?P<place>\d[\d,]*?)(?P<sign>\s\(|,\s)counting\sfrom\s0(?P<end>\)|,\s|)"
 
@@ -47,6 +55,8 @@ def in_r_words(text: str) -> str:
     Column 'x=1' is odd in row 1. Pass categorical = "x".
     >>> print(in_r_words("Pass id= or na_values={'iq': [-9, 0]}, or try partial_r2_test."))
     Pass `id` or na_values = list(iq = c(-9, 0)), or try icon_partial_r2_test.
+    >>> print(in_r_words("Give a mapping such as prediction={'a b': 'p', ...}."))
+    Give a named list such as prediction = list(`a b` = "p", ...).
     """
     return _pattern().sub(_replacement, text)
 
@@ -57,7 +67,8 @@ def _pattern() -> re.Pattern[str]:
     options = "|".join(sorted(_options()))
     return re.compile(
         rf"{_QUOTED}|{phrases}|{_POSITION}|\b(?P<option>{options})=(?P<value>{_VALUE}|\w+)?"
-        rf"|(?<=, column )(?P<column>\d+)(?=\. Activations)|(?<=as in )(?P<literal>{_VALUE})"
+        rf"|(?<=, column )(?P<column>\d+)(?=\. Activations)"
+        rf"|(?:(?<=as in )|(?<=mapping: ))(?P<literal>{_VALUE})"
     )
 
 
@@ -87,7 +98,7 @@ def _replacement(found: re.Match[str]) -> str:
 
 def _r_code(python: str) -> str:
     with suppress(ValueError, SyntaxError):
-        return _literal(ast.literal_eval(python))
+        return _literal(ast.literal_eval(python.replace(", ...}", ", ...: ...}")))
     return python
 
 
@@ -104,7 +115,7 @@ def _literal(value: object) -> str:
             return items if len(value) == 1 else f"c({items})"
         case dict():
             pairs = (f"{_name(str(key))} = {_literal(item)}" for key, item in value.items())
-            return f"list({', '.join(pairs)})"
+            return f"list({', '.join(pairs)})".replace("Ellipsis = ", "")
     return "..." if value is Ellipsis else str(value)
 
 

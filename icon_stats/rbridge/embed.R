@@ -22,11 +22,7 @@ function(source) {
   homes <- ifelse(methods[, 1] %in% borrowed, "generics", methods[, 4])
   Map(register, methods[, 1], methods[, 2], homes)
 
-  package$try_encode <- function(boxed, where) {
-    tryCatch(package$encode(boxed[[1]], where), icon_error = function(error) {
-      list(type = "refusal", message = package$encode(conditionMessage(error), where))
-    })
-  }
+  package$try_encode <- function(boxed, where) package$or_refusal(package$encode(boxed[[1]], where))
 
   package$try_prepared <- function(...) {
     tryCatch(package$prepared(...), icon_error = conditionMessage)

@@ -44,7 +44,12 @@ run_on_table <- function(operation) {
   if (!is.null(times)) {
     arguments$outcome <- value_in(arguments[["data"]], "outcome", frame, caller)
   }
-  arguments <- with_computed(arguments, caller)
+  for (fit in each_result(arguments[["results"]])) {
+    arguments$data <- with_computed(arguments[["data"]], fit, arguments[["na_values"]], caller)
+    if (!is.null(fit$computed$times) && is.null(arguments[["outcome"]])) {
+      arguments[c("outcome", "event")] <- as.list(fit$computed$times)
+    }
+  }
   changes <- prepared(arguments, "data", times)
   arguments[names(changes)] <- changes
   result <- call_python(operation, arguments, random = TRUE, call = user_call)
@@ -96,10 +101,12 @@ run_on_layers <- function(operation) {
   formula <- stored_formula(arguments, table, times)
   changes <- prepared(arguments, "concepts", times, as_columns = operation == "audit")
   arguments[names(changes)] <- changes
+  if (operation == "audit") arguments$formula <- NULL
   result <- call_python(operation, arguments, random = TRUE, call = user_call)
   result$call <- without_data(stored, operation)
   result$formula <- formula
   result$computed <- attr(changes, "computed")
+  if (operation == "audit") result$fit$computed <- result$computed
   result
 }
 

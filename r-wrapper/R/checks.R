@@ -17,7 +17,8 @@
 #' @param outcome The name of the outcome's column, or `Surv(time, status)`. For `icon_validate()`
 #'   the default is that of `results`.
 #' @param prediction The name of the predictions' column; one name for each fold; or one
-#'   probability for each class, as in `c(mel = "p_mel", nv = "p_nv")`.
+#'   probability for each class, as in `c(mel = "p_mel", nv = "p_nv")`. Or the values themselves, as
+#'   `predict(model, newdata = data)` gives them: a vector, or a matrix with a column per class.
 #' @param concepts The names of the concepts to test.
 #' @param results A result of [icon_fit()] or [icon_compare()]; a list of them without names (folds,
 #'   which are averaged); or a named list of either (methods or models).
@@ -41,6 +42,11 @@
 #' @param max_correlation,mean_tolerance,variance_tolerance,min_size The limits on the sets: the
 #'   correlation that may remain, how far the outcome's mean and (as a fraction) its variance may
 #'   move, and the fewest rows.
+#' @param formula Terms that `concepts` may then name, such as `~ ns(bmi, df = 4)`.
+#' @param joint Whether to hold the other concepts fixed too, so that one that merely goes with a
+#'   shortcut is not flagged.
+#' @param curved Whether the outcome and the numeric concepts enter as splines.
+#' @param log_odds Whether to test probabilities as log-odds, on which scale effects add up.
 #' @param robust Whether a test that allows for unequal variances must agree with the F-test.
 #' @param alpha The level of the tests.
 #' @param correction,ood_correction A correction for the number of concepts, such as `"holm"`, or
@@ -48,8 +54,9 @@
 #' @return A list of plain R data with the methods in [icon_results] and [icon_plots]. Its
 #'   `significant` is a logical vector by concept: `TRUE` only if significant in every fold. An OOD
 #'   test also has `sets` (how well they match, or why there are none) and `rows` (for each concept
-#'   the rows drawn, where `row` counts from 1). A validation has `verdicts`, and its tests as `ood`
-#'   and `partial_r2`.
+#'   the rows drawn or weighted, where `row` counts from 1). A validation has `verdicts`, and its
+#'   tests as `ood` and `partial_r2`. With three or more classes, a test's `by_class` has each
+#'   against the rest.
 #' @examplesIf icon_available()
 #' set.seed(1)
 #' cohort <- data.frame(site = rbinom(1500, 1, 0.5), noise = rnorm(1500))
@@ -80,47 +87,17 @@ icon_ood_test <- function(data, outcome, prediction, concepts, ..., reweight = F
                           keep_distribution = TRUE, bin_width = NULL, concept_bins = 5,
                           max_correlation = 0.03, mean_tolerance = NULL, variance_tolerance = 0.01,
                           min_size = 200, alpha = 0.05, correction = NULL, cluster = NULL,
-                          id = NULL, categorical = NULL, na_values = NULL, date_format = NULL,
-                          seed = NULL) {
+                          id = NULL, formula = NULL, categorical = NULL, groups = NULL,
+                          na_values = NULL, date_format = NULL, seed = NULL) {
   run_on_table("ood_test")
 }
 
 #' @rdname icon_validate
 #' @export
 icon_partial_r2_test <- function(data, outcome, prediction, concepts, ..., event = NULL,
+                                 positive = NULL, joint = FALSE, curved = FALSE, log_odds = FALSE,
                                  robust = TRUE, alpha = 0.05, correction = "bonferroni",
-                                 cluster = NULL, id = NULL, categorical = NULL, groups = NULL,
-                                 na_values = NULL, date_format = NULL) {
+                                 cluster = NULL, id = NULL, formula = NULL, categorical = NULL,
+                                 groups = NULL, na_values = NULL, date_format = NULL) {
   run_on_table("partial_r2_test")
-}
-
-#' Draw a subsample to retrain on
-#'
-#' Picks rows in which a concept is uncorrelated with the outcome. Train one model on them and one
-#' on their twin, which has the same size and distributions but keeps the natural correlation: the
-#' gap in accuracy is what that correlation gave the model.
-#'
-#' @inheritParams icon_fit
-#' @param data A data frame, an Arrow table or a path.
-#' @param outcome,concept The names of two columns.
-#' @param twin Whether to return the twin.
-#' @param match Other columns whose distributions should agree between the two samples.
-#' @param size The number of rows. By default, about the most that can be balanced.
-#' @param max_correlation The correlation that may remain.
-#' @param seed It is fixed, and not drawn from R's generator, so that two calls give a sample and
-#'   its twin.
-#' @return The rows drawn. For a data frame they are `data[rows, ]`, with its class, column types
-#'   and row names.
-#' @examplesIf icon_available()
-#' set.seed(1)
-#' cohort <- data.frame(sex = rbinom(600, 1, 0.5))
-#' cohort$ill <- rbinom(600, 1, 0.3 + 0.3 * cohort$sex)
-#' table(icon_balance(cohort, "ill", "sex"))
-#' table(icon_balance(cohort, "ill", "sex", twin = TRUE))
-#' @export
-icon_balance <- function(data, outcome, concept, ..., twin = FALSE, match = NULL, size = NULL,
-                         max_correlation = 0.01, seed = 0, id = NULL, categorical = NULL,
-                         na_values = NULL, date_format = NULL) {
-  rows <- run_on_table(if (is.data.frame(data)) "balance_rows" else "balance")
-  if (is.data.frame(data)) data[rows, , drop = FALSE] else `rownames<-`(rows, NULL)
 }

@@ -52,8 +52,10 @@ prepared_table <- function(table, arguments, place, times, as_columns) {
     changes[[place]] <- crossing_table(scope, arguments, place)
     changes$remarks <- scope$remarks
   }
-  computed <- list(terms = scope$terms, constants = scope$constants, times = scope$times)
-  structure(changes, computed = if (any(lengths(computed) > 0L)) computed)
+  computed <- list(
+    terms = scope$terms, constants = scope$constants, times = scope$times, codes = scope$na_values
+  )
+  structure(changes, computed = if (length(scope$columns)) computed)
 }
 
 # What a formula is evaluated in, and what evaluating it leaves behind.
@@ -69,7 +71,10 @@ new_scope <- function(table, arguments) {
 # matrix.
 with_predictions <- function(arguments, scope) {
   values <- arguments[["prediction"]]
-  if (!is.numeric(values) && !is.factor(values) && !is.logical(values) || NROW(values) < 2L) {
+  if (is.character(values) && length(values) > 1L && !is.null(names(values))) {
+    return(named_predictions(values, arguments, scope))
+  }
+  if (!(is.numeric(values) || is.factor(values) || is.logical(values)) || NROW(values) < 2L) {
     return(list())
   }
   labels <- if (is.matrix(values)) rownames(values) else names(values)
@@ -93,6 +98,22 @@ with_predictions <- function(arguments, scope) {
   list(prediction = if (several) as.list(stats::setNames(columns, colnames(values))) else columns)
 }
 
+# The names are classes, unless the outcome has none of them: sapply() names folds, too.
+named_predictions <- function(columns, arguments, scope) {
+  outcome <- c(Filter(is_name, arguments["outcome"]), result_outcomes(arguments[["results"]]), "")
+  classes <- unique(as.character(as.vector(scope$table[[outcome[[1]]]])))
+  if (!length(classes) || any(names(columns) %in% classes)) {
+    return(list())
+  }
+  if (sum(!is.na(classes)) == length(columns)) {
+    scope$remarks <- paste0(
+      "The names of `prediction` are not the outcome's classes (", toString(classes, width = 80),
+      "), so its columns are taken for folds. If that is right, use unname()."
+    )
+  }
+  list(prediction = unname(columns))
+}
+
 with_times <- function(changes, arguments, place, scope, as_columns) {
   if (!is.null(arguments[["event"]])) {
     refuse("The outcome is a Surv object, which holds the event too. Leave out `event`.")
@@ -103,7 +124,7 @@ with_times <- function(changes, arguments, place, scope, as_columns) {
     return(changes)
   }
   # A fit has no censored outcome: the time and the event are one concept.
-  changes["outcome"] <- list(NULL)
+  changes$outcome <- names(Filter(function(block) identical(block, scope$times), scope$blocks))
   if (!is.null(changes[["formula"]])) {
     changes$formula <- paste(c(backticked(scope$times), changes$formula), collapse = " + ")
   }
@@ -135,7 +156,8 @@ can_cross <- function(column, n) {
 
 used_columns <- function(names, arguments, place) {
   formula <- arguments[["formula"]]
-  if (place == "concepts" && (!is_name(formula) || grepl("(^|[ (+~])[.]($|[ )+*:^-])", formula))) {
+  every <- !is_name(formula) || grepl("(^|[ (+~])[.]($|[ )+*:^-])", formula)
+  if (every && place == "concepts" && is.null(arguments[["remove"]])) {
     return(rep(TRUE, length(names)))
   }
   options <- arguments[setdiff(names(arguments), c(place, "activations", "layer", "results"))]
@@ -156,7 +178,8 @@ value_labels <- function(x) {
 bare_codes <- function(x, codes) {
   range <- c(attr(x, "na_range"), Inf, -Inf)
   values <- as.vector(unclass(x))
-  absent <- is_code(values, c(codes, attr(x, "na_values"))) | (values >= range[1] & values <= range[2])
+  in_range <- values >= range[1] & values <= range[2]
+  absent <- in_range | is_code(values, c(codes, attr(x, "na_values")))
   stats::setNames(replace(values, which(absent), NA), names(x))
 }
 

@@ -11,7 +11,7 @@
 #'   go with it and with its errors.
 #' @param adjust Whether to correct `units` for chance.
 #' @return An `icon_exploration`, with the methods in [icon_results], [icon_tidiers] and
-#'   [icon_plots]. Rows go by their `id`, or else by their row names or numbers.
+#'   [icon_plots]. Rows go by their `id`, or else by their row names, as text.
 #'   \describe{
 #'     \item{`patterns`}{Each row's score on each pattern, in standard deviations.}
 #'     \item{`shares`, `repeating`}{Each pattern's share of the layer, and the names of those that
@@ -27,7 +27,7 @@
 #' layer <- people$age + matrix(rnorm(600 * 30), 600)
 #' layer[1:20, ] <- layer[1:20, ] + rep(3 * rnorm(30), each = 20)
 #' found <- icon_explore(layer, people, n_patterns = 3)
-#' sort(found$top_rows$pattern_1)
+#' head(people[found$top_rows$pattern_1, , drop = FALSE])
 #' @export
 icon_explore <- function(layer, concepts, outcome = NULL, ..., formula = NULL, data, subset,
                          na.action, n_patterns = 10, prediction = NULL, positive = NULL,

@@ -9,10 +9,13 @@
 #' @inheritParams icon_fit
 #' @param title,description A heading, and a paragraph on the model and the data.
 #' @param layer The name of the layer that a fit's findings are about. By default, the last.
-#' @param categories Colours a fit's bars by groups of concepts: `list(scanner = c("site", "coil"))`.
+#' @param categories Colours the bars by groups of concepts: `list(scanner = c("site", "coil"))`.
 #' @param comparison A result of [icon_compare()].
-#' @param checks A result of [icon_validate()] or of one of its tests, or a list of them.
-#' @param alpha 0.05 gives 95% intervals.
+#' @param checks For a fit: a result of [icon_validate()] or of one of its tests, or a list of them.
+#' @param alpha For a fit: 0.05 gives 95% intervals.
+#' @param images For an audit: an array of images, their paths, or their folder. The page then
+#'   shows, and so holds, the most extreme images of each pattern that repeats.
+#' @param repair For an audit: an eraser, its test, a repaired model's audit, or a list of them.
 #' @return `icon_load()` returns the result. The others return `path`, invisibly.
 #' @examplesIf icon_available()
 #' fit <- icon_fit(iris[1:4], iris["Species"])
@@ -34,7 +37,8 @@ icon_load <- function(path) {
 #' @rdname icon_save
 #' @export
 icon_report <- function(fit, path, ..., title = NULL, description = NULL, layer = NULL,
-                        categories = NULL, comparison = NULL, checks = NULL, alpha = 0.05) {
+                        categories = NULL, comparison = NULL, checks = NULL, alpha = 0.05,
+                        images = NULL, repair = NULL) {
   check_class(fit, c("icon_fit", "icon_audit"), "icon_report() starts from a fit or an audit.")
   options <- supplied(skip = c("fit", "path"))
   call_method(fit, "report", c(list(path = expanded(path)), options))

@@ -14,8 +14,8 @@
 #' @param concepts,data The concepts, under either name: a data frame, a `mids` object from mice,
 #'   an Arrow table or a file's path. Every column is a concept, except those named by `id`,
 #'   `cluster` and `weights`, unless `formula` picks terms.
-#' @param outcome What the model was trained to predict: a column's name, a vector of its values,
-#'   or `Surv(time, status)`. It is always among the concepts.
+#' @param outcome What the model was trained to predict: the name of a column or of one of `groups`,
+#'   a vector of its values, or `Surv(time, status)`. It is always among the concepts.
 #' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
 #'   error. `NULL` means the default.
 #' @param formula Such as `age ~ sex + factor(site) + ns(bmi, df = 4)`. Each term is one concept,
@@ -56,6 +56,7 @@
 #'       A wide gap means that the data cannot separate the concept from others.}
 #'     \item{`direct`}{The share that a concept would cause if it alone varied. Unlike
 #'       `importance`, it does not depend on which of two overlapping concepts comes first.}
+#'     \item{`selected`}{`FALSE` where `select = TRUE` dropped a concept.}
 #'     \item{`pvalues`, `pvalues_adj`}{For the unique contribution, plain and with Holm's
 #'       correction; `NULL` without `n_perm`.}
 #'     \item{`unexplained`, `rsquared`, `rsquared_adj`}{One number for each layer.}
@@ -110,4 +111,25 @@ icon_compare <- function(activations, concepts, outcome = NULL, ..., formula = N
                          date_format = NULL, cluster = NULL, adjust = TRUE, seed = NULL,
                          client = NULL) {
   run_on_layers("compare")
+}
+
+#' Combine the fits of folds, seeds or models
+#'
+#' Averages the shares of several runs, and compares models with [icon_difference()]. Runs on the
+#' same rows are paired, and need the same `seed`; runs on different rows are independent.
+#'
+#' @param results A list of results of [icon_fit()] without names, or a named list of models, each
+#'   a fit or such a list. Intervals need the same `n_boot` in all.
+#' @return An `icon_combined`, with the methods in [icon_results], [icon_tidiers] and [icon_plots].
+#'   It has `importance`, `direct`, `unique` and `marginal` as a fit does; with models, their
+#'   columns are named `"model:layer"`. `tidy()` gives the spread between runs as `sd`, `min` and
+#'   `max`.
+#' @examplesIf icon_available()
+#' fit <- function(columns) icon_fit(iris[columns], iris["Species"], n_boot = 200, seed = 1)
+#' both <- icon_combine(list(sepals = fit(1:2), petals = fit(3:4)))
+#' coef(both)
+#' icon_difference(both, "petals", "sepals")
+#' @export
+icon_combine <- function(results) {
+  call_python("combine", list(results = results))
 }

@@ -6,11 +6,13 @@
 #'
 #' @param object,x A result.
 #' @param parm The terms to give intervals for. The default is all.
-#' @param level The confidence level.
+#' @param level The confidence level. By default it is 95%, or that which a test's `alpha` set. Only
+#'   a fit and a combination have intervals at any level.
 #' @param of Which share of a fit: `"importance"`, `"direct"`, `"unique"` or `"marginal"`.
 #' @param layers The names of the layers to show. By default, a long summary has a table for the
 #'   last layer only.
-#' @param first,second Two shares of a fit, each as `c(layer, concept)`.
+#' @param first,second Two shares of a fit, each as `c(layer, concept)`, or the names of two models
+#'   in a result of [icon_combine()].
 #' @param digits The decimal places to print.
 #' @param row.names,optional As in [as.data.frame()].
 #' @param ... For `update()`, a new formula and the arguments to change, as for [lm()]. Apart from
@@ -22,9 +24,10 @@
 #'   estimates of `tidy()`, with names.
 #' - `confint()`: a matrix of intervals. A fit needs `n_boot` for them. With several layers its rows
 #'   are named `"layer:concept"`, and other results name theirs likewise.
-#' - `icon_difference()`: one row, with the first share less the second and its interval.
+#' - `icon_difference()`: the first less the second, with an interval: one row for a fit, and a row
+#'   for each layer and concept for two models.
 #' - `as.data.frame()`: the table of Python's `to_frame()`.
-#' - `nobs()`: the number of rows used.
+#' - `nobs()`: the number of rows used; for a combination, in each run.
 #' - `formula()`: the outcome and the concepts, with any dot written out.
 #' - `update()`: the result of the changed call. The data are looked up where you call it.
 #' @examplesIf icon_available()
@@ -71,6 +74,9 @@ summary.icon_fit <- function(object, ..., layers = NULL, level = 0.95) {
   summary.icon_result(object)
 }
 
+#' @export
+summary.icon_combined <- summary.icon_fit
+
 #' @rdname icon_results
 #' @export
 summary.icon_result <- function(object, ...) {
@@ -93,6 +99,9 @@ coef.icon_fit <- function(object, ..., of = "importance") {
 }
 
 #' @export
+coef.icon_combined <- coef.icon_fit
+
+#' @export
 coef.icon_comparison <- function(object, ...) {
   check_no_dots(...)
   scores <- object$importance
@@ -105,7 +114,10 @@ coef.icon_comparison <- function(object, ...) {
 #' @export
 coef.icon_result <- function(object, ...) {
   rows <- tidy(object, ...)
-  if (is.null(object[["significant"]])) {
+  if (!"estimate" %in% names(rows)) {
+    refuse("This result has no estimates. tidy() gives what it holds.")
+  }
+  if (!inherits(object, c("icon_ood_test", "icon_partial_r2_test", "icon_validation"))) {
     return(stats::setNames(rows$estimate, row_labels(rows)))
   }
   folds <- if ("fold" %in% names(rows)) rows$fold else rep("mean", nrow(rows))
@@ -115,8 +127,9 @@ coef.icon_result <- function(object, ...) {
 #' @rdname icon_results
 #' @importFrom stats confint
 #' @export
-confint.icon_result <- function(object, parm, level = 0.95, ..., of = "importance") {
+confint.icon_result <- function(object, parm, level = NULL, ..., of = "importance") {
   check_no_dots(...)
+  level <- if (is.null(level)) own_level(object) else level
   rows <- tidy(object, conf.int = TRUE, conf.level = level, of = of)
   tails <- format(100 * c(1 - level, 1 + level) / 2, trim = TRUE, scientific = FALSE, digits = 3)
   bounds <- cbind(rows$conf.low, rows$conf.high)
@@ -125,18 +138,20 @@ confint.icon_result <- function(object, parm, level = 0.95, ..., of = "importanc
   if (!missing(parm)) {
     terms <- pick(if (is.numeric(parm)) terms[parm] else parm, terms, "concept")
   }
-  outer <- lapply(rows[seq_len(match("term", names(rows)) - 1L)], in_order)
-  bounds[do.call(order, c(unname(outer), list(match(rows$term, terms), na.last = NA))), , drop = FALSE]
+  panels <- lapply(rows[seq_len(match("term", names(rows)) - 1L)], in_order)
+  keys <- c(if (!inherits(object, "icon_audit")) unname(panels), list(match(rows$term, terms)))
+  bounds[do.call(order, c(keys, na.last = NA)), , drop = FALSE]
 }
+
+#' @export
+confint.icon_fit <- confint.icon_result
 
 #' @rdname icon_results
 #' @export
 icon_difference <- function(x, first, second, level = 0.95, of = "importance") {
-  check_class(x, "icon_fit", "icon_difference() compares two shares in a result of icon_fit().")
-  arguments <- list(first = first, second = second, alpha = alpha_of(level))
-  if (!missing(of)) arguments$of <- of
-  values <- unname(call_method(x, "difference", arguments))
-  as_tidy(data.frame(estimate = values[1], conf.low = values[2], conf.high = values[3]))
+  check_class(x, c("icon_fit", "icon_combined"), "icon_difference() takes a fit or a combination.")
+  arguments <- list(first = first, second = second, alpha = alpha_of(level), of = of)
+  with_broom_names(as.data.frame(as.list(call_method(x, "difference", arguments))))
 }
 
 #' @rdname icon_results
@@ -183,8 +198,8 @@ with_unexplained <- function(fit, rows = seq_len(nrow(fit$importance))) {
 }
 
 share_name <- function(result, of) {
-  shares <- intersect(c("importance", "direct", "unique", "marginal"), names(result))
-  pick(of, union("importance", shares), "share")[1]
+  held <- intersect(c("direct", "unique", "marginal"), names(Filter(is.matrix, result)))
+  pick(of, c("importance", held), "share")[1]
 }
 
 # What stands before `estimate` in a tidy table names its row, as far as it differs between rows.

@@ -3,14 +3,21 @@
 #' `autoplot()` returns a ggplot that you can add to; `plot()` draws it. Neither needs Python,
 #' unless `level` is changed.
 #'
-#' A fit is drawn as one stacked bar for each layer, with the input at the bottom, and a
-#' comparison as one such panel for each method. With `type = "intervals"`, each concept's share is
-#' a point, its bootstrap interval a thin line, and the range from its unique to its marginal share
-#' a broad band. The two validation tests are drawn as each concept's effect in each fold, and the
-#' result of [icon_validate()] as the concepts' importance with their verdicts.
+#' | Result | Figure |
+#' |---|---|
+#' | A fit | A stacked bar for each layer, with the input at the bottom |
+#' | The same, `type = "intervals"` | Each share, its interval, and a band from unique to marginal |
+#' | A combination, a comparison | Stacked bars, in a panel for each model or method |
+#' | A validation test | Each concept's effect in each fold |
+#' | A validation | The concepts' importance, coloured by their tests |
+#' | Subgroups | Each level's metrics with their intervals; or `type = "calibration"` |
+#' | An exploration | Each pattern's share |
+#' | An eraser | Each concept's marginal share before and after |
+#' | An erasure test | The change, beside the range of changes in random directions |
+#' | An audit | Each concept's direct share of the prediction, and the harm of weighting it away |
 #'
 #' @param object,x A result.
-#' @param type `"shares"` or `"intervals"`.
+#' @param type Which figure.
 #' @param top How many concepts to show by name, the largest first. Stacked bars have colours for
 #'   at most 9, and pool the others.
 #' @param layers The names of the layers to show. The default is all of them.
@@ -59,6 +66,21 @@ autoplot.icon_fit <- function(object, type = c("shares", "intervals"), ..., top 
 
 #' @rdname icon_plots
 #' @exportS3Method ggplot2::autoplot
+autoplot.icon_combined <- function(object, ..., top = 10, layers = NULL) {
+  check_no_dots(...)
+  rows <- object$frame
+  rows <- rows[rows$layer %in% pick(layers, unique(rows$layer), "layer"), ]
+  models <- if (length(object$models)) in_order(rows$model) else "Mean of the runs"
+  panels <- lapply(split(rows, models), function(model) {
+    tapply(model$importance, list(in_order(model$concept), in_order(model$layer)), identity)
+  })
+  stacked_plot(panels, top) +
+    ggplot2::facet_wrap("panel", scales = "free_y") +
+    ggplot2::labs(x = "Share of the layer's variance")
+}
+
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
 autoplot.icon_comparison <- function(object, ..., top = 10, layers = NULL) {
   check_no_dots(...)
   layers <- pick(layers, colnames(object$normalized[[1]]), "layer")
@@ -72,66 +94,6 @@ autoplot.icon_comparison <- function(object, ..., top = 10, layers = NULL) {
       caption = if (length(unscored)) paste("Some concepts have no score in:", toString(unscored))
     )
 }
-
-#' @rdname icon_plots
-#' @exportS3Method ggplot2::autoplot
-autoplot.icon_ood_test <- function(object, ...) {
-  check_no_dots(...)
-  effect_plot(object, object$frame$delta, object$frame$se, "no valid set") +
-    ggplot2::labs(x = paste("Change in", object$metric, "out of distribution (\u00b1 1 SE)"))
-}
-
-#' @rdname icon_plots
-#' @exportS3Method ggplot2::autoplot
-autoplot.icon_partial_r2_test <- function(object, ...) {
-  check_no_dots(...)
-  effect_plot(object, object$frame$partial_r2, 0, "undefined") +
-    ggplot2::labs(x = "Partial R\u00b2 of the prediction, given the outcome")
-}
-
-#' @rdname icon_plots
-#' @exportS3Method ggplot2::autoplot
-autoplot.icon_validation <- function(object, ...) {
-  check_no_dots(...)
-  frame <- object$frame
-  status <- ifelse(frame$significant, significance_labels[1], significance_labels[2])
-  status[frame$test == "none"] <- significance_labels[3]
-  bars <- do.call(rbind, lapply(grep("^importance_", names(frame), value = TRUE), function(name) {
-    data.frame(
-      term = factor(frame$concept, rev(frame$concept)), importance = frame[[name]],
-      status = factor(status, significance_labels), panel = sub("^importance_", "", name)
-    )
-  }))
-  ggplot2::ggplot(bars, ggplot2::aes(.data$importance, .data$term, fill = .data$status)) +
-    ggplot2::geom_col(width = 0.7, na.rm = TRUE) +
-    ggplot2::facet_wrap("panel") +
-    ggplot2::scale_fill_manual(values = significance_colours) +
-    ggplot2::scale_y_discrete(labels = wrapped) +
-    ggplot2::labs(x = "Importance", y = NULL, fill = NULL) +
-    plot_theme() +
-    ggplot2::theme(legend.position = "bottom")
-}
-
-#' @rdname icon_plots
-#' @exportS3Method ggplot2::autoplot
-autoplot.icon_exploration <- function(object, ...) {
-  check_no_dots(...)
-  kinds <- c("repeats in both halves", "does not repeat")
-  bars <- data.frame(
-    term = factor(names(object$shares), rev(names(object$shares))), share = object$shares,
-    kind = factor(kinds[2L - names(object$shares) %in% object$repeating], kinds)
-  )
-  ggplot2::ggplot(bars, ggplot2::aes(.data$share, .data$term, fill = .data$kind)) +
-    ggplot2::geom_col(width = 0.7, colour = concept_colours[1]) +
-    ggplot2::scale_fill_manual(values = stats::setNames(c(concept_colours[1], "white"), kinds)) +
-    ggplot2::scale_x_continuous(labels = percent) +
-    ggplot2::labs(x = "Share of the layer's variance", y = NULL, fill = NULL) +
-    plot_theme() +
-    ggplot2::theme(legend.position = "bottom")
-}
-
-significance_labels <- c("significant in every fold", "not significant", "not tested")
-significance_colours <- structure(c("#882255", "grey45", "grey80"), names = significance_labels)
 
 # `panels` is a named list of matrices, concepts by layers.
 stacked_plot <- function(panels, top) {
@@ -212,34 +174,6 @@ interval_plot <- function(fit, layers, top, level) {
       x = "Share of the layer's variance", y = NULL, caption = paste(caption, collapse = " ")
     ) +
     plot_theme()
-}
-
-effect_plot <- function(test, effect, se, absent) {
-  frame <- test$frame
-  concepts <- unique(frame$concept)
-  untested <- !concepts %in% frame$concept[!is.na(effect)]
-  labels <- paste0(wrapped(concepts), ifelse(untested, paste0("\n(", absent, ")"), ""))
-  significant <- frame$concept %in% names(which(test$significant))
-  points <- data.frame(
-    term = factor(frame$concept, rev(concepts)), fold = frame$fold, effect = effect, se = se,
-    status = ifelse(significant, significance_labels[1], significance_labels[2])
-  )
-  ggplot2::ggplot(points[!is.na(effect), ], ggplot2::aes(.data$effect, .data$term)) +
-    ggplot2::geom_vline(xintercept = 0, colour = "grey60") +
-    ggplot2::geom_pointrange(
-      ggplot2::aes(
-        xmin = .data$effect - .data$se, xmax = .data$effect + .data$se,
-        colour = .data$status, group = .data$fold
-      ),
-      position = ggplot2::position_dodge(width = 0.6), size = 0.25, orientation = "y",
-      # Otherwise a status that no concept has gets a label without a key.
-      show.legend = TRUE
-    ) +
-    ggplot2::scale_colour_manual(values = significance_colours, limits = significance_labels[1:2]) +
-    ggplot2::scale_y_discrete(limits = rev(concepts), labels = rev(labels)) +
-    ggplot2::labs(y = NULL, colour = NULL) +
-    plot_theme() +
-    ggplot2::theme(legend.position = "bottom")
 }
 
 plot_theme <- function() {

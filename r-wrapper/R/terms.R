@@ -30,11 +30,12 @@ translated <- function(formula, arguments, scope, as_columns) {
   if (as_columns) {
     kept <- c(term_columns(written_out(), scope), outcome, arguments[["by"]], recursive = TRUE)
     scope$replaced <- c(scope$replaced, setdiff(names(scope$table), kept))
-    return(c(changes, list(formula = NULL)))
+    return(changes)
   }
   changes$formula <- term_text(terms, scope)
   if (length(scope$columns)) {
-    changes$formula <- (if (length(scope$blocks)) expanded_text else term_text)(written_out(), scope)
+    as_text <- if (length(scope$blocks)) expanded_text else term_text
+    changes$formula <- as_text(written_out(), scope)
   }
   changes
 }
@@ -46,7 +47,10 @@ term_columns <- function(terms, scope) {
   }
   unlist(lapply(lapply(term_labels(terms), str2lang), function(term) {
     if (is.call(term) && called(term) %in% c(":", "|")) {
-      refuse("An audit tests columns, so `", deparse1(term), "` cannot be a term. See interaction().")
+      refuse(
+        "An audit tests columns, so `", deparse1(term), "` cannot be a term. interaction() makes ",
+        "one factor of several, and `cluster` names repeated units."
+      )
     }
     if (is.name(term) && !is_foreign(as.character(term), scope)) {
       return(pick(as.character(term), names(scope$table), "column"))
@@ -157,7 +161,8 @@ add_columns <- function(value, label, term, scope) {
       class(value)[1], "' and has length ", NROW(value), "."
     )
   }
-  scope$terms[[label]] <- term
+  # As for predict(), a basis keeps its knots and centres on other rows.
+  scope$terms[[label]] <- if (is.call(term)) stats::makepredictcall(value, term) else term
   if (NCOL(value) == 1L) {
     if (!is.null(value_labels(value)) && is.name(term)) {
       value <- labelled_column(value, label, TRUE, list(), scope)
@@ -183,25 +188,18 @@ without_dot <- function(formula, names) {
   do.call(substitute, list(formula, list(. = if (alone) sum else call("(", sum))))
 }
 
-# The arguments of icon_validate(), whose table gains the terms that R computed for the results, as
-# far as it has their variables.
-with_computed <- function(arguments, env) {
-  for (result in if (is.data.frame(arguments[["data"]])) each_result(arguments[["results"]])) {
-    computed <- result[["computed"]]
-    settings <- if (inherits(result, "icon_comparison")) result$icon$settings else result$settings
-    codes <- if (is.null(arguments[["na_values"]])) settings$na_values else arguments$na_values
-    scope <- new_scope(arguments$data, list(na_values = codes))
-    scope$env <- list2env(as.list(computed$constants), parent = env)
-    known <- c(names(scope$table), names(computed$constants))
-    for (label in names(Filter(function(term) all(all.vars(term) %in% known), computed$terms))) {
-      term <- computed$terms[[label]]
-      add_columns(evaluate_term(term, scope), label, term, scope)
-    }
-    new <- setdiff(names(scope$columns), names(arguments$data))
-    arguments$data[new] <- scope$columns[new]
-    if (!is.null(computed$times) && is.null(arguments[["outcome"]])) {
-      arguments[c("outcome", "event")] <- as.list(computed$times)
-    }
+# A table with the terms that R computed for a result, as far as it has their variables.
+with_computed <- function(table, result, na_values, env) {
+  computed <- result[["computed"]]
+  scope <- new_scope(table, list(na_values = if (is.null(na_values)) computed$codes else na_values))
+  scope$env <- list2env(as.list(computed$constants), parent = env)
+  known <- c(names(scope$table), names(computed$constants))
+  for (label in names(Filter(function(term) all(all.vars(term) %in% known), computed$terms))) {
+    term <- computed$terms[[label]]
+    add_columns(evaluate_term(term, scope), label, term, scope)
   }
-  arguments
+  for (name in setdiff(names(scope$columns), names(table))) {
+    table[[name]] <- scope$columns[[name]]
+  }
+  table
 }

@@ -19,6 +19,8 @@ encode <- function(x, where) {
     list(type = "store", path = text_bytes(x$path, where), layer = text_bytes(x$name, where))
   } else if (inherits(x, "formula")) {
     encode(formula_text(x), where)
+  } else if (is.function(x) && where == "`model`") {
+    list(type = "function", call = function(node) or_refusal(encode(x(decode(node)), "its output")))
   } else if (inherits(x, "ArrowTabular")) {
     list(type = "arrow", data = arrow::write_to_raw(x, format = "stream"))
   } else if (inherits(x, "Matrix")) {
@@ -34,6 +36,13 @@ encode <- function(x, where) {
   } else {
     with_text(encode_vector(x, where), "names", names(x), where)
   }
+}
+
+# Python raises it as an error. Each bridge would carry an R condition across in its own way.
+or_refusal <- function(node) {
+  tryCatch(node, error = function(error) {
+    list(type = "refusal", message = text_bytes(conditionMessage(error), "a message"))
+  })
 }
 
 encode_list <- function(x, where) {
@@ -180,7 +189,7 @@ decode_table <- function(node) {
 }
 
 decode_array <- function(node) {
-  x <- node$values
+  x <- if (is.null(node[["logical"]])) node$values else node$values > 0
   labels <- vector("list", length(dim(x)))
   labels[1:2] <- list(bytes_text(node[["rownames"]]), bytes_text(node[["colnames"]]))
   if (!all(vapply(labels, is.null, logical(1)))) {

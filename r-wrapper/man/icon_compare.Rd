@@ -40,8 +40,8 @@ numeric vector, matrix or array, a \code{Matrix}, a data frame, an Arrow table, 
 an Arrow table or a file's path. Every column is a concept, except those named by \code{id},
 \code{cluster} and \code{weights}, unless \code{formula} picks terms.}
 
-\item{outcome}{What the model was trained to predict: a column's name, a vector of its values,
-or \code{Surv(time, status)}. It is always among the concepts.}
+\item{outcome}{What the model was trained to predict: the name of a column or of one of \code{groups},
+a vector of its values, or \code{Surv(time, status)}. It is always among the concepts.}
 
 \item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
 error. \code{NULL} means the default.}

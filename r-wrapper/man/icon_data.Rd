@@ -11,30 +11,36 @@ How R's data, formulas and conditions cross to Python
 Numbers, logicals, text, factors, ordered factors, \code{Date}, \code{POSIXct}, \code{difftime} and
 \code{bit64::integer64} columns keep their values, and \code{NA} is missing in all of them. Unused levels
 count for nothing, and the text \code{"NA"} among other words is a level like any other.
-A column that is a list, a complex number or a matrix is refused by name. A
-matrix of doubles is read in place, without a copy, and is never changed.
+A column whose values all have labels, as haven reads them from SPSS, Stata and SAS, is a factor,
+and its declared missing codes are missing. If only some have labels it stays a number, with a
+warning. An outcome keeps its codes. A column that is a list or a complex number is refused by
+name if the call uses it. A matrix or \code{Surv} column is one concept when a formula names it. A
+matrix of doubles is read in place and is never changed; a sparse \code{Matrix} is made dense.
 }
 
 \section{Rows}{
 
 With \code{id}, rows are joined on that column; a matrix or a vector gives its ids as row names or
 names. Without \code{id}, inputs that both have row names are joined on them, and others are matched
-by position. Messages that name a row by its position count from 0, and say so.
+by position. Messages count rows from 1.
+
+\code{predict()} and \code{fitted()} name their values by row number, or by group for a mixed model. Such
+names are recognised, and are joined to the rows that they came from. Where that is in doubt,
+the call warns or stops. The safe way is \code{predict(model, newdata = concepts)} or \code{\link[=icon_layers]{icon_layers()}},
+with \code{na.action = na.omit}.
 }
 
 \section{Formulas}{
 
-Terms combine with \code{+}, \code{-}, \code{*}, \code{:}, \code{/}, \code{^}, \code{\%in\%} and \code{.}, as in \code{\link[=lm]{lm()}}. A term may use:
-\itemize{
-\item \code{factor()}, \code{scale()}, \code{log()}, \code{log2()}, \code{log10()}, \code{log1p()}, \code{exp()}, \code{sqrt()}, \code{abs()},
-\code{sin()}, \code{cos()} and \code{floor()}, each with one argument;
-\item \code{I()}, with arithmetic, comparisons, \code{&}, \code{|} and \code{!};
-\item \code{poly(x, degree)}, \code{bs(x, df, knots, degree)} and \code{ns(x, df, knots)}.
-}
+Terms combine with \code{+}, \code{-}, \code{*}, \code{:}, \code{/}, \code{^}, \code{\%in\%} and \code{.}, as in \code{\link[=lm]{lm()}}, and may use any
+function or variable of R: \code{cut(age, 3)}, \code{relevel(site, "Oslo")}, \code{I(bmi > cutoff)}. A term of
+several columns is one concept. The left-hand side is the outcome, and may be
+\code{Surv(time, status)}.
 
-Terms are computed in Python, from columns of the concepts, and are labelled as Python writes
-them: \code{I(age^2)} becomes \code{I(age ** 2)}. Any other function is refused. Compute such a term as a
-column; \code{groups} makes one concept of several columns.
+Python computes the terms that mean the same in both languages, on the rows that are used:
+\code{factor()}, \code{scale()}, \code{poly()}, \code{bs()}, \code{ns()}, logarithms and the like, and \code{I()} of arithmetic
+and logic. Those are labelled as Python writes them: \code{I(age^2)} becomes \code{I(age ** 2)}. R computes
+the others on the whole table, after \code{na_values}, and they keep R's labels.
 }
 
 \section{Conditions}{
@@ -51,7 +57,7 @@ Python's warnings arrive as warnings of class \code{icon_warning}. Every error h
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}
 tryCatch(
-  icon_fit(mtcars$mpg, mtcars, formula = ~ wt + hpp),
+  icon_fit(mtcars$mpg, ~ wt + hpp, data = mtcars),
   icon_input_error = conditionMessage
 )
 \dontshow{\}) # examplesIf}

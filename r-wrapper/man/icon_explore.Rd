@@ -35,8 +35,8 @@ icon_explore(
 an Arrow table or a file's path. Every column is a concept, except those named by \code{id},
 \code{cluster} and \code{weights}, unless \code{formula} picks terms.}
 
-\item{outcome}{What the model was trained to predict: a column's name, a vector of its values,
-or \code{Surv(time, status)}. It is always among the concepts.}
+\item{outcome}{What the model was trained to predict: the name of a column or of one of \code{groups},
+a vector of its values, or \code{Surv(time, status)}. It is always among the concepts.}
 
 \item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
 error. \code{NULL} means the default.}
@@ -80,7 +80,7 @@ numbers takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} 
 }
 \value{
 An \code{icon_exploration}, with the methods in \link{icon_results}, \link{icon_tidiers} and
-\link{icon_plots}. Rows go by their \code{id}, or else by their row names or numbers.
+\link{icon_plots}. Rows go by their \code{id}, or else by their row names, as text.
 \describe{
 \item{\code{patterns}}{Each row's score on each pattern, in standard deviations.}
 \item{\code{shares}, \code{repeating}}{Each pattern's share of the layer, and the names of those that
@@ -103,6 +103,6 @@ people <- data.frame(age = rnorm(600))
 layer <- people$age + matrix(rnorm(600 * 30), 600)
 layer[1:20, ] <- layer[1:20, ] + rep(3 * rnorm(30), each = 20)
 found <- icon_explore(layer, people, n_patterns = 3)
-sort(found$top_rows$pattern_1)
+head(people[found$top_rows$pattern_1, , drop = FALSE])
 \dontshow{\}) # examplesIf}
 }

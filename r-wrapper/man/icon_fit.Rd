@@ -42,8 +42,8 @@ numeric vector, matrix or array, a \code{Matrix}, a data frame, an Arrow table, 
 an Arrow table or a file's path. Every column is a concept, except those named by \code{id},
 \code{cluster} and \code{weights}, unless \code{formula} picks terms.}
 
-\item{outcome}{What the model was trained to predict: a column's name, a vector of its values,
-or \code{Surv(time, status)}. It is always among the concepts.}
+\item{outcome}{What the model was trained to predict: the name of a column or of one of \code{groups},
+a vector of its values, or \code{Surv(time, status)}. It is always among the concepts.}
 
 \item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
 error. \code{NULL} means the default.}
@@ -107,6 +107,7 @@ scaled to sum to one over the concepts.}
 A wide gap means that the data cannot separate the concept from others.}
 \item{\code{direct}}{The share that a concept would cause if it alone varied. Unlike
 \code{importance}, it does not depend on which of two overlapping concepts comes first.}
+\item{\code{selected}}{\code{FALSE} where \code{select = TRUE} dropped a concept.}
 \item{\code{pvalues}, \code{pvalues_adj}}{For the unique contribution, plain and with Holm's
 correction; \code{NULL} without \code{n_perm}.}
 \item{\code{unexplained}, \code{rsquared}, \code{rsquared_adj}}{One number for each layer.}

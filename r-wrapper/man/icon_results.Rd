@@ -22,7 +22,7 @@
 
 \method{coef}{icon_fit}(object, ..., of = "importance")
 
-\method{confint}{icon_result}(object, parm, level = 0.95, ..., of = "importance")
+\method{confint}{icon_result}(object, parm, level = NULL, ..., of = "importance")
 
 icon_difference(x, first, second, level = 0.95, of = "importance")
 
@@ -45,13 +45,15 @@ that, \code{print()} and \code{as.data.frame()}, it is an error to give more.}
 \item{layers}{The names of the layers to show. By default, a long summary has a table for the
 last layer only.}
 
-\item{level}{The confidence level.}
+\item{level}{The confidence level. By default it is 95\%, or that which a test's \code{alpha} set. Only
+a fit and a combination have intervals at any level.}
 
 \item{of}{Which share of a fit: \code{"importance"}, \code{"direct"}, \code{"unique"} or \code{"marginal"}.}
 
 \item{parm}{The terms to give intervals for. The default is all.}
 
-\item{first, second}{Two shares of a fit, each as \code{c(layer, concept)}.}
+\item{first, second}{Two shares of a fit, each as \code{c(layer, concept)}, or the names of two models
+in a result of \code{\link[=icon_combine]{icon_combine()}}.}
 
 \item{row.names, optional}{As in \code{\link[=as.data.frame]{as.data.frame()}}.}
 }
@@ -63,9 +65,10 @@ concepts by layers by methods; for a test, its effects, concepts by folds; other
 estimates of \code{tidy()}, with names.
 \item \code{confint()}: a matrix of intervals. A fit needs \code{n_boot} for them. With several layers its rows
 are named \code{"layer:concept"}, and other results name theirs likewise.
-\item \code{icon_difference()}: one row, with the first share less the second and its interval.
+\item \code{icon_difference()}: the first less the second, with an interval: one row for a fit, and a row
+for each layer and concept for two models.
 \item \code{as.data.frame()}: the table of Python's \code{to_frame()}.
-\item \code{nobs()}: the number of rows used.
+\item \code{nobs()}: the number of rows used; for a combination, in each run.
 \item \code{formula()}: the outcome and the concepts, with any dot written out.
 \item \code{update()}: the result of the changed call. The data are looked up where you call it.
 }

@@ -20,7 +20,9 @@ icon_report(
   categories = NULL,
   comparison = NULL,
   checks = NULL,
-  alpha = 0.05
+  alpha = 0.05,
+  images = NULL,
+  repair = NULL
 )
 }
 \arguments{
@@ -35,13 +37,18 @@ error. \code{NULL} means the default.}
 
 \item{layer}{The name of the layer that a fit's findings are about. By default, the last.}
 
-\item{categories}{Colours a fit's bars by groups of concepts: \code{list(scanner = c("site", "coil"))}.}
+\item{categories}{Colours the bars by groups of concepts: \code{list(scanner = c("site", "coil"))}.}
 
 \item{comparison}{A result of \code{\link[=icon_compare]{icon_compare()}}.}
 
-\item{checks}{A result of \code{\link[=icon_validate]{icon_validate()}} or of one of its tests, or a list of them.}
+\item{checks}{For a fit: a result of \code{\link[=icon_validate]{icon_validate()}} or of one of its tests, or a list of them.}
 
-\item{alpha}{0.05 gives 95\% intervals.}
+\item{alpha}{For a fit: 0.05 gives 95\% intervals.}
+
+\item{images}{For an audit: an array of images, their paths, or their folder. The page then
+shows, and so holds, the most extreme images of each pattern that repeats.}
+
+\item{repair}{For an audit: an eraser, its test, a repaired model's audit, or a list of them.}
 }
 \value{
 \code{icon_load()} returns the result. The others return \code{path}, invisibly.

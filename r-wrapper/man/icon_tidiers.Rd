@@ -6,20 +6,14 @@
 \alias{glance.icon_result}
 \title{A result as a tidy table}
 \usage{
-\method{tidy}{icon_result}(
-  x,
-  conf.int = "lower" \%in\% names(x$frame),
-  conf.level = 0.95,
-  ...,
-  of = "importance"
-)
+\method{tidy}{icon_result}(x, conf.int = NULL, conf.level = NULL, ..., of = "importance")
 
 \method{glance}{icon_result}(x, ...)
 }
 \arguments{
 \item{conf.int}{Whether to add intervals. By default they are added if the result has them.}
 
-\item{conf.level}{The confidence level.}
+\item{conf.level}{The confidence level, as \code{level} in \code{\link[=confint.icon_result]{confint.icon_result()}}.}
 
 \item{...}{Not used. It is an error to give more.}
 
@@ -37,11 +31,16 @@ has them, \code{std.error}, \code{statistic}, \code{p.value}, \code{adj.p.value}
 \tabular{lll}{
    Result \tab A row is \tab \code{estimate} is \cr
    \code{\link[=icon_fit]{icon_fit()}} \tab a \code{layer} and a concept, or \code{"(unexplained)"} \tab the share \cr
+   \code{\link[=icon_combine]{icon_combine()}} \tab the same, for each \code{model} \tab the mean share \cr
    \code{\link[=icon_compare]{icon_compare()}} \tab a \code{method}, a \code{layer} and a concept \tab the method's score \cr
    \code{\link[=icon_ood_test]{icon_ood_test()}} \tab a concept and a \code{fold} \tab how much worse the model does \cr
    \code{\link[=icon_partial_r2_test]{icon_partial_r2_test()}} \tab a concept and a \code{fold} \tab the partial R-squared \cr
    \code{\link[=icon_validate]{icon_validate()}} \tab a concept \tab the effect in its \code{test} \cr
+   \code{\link[=icon_subgroups]{icon_subgroups()}} \tab a concept, a \code{level}, a \code{metric} and a \code{fold} \tab the metric \cr
    \code{\link[=icon_explore]{icon_explore()}} \tab a pattern \tab its share of the layer \cr
+   \code{\link[=icon_erase]{icon_erase()}} \tab a concept, with its shares before and after \tab  \cr
+   \code{\link[=icon_erasure_test]{icon_erasure_test()}} \tab the output, or the metric \tab its change \cr
+   \code{\link[=icon_audit]{icon_audit()}} \tab a concept, with its \code{verdict} \tab its share of \code{layer} \cr
 }
 }
 \examples{

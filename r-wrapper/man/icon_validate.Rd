@@ -64,7 +64,9 @@ icon_ood_test(
   correction = NULL,
   cluster = NULL,
   id = NULL,
+  formula = NULL,
   categorical = NULL,
+  groups = NULL,
   na_values = NULL,
   date_format = NULL,
   seed = NULL
@@ -77,11 +79,16 @@ icon_partial_r2_test(
   concepts,
   ...,
   event = NULL,
+  positive = NULL,
+  joint = FALSE,
+  curved = FALSE,
+  log_odds = FALSE,
   robust = TRUE,
   alpha = 0.05,
   correction = "bonferroni",
   cluster = NULL,
   id = NULL,
+  formula = NULL,
   categorical = NULL,
   groups = NULL,
   na_values = NULL,
@@ -96,7 +103,8 @@ which are averaged); or a named list of either (methods or models).}
 concepts.}
 
 \item{prediction}{The name of the predictions' column; one name for each fold; or one
-probability for each class, as in \code{c(mel = "p_mel", nv = "p_nv")}.}
+probability for each class, as in \code{c(mel = "p_mel", nv = "p_nv")}. Or the values themselves, as
+\code{predict(model, newdata = data)} gives them: a vector, or a matrix with a column per class.}
 
 \item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
 error. \code{NULL} means the default.}
@@ -159,13 +167,23 @@ move, and the fewest rows.}
 numbers takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} makes it repeatable.}
 
 \item{concepts}{The names of the concepts to test.}
+
+\item{formula}{Terms that \code{concepts} may then name, such as \code{~ ns(bmi, df = 4)}.}
+
+\item{joint}{Whether to hold the other concepts fixed too, so that one that merely goes with a
+shortcut is not flagged.}
+
+\item{curved}{Whether the outcome and the numeric concepts enter as splines.}
+
+\item{log_odds}{Whether to test probabilities as log-odds, on which scale effects add up.}
 }
 \value{
 A list of plain R data with the methods in \link{icon_results} and \link{icon_plots}. Its
 \code{significant} is a logical vector by concept: \code{TRUE} only if significant in every fold. An OOD
 test also has \code{sets} (how well they match, or why there are none) and \code{rows} (for each concept
-the rows drawn, where \code{row} counts from 1). A validation has \code{verdicts}, and its tests as \code{ood}
-and \code{partial_r2}.
+the rows drawn or weighted, where \code{row} counts from 1). A validation has \code{verdicts}, and its
+tests as \code{ood} and \code{partial_r2}. With three or more classes, a test's \code{by_class} has each
+against the rest.
 }
 \description{
 A large share in \code{\link[=icon_fit]{icon_fit()}} makes a concept a suspect. These tests, best run on rows that

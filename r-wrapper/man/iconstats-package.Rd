@@ -6,7 +6,7 @@
 \alias{iconstats-package}
 \title{iconstats: Audit Neural Networks for Shortcuts}
 \description{
-Start with \code{vignette("iconstats")}, which audits a model from its layers to a verdict. The Python
+Start with \code{vignette("iconstats")}, which audits a model from its layers to a repair. The Python
 side is installed once, with \code{\link[=icon_install]{icon_install()}}.
 }
 \author{

@@ -19,7 +19,19 @@ analyse <- function(data, units, concepts) {
   layers <- list(hidden = as.matrix(data[units]), output = data$predicted)
   fit <- icon_fit(layers, data[c("age", concepts)], "age", n_boot = 100, n_perm = 19, seed = 1)
   folds <- c("predicted", "other")
+  options <- icon_fit(
+    layers, data[c("age", concepts)], "age",
+    given = "site", curved = "age", select = TRUE, scale = FALSE, weights = 1 + seq_len(nrow(data)) %% 3
+  )
+  eraser <- icon_erase(layers$hidden, data, "site", keep = "age")
   list(
+    options = as.data.frame(options),
+    combined = as.data.frame(icon_combine(list(fit, fit))),
+    reweighted = as.data.frame(icon_ood_test(data, "age", folds, concepts, reweight = TRUE)),
+    subgroups = as.data.frame(icon_subgroups(data, "age", folds, "site", n_boot = 50, seed = 3)),
+    weights = icon_balance_weights(data, "age", "site"),
+    erased = unname(predict(eraser, layers$hidden)),
+    patterns = unname(icon_explore(layers$hidden, data["site"], n_patterns = 2, seed = 4)$patterns),
     fit = as.data.frame(fit),
     bounds = unname(confint(fit, level = 0.8)),
     ood = as.data.frame(icon_ood_test(data, "age", folds, concepts, seed = 2, min_size = 100)),

@@ -127,7 +127,8 @@ def test_the_pandas_converter_s_other_stand_ins_are_missing_too(r):
     with (default_converter + pandas2ri.converter).context():
         table, wind, ozone = r("gaps"), r("airquality$Wind"), r("airquality$Ozone")
         assert rbridge.fit(wind, table).nobs == 148
-        assert rbridge.fit(wind, table, ozone).nobs == 112
+        with pytest.warns(IconWarning, match="Dropped 41"):
+            assert rbridge.fit(wind, table, ozone).nobs == 112
         with pytest.raises(IconError, match="NaN"):
             rbridge.fit(ozone, table)
 

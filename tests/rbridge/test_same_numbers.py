@@ -67,7 +67,20 @@ def case(request, tmp_path_factory):
     layers = {"hidden": data[units].to_numpy(), "output": data["predicted"].to_numpy()}
     fit = icon_stats.fit(layers, data[["age", *concepts]], "age", n_boot=100, n_perm=19, seed=1)
     roles = {"outcome": "age", "prediction": ["predicted", "other"], "concepts": concepts}
+    options = {"given": "site", "curved": "age", "select": True, "scale": False}
+    options["weights"] = 1 + np.arange(1, len(data) + 1) % 3
+    split = {"outcome": "age", "prediction": roles["prediction"], "by": "site"}
+    hidden = layers["hidden"]
     expected = {
+        "options": icon_stats.fit(layers, data[["age", *concepts]], "age", **options).to_frame(),
+        "combined": icon_stats.combine([fit, fit]).to_frame(),
+        "reweighted": icon_stats.ood_test(data, **roles, reweight=True).to_frame(),
+        "subgroups": icon_stats.subgroups(data, **split, n_boot=50, seed=3).to_frame(),
+        "weights": icon_stats.balance_weights(data, outcome="age", concepts="site"),
+        "erased": icon_stats.erase(hidden, data, "site", keep="age").transform(hidden),
+        "patterns": icon_stats.explore(
+            hidden, data[["site"]], n_patterns=2, seed=4
+        ).patterns.values,
         "fit": fit.to_frame(),
         "bounds": fit.conf_int(0.2).to_numpy(),
         "ood": icon_stats.ood_test(data, **roles, seed=2, min_size=100).to_frame(),
@@ -79,8 +92,10 @@ def case(request, tmp_path_factory):
 
 
 def assert_same(found, expected):
-    np.testing.assert_allclose(found["bounds"], expected["bounds"], rtol=0, atol=1e-10)
-    for name in ("fit", "ood", "partial"):
+    for name in expected:
+        if not isinstance(expected[name], pd.DataFrame):
+            np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=1e-10)
+            continue
         assert list(found[name]) == list(expected[name])
         for label, column in expected[name].items():
             if column.dtype.kind in "biuf":

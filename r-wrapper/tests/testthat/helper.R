@@ -40,3 +40,15 @@ mean_r_squared <- function(layer, formula, data) {
   model <- lm(update(formula, response ~ .), data)
   1 - sum(residuals(model)^2) / sum(data$response^2)
 }
+
+# A classifier's risks, which lean on the site, and a time to an event that follows them.
+clinic <- function(n = 600) {
+  withr::with_seed(1, {
+    data <- data.frame(site = factor(sample(c("Bern", "Graz"), n, TRUE)), age = rnorm(n, 60, 8))
+    data$ill <- rbinom(n, 1, 0.25 + 0.35 * (data$site == "Graz"))
+    data$risk <- plogis(data$ill + 2 * (data$site == "Graz") - 1.5 + rnorm(n))
+    data$months <- ceiling(rexp(n, data$risk / 10))
+    data$died <- rbinom(n, 1, 0.7)
+    data
+  })
+}

@@ -3,8 +3,11 @@ layers <- study$layers
 people <- study$concepts
 
 test_that("every keyword of Python is a formal argument in R, with Python's default", {
-  # Text for a terminal, Python objects, and what R does in its own way.
-  absent <- list(report = "associations")
+  # inspect_table() and PyTorch are not in R, whose model is a function of the layer.
+  absent <- list(
+    report = "associations", transform = "layer", validate = c("concepts", "formula"),
+    erasure_test = c("layer", "output", "pool", "ids", "batch_size", "token_mask", "forward")
+  )
   only_python <- c("capture", "inspect_table", "list_layers", "total_variation", "voxel_map")
   package <- reticulate::import("icon_stats", convert = FALSE)
   public <- grep("^[a-z]", reticulate::py_to_r(package$`__all__`), value = TRUE)
@@ -17,17 +20,18 @@ test_that("every keyword of Python is a formal argument in R, with Python's defa
   expected <- lapply(stats::setNames(nm = setdiff(public, only_python)), function(name) {
     describe(package[[name]])
   })
-  passed_on <- describe(package$validate, package$ood_test)
-  expected$validate <- passed_on[names(passed_on) != "concepts"]
-  expected$report <- describe(package$IconResults$report)
+  expected$validate <- describe(package$validate, package$ood_test)
+  expected$report <- describe(package$IconResults$report, package$Audit$report)
+  expected$transform <- describe(package$Eraser$transform)
   for (name in names(expected)) {
-    found <- formals(getExportedValue("iconstats", paste0("icon_", name)))
+    found <- formals(if (name == "transform") predict.icon_eraser else paste0("icon_", name))
     wanted <- expected[[name]][setdiff(names(expected[[name]]), absent[[name]])]
     expect_identical(setdiff(names(wanted), names(found)), character(), info = name)
     wanted <- Filter(Negate(is.null), wanted)
     expect_equal(as.list(found)[names(wanted)], wanted, info = name)
-    own <- c("...", "data", "subset", "na.action", "fit")
-    expect_identical(setdiff(names(found), c(names(expected[[name]]), own)), character(), info = name)
+    own <- c("...", "data", "formula", "subset", "na.action", "fit", "object", "newdata")
+    extra <- setdiff(names(found), c(names(expected[[name]]), own))
+    expect_identical(extra, character(), info = name)
   }
 })
 
@@ -74,6 +78,7 @@ test_that("only a call that draws moves R's generator", {
   expect_false(moves(icon_fit(layers, people, n_boot = 100, seed = 1)))
   expect_false(moves(icon_compare(layers, people, methods = "marginal_r2")))
   expect_false(moves(icon_partial_r2_test(study$data, "age", "predicted", "site")))
+  expect_false(moves(icon_ood_test(study$data, "age", "predicted", "site", reweight = TRUE)))
   expect_true(moves(icon_fit(layers, people, n_boot = 100)))
 })
 

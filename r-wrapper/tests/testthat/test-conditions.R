@@ -64,3 +64,18 @@ test_that("icon_install() takes a clone or a git URL, and never a name", {
   file.create("icon_stats/pyproject.toml")
   expect_identical(pip_requirement("icon_stats"), normalizePath("icon_stats"))
 })
+
+test_that("the environment that icon_install() made wins over a .venv in the working folder", {
+  python <- reticulate::py_exe()
+  withr::local_dir(withr::local_tempdir())
+  for (folder in c(".venv", "envs/r-iconstats")) {
+    system2(python, c("-m", "venv", "--without-pip", folder))
+  }
+  withr::local_envvar(
+    WORKON_HOME = normalizePath("envs"), RETICULATE_PYTHON = NA, PYTHON_SESSION_INITIALIZED = NA,
+    R_SESSION_INITIALIZED = NA
+  )
+  code <- "cat(iconstats:::with_installed_python(reticulate::py_discover_config())$python)"
+  chosen <- system2(file.path(R.home("bin"), "Rscript"), c("-e", shQuote(code)), stdout = TRUE)
+  expect_match(chosen, "envs/r-iconstats", fixed = TRUE)
+})

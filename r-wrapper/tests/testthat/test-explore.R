@@ -10,7 +10,7 @@ layer <- withr::with_seed(2, {
 test_that("rows and columns count from 1, in the fields and in the summary", {
   found <- icon_explore(layer, ~age, people, n_patterns = 3, seed = 1)
   expect_identical(found$repeating, "pattern_1")
-  expect_setequal(found$top_rows$pattern_1, marked)
+  expect_setequal(found$top_rows$pattern_1, as.character(marked))
   expect_identical(rownames(found$patterns), rownames(people))
   expect_identical(which.max(found$units[, "age"]), 10L)
   expect_output(print(found), paste0(toString(found$top_rows$pattern_1[1:3]), ".*age +10 \\("))

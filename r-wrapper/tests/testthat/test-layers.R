@@ -33,7 +33,6 @@ test_that("a network's output, through its link, is what predict() gives", {
 test_that("principal components with scale = FALSE explain what their input does", {
   layers <- icon_layers(prcomp(iris[1:4]), iris)
   expect_equal(layers$components, prcomp(iris[1:4])$x)
-  skip("scale")
   fit <- icon_fit(layers, iris["Species"], scale = FALSE)
   expect_equal(fit$rsquared[["components"]], fit$rsquared[["input"]])
 })

@@ -15,7 +15,7 @@ test_that("print() and summary() show the shares", {
 })
 
 test_that("tidy() has broom's names, and only what was computed", {
-  expect_named(tidy(plain), c("layer", "term", "estimate", "unique", "marginal"))
+  expect_named(tidy(plain), c("layer", "term", "estimate", "unique", "marginal", "direct"))
   expect_false("conf.low" %in% names(tidy(fit, conf.int = FALSE)))
   expect_error(tidy(plain, conf.int = TRUE), "n_boot", class = "icon_input_error")
 

@@ -29,7 +29,7 @@ test_that("saved results go back to Python", {
   path <- withr::local_tempfile(fileext = ".html")
   checks <- saved[c("ood", "partial", "validation")]
   icon_report(saved$fit, path, comparison = saved$comparison, checks = unname(checks))
-  expect_match(paste(readLines(path, warn = FALSE), collapse = ""), "Validation of the top concepts")
+  expect_match(readLines(path, warn = FALSE), "Validation of the top concepts", all = FALSE)
 })
 
 test_that("a seed gives the released numbers", {

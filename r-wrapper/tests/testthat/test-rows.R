@@ -3,7 +3,8 @@ patients <- withr::with_seed(1, {
   data <- data.frame(id = sample(200), age = rnorm(200, 50, 10), bili = rnorm(200))
   data$bili[c(1, 90)] <- NA
   data$site <- factor(rep(letters[1:10], 20))
-  transform(data, y = rbinom(200, 1, plogis(age / 10 - 5)), score = age + as.integer(site) + rnorm(200))
+  data$y <- rbinom(200, 1, plogis(data$age / 10 - 5))
+  transform(data, score = age + as.integer(site) + rnorm(200))
 })
 model <- glm(y ~ age + bili, binomial, patients)
 explained <- function(layer, data = patients, ...) {
@@ -11,7 +12,8 @@ explained <- function(layer, data = patients, ...) {
 }
 
 test_that("predict()'s row numbers reach the right patients, whatever `id` and `join` say", {
-  for (options in list(NULL, list(id = "id"), list(id = "id", join = "inner"), list(join = "inner"))) {
+  both <- list(id = "id", join = "inner")
+  for (options in list(NULL, both[1], both[2], both)) {
     expect_warning(found <- do.call(explained, c(list(predict(model)), options)), "row numbers")
     expect_equal(found, 1)
   }
@@ -54,8 +56,9 @@ test_that("`subset` picks the same rows of every input, as in lm()", {
     patients$score, matrix(patients$score), patients["score"],
     stats::setNames(patients$score, ids)[200:1], path
   )
+  keyed <- cbind(patients, key = ids)
   for (layer in layers) {
-    fit <- icon_fit(layer, ~ age + bili, cbind(patients, key = ids), id = "key", subset = y == 1 & bili > -1)
+    fit <- icon_fit(layer, ~ age + bili, keyed, id = "key", subset = y == 1 & bili > -1)
     expect_equal(fit$rsquared[[1]], expected)
   }
   rows <- with(patients, which(y == 1 & bili > -1))
@@ -76,4 +79,21 @@ test_that("`na.action` covers the layers too, and a message counts rows from 1",
   expect_equal(explained(layer, na.action = "na.exclude"), expected)
   expect_error(explained(patients$score, na.action = na.fail), "bili", class = "icon_input_error")
   expect_error(explained(layer, na.action = na.pass), "na.omit", class = "icon_input_error")
+})
+
+test_that("`subset` reaches the gradients, and the named columns of a file", {
+  layer <- with(patients, cbind(a = score, b = age + y, c = y - score / 9))
+  gradients <- layer[200:1, ] - 40
+  rows <- patients$age > 45
+  cavs <- function(layer, gradients, data, ...) {
+    coef(icon_compare(layer, ~y, data, gradients = gradients, methods = "cav_signal", ...))
+  }
+  expected <- cavs(layer[rows, ], gradients[rows, ], patients[rows, ])
+  expect_equal(cavs(unname(layer), unname(gradients), patients, subset = rows), expected)
+
+  path <- withr::local_tempfile(fileext = ".parquet")
+  arrow::write_parquet(as.data.frame(layer), path)
+  eraser <- icon_erase(path, patients, "y", subset = rows)
+  expected <- predict(icon_erase(layer[rows, ], patients[rows, ], "y"), layer)
+  expect_equal(predict(eraser, layer[, 3:1]), expected[, 3:1])
 })
