@@ -28,6 +28,7 @@ def ood_test(
     event: str | None = None,
     metric: str | None = None,
     reweight: bool = False,
+    curved: bool | Names = False,
     reference: TableLike | None = None,
     seed: Seed = None,
     cluster: str | None = None,
@@ -77,6 +78,8 @@ def ood_test(
     reweight : bool
         Weight the rows instead of drawing sets. This has more power and no seed, and the options
         from `keep_distribution` to `min_size`, which govern the draw, do not apply.
+    curved : bool or list of str
+        With `reweight`, remove the curved link of these numeric concepts too, or of all.
     reference : table, path or vector, optional
         The sample whose outcome distribution both sets copy. By default, `data`.
     seed : int or numpy.random.Generator, optional
@@ -153,6 +156,7 @@ def ood_test(
         concepts=column_names("concepts", concepts),
         event=event,
         positive=positive,
+        curved=curved,
     )
     scorer = Scorer(sample, positive, threshold)
     metric = scorer.checked("metric", SUITED[sample.type][0] if metric is None else metric, TESTED)
@@ -168,12 +172,12 @@ def ood_test(
                 if reweight
                 else draw_sets(sample, name, bins, limits, n_bins, keep, seed)
             )
-        remark_on_sets(name, contrast.facts, notes)
         for fold, whole in scored.items():
             head = {"concept": name, "fold": fold}
             tests.append(head | contrast.test(whole, metric, alpha))
             for label, part in whole.by_class.items():
                 by_class.append(head | {"class": label} | contrast.test(part, metric, alpha))
+    remark_on_sets({name: each.facts for name, each in contrasts.items()}, notes)
     table, classes = pd.DataFrame(tests), pd.DataFrame(by_class)
     for each in filter(len, (table, classes)):
         each.insert(each.shape[1] - 3, "pvalue_adj", corrected(each, "pvalue", correction))

@@ -22,7 +22,7 @@ def partial_r2_test(
     event: str | None = None,
     positive: object = None,
     joint: bool = False,
-    curved: bool = False,
+    curved: bool | Names = False,
     log_odds: bool = False,
     cluster: str | None = None,
     robust: bool = True,
@@ -58,8 +58,8 @@ def partial_r2_test(
     joint : bool
         Hold the other concepts fixed too, so that one that merely goes with a shortcut is not
         flagged. This uses the rows that have all of them.
-    curved : bool
-        Let the outcome and every numeric concept enter as splines.
+    curved : bool or list of str
+        Test these numeric concepts, or all, as splines, and hold the rest fixed as splines.
     log_odds : bool
         Test probabilities as log-odds, on which scale effects add up. Other scores stay as given.
     cluster : str, optional
@@ -91,7 +91,7 @@ def partial_r2_test(
     """
     options, notes = TableOptions.among(locals()), Notes()
     robust, joint = check_flag("robust", robust), check_flag("joint", joint)
-    curved, log_odds = check_flag("curved", curved), check_flag("log_odds", log_odds)
+    log_odds = check_flag("log_odds", log_odds)
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
     sample = read_sample(
         data,
@@ -102,11 +102,12 @@ def partial_r2_test(
         concepts=column_names("concepts", concepts),
         event=event,
         positive=positive,
+        curved=curved,
     )
     predictions.refuse_classes_as_folds(sample)
     responses = {fold: predictions.responses(sample, fold, log_odds) for fold in sample.folds}
     tests, by_class = [], []
-    for name, models in partial_models(sample, joint=joint, curved=curved):
+    for name, models in partial_models(sample, joint=joint):
         for fold, columns in responses.items():
             head = {"concept": name, "fold": fold}
             tests.append(head | models.test(None if columns is None else list(columns.values())))

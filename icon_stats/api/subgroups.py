@@ -56,7 +56,8 @@ def subgroups(
     outcome, prediction, event, positive, threshold
         As in `ood_test`.
     by : str or list of str
-        The columns to split by, each by itself. A numeric outcome may be among them.
+        The columns to split by, each by itself. A numeric outcome may be among them. Rows that
+        lack one are its level ``"(missing)"``.
     metrics : str or list of str, optional
         For a number ``"mae"`` and ``"bias"``; for a time ``"concordance"``; for classes ``"auc"``,
         ``"sensitivity"``, ``"specificity"``, ``"brier"``, ``"calibration_intercept"``,
@@ -155,8 +156,6 @@ def _tables(
     subsets: dict[Any, Any] = {ALL: everyone}
     for by, split in found.items():
         subsets |= {(by, level): rows for level, rows in split.items()}
-        if split and len(known := np.concatenate(list(split.values()))) < len(everyone):
-            subsets[by, None] = known
     blocks = resampled_weights(measures[0].sample.units(everyone), n_boot, seed)
     metrics = [each.scored.metric for each in measures]
     totals = dict(
@@ -168,9 +167,9 @@ def _tables(
         whole = list(each.rows({ALL: everyone}, [totals[ALL][at]], compare=False))
         for by, split in found.items():
             own = [totals[by, level][at] for level in split]
-            rows += [{"by": by} | row for row in (*whole, *(each.rows(split, own) if own else ()))]
-            if own and each.head["metric"] in RANKINGS and each.head["class"] == ALL:
-                gaps.append({"by": by} | each.gap(totals.get((by, None), totals[ALL])[at], own))
+            rows += [{"by": by} | row for row in (*whole, *each.rows(split, own))]
+            if each.head["metric"] in RANKINGS and each.head["class"] == ALL:
+                gaps.append({"by": by} | each.gap(totals[ALL][at], own))
     table = pd.DataFrame(rows)
     table = table.iloc[np.argsort(pd.factorize(table["by"])[0], kind="stable")]
     columns = ["by", "metric", "fold", "pooled", "within", "gap", "lower", "upper"]

@@ -167,6 +167,12 @@ def validate(
         "date_format": date_format,
     }
 
+    # What the fit bent keeps its own name, and is tested as a spline too.
+    splines = {name for each in found for name, kind in each.kinds.items() if kind == "spline"}
+    asked = ood_options.pop("curved", False)
+    bent = set(tested.values()) if asked is True else {*as_names(asked or (), "curved"), *splines}
+    bent -= set(terms)
+
     reasons = dict.fromkeys(chosen, SEVERAL)
     rows: dict[str, dict[str, Any]] = {}
     ood = partial = None
@@ -174,6 +180,7 @@ def validate(
         ood = ood_test(
             table,
             concepts=list(tested.values()),
+            curved=[name for name in tested.values() if name in bent],
             metric=metric,
             reweight=reweight,
             reference=reference,
@@ -188,6 +195,7 @@ def validate(
         }
     if rest := [name for name in tested.values() if name not in rows]:
         shared["positive"] = ood_options.get("positive")
+        shared["curved"] = [name for name in rest if name in bent]
         partial = partial_r2_test(
             table, concepts=rest, robust=robust, correction=correction, **shared
         )

@@ -56,6 +56,9 @@ class Matching:
     reweight: Annotated[
         bool, Option(help="Weight all rows instead of drawing sets.", rich_help_panel=_OOD)
     ] = False
+    curved: Annotated[
+        bool, Option(help="Test numeric concepts as splines.", rich_help_panel=_OOD)
+    ] = False
 
 
 @option_groups

@@ -144,11 +144,26 @@ def calls(
     recalls = pd.Series(called == truth).groupby(truth).mean()
     if recalls.sum() < 1 - _WORSE_THAN_CHANCE:
         sample.notes.warn(
-            f"{fold!r} is worse than chance: its balanced accuracy is {recalls.mean():.0%}. Check "
-            f"that it codes the classes as {sample.outcome.name!r} does; for scores, positive= "
-            "names the class that a high one stands for."
+            f"{named(sample, fold)} is worse than chance: its balanced accuracy is "
+            f"{recalls.mean():.0%}. {mismatch_hint(sample, fold)}"
         )
     return truth, called
+
+
+def named(sample: Sample, fold: str) -> str:
+    """A fold, to open a message."""
+    columns = sample.folds[fold].values()
+    return f"The prediction in {quoted(columns)}" if columns else repr(fold)
+
+
+def mismatch_hint(sample: Sample, fold: str) -> str:
+    """What to check when a prediction of classes is worse than chance."""
+    if sample.folds[fold]:
+        return "Check that prediction= gives each class its own column."
+    return (
+        f"Check that it codes the classes as {sample.outcome.name!r} does; for scores, positive= "
+        "names the class that a high one stands for."
+    )
 
 
 def _calls(
@@ -204,8 +219,8 @@ def responses(sample: Sample, fold: str, log_odds: bool) -> dict[str, Floats] | 
     elif (labels := _labels(sample, fold)) is None:
         found = {"": _score(sample, fold)}
     else:
-        codes, named = pd.factorize(labels)
-        return {"": codes.astype(np.float64)} if len(named) <= 2 else None
+        codes, classes = pd.factorize(labels)
+        return {"": codes.astype(np.float64)} if len(classes) <= 2 else None
     for name, values in found.items():
         screen(sample, columns.get(name, fold), values)
     if not log_odds:
@@ -270,10 +285,9 @@ def _positive_class(sample: Sample, fold: str, positive: object) -> str:
     name, truth = sample.outcome.name, sample.classes
     classes = sorted(set(truth))
     if positive is not None:
-        named = class_name(positive)
-        if named not in classes:
+        if (given := class_name(positive)) not in classes:
             raise unknown_name(f"class of {name!r} named", positive, classes)
-        return named
+        return given
     if len(classes) > 2:
         raise InputError(
             f"{name!r} has {len(classes)} classes ({quoted(classes)}), and {fold!r} holds "

@@ -15,6 +15,7 @@ from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices
 from icon_stats.design.cohort import open_cohort, read_cohort, require_columns
 from icon_stats.design.columns import to_concept
+from icon_stats.design.curves import curve
 from icon_stats.design.formula import Formula
 from icon_stats.design.groups import merge_groups, read_groups
 from icon_stats.design.incomplete import complete_rows
@@ -128,6 +129,8 @@ class Sample:
         Each concept's columns.
     terms : mapping
         For a concept that is a term: the formula of it and of its terms of lower order.
+    curved : set of str
+        The concepts or columns that are splines, if they are numbers.
     """
 
     table: pd.DataFrame
@@ -139,6 +142,7 @@ class Sample:
     members: Mapping[str, Sequence[str]]
     terms: Mapping[str, Formula]
     categorical: frozenset[str]
+    curved: frozenset[str]
     clusters: Indices | None
     notes: Notes
 
@@ -191,10 +195,11 @@ class Sample:
         columns = self.table[list(self.members[name])].iloc[rows]
         if formula := self.terms.get(name):
             return formula.encode(formula.evaluate(columns), self.categorical, self.notes)
-        return [
+        parts = [
             to_concept(str(label), column, categorical=label in self.categorical, notes=self.notes)
             for label, column in columns.items()
         ]
+        return [curve([p], bool({name, p.name} & self.curved), {})[0] for p in parts]
 
     def numbers(self, name: str) -> Floats | None:
         """A prediction's values, or None if it is not a column of numbers."""
@@ -222,6 +227,7 @@ def read_sample(
     required: Sequence[str] = (),
     event: object = None,
     positive: object = None,
+    curved: object = False,
 ) -> Sample:
     """Read and check the columns of a test. Rows that lack a `required` one are dropped too."""
     target, predicted = outcome_name(outcome), prediction_columns(folds)
@@ -235,6 +241,10 @@ def read_sample(
         for name in concepts
     }
     tested = [column for columns in members.values() for column in columns]
+    is_flag = isinstance(curved, bool | np.bool_)
+    bent = list(concepts) * bool(curved) if is_flag else as_names(curved, "curved")
+    for name in set(bent) - {*concepts, *tested, target}:
+        raise unknown_name("concept", name, concepts)
     if target in (*predicted, *status):
         role = "the event" if target in status else "a prediction"
         raise InputError(f"{target!r} is both the outcome and {role}. Name two columns.")
@@ -279,6 +289,7 @@ def read_sample(
         members,
         terms,
         frozenset(factors),
+        frozenset(bent),
         clusters,
         notes,
     )

@@ -41,6 +41,8 @@ def share(value: float, digits: int = 4) -> str:
 
 def pvalue(value: float) -> str:
     """A p-value for a table, never rounded to zero."""
+    if value < 1e-300:
+        return "<1e-300"
     return f"{value:.1e}" if value < 0.001 else share(value, 3)
 
 

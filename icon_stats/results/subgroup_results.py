@@ -26,7 +26,7 @@ class SubgroupResults(Results):
     outcome_type : str
         ``"number"``, ``"binary"``, ``"classes"`` or ``"time"``.
     nobs : int
-        The rows with an outcome and predictions. One that lacks a concept is in none of its levels.
+        The rows with an outcome and predictions.
     seed : int
         Passing it to `subgroups` gives the same intervals.
     notes : tuple of str

@@ -120,7 +120,7 @@ def judge_ood(result: OodResults, concept: str) -> dict[str, Any]:
         kind = Verdict.UNINFORMATIVE
         verdict = (
             f"Uninformative: its correlation with {result.outcome} is only "
-            f"{sets['correlation_natural']:z.2f}, so there is little to remove. partial_r2_test "
+            f"{sets['correlation_natural']:z.2f}, so this test removes little. partial_r2_test "
             "can show whether the prediction varies with it."
         )
     else:

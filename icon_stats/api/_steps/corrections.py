@@ -26,6 +26,15 @@ def corrected(table: pd.DataFrame, column: str, correction: str | None) -> Float
     for fold in dict.fromkeys(folds) if correction else ():
         rows = (folds == fold) & ~np.isnan(pvalues)
         if rows.sum() > 1:
-            with np.errstate(divide="ignore"):
-                pvalues[rows] = multipletests(pvalues[rows], method=correction)[1]
+            pvalues[rows] = _adjusted(pvalues[rows], multitest_alias[correction])
     return pvalues
+
+
+def _adjusted(pvalues: Floats, method: str) -> Floats:
+    # statsmodels collects all garbage on each call for Holm's, which takes longer than a test.
+    if method == "h":
+        order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
+        adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
+        return np.minimum(adjusted, 1)
+    with np.errstate(divide="ignore"):
+        return np.asarray(multipletests(pvalues, method=method)[1])

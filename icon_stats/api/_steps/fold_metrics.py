@@ -124,10 +124,11 @@ class Scorer:
             hint = "A high prediction must mean an early event: negate a predicted survival."
         else:
             found = _of_scores(name, self._scores(fold, name))
-            hint = "positive= names the class that a high score stands for."
+            hint = predictions.mismatch_hint(sample, fold)
         if name in RANKINGS and (value := measure(found.metric, len(sample.table))) < _BELOW_CHANCE:
             sample.notes.warn(
-                f"{fold!r} is worse than chance: its {METRIC_NAMES[name]} is {value:.2f}. {hint}"
+                f"{predictions.named(sample, fold)} is worse than chance: its "
+                f"{METRIC_NAMES[name]} is {value:.2f}. {hint}"
             )
         return found
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from icon_stats._util.errors import Notes
+from icon_stats._util.errors import Notes, quoted
 from icon_stats.api._steps.fold_metrics import Scored
-from icon_stats.api._steps.sides import named_separation
+from icon_stats.api._steps.sides import named_separation, warn_of_curved_link
 from icon_stats.core.types import Indices
 from icon_stats.design.model import Concept
 from icon_stats.design.sample import NO_VARIATION, Sample
@@ -67,7 +67,7 @@ def why_not_balanced(sample: Sample, concept: Concept | None, *, several: bool) 
     term = sample.terms.get(concept.name)
     if term and (len(term.terms[concept.name]) > 1 or sample.outcome.name in term.columns):
         return "it is an interaction, or holds the outcome"
-    return SEVERAL * (not several and concept.codes is None and concept.values is None)
+    return SEVERAL * (not several and concept.codes is None and concept.df > 1)
 
 
 def draw_sets(
@@ -78,6 +78,7 @@ def draw_sets(
     reason = why_not_balanced(sample, concept, several=False)
     if concept is None or reason:
         return Contrast(describe_sets(Pair.refused(reason), None))
+    warn_of_curved_link(sample, concept, complete, bins.basis[complete])
     kept, left_out = balanceable_rows(concept, bins.take(complete))
     pool, levels = complete[kept], concept_levels(concept, n_bins).take(kept)
     # A stream of its own keeps a concept's sets the same whichever others are tested.
@@ -148,15 +149,19 @@ def describe_sets(pair: Pair, rows: pd.DataFrame | None) -> dict[str, Any]:
     }
 
 
-def remark_on_sets(name: str, facts: dict[str, Any], notes: Notes) -> None:
-    if facts.get("mix_shift", 0) > _NOTABLE_SHIFT:
-        notes.warn(
-            f"The two sets for {name!r} differ in their mix of levels, by {facts['mix_shift']:.0%} "
-            "of the rows. A level that is merely harder to predict changes the error too; "
-            "keep_distribution=True rules that out."
-        )
-    if facts["feasible"] and abs(facts["correlation_natural"]) < WEAK_CORRELATION:
+def remark_on_sets(sets: dict[str, dict[str, Any]], notes: Notes) -> None:
+    weak = []
+    for name, facts in sets.items():
+        if facts.get("mix_shift", 0) > _NOTABLE_SHIFT:
+            notes.warn(
+                f"The two sets for {name!r} differ in their mix of levels, by "
+                f"{facts['mix_shift']:.0%} of the rows. A level that is merely harder to predict "
+                "changes the error too; keep_distribution=True rules that out."
+            )
+        if facts["feasible"] and abs(facts["correlation_natural"]) < WEAK_CORRELATION:
+            weak.append(name)
+    if weak:
         notes.add(
-            f"{name!r} is barely correlated with the outcome here, so there is little to remove "
-            "and the test can detect little."
+            f"{quoted(weak, 10)} {'is' if len(weak) == 1 else 'are'} barely correlated with the "
+            "outcome here, so there is little to remove and the test can detect little."
         )

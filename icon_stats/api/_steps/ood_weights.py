@@ -7,7 +7,12 @@ import pandas as pd
 
 from icon_stats._util.errors import quoted
 from icon_stats.api._steps.ood_sets import Contrast, listed_rows, why_not_balanced
-from icon_stats.api._steps.sides import concept_side, named_separation, outcome_side
+from icon_stats.api._steps.sides import (
+    concept_side,
+    named_separation,
+    outcome_side,
+    warn_of_curved_link,
+)
 from icon_stats.core.types import Floats, Indices
 from icon_stats.design.sample import Sample
 from icon_stats.reliance.changes import Reweighted
@@ -41,6 +46,7 @@ def weigh_rows(sample: Sample, name: str, reference: Bins | None, cases: object)
 
     outcome = outcome_side(sample, pool, cases)
     side = concept_side(sample, concept, pool, outcome)
+    warn_of_curved_link(sample, concept, pool, outcome.basis)
     found = reweight(outcome, side, base)
     if found is None:
         apart = named_separation(sample, concept, pool)

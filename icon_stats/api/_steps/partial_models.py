@@ -11,7 +11,6 @@ import numpy as np
 from icon_stats._util.errors import quoted
 from icon_stats.api._steps.sides import flexible
 from icon_stats.core.types import Floats, Indices
-from icon_stats.design.basis import block_basis
 from icon_stats.design.model import Concept
 from icon_stats.design.sample import NO_VARIATION, Sample
 from icon_stats.reliance.statistics import FTest, Nested, curve_basis, time_basis
@@ -45,11 +44,11 @@ class Models:
         return {**head, **vars(test), "pvalue_robust": check.pvalue, **self.extra}
 
 
-def partial_models(sample: Sample, *, joint: bool, curved: bool) -> Iterator[tuple[str, Models]]:
+def partial_models(sample: Sample, *, joint: bool) -> Iterator[tuple[str, Models]]:
     """Each concept's name and models."""
     if not joint:
         for name in sample.members:
-            yield name, _models(sample, *sample.concept(name), None, curved)
+            yield name, _models(sample, *sample.concept(name), None)
         return
     rows = reduce(np.intersect1d, map(sample.rows, sample.members))
     if lost := len(sample.table) - len(rows):
@@ -57,7 +56,7 @@ def partial_models(sample: Sample, *, joint: bool, curved: bool) -> Iterator[tup
     concepts = {name: sample.concept(name, rows)[1] for name in sample.members}
     for name, concept in concepts.items():
         others = [other for other in concepts.values() if other and other is not concept]
-        yield name, _models(sample, rows, concept, others, curved)
+        yield name, _models(sample, rows, concept, others)
 
 
 def _models(
@@ -65,7 +64,6 @@ def _models(
     rows: Indices,
     concept: Concept | None,
     others: list[Concept] | None,
-    curved: bool,
 ) -> Models:
     extra = {} if others is None else {"aliased_with": ""}
     if concept is None:
@@ -98,11 +96,11 @@ def _models(
             f"rest: {left} of {own} columns."
         )
     careful = plain
-    if left and (held or curved or curve.shape != line.shape):
+    if left and (held or curve.shape != line.shape):
         fixed = np.hstack([curve, *(flexible(other, n_units) for other in held)])
-        careful = Nested.of(fixed, block_basis(flexible(concept)) if curved else concept.basis)
+        careful = Nested.of(fixed, concept.basis)
     clusters = None if sample.clusters is None else units
-    return Models(rows, "", (careful if curved else plain, careful), clusters, extra)
+    return Models(rows, "", (careful if sample.curved else plain, careful), clusters, extra)
 
 
 def _outcome(sample: Sample, rows: Indices, n_units: int) -> tuple[Floats, Floats]:

@@ -2,20 +2,24 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from scipy.stats import chi2, rankdata
 
 from icon_stats.core.types import Floats, Indices
 from icon_stats.design.basis import number_basis
 from icon_stats.design.columns import to_concept
+from icon_stats.design.curves import curve, is_straight
 from icon_stats.design.model import Concept
 from icon_stats.design.sample import Sample
 from icon_stats.design.separation import separation
 from icon_stats.design.suspect_columns import QuietNotes
+from icon_stats.reliance.draws import association
 from icon_stats.reliance.metrics import excess_events
 from icon_stats.reliance.statistics import curve_basis, time_basis
 from icon_stats.reliance.weights import Side
+from icon_stats.results.validation import WEAK_CORRELATION
 
 _BINS = 5
+_FALSE_ALARMS = 1e-4
 
 
 def outcome_side(sample: Sample, rows: Indices, cases: object = None) -> Side:
@@ -55,8 +59,9 @@ def concept_side(sample: Sample, concept: Concept, rows: Indices, outcome: Side)
 
 def flexible(concept: Concept, n_units: int = 0) -> Floats:
     """A number as a spline; any other concept as it is."""
-    is_number = concept.codes is None and concept.values is not None and concept.df
-    return curve_basis(concept.basis[:, 0], n_units) if is_number else concept.basis
+    if concept.codes is not None or concept.values is None or not concept.df:
+        return concept.basis
+    return np.hstack([concept.basis, curve_basis(number_basis(concept.values)[:, 0], n_units)])
 
 
 def quantile_bins(values: Floats, count: int) -> tuple[Indices, tuple[str, ...]]:
@@ -86,6 +91,23 @@ def named_separation(sample: Sample, concept: Concept, rows: Indices) -> str:
         name, column = "event", pd.Series(np.where(sample.events[rows], "yes", "no"))
     factor = sample.outcome.codes is not None
     return separation(to_concept(name, column, categorical=factor, notes=QuietNotes()), concept)
+
+
+def warn_of_curved_link(sample: Sample, concept: Concept, rows: Indices, outcome: Floats) -> None:
+    """Say so if most of a number's link with the outcome is one that a correlation misses."""
+    if not is_straight(concept):
+        return
+    bent, ones = curve([concept], True, {})[0].basis, np.ones(len(rows))
+    line, whole = (abs(association(outcome, basis, ones)) for basis in (concept.basis, bent))
+    chance = chi2.isf(_FALSE_ALARMS, bent.shape[1] * outcome.shape[1]) / (
+        sample.units(rows).max() + 1
+    )
+    if whole > 2 * line and whole**2 - line**2 > max(chance, WEAK_CORRELATION**2):
+        sample.notes.warn(
+            f"The link of {concept.name!r} with {sample.outcome.name} is curved: its correlation "
+            f"is {line:.2f} as a line and {whole:.2f} as a spline. This test removes only the "
+            "line; reweight=True with curved=True removes the curve."
+        )
 
 
 def _signed(basis: Floats, codes: Indices) -> Floats:

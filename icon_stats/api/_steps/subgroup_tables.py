@@ -20,6 +20,7 @@ from icon_stats.reliance.statistics import effective_df, unit_sums
 from icon_stats.results.metric_names import RANKINGS
 from icon_stats.results.subgroup_results import ALL
 
+_MISSING = "(missing)"
 _LEAST_ROWS, _LEAST_UNITS = 10, 5
 _ROWS_A_POINT, _MOST_POINTS = 40, 10
 _RANGES = {
@@ -38,33 +39,29 @@ def splits(sample: Sample, by: Sequence[str], bins: int, intersect: bool) -> dic
     coded = {name: _levels(sample, name, bins) for name in by}
     if intersect and len(by) > 1:
         block = np.column_stack([codes for codes, _ in coded.values()])
-        complete, crossed = (block >= 0).all(axis=1), np.full(len(block), -1)
-        found, inverse = np.unique(block[complete], axis=0, return_inverse=True)
-        crossed[complete] = inverse.ravel()
+        found, crossed = np.unique(block, axis=0, return_inverse=True)
         names = [labels for _, labels in coded.values()]
         joined = [" & ".join(n[at] for n, at in zip(names, row, strict=True)) for row in found]
-        coded[" & ".join(by)] = crossed, joined
+        coded[" & ".join(by)] = crossed.ravel(), joined
     return {
-        name: {
-            f"{label!r}" if label == ALL else label: np.flatnonzero(codes == at)
-            for at, label in enumerate(labels)
-        }
+        name: {label: np.flatnonzero(codes == at) for at, label in enumerate(labels)}
         for name, (codes, labels) in coded.items()
     }
 
 
 def _levels(sample: Sample, name: str, bins: int) -> tuple[Indices, Sequence[str]]:
-    """Each row's level, or -1, and the levels."""
-    column, codes = sample.table[name], np.full(len(sample.table), -1)
-    is_outcome = name == sample.outcome.name
-    rows, concept = (np.arange(len(codes)), sample.outcome) if is_outcome else sample.concept(name)
-    if concept is None or concept.codes is not None:
-        return level_codes(column)
-    codes[rows], labels = quantile_bins(np.asarray(concept.values), bins)
-    if concept.kind == "date":
-        ends = column.iloc[rows].groupby(codes[rows]).agg(["min", "max"]).astype(str)
-        return codes, list(ends["min"] + " to " + ends["max"])
-    return codes, labels
+    """Each row's level, and the levels. Rows without a value are one: they may fare worst."""
+    column, concept = sample.table[name], sample.outcome
+    rows, (codes, labels) = np.flatnonzero(column.notna()), level_codes(column)
+    if len(labels) > 1:
+        concept = concept if name == concept.name else sample.parts(name, rows)[0]
+        if concept.codes is None:
+            codes[rows], labels = quantile_bins(np.asarray(concept.values), bins)
+        if concept.kind == "date":
+            ends = column.iloc[rows].groupby(codes[rows]).agg(["min", "max"]).astype(str)
+            labels = tuple(ends["min"] + " to " + ends["max"])
+    names = [repr(label) if label in (ALL, _MISSING) else label for label in labels]
+    return np.where(codes < 0, len(names), codes), names + [_MISSING] * (len(rows) < len(codes))
 
 
 @dataclass(frozen=True)
