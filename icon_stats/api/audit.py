@@ -13,9 +13,10 @@ from icon_stats._util.arguments import (
     check_flag,
     choose_seed,
 )
-from icon_stats._util.errors import Notes, unknown_name
+from icon_stats._util.errors import Notes
 from icon_stats._util.muting import muted
 from icon_stats.api._steps.audit_evidence import as_validation, weigh_evidence
+from icon_stats.api._steps.audit_parts import run_tests, shared_notes
 from icon_stats.api._steps.audit_rows import (
     Roles,
     affords_curves,
@@ -27,7 +28,6 @@ from icon_stats.api._steps.estimate import estimate
 from icon_stats.api._steps.fold_metrics import Scorer
 from icon_stats.api._steps.imputed_designs import prepare_imputed
 from icon_stats.api._steps.layer_screening import screen_layers
-from icon_stats.api._steps.pattern_links import prediction_columns
 from icon_stats.api._steps.rankings import gather, rank
 from icon_stats.api._types import (
     Activations,
@@ -42,12 +42,8 @@ from icon_stats.api._types import (
 )
 from icon_stats.api.explore import explore
 from icon_stats.api.fit import fit
-from icon_stats.api.ood_test import ood_test
-from icon_stats.api.partial_r2_test import partial_r2_test
-from icon_stats.api.subgroups import subgroups
 from icon_stats.design.cohort import open_cohort
 from icon_stats.design.fit_options import FitOptions
-from icon_stats.design.layer_design import prepare
 from icon_stats.results.audit_results import Audit
 
 
@@ -129,97 +125,68 @@ def audit(
     ['performance depends on it', 'not represented']
     """
     check_choice("missing", missing, ("drop", "raise", "multiple"))
-    options, notes = FitOptions.among({**locals(), "curved": False}), Notes()
+    options = FitOptions.among({**locals(), "curved": False})
     seed, alpha = choose_seed(seed), check_between("alpha", alpha, 0, 0.5)
     n_boot, n_patterns = check_count("n_boot", n_boot), check_count("n_patterns", n_patterns)
     table = open_cohort(concepts, options)
     roles = Roles.of(table, options, outcome, prediction, event)
     options = replace(options, categorical=roles.factors, groups=roles.fitted_groups or None)
-    inputs = activations, table.select(roles.columns, also=[id, cluster]), roles.fitted_outcome
-    design = None if activations is None else prepare(*inputs, options, notes)
-    if layer is not None and layer not in (design.layers if design else ()):
-        raise unknown_name("layer", layer, design.layers if design else ())
-    data = tested_rows(table, design, roles, options, notes)
-    curved = (
-        affords_curves(data, roles, cluster) if curved is None else check_flag("curved", curved)
-    )
-
+    drawn: dict[str, Any] = {"n_boot": n_boot, "seed": seed}
     shared: dict[str, Any] = {"outcome": roles.outcome, "prediction": prediction, "event": event}
     shared |= {"positive": positive, "cluster": cluster, "categorical": roles.factors}
-    sample = roles.sample(data, positive, cluster, notes)
-    scale, values, log_odds = prediction_layer(sample)
-    metric = metric or Scorer(sample, positive, threshold).best()
-    tests = shared | {
-        "concepts": list(roles.concepts),
-        "groups": roles.groups,
-        "correction": "holm",
-    }
-    reweighted = ood_test(
-        data, **tests, metric=metric, threshold=threshold, reweight=True, alpha=alpha
-    )
-    # This test alone can give a serious verdict, and its p-values are approximate.
-    tests |= {"alpha": alpha / 2, "curved": curved, "log_odds": log_odds}
-    joint = partial_r2_test(data, **tests, joint=True)
-    with muted():
-        alone = partial_r2_test(data, **tests)
-    performance = None
-    if by := [name for name in roles.concepts if name not in roles.groups]:
-        performance = subgroups(
-            data, **shared, by=by, threshold=threshold, n_boot=n_boot, alpha=alpha, seed=seed
+
+    with shared_notes() as notes:
+        data = tested_rows(activations, layer, table, roles, options, notes)
+        sample = roles.sample(data, positive, cluster, notes)
+        scale, values, log_odds = prediction_layer(sample)
+        curved = affords_curves(data, roles, cluster) if curved is None else curved
+        options = replace(options, curved=check_flag("curved", curved))
+        metric = metric or Scorer(sample, positive, threshold).best()
+        chosen: dict[str, Any] = {"metric": metric, "threshold": threshold, "alpha": alpha}
+        tests = run_tests(
+            data, roles, shared, notes, curved=curved, log_odds=log_odds, **chosen, **drawn
         )
 
-    drawn: dict[str, Any] = {"n_boot": n_boot, "seed": seed}
-    # Where there are layers, their fit makes the same remarks on the concepts.
-    with nullcontext() if design is None else muted():
-        prediction_fit = fit(
-            {scale: pd.DataFrame(values, data.index)},
-            data.drop(columns=roles.predicted),
-            roles.fitted_outcome,
-            categorical=roles.factors,
-            groups=options.groups,
-            missing=missing,
-            curved=curved,
-            cluster=cluster,
-            **drawn,
-        )
-    layers_fit, exploration = None, None
-    if design is not None:
-        options = replace(options, curved=curved)
-        design, imputed = prepare_imputed(*inputs, options, notes)
-        screen_layers(design, notes)
-        layers_fit = estimate(
-            design, options, notes, n_perm=n_perm, client=client, imputed=imputed, **drawn
-        )
-    main = layers_fit or prediction_fit
-    layer = rank(gather(main, (), notes), layer)["icon"].layer
-    if design is not None and n_patterns:
-        explored = roles.explored(sample, positive, options)
-        exploration = explore(
-            {layer: layer_source(activations, design, layer)},
-            table.select(
-                [*roles.columns, *prediction_columns(explored["prediction"])], [id, cluster]
-            ),
-            **explored,
-            n_patterns=n_patterns,
-            seed=seed,
-        )
+        # Where there are layers, their fit makes the same remarks on the concepts.
+        with nullcontext() if activations is None else muted():
+            prediction_fit = fit(
+                {scale: pd.DataFrame(values, data.index)},
+                data.drop(columns=roles.predicted),
+                roles.fitted_outcome,
+                categorical=roles.factors,
+                groups=options.groups,
+                missing=missing,
+                curved=curved,
+                cluster=cluster,
+                **drawn,
+            )
+        layers_fit, exploration, own = None, None, Notes()
+        if activations is not None:
+            named = table.select(roles.columns, also=[id, cluster])
+            design, imputed = prepare_imputed(
+                activations, named, roles.fitted_outcome, options, own
+            )
+            screen_layers(design, own)
+            layers_fit = estimate(
+                design, options, own, n_perm=n_perm, client=client, imputed=imputed, **drawn
+            )
+        main = notes.of(layers_fit or prediction_fit)
+        layer = rank(gather(main, (), notes), layer)["icon"].layer
+        if activations is not None and n_patterns:
+            source = {layer: layer_source(activations, design, layer)}
+            explored = roles.explored(table, sample, positive, options)
+            exploration = notes.of(explore(source, **explored, n_patterns=n_patterns, seed=seed))
+        evidence = weigh_evidence(sample, values, layers_fit, prediction_fit, tests)
 
-    with muted():
-        evidence = weigh_evidence(
-            sample, values, layers_fit, prediction_fit, joint, alone, reweighted
-        )
-    for part in (main, reweighted, joint, performance, exploration):
-        for text in part.notes if part else ():
-            notes.add(text)
     return Audit(
         _evidence=evidence,
         fit=main,
         prediction_fit=prediction_fit,
-        validation=as_validation(evidence, main, layer, joint, reweighted),
-        subgroups=performance,
+        validation=as_validation(evidence, main, layer, tests),
+        subgroups=tests.subgroups,
         exploration=exploration,
         outcome=roles.outcome,
-        metric=reweighted.metric,
+        metric=tests.reweighted.metric,
         nobs=len(data),
         alpha=alpha,
         seed=seed,

@@ -11,7 +11,7 @@ from typer import Option
 import icon_stats
 from icon_stats._util.arguments import choose_seed
 from icon_stats._util.errors import InputError
-from icon_stats.cli.common import Inference, Inputs, option_groups
+from icon_stats.cli.common import FitInputs, Inference, Inputs, option_groups
 from icon_stats.cli.reading import Reading
 from icon_stats.cli.words import split_names
 
@@ -36,7 +36,7 @@ class Additions:
 
 @option_groups
 def command(
-    inputs: Inputs,
+    inputs: FitInputs,
     inference: Inference,
     additions: Additions,
     out: Annotated[
@@ -75,17 +75,34 @@ def command(
     inference = dataclasses.replace(inference, seed=choose_seed(inference.seed))
     comparison = None
     if inputs.activations:
-        arguments = inputs.arguments()
-        result = icon_stats.fit(**arguments, **inference.arguments())
+        if additions.methods and (inputs.weights or inputs.curved or not inputs.scale):
+            raise InputError(
+                "The baselines of --methods know no --weights, --curved or --no-scale, so they "
+                "would not describe the same analysis. Leave out one or the other."
+            )
+        result = icon_stats.fit(**inputs.arguments(), **inference.arguments())
         if additions.methods:
             methods = list(dict.fromkeys(["icon", *split_names(additions.methods)]))
             comparison = icon_stats.compare(
-                **arguments, methods=methods, adjust=inference.adjust, seed=inference.seed
+                **Inputs.arguments(inputs),
+                methods=methods,
+                adjust=inference.adjust,
+                seed=inference.seed,
             )
     else:
         saved = icon_stats.load(_saved_result(inputs, inference, additions))
+        if isinstance(saved, icon_stats.Audit):
+            if additions.data or layer or alpha != 0.05:
+                raise InputError(
+                    "A saved audit has its own tests, layer and alpha. Leave those out."
+                )
+            colours = _categories(members, saved.fit)
+            saved.report(out, title=title, description=description, categories=colours)
+            return typer.echo(f"Wrote {out}", err=True)
         if not isinstance(saved, icon_stats.IconResults):
-            raise InputError(f"{inputs.table} holds no fit. Give what 'fit --save' wrote.")
+            raise InputError(
+                f"{inputs.table} holds no fit. Give what 'fit --save' or 'audit --save' wrote."
+            )
         result = saved
     checks = []
     if additions.data is not None:
@@ -101,18 +118,24 @@ def command(
                 **inputs.cell_options(),
             )
         )
-    concepts = list(result.importance.index)
     result.report(
         out,
         title=title,
         description=description,
         layer=layer,
-        categories={name: pick(words, concepts, "concept") for name, words in members.items()},
+        categories=_categories(members, result),
         comparison=comparison,
         checks=checks,
         alpha=alpha,
     )
     typer.echo(f"Wrote {out}", err=True)
+
+
+def _categories(members: dict[str, list[str]], fit: Any) -> dict[str, list[str]]:
+    from icon_stats.cli.selection import pick
+
+    concepts = list(fit.importance.index)
+    return {name: pick(words, concepts, "concept") for name, words in members.items()}
 
 
 def _members(words: list[str]) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ import numpy as np
 from icon_stats.core.types import Floats
 
 _NO_VARIANCE = 1e-9
+_LEAST_LINK = 5  # times what one column explains by chance
 
 
 class Rivals:
@@ -34,6 +35,8 @@ class Rivals:
         """The block that takes most of what `own` adds to the outcome, if all take over half."""
         cross, others = self._cross(prediction), sorted(self._all - {0, own})
 
+        left = (1 - self._explained(cross, [0])[0]) / len(prediction)
+
         def gain(held: Iterable[int]) -> float:
             (small, before), (large, rank) = (
                 self._explained(cross, [0, *held, *more]) for more in ([], [own])
@@ -41,7 +44,9 @@ class Rivals:
             chance = (rank - before) * (1 - large) / max(len(prediction) - rank - 1, 1)
             return large - small - chance
 
-        if not others or gain(others) > gain([]) / 2:
+        alone = gain([])
+        # A link that these rows hardly show cannot be said to be taken by anything.
+        if not others or alone < _LEAST_LINK * left or gain(others) > alone / 2:
             return None
         return min(others, key=lambda other: gain([other]))
 

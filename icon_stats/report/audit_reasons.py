@@ -52,7 +52,16 @@ def reasons(
     if signs.joint in (Verdict.INCONCLUSIVE, Verdict.NOT_TESTED):
         return str(judge_partial_r2(joint, name)["verdict"])
     if kind == AuditVerdict.INCONCLUSIVE and varies:
-        return "The prediction varies with it, but not clearly once the other concepts are fixed."
+        text = "The prediction varies with it, but not clearly once the other concepts are fixed."
+        lost = joint.nobs - joint.to_frame()["n"].min()
+        return text + bool(lost) * (
+            f" That test lacks {lost:,} rows with missing concepts: audit again without the "
+            "concepts that have most gaps."
+        )
+    if kind == AuditVerdict.UNEVEN:
+        return (
+            "The prediction does not shift with it, but ranks cases better in some of its levels."
+        )
     if kind == AuditVerdict.INCONCLUSIVE:
         return f"{harm} But the prediction does not shift with it: those rows may just be harder."
     limit = _limit(name, prediction_fit, reweighted.alpha)
@@ -68,8 +77,8 @@ def _limit(name: str, fit: IconResults, alpha: float) -> str:
 
 
 def _bystander(name: str, fit: IconResults) -> str:
-    alone, beyond = fit.marginal.loc[name], fit.unique.loc[name]
-    layer = (alone - beyond).idxmax()
+    alone, beyond = fit.marginal.T[name], fit.unique.T[name]
+    layer = str((alone - beyond).idxmax())
     if alone[layer] < max(_LARGE, 5 * beyond[layer]):
         return ""
     return (

@@ -121,6 +121,7 @@ def audit_findings(result: Audit) -> list[Finding]:
             )
         )
     open_ = table.index[table["kind"].isin(UNDECIDED)]
+    uneven = table.index[table["kind"] == AuditVerdict.UNEVEN]
     if len(open_):
         findings.append(
             Finding(
@@ -128,8 +129,8 @@ def audit_findings(result: Audit) -> list[Finding]:
                 ", which is no all-clear",
             )
         )
-    if not len(harmful) + len(reaching) and len(rest := table.drop(open_)):
-        findings.append(_no_sign(result, rest, others=bool(len(open_))))
+    if not len(harmful) + len(reaching) and len(rest := table.drop([*open_, *uneven])):
+        findings.append(_no_sign(result, rest, others=len(rest) < len(table)))
     return [*findings, *_performance(result), _unexplained(result)]
 
 
@@ -170,7 +171,7 @@ def _performance(result: Audit) -> list[Finding]:
         if differing
         else ", with no subgroup shown to differ"
     )
-    return [Finding(claim, rest * bool(result.subgroups.n_boot))]
+    return [Finding(claim, rest if result.subgroups.n_boot else "; subgroups were not compared")]
 
 
 def _unexplained(result: Audit) -> Finding:
@@ -192,6 +193,6 @@ def reasons_table(result: Audit) -> TextTable:
 
 
 def flagged(result: Audit) -> list[str]:
-    """The concepts with a serious verdict, and those that could hide one."""
+    """The concepts with a serious verdict, those that could hide one, and the uneven."""
     kinds = result.evidence["kind"]
-    return list(kinds.index[kinds.isin([*SERIOUS, AuditVerdict.INSEPARABLE])])
+    return list(kinds.index[kinds.isin([*SERIOUS, AuditVerdict.INSEPARABLE, AuditVerdict.UNEVEN])])

@@ -171,7 +171,7 @@ def fit_findings(
     elif len(table):
         findings.append(Finding(f"{beside}none is credited with 1% of it"))
     if hidden := [name for name, row in table.iterrows() if _understated(row)]:
-        name = table.loc[hidden, "direct"].idxmax()
+        name = str(table.loc[hidden, "direct"].idxmax())
         findings.append(
             Finding(
                 f"The share understates {quoted(hidden, _MOST_NAMED)}",

@@ -17,6 +17,7 @@ class AuditVerdict(StrEnum):
     INSEPARABLE = "inseparable"
     INCONCLUSIVE = "inconclusive"
     NOT_TESTED = "not_tested"
+    UNEVEN = "uneven"
     FOLLOWS = "follows"
     REPRESENTED = "represented"
     NO_SIGN = "no_sign"
@@ -32,6 +33,7 @@ WORDS = {
     AuditVerdict.INSEPARABLE: "cannot be told apart from {other}",
     AuditVerdict.INCONCLUSIVE: "inconclusive",
     AuditVerdict.NOT_TESTED: "not tested",
+    AuditVerdict.UNEVEN: "performance differs between its levels",
     AuditVerdict.FOLLOWS: "follows {other}, with no sign of an effect of its own",
     AuditVerdict.REPRESENTED: "represented, with no sign that it reaches the prediction",
     AuditVerdict.NO_SIGN: "no sign that it reaches the prediction",
@@ -60,6 +62,8 @@ class Signs:
         If the others account for most of its link with the prediction, the one that does most.
     aliased : bool
         Whether other concepts determine a part of it, which the joint test then cannot see.
+    uneven : bool
+        Whether the AUC or the concordance differs between its levels.
     """
 
     joint: Verdict
@@ -71,6 +75,7 @@ class Signs:
     nearest: str
     rival: str | None
     aliased: bool
+    uneven: bool
 
 
 def reconcile(signs: dict[str, Signs]) -> dict[str, tuple[AuditVerdict, str]]:
@@ -95,6 +100,8 @@ def _verdict(own: Signs, reaching: set[str]) -> tuple[AuditVerdict, str]:
             return AuditVerdict.INCONCLUSIVE, ""
         follows = own.rival in reaching and not own.aliased
         return AuditVerdict.FOLLOWS if follows else AuditVerdict.INSEPARABLE, own.rival
+    if own.uneven:
+        return AuditVerdict.UNEVEN, ""
     if own.represented is None:
         return AuditVerdict.NO_SIGN, ""
     if own.represented:

@@ -98,8 +98,9 @@ def test_rows_are_joined_on_ids_and_only_the_joined_ones_are_tested(cohort, tmp_
     features = pd.DataFrame(layer[:1500]).add_prefix("f").assign(id=table["id"][:1500])
     options = QUICK | {"n_patterns": 2, "id": "id", "join": "inner"}
     found = icon_stats.audit(features, tmp_path / "table.csv", "ill", prediction="p", **options)
-    used = table[10:1500]
-    assert found.nobs == found.fit.nobs == found.exploration.nobs == found.subgroups.nobs == 1490
+    used = table[:1500]
+    assert (found.nobs, found.subgroups.nobs) == (1500, 1500)
+    assert found.fit.nobs == found.prediction_fit.nobs == found.exploration.nobs == 1490
     assert found.evidence["performance"]["sex"] == pytest.approx(
         roc_auc_score(used["ill"], used["p"])
     )
@@ -125,6 +126,48 @@ def test_a_shortcut_that_cannot_be_separated_is_never_cleared(cohort):
     nested = table[["ill"]].assign(site=site.astype(str), make=site % 2)
     nested["p"] = expit(nested["ill"] + nested["make"] + rng.normal(size=len(table)))
     assert kinds(nested, categorical="site") == {"site": "inseparable", "make": "inseparable"}
+
+
+def test_a_site_that_lacks_a_measurement_is_not_cleared_by_losing_its_rows():
+    rng = np.random.default_rng(0)
+    site = rng.choice(list("abcd"), 2000)
+    table = pd.DataFrame({"site": site, "ill": rng.random(2000) < np.where(site == "a", 0.6, 0.2)})
+    table["lab"] = np.where(site == "a", np.nan, rng.normal(size=2000))
+    table["p"] = expit(table["ill"] + 2 * (site == "a") + rng.normal(size=2000))
+    found = icon_stats.audit(None, table, "ill", prediction="p", **QUICK).evidence.loc["site"]
+    assert found["verdict"] == "inconclusive"
+    assert f"lacks {np.sum(site == 'a')} rows with missing concepts" in found["detail"]
+    assert found["delta_lower"] > 0.05
+
+
+def test_a_site_where_the_model_is_a_coin_toss_is_named():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"site": rng.choice(list("abc"), 1500), "ill": rng.random(1500) < 0.5})
+    told = np.where(table["site"] == "c", rng.random(1500) < 0.5, table["ill"])
+    table["p"] = expit(3 * told + rng.normal(size=1500) - 1.5)
+    found = icon_stats.audit(None, table, "ill", prediction="p", **QUICK | {"n_boot": 200})
+    assert found.evidence["verdict"]["site"] == "performance differs between its levels"
+    assert re.search(r"runs from 0.[45]\d+ \(c\)", " ".join(str(found).split()))
+
+
+def test_a_model_that_reads_a_u_shaped_age_alone_depends_on_it():
+    rng = np.random.default_rng(0)
+    age, noise = rng.normal(size=(2, 2000))
+    table = pd.DataFrame({"age": age, "ill": rng.random(2000) < expit(age**2 - 2)})
+    assert kinds(table.assign(p=expit(age**2 + 0.1 * noise - 2))) == {"age": "performance_depends"}
+    table["ill"] = rng.random(2000) < expit(age - 2)
+    assert kinds(table.assign(p=expit(age - 2))) == {"age": "performance_depends"}
+
+
+def test_another_form_of_the_output_among_the_concepts_is_warned_of_once(cohort):
+    _, table, logit = cohort
+    table = table[["ill", "p", "sex"]].assign(logit=logit, call=np.where(logit > 0, "ill", "well"))
+    table.loc[:5, "sex"] = None
+    with pytest.warns(icon_stats.IconWarning) as caught:
+        kinds(table)
+    texts = [str(warning.message) for warning in caught]
+    assert [text.split("'")[1] for text in texts if "perfect step" in text] == ["logit", "call"]
+    assert len(texts) == len(set(texts))
 
 
 def test_a_concept_that_tracks_a_curved_effect_is_not_blamed():

@@ -60,6 +60,9 @@ def test_it_writes_a_report_and_a_saved_audit(tmp_path, capsys):
     assert "performance depends on it" in capsys.readouterr().out
     assert "Performance depends on" in (tmp_path / "page.html").read_text("utf-8")
     assert icon_stats.load("audit.icon").exploration.layer == "layer"
+    with pytest.raises(SystemExit, match="0"):
+        main(["report", "audit.icon", "--out", "again.html"])
+    assert (tmp_path / "again.html").read_bytes() == (tmp_path / "page.html").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from icon_stats.api._steps.audit_parts import PredictionTests
 from icon_stats.api._steps.sides import flexible
 from icon_stats.api._steps.top_concepts import top_concepts
 from icon_stats.core.types import Floats
@@ -16,7 +17,9 @@ from icon_stats.report.audit_reasons import reasons
 from icon_stats.results import verdicts
 from icon_stats.results.audit_verdicts import WORDS, AuditVerdict, Signs, reconcile
 from icon_stats.results.icon_results import IconResults
-from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
+from icon_stats.results.metric_names import RANKINGS
+from icon_stats.results.subgroup_results import SubgroupResults
+from icon_stats.results.validation import OodResults, ValidationResults
 from icon_stats.results.verdicts import Verdict, judged
 
 _CLEARLY_ABOVE_ZERO = 0.01
@@ -27,21 +30,24 @@ def weigh_evidence(
     prediction: Floats,
     fit: IconResults | None,
     prediction_fit: IconResults,
-    joint: PartialR2Results,
-    alone: PartialR2Results,
-    reweighted: OodResults,
+    found: PredictionTests,
 ) -> pd.DataFrame:
     """The table behind `Audit.evidence`. `fit` is that of the layers, if there are any."""
+    joint, reweighted = found.joint, found.reweighted
     names, alpha = list(sample.members), reweighted.alpha
-    tests = {"joint": judged(joint), "alone": judged(alone), "reweighted": judged(reweighted)}
+    tests = {name: judged(getattr(found, name)) for name in ("joint", "alone", "reweighted")}
+    uneven = _uneven(found.subgroups, len(names))
     layers = _layer_numbers(fit, names, alpha)
     overlaps = _overlaps(sample, prediction)
     aliases = joint.to_frame().groupby("concept")["aliased_with"].first()
     signs = {
         name: Signs(
-            **{test: Verdict(table["kind"][name]) for test, table in tests.items()},
+            joint=Verdict(tests["joint"]["kind"][name]),
+            alone=Verdict(tests["alone"]["kind"][name]),
+            reweighted=Verdict(tests["reweighted"]["kind"][name]),
             represented=None if fit is None or not fit.n_perm else bool(layers["found"][name]),
             credited=bool(layers["lower"][name] > _CLEARLY_ABOVE_ZERO),
+            uneven=name in uneven,
             aliased=bool(aliases[name]),
             **overlaps[name],
         )
@@ -112,6 +118,19 @@ def _reweighted_numbers(test: OodResults) -> pd.DataFrame:
     return table.assign(delta_pvalue=folds["pvalue_adj"].max())
 
 
+def _uneven(levels: SubgroupResults | None, n_concepts: int) -> set[str]:
+    """The concepts with a level whose cases are ranked better or worse than the others'.
+
+    Other metrics differ with a level's prevalence or mean outcome, whatever the model reads.
+    """
+    if levels is None:
+        return set()
+    table = levels.to_frame()
+    table = table[table["metric"].isin(RANKINGS)]
+    largest = table.groupby(["by", "level"])["pvalue_adj"].max()
+    return set(largest.index[largest * n_concepts < levels.alpha].get_level_values("by"))
+
+
 def _overlaps(sample: Sample, prediction: Floats) -> dict[str, dict[str, Any]]:
     """The fields of `Signs` that say which concepts stand in for each other."""
     rows = reduce(np.intersect1d, map(sample.rows, sample.members))
@@ -139,10 +158,10 @@ def as_validation(
     evidence: pd.DataFrame,
     fit: IconResults,
     layer: str,
-    joint: PartialR2Results,
-    reweighted: OodResults,
+    tests: PredictionTests,
 ) -> ValidationResults:
     """Both tests as `validate` gives them. A concept's row is that of the test that decided."""
+    joint, reweighted = tests.joint, tests.reweighted
     kinds: Mapping[str, str] = dict(zip(evidence["concept"], evidence["kind"], strict=True))
     table = top_concepts(
         fit.importance.loc[list(kinds), [layer]].set_axis(["icon"], axis=1), len(kinds)

@@ -1,18 +1,19 @@
 """The roles of an audit's columns, and the one set of rows on which its predictions are tested."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats.core.types import Floats
 from icon_stats.design import predictions
 from icon_stats.design.cohort import read_cohort, require_columns
 from icon_stats.design.fit_options import FitOptions
 from icon_stats.design.groups import read_groups
 from icon_stats.design.incomplete import complete_rows
+from icon_stats.design.layer_design import prepare
 from icon_stats.design.model import Design
 from icon_stats.design.one_layer import whole_layer
 from icon_stats.design.options import TableOptions
@@ -25,10 +26,12 @@ from icon_stats.design.sample import (
     read_folds,
     read_sample,
 )
+from icon_stats.design.suspect_columns import QuietNotes
 from icon_stats.io.tables import Table
 
 _UNITS_PER_COLUMN = 20
 _SPLINE_COLUMNS = 4
+_FEW_SCORES = 10
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,9 @@ class Roles:
             positive=positive,
         )
 
-    def explored(self, sample: Sample, positive: object, options: FitOptions) -> dict[str, Any]:
+    def explored(
+        self, table: Table, sample: Sample, positive: object, options: FitOptions
+    ) -> dict[str, Any]:
         """The arguments of `explore`, which finds errors only in some kinds of prediction."""
         fold, classes = next(iter(self.folds.items()))
         scored = predictions.class_scores(sample, fold, None) if len(classes) > 2 else None
@@ -111,6 +116,10 @@ class Roles:
         )
         names = ("id", "categorical", "groups", "na_values", "join", "date_format", "cluster")
         return {name: getattr(options, name) for name in names} | {
+            "concepts": table.select(
+                [*self.columns, *(classes.values() or self.predicted)],
+                also=[options.id, options.cluster],
+            ),
             "outcome": self.outcome if has_errors else None,
             "prediction": classes or self.predicted,
             "positive": positive if has_errors else None,
@@ -118,20 +127,52 @@ class Roles:
 
 
 def tested_rows(
-    table: Table, design: Design | None, roles: Roles, options: FitOptions, notes: Notes
+    activations: Any,
+    layer: str | None,
+    table: Table,
+    roles: Roles,
+    options: FitOptions,
+    notes: Notes,
 ) -> pd.DataFrame:
-    """The rows of the layers' `design` that the tests can use, on an index that names each once."""
+    """The rows with activations, an outcome and a prediction, on an index that names each once.
+
+    Those that lack a concept stay: dropping them could drop the very site that is a shortcut.
+    """
     columns = [*roles.columns, *roles.predicted]
     cohort = read_cohort(table, options, notes, concepts=columns, factors=roles.factors)
     frame = cohort.labelled()[list(dict.fromkeys([*columns, *filter(None, [options.cluster])]))]
     index = frame.index if frame.index.is_unique else pd.RangeIndex(len(frame))
-    frame = frame.set_axis(index.to_flat_index().rename(None))
-    if design is not None and design.positions is not None:
-        frame = frame.iloc[np.sort(design.positions)]
-    gaps = frame.isna()
-    if options.multiple:
-        gaps = gaps.drop(columns=[name for names in roles.concepts.values() for name in names])
-    return frame[complete_rows(gaps, notes, options.missing)]
+    frame, layers = frame.set_axis(index.to_flat_index().rename(None)), []
+    if activations is not None:
+        joined = table.select([roles.outcome], also=[options.id, options.cluster])
+        plain = replace(options, groups=None, missing="drop", multiple=False)
+        design = prepare(activations, joined, roles.outcome, plain, QuietNotes())
+        frame, layers = frame.iloc[np.sort(np.asarray(design.positions))], list(design.layers)
+    if layer is not None and layer not in layers:
+        raise unknown_name("layer", layer, layers)
+    members = [name for names in roles.concepts.values() for name in names]
+    frame = frame[complete_rows(frame.drop(columns=members).isna(), notes, None)]
+    _warn_of_copies(frame, members, roles.predicted, notes)
+    return frame
+
+
+def _warn_of_copies(
+    frame: pd.DataFrame, names: list[str], predicted: list[str], notes: Notes
+) -> None:
+    """A file of predictions often holds the logit or the predicted class beside them."""
+    if frame[predicted[0]].nunique() <= _FEW_SCORES:
+        return
+    ranked = frame.sort_values(predicted[0])
+    for name in names:
+        column = ranked[name].dropna()
+        values = column if column.dtype.kind in "iuf" else pd.Series(pd.factorize(column)[0])
+        in_step = values.is_monotonic_increasing or values.is_monotonic_decreasing
+        if in_step and len(values) - values.value_counts().max() >= _FEW_SCORES:
+            notes.warn(
+                f"The concept {name!r} is in perfect step with the prediction. If it is another "
+                "form of the model's output, leave it out: it would be blamed, and would hide the "
+                "real shortcuts. If not, the model reads little else."
+            )
 
 
 def layer_source(activations: Any, design: Design, name: str) -> Any:

@@ -13,12 +13,14 @@ from icon_stats.report.figures.labels import SMALL, labels
 from icon_stats.report.figures.palette import COLORS
 from icon_stats.report.wording import confidence
 from icon_stats.results.audit_results import Audit
-from icon_stats.results.audit_verdicts import SERIOUS, UNDECIDED, WORDS
+from icon_stats.results.audit_verdicts import SERIOUS, UNDECIDED, WORDS, AuditVerdict
 
 _MOST_ROWS = 20
-_FILLS = {SERIOUS[0]: COLORS[5], SERIOUS[1]: COLORS[1]} | dict.fromkeys(UNDECIDED, COLORS[3])
+_FILLS = {SERIOUS[0]: COLORS[5], SERIOUS[1]: COLORS[1]} | dict.fromkeys(
+    [*UNDECIDED, AuditVerdict.UNEVEN], COLORS[3]
+)
 _LEGEND = {_FILLS[kind]: WORDS[kind] for kind in SERIOUS}
-_LEGEND |= {COLORS[3]: "undecided", "white": "no sign that it reaches the prediction"}
+_LEGEND |= {COLORS[3]: "undecided or uneven", "white": "no sign that it reaches the prediction"}
 
 
 def evidence_panels(result: Audit, ax: Sequence[Axes] | None) -> Figure:
