@@ -57,6 +57,7 @@ studies-quick: .venv/.installed-dev
 	$(BIN)/python -m validation.toybrains --quick
 	$(BIN)/python -m validation.skin --quick
 	$(BIN)/python -m validation.brain --quick
+	$(BIN)/python -m validation.sources --quick
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

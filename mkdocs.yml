@@ -33,3 +33,43 @@ plugins:
             inherited_members: true
             heading_level: 3
             filters: ["!^_"]
+nav:
+  - Home: index.md
+  - Tutorials:
+      - A classifier: tutorial-classifier.md
+      - A regression: tutorial.md
+  - How to:
+      - Combine folds and compare models: folds.md
+      - Compare foundation models: embeddings.md
+      - Repair a model: repair.md
+      - Find unlabelled patterns: patterns.md
+      - Report an audit: reporting.md
+  - Analyses:
+      - The audit: audit.md
+      - Shares: shares.md
+      - Intervals and p-values: inference.md
+      - Tests of the predictions: validation-tests.md
+      - Subgroups: subgroups.md
+      - Baselines: baselines.md
+      - Figures and the report: figures.md
+  - Data:
+      - Tables: tables.md
+      - Models: capture.md
+      - NIfTI images: nifti.md
+      - The store: store.md
+  - Reference:
+      - The interface: api.md
+      - Functions and results: reference.md
+      - Command line: cli.md
+      - R: r.md
+      - The estimator: method.md
+  - Evidence:
+      - Studies: validation.md
+      - Collections in HAM10000: study-sources.md
+      - ToyBrains: study-toybrains.md
+      - Skin: study-skin.md
+      - Repair: study-repair.md
+      - Brain: study-brain.md
+      - Calibration: calibration.md
+      - Benchmarks: benchmarks.md
+  - Contributing: contributing.md
