@@ -1,6 +1,7 @@
 """`erasure_test`: whether a model uses what an eraser removes."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -119,10 +120,12 @@ def erasure_test(
         known = getattr(model, "classes_", None) if classes is None else classes
         measures.append(output_metric(vector, runs.untouched, metric, known, positive, notes))
 
-    erased, random, controls = runs.outputs(eraser._effects), np.random.default_rng(seed), []
-    for _ in progress(range(n_random), "Trying random directions"):
-        found = runs.control(eraser, random)
-        controls.append([each.value(found) for each in measures])
+    erased = runs.outputs(eraser._effects)
+    tries = islice(runs.controls(eraser, np.random.default_rng(seed)), n_random)
+    controls = [
+        [each.value(found) for each in measures]
+        for found in progress(tries, "Trying random directions", n_random)
+    ]
     table = [
         each.change(runs.untouched, erased, values, units)
         for each, values in zip(measures, np.transpose(controls), strict=True)

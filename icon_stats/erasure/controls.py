@@ -1,5 +1,7 @@
 """What an erasure is judged against: random directions, sampling error, and its own rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import stdtrit
@@ -9,6 +11,7 @@ from icon_stats.core.effects import layer_effects
 from icon_stats.core.types import Columns, Floats, Indices
 
 _FREQUENCIES = np.sqrt([2, 3, 5, 7, 11, 13])
+_CHANCE_DRAWS = 20
 _SAME_ROW = 1e-3  # of the standardised layer; another device or batch size rounds far less
 
 
@@ -25,31 +28,33 @@ def effect_error(removed: Floats, kept: Floats, clusters: Indices | None) -> Flo
     return np.asarray(vectors * np.sqrt(values.clip(0)))
 
 
-def chance_slopes(layer: Columns, error: Floats, random: np.random.Generator) -> Floats:
-    """A draw (r, p) of the sampling error of standardised slopes, with the layer's correlations."""
-    fake = random.normal(size=(layer.n_rows, len(error)))
-    slopes = layer_effects(layer, fake - fake.mean(axis=0)).slopes
-    return np.asarray(error @ slopes * np.sqrt(layer.n_rows))
-
-
 def random_effects(
-    effects: Floats, sd: Floats, chance: Floats, random: np.random.Generator
-) -> Floats:
-    """`effects` (r, p), turned at random among the standardised columns that vary.
+    effects: Floats, sd: Floats, error: Floats, erased: Columns, random: np.random.Generator
+) -> Iterator[Floats]:
+    """`effects` (r, p) again and again, turned at random among the standardised columns that vary.
 
-    Each row of the layer then moves as far as erasure moves it, in as many directions. Part of any
-    fitted effect is sampling error, which lies along the layer's main axes, where a model is most
-    sensitive. So the same part of each direction comes from a draw of it, `chance`; otherwise even
-    a coin's effect would stand out.
+    Each row of the layer then moves as far as erasure moves it, in as many directions. These are
+    the directions that a fit would find if the true effects pointed anywhere: even ones, plus
+    sampling error. That error lies along the main axes of the `erased` layer, where a model is most
+    sensitive, so without it even a coin's effect would stand out.
     """
     varying = sd > 0
     left, sizes, _ = np.linalg.svd(effects[:, varying] / sd[varying], full_matrices=False)
-    error = chance[:, varying].T @ left
-    rest = np.sqrt((sizes**2 - np.sum(error**2, axis=0)).clip(0) / len(error))
-    directions, signs = np.linalg.qr(error + rest * random.normal(size=error.shape))
-    turned = np.zeros_like(effects)
-    turned[:, varying] = (left * sizes) @ (directions * np.sign(signs.diagonal())).T * sd[varying]
-    return turned
+
+    def chance() -> Floats:
+        fake = random.normal(size=(erased.n_rows, len(error)))
+        slopes = layer_effects(erased, fake - fake.mean(axis=0)).slopes[:, varying]
+        return np.asarray(left.T @ error @ slopes * np.sqrt(erased.n_rows))
+
+    # Only what chance could not have given counts as a true effect.
+    ceiling = max(np.linalg.norm(chance(), 2) for _ in range(_CHANCE_DRAWS))
+    true = np.sqrt((sizes**2 - ceiling**2).clip(0) / varying.sum())[:, None]
+    while True:
+        found = chance() + true * random.normal(size=(len(sizes), varying.sum()))
+        directions = np.linalg.svd(found, full_matrices=False).Vh
+        turned, signs = np.zeros_like(effects), random.choice([-1, 1], len(sizes))
+        turned[:, varying] = (left * sizes * signs) @ directions * sd[varying]
+        yield turned
 
 
 def margin(slopes: Floats, units: Indices, alpha: float = 0.05) -> float:

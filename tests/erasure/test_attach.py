@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import icon_stats
 from icon_stats import IconError, IconWarning
 from icon_stats.erasure.controls import random_effects
+from icon_stats.io.layers.layer import ArrayLayer
 from icon_stats.report.figures.canvas import offscreen
 
 torch = pytest.importorskip("torch")
@@ -177,12 +178,13 @@ def test_a_model_that_reads_the_scanner_stands_out_and_one_that_ignores_it_does_
     assert (honest.to_frame()["pvalue"] > 0.2).all()
 
 
-def test_a_coin_does_not_stand_out_where_the_model_reads_the_layers_main_axis():
+@pytest.mark.parametrize("sides", ["ab", "abcdefgh"])
+def test_a_coin_does_not_stand_out_where_the_model_reads_the_layers_main_axis(sides):
     random = np.random.default_rng(0)
     layer = 3 * random.normal(size=(600, 1)) + random.normal(size=(600, 60))
     found = []
-    for seed in range(12):
-        eraser = icon_stats.erase(layer[:400], {"coin": random.integers(2, size=400)}, "coin")
+    for seed in range(8):
+        eraser = icon_stats.erase(layer[:400], {"coin": random.choice(list(sides), 400)}, "coin")
         result = icon_stats.erasure_test(eraser, lambda h: h.sum(1), layer[400:], seed=seed)
         found.append(result.to_frame()["pvalue"][0])
     assert np.median(found) > 0.2
@@ -208,7 +210,9 @@ def test_random_directions_have_the_same_rank_and_variance():
     random = np.random.default_rng(0)
     sd = np.r_[0, random.uniform(1, 9, 30)]
     effects = random.normal(size=(3, 31)) * sd
-    turned = random_effects(effects, sd, 0.5 * random.normal(size=(3, 31)), random)
+    turned = next(
+        random_effects(effects, sd, np.eye(3) / 9, ArrayLayer(random.normal(size=(50, 31))), random)
+    )
     one, other = (each[:, 1:] / sd[1:] for each in (effects, turned))
     np.testing.assert_allclose(other @ other.T, one @ one.T)
     assert not np.allclose(one, other)

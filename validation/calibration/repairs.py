@@ -20,11 +20,12 @@ def erasure(
 ) -> Iterator[tuple[str, bool]]:
     """A layer of a few strong factors, the first of which the model reads to predict disease.
 
-    The scanner shifts the layer by `effect` in a random direction, or in the model's if `used`.
+    The first scanner shifts the layer by `effect` in a random direction. If `used`, each one
+    does, in the model's direction.
     """
     random = np.random.default_rng(seed)
     loadings = random.normal(size=(_FACTORS, _COLUMNS))
-    shifts = effect * random.normal(size=(levels, _COLUMNS))
+    shifts = effect * random.normal(size=(levels, _COLUMNS)) * (np.arange(levels) < 1)[:, None]
     if used:
         shifts = effect * np.outer(range(levels), loadings[0])
 
@@ -78,7 +79,9 @@ def main(draws: int) -> None:
         "no effect": (0.0, False, 1, 2),
         "no effect, 4 visits each": (0.0, False, 4, 2),
         "weak effect, unrelated to the model": (0.1, False, 1, 2),
-        "weak effects of 10 scanners, unrelated": (0.1, False, 1, 10),
+        "10 scanners, no effect": (0.0, False, 1, 10),
+        "10 scanners, one with a strong effect, unrelated": (2.0, False, 1, 10),
+        "10 scanners, 0.15 SD apart on what the model reads": (0.15, True, 1, 10),
         "strong effect, unrelated to the model": (2.0, False, 1, 2),
         "effect of 0.5 SD on what the model reads": (0.5, True, 1, 2),
     }

@@ -1,6 +1,6 @@
 """A model's outputs on some rows: untouched, and with its layer moved along given effects."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from icon_stats.api.capture import capture
 from icon_stats.core.types import Floats
 from icon_stats.design.one_layer import read_layer
 from icon_stats.design.options import TableOptions
-from icon_stats.erasure.controls import chance_slopes, random_effects
+from icon_stats.erasure.controls import random_effects
 from icon_stats.io.layers.arrays import as_numbers, is_instance
 from icon_stats.io.layers.changed import Shifted, in_memory
 from icon_stats.io.layers.layer import Layer
@@ -30,12 +30,14 @@ class Runs:
     scores: Floats
     marks: Floats
 
-    def control(self, eraser: Eraser, random: np.random.Generator) -> Floats:
-        """The outputs for one set of random directions."""
-        order, chance = eraser._order(self.layer), np.empty_like(eraser._effects)
-        erased = Shifted(self.layer, self.scores, eraser._effects[:, order])
-        chance[:, order] = chance_slopes(erased, eraser._error, random)
-        return self.outputs(random_effects(eraser._effects, eraser._sd, chance, random))
+    def controls(self, eraser: Eraser, random: np.random.Generator) -> Iterator[Floats]:
+        """The outputs for one set of random directions after another."""
+        order = eraser._order(self.layer)
+        effects, sd = eraser._effects[:, order], eraser._sd[order]
+        erased, back = Shifted(self.layer, self.scores, effects), np.empty_like(effects)
+        for turned in random_effects(effects, sd, eraser._error, erased, random):
+            back[:, order] = turned
+            yield self.outputs(back)
 
 
 def start_runs(
