@@ -7,9 +7,10 @@ each interval is built on the scale that suits the metric's range.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
-from scipy import stats
+from scipy.special import betaincinv, gammaln, ndtri, stdtr, stdtrit
 
 from icon_stats.core.types import Floats, Indices
 from icon_stats.reliance.metrics import Metric, pooled
@@ -76,38 +77,42 @@ class LevelEstimate:
     df: float
     clustered: bool
 
-    @property
+    @cached_property
     def value(self) -> float:
         return float(pooled(self.totals[..., 0]))
 
-    @property
+    @cached_property
     def replicates(self) -> Floats:
         return pooled(self.totals[..., 1:])
 
+    @cached_property
+    def se(self) -> float:
+        return spread(self.replicates)
+
     def interval(self, alpha: float) -> tuple[float, float]:
-        value, se = self.value, spread(self.replicates)
+        value, se = self.value, self.se
         if np.isnan(se):
             return np.nan, np.nan
         if self.range in (Range.PROPORTION, Range.UNIT):
             # Clopper and Pearson's, on as many independent rows as would be this precise.
             size = self._size(alpha)
             hits, misses = value * size, (1 - value) * size
-            lower = stats.beta.ppf(alpha / 2, hits, misses + 1) if hits > 0 else 0.0
-            return lower, stats.beta.isf(alpha / 2, hits + 1, misses) if misses > 0 else 1.0
-        margin = stats.t.isf(alpha / 2, self.df) * se
+            lower = betaincinv(hits, misses + 1, alpha / 2) if hits > 0 else 0.0
+            return lower, betaincinv(hits + 1, misses, 1 - alpha / 2) if misses > 0 else 1.0
+        margin = -stdtrit(self.df, alpha / 2) * se
         if self.range is Range.POSITIVE and value > 0:
             return value * np.exp(-margin / value), value * np.exp(margin / value)
         return value - margin, value + margin
 
     def _size(self, alpha: float) -> float:
-        rows, se = float(self.totals[1, 0, 0]), spread(self.replicates)
+        rows, se = float(self.totals[1, 0, 0]), self.se
         counts_rows = self.range is Range.PROPORTION
         if counts_rows and not self.clustered:
             return rows
         if se < 1e-12:
             return self.support
         df = max(self.support - 1, 1) if counts_rows else self.df
-        widening = stats.t.isf(alpha / 2, df) / stats.norm.isf(alpha / 2)
+        widening = stdtrit(df, alpha / 2) / ndtri(alpha / 2)
         size = self.value * (1 - self.value) / (se * widening) ** 2
         return float(min(size, rows) if counts_rows else size)
 
@@ -124,12 +129,21 @@ class LevelEstimate:
             # Units with rows on both sides make the two estimates move together, or apart.
             shared = se**2 / (own**2 + other**2) if self.clustered and se else 1.0
             sizes = np.array([self._size(alpha), rest._size(alpha)]) / max(shared, 0.5)
-            counts = np.round(np.minimum(sizes, 1e7) * np.array([values, 1 - values]))
-            return float(stats.fisher_exact(counts.astype(np.int64))[1])
+            counts = np.round(np.minimum(sizes, 1e6) * np.array([values, 1 - values]))
+            return _fisher(counts)
         if se < 1e-12 * np.abs(values).max() or not se:
             return 1.0 if np.isclose(*values) else 0.0
         df = (own**2 + other**2) ** 2 / (own**4 / self.df + other**4 / rest.df)
-        return float(2 * stats.t.sf(abs(values[0] - values[1]) / se, df))
+        return float(2 * stdtr(df, -abs(values[0] - values[1]) / se))
+
+
+def _fisher(table: Floats) -> float:
+    """Fisher's two-sided p-value. SciPy's takes longer than all the rest of a level's row."""
+    (a, b), (c, d) = table
+    moves = np.arange(-min(a, d), min(b, c) + 1)
+    logs = -gammaln(np.array([a + moves, b - moves, c - moves, d + moves]) + 1).sum(axis=0)
+    chances = np.exp(logs - logs.max())
+    return float(chances[logs <= logs[moves == 0] + 1e-7].sum() / chances.sum())
 
 
 def others(levels: Sequence[LevelEstimate]) -> Iterator[LevelEstimate]:

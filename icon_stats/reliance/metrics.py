@@ -51,6 +51,8 @@ def _ratio(above: Any, below: Any) -> Floats:
 def pooled(totals: Floats) -> Floats:
     """The mean of the parts' ratios, leaving out those that are undefined."""
     ratios = _ratio(totals[0], totals[1])
+    if len(ratios) == 1:
+        return np.asarray(ratios[0])
     return _ratio(np.nansum(ratios, axis=0), np.isfinite(ratios).sum(axis=0))
 
 
@@ -172,8 +174,8 @@ class Average(_Pooled):
 class Recalibration(_Pooled):
     """A coefficient of the logistic regression of `truth` on a prediction's log-odds.
 
-    It is the slope, or else the intercept with the slope held at one. Weights other than one move
-    it by a single Newton step, which is all that a standard error needs.
+    It is the slope, or else the intercept with the slope held at one. Weights move it by
+    a single Newton step, which is all that a standard error needs.
     """
 
     truth: Floats
@@ -193,7 +195,7 @@ class Recalibration(_Pooled):
         offset = np.zeros(len(design)) if self.slope else self.log_odds
         # Matching a logistic regression's totals is the same problem as calibrating chances.
         fitted, coefficients = solve_logistic(
-            offset, design, self.truth @ design, np.full(design.shape[1], 1e-12), tolerance=1e-12
+            offset, design, self.truth @ design, np.full(design.shape[1], 1e-12), tolerance=1e-6
         )
         inverse = np.linalg.pinv(design.T * (fitted * (1 - fitted)) @ design)
         pulls = design @ inverse[-1] * (self.truth - fitted)

@@ -108,7 +108,7 @@ def training_weights(outcome: Side, concepts: list[Side], largest: float) -> Flo
         weights, _ = _calibrated(base, margins, cross, largest, give)
         if np.mean(np.square(weights)) * _LEAST_WORTH <= 1:
             break
-    return weights / float(weights.mean())
+    return np.minimum(weights / float(weights.mean()), largest)
 
 
 def _constraints(

@@ -135,7 +135,8 @@ def test_concordance_and_the_aucs_precision_are_those_of_r(patients, tmp_path):
     data.to_csv(tmp_path / "data.csv")
     script = """library(survival); d <- read.csv("data.csv")
         f <- function(x, d) concordance(x, d, reverse = TRUE)$concordance
-        cat(sprintf("%.15f", c(f(Surv(time, ill) ~ risk, d), f(Surv(time, ill) ~ risk, d[d$sex == "F", ]),
+        women <- d[d$sex == "F", ]
+        cat(sprintf("%.15f", c(f(Surv(time, ill) ~ risk, d), f(Surv(time, ill) ~ risk, women),
           f(Surv(time, ill) ~ risk + strata(sex), d), sqrt(concordance(ill ~ risk, d)$var))))"""
     done = subprocess.run(["Rscript", "-e", script], cwd=tmp_path, capture_output=True, check=True)
     *expected, se = map(float, done.stdout.split())

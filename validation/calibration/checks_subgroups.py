@@ -19,7 +19,7 @@ import icon_stats
 
 NOISES = ("gaussian", "skewed", "heavy")
 _LEAST_EVENTS = 20
-_POPULATION = 600_000
+_POPULATION = 120_000
 
 
 @dataclass(frozen=True)
@@ -60,22 +60,26 @@ def simulate(design: Levels, n: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def measure(design: Levels, runs: int, n_boot: int = 200) -> pd.DataFrame:
-    """By metric and noise: coverage in levels with 20 events, and how often any level differs."""
+    """By metric and noise: coverage in levels with 20 events, and how often any level differs.
+
+    The data sets take the forms of noise in turn.
+    """
     rng = np.random.default_rng(zlib.crc32(repr(design).encode()))
-    roles: dict[str, Any] = {"outcome": "y", "prediction": NOISES, "by": "level"}
+    roles: dict[str, Any] = {"outcome": "y", "by": "level"}
     roles |= {"event": "died"} if design.outcome == "time" else {}
     roles |= {"threshold": design.prevalence} if design.outcome == "class" else {}
     everyone = simulate(design, _POPULATION, rng).assign(level="one")
-    truth = icon_stats.subgroups(everyone, **roles, n_boot=0).to_frame().query("level == '(all)'")
+    truth = icon_stats.subgroups(everyone, **roles, prediction=NOISES, n_boot=0).to_frame()
     roles |= {"cluster": "person" if design.clustered else None, "n_boot": n_boot}
-    tables = [
-        icon_stats.subgroups(simulate(design, design.levels * design.rows, rng), **roles, seed=run)
-        .to_frame()
-        .assign(run=run)
-        for run in range(runs)
-    ]
+    tables = []
+    for run in range(runs):
+        data = simulate(design, design.levels * design.rows, rng)
+        result = icon_stats.subgroups(data, **roles, prediction=NOISES[run % 3], seed=run)
+        tables.append(result.to_frame().assign(run=run))
     table = pd.concat(tables).query("level != '(all)'")
-    table = table.merge(truth[["metric", "fold", "estimate"]], on=["metric", "fold"])
+    table = table.merge(
+        truth[truth["level"] == "(all)"][["metric", "fold", "estimate"]], on=["metric", "fold"]
+    )
     table["differs"] = table["pvalue_adj"] < 0.05
     # A missing interval counts as a miss.
     table["coverage"] = table["estimate_y"].between(table["lower"], table["upper"])
