@@ -189,7 +189,7 @@ def as_column(values: Any, what: str) -> pd.Series:
 
 
 def _as_numpy(values: Any) -> Any:
-    if isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if "torch" in sys.modules and sys.modules["torch"].is_tensor(values):
         values = values.detach().cpu()
         narrow = values.is_floating_point() and values.element_size() < 4
         return (values.float() if narrow else values).numpy()

@@ -1,7 +1,7 @@
 """Finding the header and the columns in rows of text, for CSV files and workbooks alike."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from typing import Any
@@ -66,7 +66,7 @@ def read_head(rows: Sequence[Row], label_rows: int | None, where: str) -> Head:
 
 def filled(row: Row) -> int:
     """How many cells are not blank."""
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def _find_header(rows: Sequence[Row], where: str) -> int:
@@ -97,21 +97,20 @@ def _find_header(rows: Sequence[Row], where: str) -> int:
 
 def _past_comments(rows: Sequence[Row], header: int) -> int:
     """Lines that start with # can be as wide as the table, and so can be its header."""
-    later = [place for place in range(header, len(rows)) if filled(rows[place])]
+    later = [place for place in range(header, len(rows)) if any(rows[place])]
     count = next((n for n, at in enumerate(later) if not rows[at][0].startswith("#")), 0)
     if not count:
         return header
     row, body = rows[later[count]], [rows[place] for place in later[count + 1 :]]
-    fits = _fits(row, body)
+    fits = set(_fits(row, body))
     is_full = filled(row) >= filled(rows[header]) and not _has_values(row)
     if is_full and True not in fits and (False in fits or count > 1):
         return later[count]
     return header
 
 
-def _fits(row: Row, body: Sequence[Row]) -> list[bool | None]:
+def _fits(row: Row, body: Sequence[Row]) -> Iterator[bool | None]:
     """For each cell, whether it is like those below it, or a word above numbers; else None."""
-    fits: list[bool | None] = []
     others = [other[:_CORNER] for other in body[:_CORNER] if other != row]
     for cell, *below in zip_longest(row[:_CORNER], *others, fillvalue=""):
         cell, column = cell.strip(), {text.strip() for text in below} - SPELLINGS
@@ -121,10 +120,9 @@ def _fits(row: Row, body: Sequence[Row]) -> list[bool | None]:
         # A dash stands for "no unit", unless the row starts with someone's name.
         is_word = is_word or (cell == "-" and row[0].strip() in ("", "-"))
         if is_word and not _has_values([cell]) and _mostly_values(below):
-            fits.append(False)
+            yield False
         else:
-            fits.append(_shape(cell) in set(map(_shape, column)) or None)
-    return fits
+            yield _shape(cell) in map(_shape, column) or None
 
 
 def _mostly_values(cells: Sequence[str]) -> bool:
@@ -141,11 +139,13 @@ def _is_data(row: Row, body: Sequence[Row]) -> bool:
     """Whether a row is like those below it. Names can be numbers, which then run in order."""
     if body and re.search(r"\d", body[0][0]) and not re.search(r"\d", row[0]):
         return False
-    fits = _fits(row, body)
+    if False in _fits(row, body):
+        return False
+    fits = list(_fits(row, body))
     numbers = [float(cell) for cell in row if re.fullmatch(r"\d+(\.\d+)?", cell)]
     in_order = len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
     alike = sum(map(bool, fits))
-    if False in fits or alike < 2 or (in_order and alike <= len(numbers)):
+    if alike < 2 or (in_order and alike <= len(numbers)):
         return False
     return alike >= len(fits) - 1 if _has_values(row) else alike == len(fits)
 
@@ -154,10 +154,10 @@ def _count_labels(body: Sequence[Row]) -> int:
     """How many of the first rows have words above numbers, and nothing like the data."""
     count = 0
     for place, row in enumerate(body[:_MOST_LABEL_ROWS]):
-        fits = _fits(row, body[max(place + 1, min(_MOST_LABEL_ROWS, len(body) // 2)) :])
-        if True in fits:
+        below = body[max(place + 1, min(_MOST_LABEL_ROWS, len(body) // 2)) :]
+        if True in _fits(row, below):
             break
-        count = place + 1 if False in fits else count
+        count = place + 1 if False in _fits(row, below) else count
     return count
 
 
