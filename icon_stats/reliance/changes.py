@@ -88,7 +88,7 @@ class Reweighted:
         (coefficients, left), margins = self._on_all(after), self._weighting.margins
         kept = margins @ coefficients[: margins.shape[1]]
         pulls = unit_sums(weights * left + base * (kept - before), units)
-        variance += max(pulls @ pulls - sandwich, 0)
+        variance += max(float(pulls @ pulls - sandwich), 0.0)
         return Change(natural, balanced, float(np.sqrt(variance)), own + lent)
 
     def _pooled(self, residuals: Floats) -> float:

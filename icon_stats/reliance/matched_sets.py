@@ -253,8 +253,8 @@ class Matcher:
         """Each row's bin, level, outcome moments, cross-products, and what is to be kept."""
         bins, levels, n = self.bins, self.levels, len(self.cells)
         of_bins, of_levels = (
-            sparse.csr_array((np.ones(n), (np.arange(n), strata.codes)), (n, width))
-            for strata, width in zip((bins, levels), self.shape, strict=True)
+            sparse.csr_array((np.ones(n), (np.arange(n), codes)), (n, width))
+            for codes, width in zip((bins.codes, levels.codes), self.shape, strict=True)
         )
         kept = np.hstack([self.covariates, levels.moments])
         if not self.many:

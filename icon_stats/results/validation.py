@@ -188,6 +188,12 @@ class PartialR2Results(Results):
 
         return summarise_partial_r2(self)
 
+    def plot(self, **options: Any) -> "Figure":
+        """Each concept's partial R², one point a fold. `ax` is the one option."""
+        from icon_stats.report.figures.ood_panels import effects
+
+        return effects(self, **options)
+
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class ValidationResults(Results):
@@ -241,3 +247,9 @@ class ValidationResults(Results):
         from icon_stats.report.validation_summary import summarise_validation
 
         return summarise_validation(self)
+
+    def plot(self, **options: Any) -> "Figure":
+        """Each concept's effect, in a panel for each test. `ax` is the one option."""
+        from icon_stats.report.figures.ood_panels import effects
+
+        return effects(self, **options)

@@ -58,3 +58,19 @@ def test_what_cannot_be_drawn_is_refused(test, make_fit):
         plots.ood_sets(test, COPY)
     with pytest.raises(IconError, match="ood_test"):
         plots.ood(make_fit(3, 2))
+
+
+def test_a_validation_draws_each_concept_under_the_test_that_decided_it():
+    cohort = icon_stats.datasets.brain_age()
+    result = icon_stats.fit(cohort.activations, cohort.data, "age", formula="site * sex")
+    table = icon_stats.validate(result, cohort.data, prediction="predicted_age", seed=0)
+    figure, effects = table.plot(), table.to_frame().set_index("concept").effect
+    names = [[tick.get_text() for tick in ax.get_yticklabels()] for ax in figure.axes]
+    assert sorted(names[0]) == ["sex", "site"] and names[1] == ["site:sex"]
+    for ax, concepts in zip(
+        [*figure.axes, *table.partial_r2.plot().axes], [*names, names[1]], strict=True
+    ):
+        np.testing.assert_allclose(
+            [line.get_xdata()[0] for line in ax.lines[1:]], effects[concepts]
+        )
+    assert layout_faults(figure) == []

@@ -17,7 +17,7 @@ from icon_stats.report.figures.canvas import GRID, INK, Canvas, name_steps, row_
 from icon_stats.report.figures.labels import BODY, LITERAL, SMALL, label, labels
 from icon_stats.report.figures.palette import OTHERS_STYLE, in_turn
 from icon_stats.report.wording import confidence
-from icon_stats.results.validation import OodResults, ValidationResults
+from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
 
 # No colours, since those stand for concepts.
 _SETS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -60,12 +60,8 @@ def ood(result: OodResults | ValidationResults, *, ax: Sequence[Axes] | None = N
     pitch = max(row_pitch(ticks), 0.12 + 0.07 * table["fold"].nunique())
     canvas = Canvas(ax, (2.6, pitch * (len(ticks) + 0.2)), count=2, columns=2)
     left, right = canvas.axes
-    for axes, title in ((left, "Balance"), (right, "Effect")):
-        set_rows(axes, ticks)
-        axes.axvline(0, color=INK, linewidth=0.6)
-        axes.grid(axis="y", **GRID)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        canvas.title(axes, title)
+    _start_panel(canvas, left, ticks, "Balance")
+    _start_panel(canvas, right, ticks, "Effect")
     right.tick_params(labelleft=not canvas.owned)
 
     handles = _draw_balance(left, test.sets) + _draw_effect(right, test, table)
@@ -134,6 +130,34 @@ def ood_sets(
     return canvas.finish([Patch(**style.fill()) for style in names], labels(names.values(), 44))
 
 
+def effects(
+    result: PartialR2Results | ValidationResults, *, ax: Axes | Sequence[Axes] | None = None
+) -> Figure:
+    """A panel for each test that decided a concept: the OOD test's effect, or the partial R²."""
+    balanced = result.ood if isinstance(result, ValidationResults) else None
+    partial = result.partial_r2 if isinstance(result, ValidationResults) else result
+    tests = [balanced] * bool(balanced and balanced.sets["feasible"].any()) + [partial]
+    if not (panels := [test for test in tests if test is not None]):
+        raise InputError("No concept could be tested, so there is nothing to draw.")
+    tables = [test.to_frame() for test in panels]
+    tables = [table[table["feasible"]] if "feasible" in table else table for table in tables]
+    ticks = [labels(table["concept"].unique(), width=26) for table in tables]
+    pitch = max(*map(row_pitch, ticks), 0.12 + 0.07 * tables[0]["fold"].nunique())
+    canvas = Canvas(ax, (2.8, pitch * (max(map(len, ticks)) + 0.2)), len(panels), len(panels))
+    for axes, test, table, names in zip(canvas.axes, panels, tables, ticks, strict=True):
+        _start_panel(canvas, axes, names, "OOD test" if test is balanced else "Partial-R² test")
+        handles = _draw_effect(axes, test, table)
+    return canvas.finish(handles, ["significant", "not significant"])
+
+
+def _start_panel(canvas: Canvas, ax: Axes, ticks: Sequence[str], title: str) -> None:
+    set_rows(ax, ticks)
+    ax.axvline(0, color=INK, linewidth=0.6)
+    ax.grid(axis="y", **GRID)
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    canvas.title(ax, title)
+
+
 def _checked_test(result: object) -> OodResults:
     test = result.ood if isinstance(result, ValidationResults) else result
     if not isinstance(test, OodResults):
@@ -157,14 +181,22 @@ def _draw_balance(ax: Axes, sets: pd.DataFrame) -> list[Artist]:
     return handles
 
 
-def _draw_effect(ax: Axes, test: OodResults, table: pd.DataFrame) -> list[Artist]:
-    by_concept = table[table["feasible"]].groupby("concept", sort=False)
-    for row, concept in enumerate(test.sets.index):
-        if concept not in by_concept.groups:
+def _draw_effect(
+    ax: Axes, test: OodResults | PartialR2Results, table: pd.DataFrame
+) -> list[Artist]:
+    if isinstance(test, OodResults):
+        change = "Fall" if test.higher_is_better else "Rise"
+        column, name = "delta", f"{change} in {test.metric} once balanced"
+        absent = "could not be balanced" if test.reweight else "no balanced set could be drawn"
+    else:
+        column, name, absent = "partial_r2", "Partial R²", "undefined"
+    significant = test.significant
+    for row, (concept, folds) in enumerate(table.groupby("concept", sort=False)):
+        if folds[column].isna().all():
             ax.text(
                 0.5,
                 row,
-                "could not be balanced" if test.reweight else "no balanced set could be drawn",
+                absent,
                 transform=ax.get_yaxis_transform(),
                 ha="center",
                 va="center",
@@ -172,13 +204,12 @@ def _draw_effect(ax: Axes, test: OodResults, table: pd.DataFrame) -> list[Artist
                 bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
             )
             continue
-        folds = by_concept.get_group(concept)
         heights = row + np.linspace(-0.5, 0.5, len(folds) + 2)[1:-1]
-        ax.hlines(heights, folds["lower"], folds["upper"], color=INK, linewidth=1.1)
-        fill = INK if test.significant[concept] else "white"
-        ax.plot(folds["delta"], heights, "o", markersize=4, color=INK, markerfacecolor=fill)
-    change = "Fall" if test.higher_is_better else "Rise"
-    ax.set_xlabel(f"{change} in {test.metric} once balanced", fontsize=BODY)
+        if "lower" in folds:
+            ax.hlines(heights, folds["lower"], folds["upper"], color=INK, linewidth=1.1)
+        fill = INK if significant[str(concept)] else "white"
+        ax.plot(folds[column], heights, "o", markersize=4, color=INK, markerfacecolor=fill)
+    ax.set_xlabel(name, fontsize=BODY)
     return [
         Line2D([], [], marker="o", markersize=4, lw=1.1, color=INK, markerfacecolor=fill)
         for fill in (INK, "white")
