@@ -96,6 +96,8 @@ def call(
     # Elsewhere `layer` is a name or a position.
     alias = {"layer": "activations"} if takes_one_layer(function) else {}
     arguments = {alias.get(n, n): convert(alias.get(n, n), value) for n, value in given.items()}
+    if isinstance(arguments.get("layer"), int) and "int" not in str(accepted["layer"].annotation):
+        raise InputError("Here `layer` must be a layer's name, not its position.")
     extras = {name: arguments.pop(name, None) for name in R_ONLY}
     for remark in _listed(extras["remarks"] or []):
         warn(remark)

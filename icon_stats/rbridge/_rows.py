@@ -149,9 +149,11 @@ class _Rows:
     def _numbers_or_ids(self, labels: list[str], where: str) -> Sequence[int] | None:
         """The rows that whole numbers stand for, or None if they are the ids that they match."""
         known = dict(zip(self.names, self.keys, strict=True))
-        if labels == self.keys or all(known.get(label) == label for label in labels):
+        if labels == self.keys:
             return None
         as_rows, as_ids = (self._accounts_for(labels, keys) for keys in (self.names, self.keys))
+        if all(known.get(label) == label for label in labels):
+            return self._named(labels, where) if as_rows else self._unmatched(labels, where)
         counted = labels == _numbers(len(labels))
         if as_rows and not as_ids:
             return self._row_numbers(labels, where)
@@ -180,20 +182,14 @@ class _Rows:
             return self._named(labels, where)
         if not self._may_be_numbers(labels):
             return None
-        if not self.automatic and self.id is None and not counted:
-            return None
+        if not self.automatic and self.id is None and (self.inner or not counted):
+            return self._unmatched(labels, where)
         found = f"The names of {where} ({', '.join(labels[:3])}, ...) look like row numbers"
         holders = [
             name
             for name, cells in self.table.items()
             if cells.is_unique and 2 * len(set(labels) & set(_texts(cells))) > len(labels)
         ]
-        if not self.automatic and self.id is None and self.inner:
-            warn(
-                f"{found}, and are joined to the row names of the concepts. That is right only if "
-                "both come from one data frame whose rows were not numbered anew."
-            )
-            return None
         if len(labels) == n and self.automatic and self.id is None and not holders:
             warn(
                 f"{found}, but not those of the concepts in their order. Rows are matched by "
@@ -208,6 +204,18 @@ class _Rows:
             + f"Only if the names are ids, make that input a data frame with a column {column}, "
             "and name it as `id`."
         )
+
+    def _unmatched(self, labels: list[str], where: str) -> Sequence[int] | None:
+        """Row numbers that only ``join="inner"`` can use, and rightly only if they are ours."""
+        found = (
+            f"The names of {where} ({', '.join(labels[:3])}, ...) look like row numbers, as "
+            "predict() gives them, and match only some rows of the concepts."
+        )
+        proviso = "they are ids, or both come from one data frame whose rows were not numbered anew"
+        if not self.inner:
+            raise InputError(f"{found} {_ONE_FOR_EACH} Pass join='inner' only if {proviso}.")
+        warn(f"{found} They are joined on those, which is right only if {proviso}.")
+        return None
 
     def _named(self, labels: list[str], where: str) -> Sequence[int]:
         """Join on the row names, leaving out the rows that the model left out."""

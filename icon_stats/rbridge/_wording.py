@@ -39,6 +39,10 @@ _PHRASES = {
     r"\bas in store\[.*on the command line": "as in layers$hidden or store$layers$hidden",
     r"\bas in table\[\S*\]": "as in cohort$age",
     r"\bevidence\['detail'\]": "evidence$detail",
+    r"\bCheck that rows come first": (
+        "If a model left rows out, use predict(model, newdata = concepts) with na.action = "
+        "na.omit. Otherwise check that rows come first"
+    ),
     r"\bGive transform\b": "Give predict()",
     r"\bwhat (?:icon_stats\.)?fit or (?=compare|load)": "what icon_fit or icon_",
     r"\bicon_stats\.(?=compare|validate|fit|combine|audit)": "icon_",

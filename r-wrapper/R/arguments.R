@@ -86,6 +86,9 @@ run_on_layers <- function(operation) {
   }
   arguments <- moved(arguments, "data", "concepts")
   arguments$concepts <- as_concepts(arguments[["concepts"]])
+  if (inherits(arguments[["concepts"]], "mids") && operation != "fit") {
+    refuse("Only icon_fit() pools imputations. Give the data with its gaps, or mice::complete().")
+  }
   table <- first_table(arguments[["concepts"]])
   for (name in late) {
     arguments[name] <- list(value_in(table, name, frame, caller))

@@ -18,7 +18,8 @@
 #' @param layer The name of the layer to explore. By default, the last hidden one.
 #' @param curved Whether numbers enter as splines. By default they do, given enough rows.
 #' @param n_patterns How many unnamed patterns to look for, or 0.
-#' @param alpha The most that the chance may be of any false serious verdict.
+#' @param alpha The most that the chance may be of any false serious verdict, and one less the
+#'   intervals' level.
 #' @return An `icon_audit`, with the methods in [icon_results], [icon_tidiers] and [icon_plots];
 #'   [icon_report()] writes it as a page. Its `evidence` has a row for each concept, with the
 #'   `verdict`. Its parts `fit`, `prediction_fit`, `validation`, `subgroups` and `exploration` are

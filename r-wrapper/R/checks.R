@@ -45,7 +45,8 @@
 #' @param formula Terms that `concepts` may then name, such as `~ ns(bmi, df = 4)`.
 #' @param joint Whether to hold the other concepts fixed too, so that one that merely goes with a
 #'   shortcut is not flagged.
-#' @param curved Whether the outcome and the numeric concepts enter as splines.
+#' @param curved `TRUE`, or the names of numeric concepts, to allow for a curved link with the
+#'   outcome. The OOD test needs `reweight` for it.
 #' @param log_odds Whether to test probabilities as log-odds, on which scale effects add up.
 #' @param robust Whether a test that allows for unequal variances must agree with the F-test.
 #' @param alpha The level of the tests.
@@ -71,7 +72,7 @@
 #' @export
 icon_validate <- function(results, data, prediction, ..., outcome = NULL, top = 5, layer = NULL,
                           methods = NULL, reweight = FALSE, metric = NULL, event = NULL,
-                          positive = NULL, threshold = NULL, reference = NULL,
+                          curved = FALSE, positive = NULL, threshold = NULL, reference = NULL,
                           keep_distribution = TRUE, bin_width = NULL, concept_bins = 5,
                           max_correlation = 0.03, mean_tolerance = NULL, variance_tolerance = 0.01,
                           min_size = 200, robust = TRUE, alpha = 0.05, correction = "bonferroni",
@@ -83,12 +84,13 @@ icon_validate <- function(results, data, prediction, ..., outcome = NULL, top = 
 #' @rdname icon_validate
 #' @export
 icon_ood_test <- function(data, outcome, prediction, concepts, ..., reweight = FALSE, metric = NULL,
-                          event = NULL, positive = NULL, threshold = NULL, reference = NULL,
-                          keep_distribution = TRUE, bin_width = NULL, concept_bins = 5,
-                          max_correlation = 0.03, mean_tolerance = NULL, variance_tolerance = 0.01,
-                          min_size = 200, alpha = 0.05, correction = NULL, cluster = NULL,
-                          id = NULL, formula = NULL, categorical = NULL, groups = NULL,
-                          na_values = NULL, date_format = NULL, seed = NULL) {
+                          event = NULL, curved = FALSE, positive = NULL, threshold = NULL,
+                          reference = NULL, keep_distribution = TRUE, bin_width = NULL,
+                          concept_bins = 5, max_correlation = 0.03, mean_tolerance = NULL,
+                          variance_tolerance = 0.01, min_size = 200, alpha = 0.05,
+                          correction = NULL, cluster = NULL, id = NULL, formula = NULL,
+                          categorical = NULL, groups = NULL, na_values = NULL, date_format = NULL,
+                          seed = NULL) {
   run_on_table("ood_test")
 }
 

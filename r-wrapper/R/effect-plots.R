@@ -146,7 +146,7 @@ autoplot.icon_audit <- function(object, ...) {
   )
   kinds <- evidence[!duplicated(evidence$verdict), c("verdict", "kind")]
   colours <- c(performance_depends = "#882255", reaches_prediction = "#cc6677")[kinds$kind]
-  milder <- c("#332288", "#44aa99", "#999933", "grey45")
+  milder <- c("#332288", "#44aa99", "#999933", "#88ccee", "#117733", "grey45")
   colours[is.na(colours)] <- rep_len(milder, sum(is.na(colours)))
   names(colours) <- kinds$verdict
   forest_plot(rows, ggplot2::geom_vline(xintercept = 0, colour = "grey60"), colours) +

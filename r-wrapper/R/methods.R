@@ -139,7 +139,7 @@ confint.icon_result <- function(object, parm, level = NULL, ..., of = "importanc
     terms <- pick(if (is.numeric(parm)) terms[parm] else parm, terms, "concept")
   }
   panels <- lapply(rows[seq_len(match("term", names(rows)) - 1L)], in_order)
-  keys <- c(if (!inherits(object, "icon_audit")) unname(panels), list(match(rows$term, terms)))
+  keys <- c(unname(panels), list(match(rows$term, terms)))
   bounds[do.call(order, c(keys, na.last = NA)), , drop = FALSE]
 }
 

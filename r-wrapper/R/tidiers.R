@@ -16,9 +16,10 @@
 #' | [icon_explore()] | a pattern | its share of the layer |
 #' | [icon_erase()] | a concept, with its shares before and after | |
 #' | [icon_erasure_test()] | the output, or the metric | its change |
-#' | [icon_audit()] | a concept, with its `verdict` | its share of `layer` |
+#' | [icon_audit()] | a concept, with its `verdict` | its direct share of the prediction |
 #'
 #' @inheritParams icon_results
+#' @param x A result.
 #' @param conf.int Whether to add intervals. By default they are added if the result has them.
 #' @param conf.level The confidence level, as `level` in [confint.icon_result()].
 #' @param ... Not used. It is an error to give more.
@@ -41,7 +42,7 @@ generics::glance
 estimate_columns <- c(
   icon_fit = "importance", icon_combined = "importance", icon_comparison = "importance",
   icon_ood_test = "delta", icon_partial_r2_test = "partial_r2", icon_validation = "effect",
-  icon_exploration = "share", icon_erasure_test = "change", icon_audit = "share"
+  icon_exploration = "share", icon_erasure_test = "change", icon_audit = "direct"
 )
 
 # Python's columns under broom's names, in broom's order.
@@ -120,6 +121,10 @@ measured <- function(result, of) {
     frame <- `rownames<-`(frame[frame$concept != unexplained_label, kept], NULL)
     names(frame) <- sub(paste0("^", of, "_"), "", names(frame))
   }
+  if (inherits(result, "icon_audit")) {
+    # These three describe the largest share of a layer.
+    names(frame) <- sub("^direct_", "", sub("^(layer|lower|upper)$", "share_\\1", names(frame)))
+  }
   estimate <- if (of == "importance") estimate_columns[class(result)[1]] else of
   names(frame)[names(frame) %in% estimate] <- "estimate"
   if (inherits(result, c("icon_fit", "icon_combined"))) {
@@ -133,8 +138,7 @@ has_intervals <- function(frame) {
 }
 
 own_level <- function(result) {
-  # The `alpha` of an audit is about its verdicts.
-  1 - c(if (!inherits(result, "icon_audit")) result[["alpha"]], 0.05)[1]
+  1 - c(result[["alpha"]], 0.05)[1]
 }
 
 intervals <- function(result, frame, level, of) {

@@ -95,7 +95,8 @@ for p-values.}
 
 \item{n_patterns}{How many unnamed patterns to look for, or 0.}
 
-\item{alpha}{The most that the chance may be of any false serious verdict.}
+\item{alpha}{The most that the chance may be of any false serious verdict, and one less the
+intervals' level.}
 
 \item{seed}{Gives the same numbers as that seed in Python. Without it, a call that needs random
 numbers takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} makes it repeatable.}

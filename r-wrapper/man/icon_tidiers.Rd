@@ -11,6 +11,8 @@
 \method{glance}{icon_result}(x, ...)
 }
 \arguments{
+\item{x}{A result.}
+
 \item{conf.int}{Whether to add intervals. By default they are added if the result has them.}
 
 \item{conf.level}{The confidence level, as \code{level} in \code{\link[=confint.icon_result]{confint.icon_result()}}.}
@@ -40,7 +42,7 @@ has them, \code{std.error}, \code{statistic}, \code{p.value}, \code{adj.p.value}
    \code{\link[=icon_explore]{icon_explore()}} \tab a pattern \tab its share of the layer \cr
    \code{\link[=icon_erase]{icon_erase()}} \tab a concept, with its shares before and after \tab  \cr
    \code{\link[=icon_erasure_test]{icon_erasure_test()}} \tab the output, or the metric \tab its change \cr
-   \code{\link[=icon_audit]{icon_audit()}} \tab a concept, with its \code{verdict} \tab its share of \code{layer} \cr
+   \code{\link[=icon_audit]{icon_audit()}} \tab a concept, with its \code{verdict} \tab its direct share of the prediction \cr
 }
 }
 \examples{

@@ -18,6 +18,7 @@ icon_validate(
   reweight = FALSE,
   metric = NULL,
   event = NULL,
+  curved = FALSE,
   positive = NULL,
   threshold = NULL,
   reference = NULL,
@@ -50,6 +51,7 @@ icon_ood_test(
   reweight = FALSE,
   metric = NULL,
   event = NULL,
+  curved = FALSE,
   positive = NULL,
   threshold = NULL,
   reference = NULL,
@@ -128,6 +130,9 @@ estimate always means worse.}
 \item{event}{The name of a column that says whether the event was seen. It makes the outcome a
 censored time, and the prediction a risk.}
 
+\item{curved}{\code{TRUE}, or the names of numeric concepts, to allow for a curved link with the
+outcome. The OOD test needs \code{reweight} for it.}
+
 \item{positive}{The class that a high score stands for.}
 
 \item{threshold}{Where scores are cut. By default 0.5; give 0 for log-odds.}
@@ -172,8 +177,6 @@ numbers takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} 
 
 \item{joint}{Whether to hold the other concepts fixed too, so that one that merely goes with a
 shortcut is not flagged.}
-
-\item{curved}{Whether the outcome and the numeric concepts enter as splines.}
 
 \item{log_odds}{Whether to test probabilities as log-odds, on which scale effects add up.}
 }

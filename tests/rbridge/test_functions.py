@@ -1,3 +1,5 @@
+import io
+import sys
 import warnings
 
 import numpy as np
@@ -150,3 +152,23 @@ def test_predict_s_row_numbers_are_not_joined_to_ids(r):
     with pytest.warns(IconWarning, match="row numbers"):
         result = rbridge.fit(predicted, r("air"), formula="Ozone", id="id", join="inner")
     assert result.rsquared.item() == pytest.approx(1)
+
+
+def test_an_audit_s_formula_picks_columns_of_a_pandas_table(r, cohort):
+    options = {"prediction": "predicted_age", "n_boot": 0, "seed": 0}
+    found = rbridge.audit(None, cohort.data, formula=r("age ~ site + sex"), **options)
+    columns = cohort.data[["age", "site", "sex", "predicted_age"]]
+    expected = icon_stats.audit(None, columns, "age", **options)
+    assert_frame_equal(found.evidence, expected.evidence, rtol=0, atol=1e-10)
+    assert_frame_equal(rbridge.from_r(rbridge.to_r(found)).evidence, found.evidence)
+
+
+def test_under_knitr_python_sees_no_terminal_to_draw_bars_on(r, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    monkeypatch.setattr(icon_stats, "load", lambda path: sys.stderr.isatty())
+    assert r("icon_load('a')")[0]
+    assert not r("withr::with_options(list(knitr.in.progress = TRUE), icon_load('a'))")[0]

@@ -53,6 +53,7 @@ test_that("mice's imputations are each fitted, and averaged", {
   each <- with(imputed, lm(output ~ age + site + cut(weight, c(0, 68, Inf)), subset = sex))
   same(fit$rsquared, mean(vapply(each$analyses, function(model) summary(model)$r.squared, 0)))
   expect_identical(nobs(fit), 150L)
+  expect_error(icon_compare(output, imputed), "Only icon_fit", class = "icon_input_error")
 })
 
 test_that("an AUC is pROC's, and a calibration slope glm()'s", {

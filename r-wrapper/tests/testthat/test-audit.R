@@ -22,7 +22,7 @@ test_that("an audit has its parts and every method", {
   withr::local_pdf(NULL)
   expect_s3_class(audit$subgroups, "icon_subgroups")
   expect_identical(glance(audit)$nobs, 550L)
-  expect_equal(confint(audit, "site")[1, ], confint(audit$fit, "site")[1, ])
+  expect_equal(confint(audit, "site"), confint(audit$prediction_fit, "site", of = "direct"))
   expect_output(print(audit), "performance depends on it")
   points <- ggplot2::layer_data(expect_no_warning(plot(audit)), 2)
   expect_setequal(points$x, c(audit$evidence$direct, audit$evidence$delta))

@@ -32,6 +32,16 @@ test_that("row numbers that may be another table's are refused, and the advice g
   }
 })
 
+test_that("row numbers of a renumbered table are never joined in silence", {
+  renumbered <- predict(update(model, data = `rownames<-`(subset(patients, age > 45), NULL)))
+  numbered <- transform(patients, id = 1:200)
+  for (case in list(list(numbered, id = "id"), list(na.omit(patients)))) {
+    run <- function(...) do.call(explained, c(list(renumbered), case, ...))
+    expect_error(run(), "newdata = concepts", class = "icon_input_error")
+    expect_match(capture_warnings(run(join = "inner")), "not numbered anew", all = FALSE)
+  }
+})
+
 test_that("names that are truly ids are joined as ids", {
   named <- stats::setNames(predict(model), patients$id[-c(1, 90)])
   expect_equal(suppressWarnings(explained(named, id = "id", join = "inner")), 1)
