@@ -20,7 +20,6 @@ from icon_stats.reliance.level_estimates import replicate_totals, resampled_weig
 from icon_stats.results.metric_names import METRIC_NAMES, RANKINGS
 from icon_stats.results.subgroup_results import ALL, SubgroupResults
 
-_LEAST_RESAMPLES = 50
 _COLUMNS = ["by", "level", "metric", "n", "estimate", "lower", "upper"]
 _COLUMNS += ["fold", "class", "events", "rest", "pvalue", "pvalue_adj", "reason"]
 
@@ -66,11 +65,11 @@ def subgroups(
     intersect : bool
         Also split by all of `by` at once.
     bins : int
-        The number of quantile bins for a number.
+        The number of quantile bins for a number, up to 100.
     cluster : str, optional
         The column of repeated units, such as the person, which are resampled whole.
     n_boot : int
-        Resamples for the intervals and p-values: 50 or more, or 0 for estimates alone.
+        Resamples for the intervals and p-values: 50 to 100,000, or 0 for estimates alone.
     seed : int or numpy.random.Generator, optional
         By default a new one, which the result records.
     alpha : float
@@ -97,8 +96,10 @@ def subgroups(
     """
     options, notes = TableOptions.among(locals()), Notes()
     seed, n_boot = choose_seed(seed), check_count("n_boot", n_boot)
-    if 0 < n_boot < _LEAST_RESAMPLES:
-        raise InputError(f"n_boot must be 0, or {_LEAST_RESAMPLES} or more; got {n_boot}.")
+    if n_boot and not 50 <= n_boot <= 100_000:
+        raise InputError(f"n_boot must be 0, or from 50 to 100,000; got {n_boot:,}.")
+    if (bins := check_count("bins", bins, 2)) > 100:
+        raise InputError(f"bins can be at most 100; got {bins:,}.")
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
     names, outcome = column_names("by", by), outcome_name(outcome)
     sample = read_sample(
@@ -121,7 +122,7 @@ def subgroups(
             Measure(sample, {"metric": name, "fold": fold, "class": label}, scored, alpha)
             for label, scored in [(ALL, whole), *whole.by_class.items()]
         ]
-    found = splits(sample, names, check_count("bins", bins, 2), check_flag("intersect", intersect))
+    found = splits(sample, names, bins, check_flag("intersect", intersect))
     with serial_blas():
         table, within = _tables(measures, found, n_boot, seed)
     overall = table["class"] == ALL

@@ -123,15 +123,15 @@ def class_scores(sample: Sample, fold: str, positive: object) -> ClassScores | N
         if len(classes) > 2:
             block = np.column_stack([_score(sample, column) for column in columns.values()])
             return ClassScores(pd.Index(classes).get_indexer(pd.Index(truth)), block, classes)
-    event = max(classes) if positive is None else class_name(positive)
+    if positive is None:
+        positive = classes[0] if len(classes) == 1 else likely_positive(sample)
+    event = class_name(positive)
     if event not in found or event not in classes:
         raise unknown_name("predicted class named", event, set(found) & set(classes) or found)
     numbers = _score(sample, columns[event])
     if len(classes) == 2 and not are_probabilities(numbers):
         # Each of two logits means nothing by itself.
         numbers = 2 * numbers - sum(_score(sample, column) for column in columns.values())
-    if len(classes) == 2 and positive is None:
-        sample.notes.add(f"{sample.outcome.name} = {event} is the positive class.")
     return ClassScores((truth == event).astype(np.intp), numbers, (event,))
 
 
@@ -173,9 +173,11 @@ def _calls(
     truth = sample.classes
     if scored is None and threshold is None:
         labels = class_names(sample.table[fold])
-        if positive is None:
+        if positive is None and sample.type is OutcomeType.CLASSES:
             return truth, labels
-        event = _positive_class(sample, fold, positive)
+        event = (
+            likely_positive(sample) if positive is None else _positive_class(sample, fold, positive)
+        )
         return truth == event, labels == event
     if scored is None:
         if (numbers := sample.numbers(fold)) is None:
@@ -278,6 +280,14 @@ def _labels(sample: Sample, fold: str) -> NDArray[np.object_] | None:
             "columns use the same labels."
         )
     return labels
+
+
+def likely_positive(sample: Sample) -> str:
+    """Of two classes that no score tells apart: the larger code, or else the rarer label."""
+    counts = pd.Series(sample.classes).value_counts().sort_index()
+    with suppress(ValueError):
+        return str(max(counts.index, key=float))
+    return str(counts.idxmin())
 
 
 def _positive_class(sample: Sample, fold: str, positive: object) -> str:

@@ -114,7 +114,10 @@ class LevelEstimate:
         df = max(self.support - 1, 1) if counts_rows else self.df
         widening = stdtrit(df, alpha / 2) / ndtri(alpha / 2)
         size = self.value * (1 - self.value) / (se * widening) ** 2
-        return float(min(size, rows) if counts_rows else size)
+        # A few cases may by luck include no hard one, and then overstate their own precision. At
+        # chance an AUC is as precise as three rows for each case; more cases earn more trust.
+        trusted = self.totals.shape[1] * self.support * (2.5 + self.support / 50)
+        return float(min(size, rows if counts_rows else trusted))
 
     def against(self, rest: "LevelEstimate", alpha: float) -> float:
         """The two-sided p-value for a difference from `rest`."""

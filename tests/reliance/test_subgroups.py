@@ -162,3 +162,17 @@ def test_a_result_repeats_saves_and_draws(patients, tmp_path):
     assert_allclose(women.mean(axis=0), rows[["probability", "ill"]].mean(), atol=0.005)
     with pytest.raises(IconError, match="needs probabilities"):
         run(patients, prediction="logit").plot("calibration")
+
+
+@pytest.mark.parametrize("prediction", ["guess", {"case": "probability", "control": "other"}])
+def test_text_labels_do_not_make_the_healthy_positive_unnoticed(patients, prediction):
+    data = patients.drop(patients.index[patients.ill == 1][:300])
+    words = {1: "case", 0: "control"}
+    data = data.assign(
+        dx=data.ill.map(words), guess=data.called.map(words), other=1 - data.probability
+    )
+    with pytest.warns(icon_stats.IconWarning, match="dx = case, is taken as positive"):
+        table = run(data, prediction=prediction, outcome="dx", metrics="sensitivity", n_boot=0)
+    assert table.to_frame().estimate[0] == pytest.approx(
+        reference.recall_score(data.ill, data.called)
+    )

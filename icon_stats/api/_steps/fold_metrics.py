@@ -113,6 +113,8 @@ class Scorer:
 
     def __call__(self, fold: str, name: str) -> Scored:
         sample = self.sample
+        if name not in TESTED and sample.type is OutcomeType.BINARY and self.positive is None:
+            self._warn_of_assumed_class(fold)
         if name in _AT_A_THRESHOLD:
             return _of_calls(name, *predictions.calls(sample, fold, self.positive, self.threshold))
         if name in ("mae", "bias"):
@@ -131,6 +133,19 @@ class Scorer:
                 f"{METRIC_NAMES[name]} is {value:.2f}. {hint}"
             )
         return found
+
+    def _warn_of_assumed_class(self, fold: str) -> None:
+        """Sensitivity and its kin change with the positive class, which text labels leave open."""
+        sample = self.sample
+        label = predictions.likely_positive(sample)
+        is_open = (
+            len(sample.folds[fold]) == 2 or predictions.class_scores(sample, fold, None) is None
+        )
+        if is_open and pd.isna(pd.to_numeric(label, errors="coerce")):
+            sample.notes.warn(
+                f"The rarer class, {sample.outcome.name} = {label}, is taken as positive. Give "
+                "positive= to say so, or to name the other."
+            )
 
     def _of_numbers(self, fold: str, name: str) -> Scored:
         sample, truth = self.sample, np.asarray(self.sample.outcome.values)
@@ -175,8 +190,7 @@ def _of_calls(name: str, truth: NDArray[Any], called: NDArray[Any]) -> Scored:
         counted = {"error": None, "sensitivity": truth, "specificity": ~truth}[name]
         metric = Mean.of((called != truth) if name == "error" else (called == truth), counted)
         return Scored(metric, truth, _calls_vary(truth, called))
-    if len(classes := sorted(set(truth))) == 2:
-        return _of_calls(name, truth == classes[1], called == classes[1])
+    classes = sorted(set(truth))
     by_class = {label: _of_calls(name, truth == label, called == label) for label in classes}
     parts = [each.metric for each in by_class.values()]
     whole = metrics.error_rate(truth, called) if name == "error" else metrics.Average(parts)
