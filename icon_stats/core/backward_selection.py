@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
 from icon_stats._util.threads import Runner
 from icon_stats.core.blocks import Block, working_type
 from icon_stats.core.chance import Noise
 from icon_stats.core.duals import Duals, orthonormaliser
 from icon_stats.core.moments import Moments, covariances, sum_over_blocks
-from icon_stats.core.span import Span
+from icon_stats.core.span import Grouping, Span
 from icon_stats.core.types import Columns, Floats, Indices, Mask
 
 LEVEL = 0.005
@@ -83,17 +84,23 @@ def _select(span: Span, dual: Floats, explained: Floats, noise: Noise, rule: Sel
     from scipy.special import fdtr
 
     grouping, rank = span.grouping, len(explained)
-    spread = np.eye(rank) if noise.spread is None else noise.spread[0]
     # Dropping a concept projects its own part out of the other duals, and so out of their products.
-    dual, signal, chance = dual.copy(), explained @ dual[:rank], spread @ dual[:rank]
+    kernels = [explained] if noise.spread is None else [explained, noise.spread[0]]
+    stack = np.asfortranarray(np.vstack([dual, *(kernel @ dual[:rank] for kernel in kernels)]))
+    height = len(dual)
     residual, residual_df = 1 - np.trace(explained), noise.residual_df[0]
     independent = min(noise.effective_rows[0] / noise.total_df[0], 1.0)
     open_ = ~rule.protected & (grouping.sizes > 0)
     kept = np.ones(len(open_), bool)
     while open_.any():
-        lengths = np.maximum(np.einsum("ij,ij->j", dual, dual), 1e-3)
-        unique = grouping.total(np.einsum("ij,ij->j", dual[:rank], signal) / lengths)
-        df = grouping.total(np.einsum("ij,ij->j", dual[:rank], chance) / lengths)
+        if grouping.sizes[open_].sum() < 0.8 * stack.shape[1] - 16:
+            stack = np.asfortranarray(stack[:, open_[grouping.owner]])
+            grouping = Grouping(grouping.sizes * open_)
+        dual, signal = stack[:height], stack[height : height + rank]
+        chance = dual[:rank] if noise.spread is None else stack[-rank:]
+        lengths = np.maximum(np.vecdot(dual, dual, axis=0), 1e-3)
+        unique = grouping.total(np.vecdot(dual[:rank], signal, axis=0) / lengths)
+        df = grouping.total(np.vecdot(dual[:rank], chance, axis=0) / lengths)
         freedom = np.ones(len(df))
         for concept in np.flatnonzero(open_ & (grouping.sizes > 1)):
             at = grouping.slices[concept]
@@ -116,10 +123,8 @@ def _select(span: Span, dual: Floats, explained: Floats, noise: Noise, rule: Sel
             break
         weakest = int(np.where(below <= below.min() + 1e-12, span.precedence, -1).argmax())
         at = grouping.slices[weakest]
-        change = orthonormaliser(dual[:, at])
-        along = change @ (dual[:, at] @ change).T @ dual
-        for matrix in (dual, signal, chance):
-            matrix -= matrix[:, at] @ along
+        dropped = stack[:, at] @ orthonormaliser(dual[:, at])
+        stack = dgemm(-1.0, dropped, dropped[:height].T @ dual, 1.0, stack, overwrite_c=True)
         residual, residual_df = residual + unique[weakest], residual_df + df[weakest]
         open_[weakest] = kept[weakest] = False
     return kept

@@ -119,7 +119,9 @@ def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
         some = np.subtract(source[:: -(-len(source) // _PILOT_ROWS)], first, dtype=dtype)
         in_place = layer.fresh_blocks and source.dtype == dtype
         centre = first + some.mean(axis=0)
-        values = np.subtract(source, centre, dtype=dtype, out=source if in_place else None)
+        values = source if in_place else source.astype(dtype)
+        if not (np.abs(centre) <= 1.5 * some.std(axis=0)).all():
+            values -= centre
         offset, variance = _mean_and_variance(values)
         if (offset**2 > 4 * variance).any():
             values -= offset.astype(dtype)

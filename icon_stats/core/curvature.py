@@ -11,7 +11,7 @@ import numpy as np
 
 from icon_stats.core.decomposition import Decomposition
 from icon_stats.core.moments import Moments
-from icon_stats.core.span import Grouping, Span, whitening
+from icon_stats.core.span import Grouping, Span, cholesky, whitening
 from icon_stats.core.splines import bends
 from icon_stats.core.types import Floats, Indices
 
@@ -51,24 +51,34 @@ class Curves:
         return np.linspace(0, n - 1, min(n, _SCREENED_ROWS)).astype(np.intp)
 
     @cached_property
-    def _screen(self) -> Floats:
-        """How much of each concept's own part each curve explains, shape (curves, q), in rows."""
-        span, rows = self.span, self._rows
-        root = np.ones(len(rows)) if span.weights is None else np.sqrt(span.weights[rows])
-        terms = np.zeros((len(self.numbers), 5, len(rows)))
+    def _root(self) -> Floats:
+        weights = self.span.weights
+        return np.ones(len(self._rows)) if weights is None else np.sqrt(weights[self._rows])
+
+    @cached_property
+    def _bends(self) -> Floats:
+        """What each curve adds to its straight line: orthonormal, shape (curves, 3, rows)."""
+        terms = np.zeros((len(self.numbers), 5, len(self._rows)))
         terms[:, 0] = 1.0
         for block, values in zip(terms, self.numbers.values(), strict=True):
-            block[1] = values[rows]
+            block[1] = values[self._rows]
             curve = bends(block[1])
             block[2 : 2 + curve.shape[1]] = curve.T
-        terms *= root
+        terms *= self._root
         gram = terms @ terms.mT
         ridge = 1e-12 * np.einsum("cii->ci", gram)[:, :, None] + 1e-12
-        own = span.basis[rows] @ span.unique[0] * root[:, None]
+        return np.linalg.inv(cholesky(gram + ridge * np.eye(5)))[:, 2:] @ terms
+
+    @cached_property
+    def _basis(self) -> Floats:
+        return self.span.basis[self._rows] * self._root[:, None]
+
+    def _screen(self, concept: int) -> Floats:
+        """How much of the concept's own part each curve explains, in rows."""
+        directions, grouping = self.span.unique
+        own = self._basis @ directions[:, grouping.slices[concept]]
         own /= np.sqrt(np.maximum(np.mean(own**2, axis=0), 1e-12))
-        # The last rows of the factor belong to what the bends add to the straight line.
-        effects = np.linalg.solve(np.linalg.cholesky(gram + ridge * np.eye(5)), terms @ own)
-        return span.unique[1].total(np.sum(effects[:, 2:] ** 2, axis=1))
+        return np.asarray(np.sum(np.tensordot(self._bends, own, 1) ** 2, axis=(1, 2)))
 
     def _tracked(self, concept: int) -> list[int]:
         """The curves that the concept follows beyond chance, which for most concepts is none."""
@@ -77,7 +87,7 @@ class Curves:
         if not self.numbers.keys() - {concept}:
             return []
         bar = chdtri(3 * self.span.unique[1].sizes[concept], _LEVEL / len(self.numbers))
-        pairs = zip(self.numbers, self._screen[:, concept], strict=True)
+        pairs = zip(self.numbers, self._screen(concept), strict=True)
         return [curve for curve, seen in pairs if curve != concept and seen > bar]
 
     def _culprit(

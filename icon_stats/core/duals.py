@@ -1,5 +1,6 @@
 """Each concept's coefficients and own part in a batch of samples, any of which may be aliased."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from icon_stats.core.span import ALIASED_VARIANCE, Grouping
 from icon_stats.core.types import Floats, Mask
 
 _ALIAS_LENGTH = 1e5
+_CLEARLY_INDEPENDENT = 1e5  # the largest variance inflation
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class Duals:
         """From `coordinates` of shape (b, r, D), where a level that is absent has left zeros."""
         gram = coordinates.mT @ coordinates
         np.einsum("bii->bi", gram)[~coordinates.any(axis=1)] = 1.0
+        with suppress(np.linalg.LinAlgError):
+            # Most samples have no alias, and an inverse costs a fraction of an eigendecomposition.
+            inverse = np.linalg.inv(gram)
+            if np.abs(inverse).max() < _CLEARLY_INDEPENDENT:
+                return cls(coordinates @ inverse, coordinates.shape[1], grouping)
         variances, directions = np.linalg.eigh(gram)
         kept = variances > ALIASED_VARIANCE
         inverse = directions * (kept / np.where(kept, variances, 1.0))[:, None, :]

@@ -79,39 +79,49 @@ def layer_moments(
     indicators = None if membership is None else membership.astype(dtype)
     leading = min(_LEADING, block_jobs(layer, width)[0].step, layer.n_columns)
     terms = partial(_moment_terms, basis.astype(dtype), indicators, leading)
-    explained, scores, varying, own, squares, *first = sum_over_blocks(layer, terms, runner, width)
+    sums = sum_over_blocks(layer, terms, runner, width)
+    explained, scores, offset, varying, own, squares, *first = sums
     total = float(varying if is_scaled(layer) else own)
     p = total if 0 < total < np.inf else 1.0
+    scores -= offset[:, None]
+    scores /= p
     return Moments(
-        explained / p, scores / p, int(varying), float(squares) / p, precision(layer), total, *first
+        explained / p, scores.T, int(varying), float(squares) / p, precision(layer), total, *first
     )
 
 
 def sum_over_blocks(
     layer: Columns, terms: Terms, runner: Runner, width: int | None = None
 ) -> list[Floats]:
-    """Add up the arrays that `terms` gives for each block, in float64 and in a fixed order."""
-    return _add_up(runner(partial(_sum_job, layer, terms), block_jobs(layer, width)))
+    """Add up the arrays that `terms` gives for each block, in float64 and in a fixed order.
+
+    The arrays must be new ones, since the first block's take the sums.
+    """
+    jobs = block_jobs(layer, width)
+    return _add_up(
+        runner(partial(_sum_job, layer, terms), jobs), partial(np.array, dtype=np.float64)
+    )
 
 
 def _sum_job(layer: Columns, terms: Terms, job: range) -> list[Floats]:
-    return _add_up(terms(block) for block in blocks(layer, job))
+    """A job's few blocks are added up in their own precision."""
+    return _add_up(map(terms, blocks(layer, job)), np.asarray)
 
 
-def _add_up(parts: Iterable[Iterable[Any]]) -> list[Floats]:
+def _add_up(parts: Iterable[Iterable[Any]], start: Callable[[Any], NDArray[Any]]) -> list[Floats]:
     totals: list[Floats] = []
     for part in parts:
         if totals:
             for total, term in zip(totals, part, strict=True):
                 total += term
         else:
-            totals = [np.array(term, dtype=np.float64) for term in part]
+            totals = [start(term) for term in part]
     return totals
 
 
 def covariances(block: Block, basis: NDArray[Any]) -> Floats:
     """The block's rows of ``C.T``, shape (width, r). `basis` is centred, in the block's type."""
-    product: Floats = (block.values.T @ basis) * (block.scale / len(basis))[:, None]
+    product: Floats = (basis.T @ block.values).T * (block.scale / len(basis))[:, None]
     return product
 
 
@@ -124,16 +134,15 @@ def _moment_terms(basis: NDArray[Any], membership: Any, leading: int, block: Blo
             sums = membership @ block.values - np.outer(membership.sum(axis=1), block.offset)
             squares = float(np.sum((sums * block.scale) ** 2))
         weights = covariance * block.scale[:, None]
-        scores = block.values @ weights.astype(basis.dtype)
-        scores -= (block.offset @ weights).astype(basis.dtype)
+        scores = weights.T.astype(basis.dtype) @ block.values.T, block.offset @ weights
         sizes = np.count_nonzero(block.scale), block.variance.sum()
-        return [covariance.T @ covariance, scores, *sizes, squares, *_leading(block, leading)]
+        return [covariance.T @ covariance, *scores, *sizes, squares, *_leading(block, leading)]
 
 
 def _leading(block: Block, count: int) -> tuple[Floats, Floats]:
     if block.start:
         return np.zeros(count), np.zeros((count, count))
-    columns = (block.values[:, :count] - block.offset[:count]) * block.scale[:count]
-    products = columns.T @ columns
+    columns, offset = block.values[:, :count], block.offset[:count]
+    products = columns.T @ columns - len(columns) * np.outer(offset, offset)
     lengths = np.sqrt(np.where(np.diag(products) > 0, np.diag(products), np.inf))
-    return block.variance[:count], products / np.outer(lengths, lengths)
+    return block.variance[:count].copy(), products / np.outer(lengths, lengths)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from icon_stats.core.types import Floats, Indices, Mask
 
 ALIASED_VARIANCE = 1e-10
 """A combination of unit-variance columns that varies less than this counts as constant."""
+
+_WELL_CONDITIONED = 100  # the inverse of the least variance of such a combination
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ class Span:
     @cached_property
     def dual(self) -> Floats:
         """What turns the basis' coefficients into those of the columns, shape (r, D)."""
-        return np.asarray(np.linalg.pinv(self.coordinates, rcond=0).T, np.float64)
+        invert = partial(np.linalg.pinv, rcond=0) if self.aliases.size else np.linalg.inv
+        return np.asarray(invert(self.coordinates).T, np.float64)
 
     @property
     def identified(self) -> Mask:
@@ -140,7 +143,8 @@ class Span:
             if self.aliases.size and part.size:
                 combinations, involvement, _ = np.linalg.svd(self.aliases[columns])
                 part = part @ combinations[:, np.count_nonzero(involvement**2 > ALIASED_VARIANCE) :]
-            parts.append(np.linalg.qr(part).Q if part.size else part)
+            lone = part.shape[1] < 2
+            parts.append(part / np.linalg.norm(part) if lone else np.linalg.qr(part).Q)
         return np.hstack(parts), Grouping(np.array([part.shape[1] for part in parts]))
 
 
@@ -179,17 +183,18 @@ def span_concepts(
     """
     if weights is not None:
         bases = [_reweighted(part, weights) for part in bases]
-    columns = np.hstack(bases)
+    columns = np.vstack([part.T for part in bases]).T  # long runs, which are faster to copy
     n = len(columns)
     forth, back = whitening(columns.T @ weigh(columns, weights) / n)
     kept = back.any(axis=1)
-    basis = columns @ forth[:, kept]
-    basis -= weigh(basis, weights).mean(axis=0)
-    # Whitening loses digits with the square of the condition number; a second pass restores them.
-    repair = cholesky(basis.T @ weigh(basis, weights) / n).T
+    basis, coordinates = columns @ forth[:, kept], back[kept]
+    if np.sum(forth**2, axis=0).max(initial=0) > _WELL_CONDITIONED:
+        # Whitening loses digits with the square of the condition number. This restores them.
+        basis -= weigh(basis, weights).mean(axis=0)
+        repair = cholesky(basis.T @ weigh(basis, weights) / n).T
+        basis, coordinates = basis @ np.linalg.inv(repair), repair @ coordinates
     grouping = Grouping(np.array([part.shape[1] for part in bases]))
     precedence = np.lexsort((np.array(names or range(len(bases))), grouping.sizes)).argsort()
-    basis, coordinates = basis @ np.linalg.inv(repair), repair @ back[kept]
     return Span(basis, coordinates, grouping, precedence, weights, tuple(given))
 
 
