@@ -48,6 +48,10 @@ def _settings(result: IconResults) -> TextTable:
     names = ("adjust", "cluster", "n_boot", "n_perm", "seed", "weights")
     adjust, cluster, n_boot, n_perm, seed, weights = map(result.settings.get, names)
     units = "rows" if cluster is None else "whole clusters"
+    resampled, flipped = (
+        f"{result.settings[name]} random groups of {units}" if name in result.settings else units
+        for name in ("boot_groups", "perm_groups")
+    )
     rows = [
         ("Rows used", f"{result.nobs:,}"),
         ("Rows dropped", _dropped(result)),
@@ -68,10 +72,11 @@ def _settings(result: IconResults) -> TextTable:
     if cluster is not None:
         rows.append(("Clusters", f"{result.n_units:,}, by {cluster}"))
     if n_boot:
-        rows.append(("Intervals", f"{n_boot:,} bootstrap resamples of {units}"))
+        rows.append(("Intervals", f"{n_boot:,} bootstrap resamples of {resampled}"))
     if n_perm:
-        scheme = "permutations" if cluster is None and weights is None else "sign flips"
-        rows.append(("P-values", f"{n_perm:,} {scheme} of {units} (Freedman-Lane type)"))
+        shuffled = cluster is None and "perm_groups" not in result.settings
+        scheme = "permutations" if shuffled and weights is None else "sign flips"
+        rows.append(("P-values", f"{n_perm:,} {scheme} of {flipped} (Freedman-Lane type)"))
     if seed is not None:
         rows.append(("Seed", str(seed)))
     return TextTable(rows, title="ICON decomposition", align="ll")

@@ -178,9 +178,14 @@ class IconResults(Results):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The options, the seed and the package versions that reproduce the result."""
+        """The options, the seed and the package versions that reproduce the result.
+
+        Above 10,000 rows or clusters, ``boot_groups`` and ``perm_groups`` count the random groups
+        that were resampled in their place.
+        """
         names = ("adjust", "n_boot", "n_perm", "cluster", "seed")
-        options = {name: getattr(self._record, name) for name in names}
+        dealt = [name for name in ("boot_groups", "perm_groups") if getattr(self._record, name)]
+        options = {name: getattr(self._record, name) for name in (*names, *dealt)}
         defaults = {"given": [], "curved": False, "select": False, "scale": True, "weights": None}
         inputs = defaults | json.loads(self._record.inputs)
         return {**inputs, **options, "versions": dict(self._record.versions)}

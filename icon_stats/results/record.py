@@ -63,6 +63,8 @@ class FitRecord:
         Of the packages that computed the numbers.
     n_unmatched, n_incomplete, n_effective, marks
         None in a file of version 1, which has no direct shares either.
+    boot_groups, perm_groups : int
+        The random groups of units that were resampled, and flipped. Zero if the units were.
     """
 
     concepts: tuple[ConceptRecord, ...]
@@ -86,6 +88,8 @@ class FitRecord:
     n_imputations: int = 0
     n_effective: float | None = None
     marks: RowMarks | None = None
+    boot_groups: int = 0
+    perm_groups: int = 0
 
     def __post_init__(self) -> None:
         for name, shape in self.shapes().items():

@@ -36,6 +36,13 @@ def test_only_more_than_ten_thousand_units_are_dealt():
     assert df(table) < dealing.GROUPS < min(df(table[:-1]), df(table, cluster="person"))
 
 
+def test_the_summary_names_the_scheme_also_after_saving(dealt_early, tmp_path):
+    icon_stats.fit(*mixed_cohort(0, n=600), n_boot=4, n_perm=4).save(tmp_path / "fit.icon")
+    text = icon_stats.load(tmp_path / "fit.icon").summary().as_text()
+    assert "4 bootstrap resamples of 500 random groups of rows" in text
+    assert "4 sign flips of 500 random groups of rows" in text
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"scale": False}, {"weights": "weight"}, {"given": ["proxy"]}], ids=str
 )

@@ -14,7 +14,7 @@ from icon_stats._util.progress import with_progress
 from icon_stats._util.threads import serial_blas
 from icon_stats._version import __version__
 from icon_stats.api._steps import fit_remarks as remarks
-from icon_stats.api._steps.evidence import layer_evidence
+from icon_stats.api._steps.evidence import groups_of, layer_evidence
 from icon_stats.api._steps.fitted_layers import Fitted, fit_layers, runner_for
 from icon_stats.api._steps.imputed_designs import Imputed, draw_designs
 from icon_stats.api._steps.row_marks import mark_rows
@@ -113,6 +113,8 @@ def estimate(
         n_imputations=len(copies) if imputed else 0,
         n_effective=effective_units(design.n_rows, None, design.weights),
         marks=mark_rows(design) if n_boot else None,
+        boot_groups=groups_of(copies[0]) if n_boot else 0,
+        perm_groups=groups_of(observed[1]) if n_perm else 0,
     )
     return IconResults(record)
 
