@@ -63,6 +63,8 @@ def prepare(
     table = open_cohort(concepts, options)
     is_vector = not (outcome is None or isinstance(outcome, str | Integral))
     given, vector = outcome, as_column(outcome, "The outcome") if is_vector else None
+    if vector is not None and vector.dtype.kind == "O" and 0 < len(vector) <= len(table.names):
+        _refuse_names(list(vector), table)
     weighted_by = options.weight_column
     outcome = OUTCOME if is_vector else one_name(outcome, "outcome")
     plan = _plan(table, outcome, is_vector, options)
@@ -127,6 +129,14 @@ def prepare(
         cells=cells,
         ids=None if index_labels(frame.index) is None else cells.index,
     )
+
+
+def _refuse_names(outcome: list[Any], table: Table) -> None:
+    if len(set(table.names).intersection(map(str, outcome))) == len(outcome):
+        raise InputError(
+            f"The outcome is a list of columns. Name one, or make them a group: outcome='y', "
+            f"groups={{'y': {outcome}}}."
+        )
 
 
 def _places(wanted: list[str], names: list[str]) -> tuple[int, ...]:

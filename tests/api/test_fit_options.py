@@ -45,6 +45,8 @@ def test_a_group_can_be_the_outcome():
         groups = {"y": ["other", "second"]}
         result = fit(layer, concepts, "y", groups=groups, formula=formula, select=True)
         assert result.outcome == "y" and result.selected.at["y", "layer"]
+    with pytest.raises(IconError, match="a list of columns"):
+        fit(layer, concepts, ["other", "second"])
 
 
 def curved_cohort(seed, own_effect=0.0, bend=1.0):
