@@ -1,29 +1,49 @@
-"""The speed and memory of `fit` and its bootstrap, with 50 concept columns and float32 layers.
+"""The speed and memory of `fit` and its resampling, on float32 layers.
 
-python -m validation.benchmarks.fit [fit] [scaling] [bootstrap] [bootstrap_size] [concepts]
+python -m validation.benchmarks.fit [fit] [scaling] [plain] [resampling] [concepts] [--released DIR]
+
+DIR holds another version to compare with, as ``pip install --no-deps --target DIR`` leaves it. The
+last three parts count processor time on one thread.
 """
 
+import argparse
+import json
+import os
+import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from sklearn.cross_decomposition import PLSSVD
 
 import icon_stats
+from validation.benchmarks import timed_fit
+from validation.benchmarks.timed_fit import cohort
 from validation.benchmarks.timing import fastest, peak_megabytes, seconds
 
+_HERE = Path(icon_stats.__file__).parents[1]
 
-def cohort(n: int, p: int, q: int = 50) -> tuple[np.ndarray, pd.DataFrame]:
-    """Numeric concepts, each correlated with the next, of which five drive the layer."""
-    random = np.random.default_rng(0)
-    concepts = random.normal(size=(n, q))
-    concepts[:, 1:] += 0.5 * concepts[:, :-1]
-    layer = random.standard_normal((n, p), dtype=np.float32)
-    weights = 0.3 * random.standard_normal((5, p), dtype=np.float32)
-    for row, causes in zip(layer, concepts[:, :5].astype(np.float32), strict=True):
-        row += causes @ weights
-    return layer, pd.DataFrame(concepts).add_prefix("c")
+
+def timed(version: Path, shape: tuple[int, ...], repeats: int, **options: int) -> dict[str, float]:
+    """What `timed_fit` measures of the package that lies in the folder `version`."""
+    command = [sys.executable, "-P", timed_fit.__file__, json.dumps([shape, options, repeats])]
+    environment = os.environ | {"PYTHONPATH": str(version), "TQDM_DISABLE": "1"}
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
+def compare(
+    released: Path | None, shape: tuple[int, ...], repeats: int = 1, **options: int
+) -> None:
+    """Print a call's time against a plain fit or a product, and against the other version's."""
+    ours = timed(_HERE, shape, repeats, **options)
+    unit = "fit" if "fit" in ours else "product"
+    line = f"{shape} {options}: {ours['call']:.3f} s, {ours['call'] / ours[unit]:.1f} {unit}s"
+    if released:
+        options.pop("select", None)
+        theirs = timed(released, shape, repeats, **options)["call"]
+        line += f", {theirs / ours['call']:.2f} times as fast as the other's {theirs:.3f} s"
+    print(line, flush=True)
 
 
 def fit() -> None:
@@ -48,30 +68,42 @@ def scaling() -> None:
     print(f"Ten times the columns ({shapes[3]}): {times[3] / times[2]:.1f} times the time")
 
 
-def bootstrap() -> None:
-    run = partial(icon_stats.fit, *cohort(2000, 20_000), seed=0)
-    plain, whole = fastest(run, partial(run, n_boot=1000))
-    print(f"2,000 x 20,000: 1,000 replicates in {whole:.1f} s, or {whole / plain:.0f} plain fits")
+def plain(released: Path | None) -> None:
+    for shape in [(5000, 16_384, 8), (50_000, 1024, 50), (2000, 512, 8), (500, 512, 50)]:
+        compare(released, shape, repeats=9)
 
 
-def bootstrap_size() -> None:
-    for p in (2000, 20_000, 100_000):
-        run = partial(icon_stats.fit, *cohort(1000, p), seed=0)
-        each = (seconds(partial(run, n_boot=330)) - seconds(partial(run, n_boot=30))) / 300
-        print(f"1,000 x {p:,}: each further replicate takes {1000 * each:.0f} ms")
-    run = partial(icon_stats.fit, *cohort(50_000, 1024), seed=0)
-    for count in (4, 16):
-        peak = peak_megabytes(partial(run, n_boot=count))
-        print(f"50,000 x 1,024, {count} replicates: {peak:.0f} MB")
+def resampling(released: Path | None) -> None:
+    for options in ({"n_boot": 1000}, {"n_perm": 999}):
+        compare(None, (50_000, 1024, 50), **options)
+    # The arrays are largest once a round of 256 replicates is full.
+    run = partial(icon_stats.fit, *cohort(50_000, 1024), n_boot=300, n_perm=300)
+    print(f"Both hold at most {peak_megabytes(run):.0f} MB beyond the layer")
+    for shape in [(2000, 20_000, 50), (500, 512, 50)]:
+        compare(released, shape, n_boot=1000)
+    for levels in (20, 200):
+        compare(released, (2000, 512, 5, 5, levels), n_boot=50)
 
 
-def concepts() -> None:
-    for q, p in [(100, 512), (300, 512), (1000, 8)]:
-        took = seconds(partial(icon_stats.fit, *cohort(5000, p, q)))
-        print(f"{q:,} concepts on 5,000 x {p}: {took:.1f} s")
+def concepts(released: Path | None) -> None:
+    compare(released, (5000, 1024, 100, 10))
+    compare(None, (5000, 1024, 600, 10))
+    compare(released, (5000, 1024, 600, 10), select=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--released", type=lambda text: Path(text).resolve())
+    options = parser.parse_args()
+    if options.released and not (options.released / "icon_stats").is_dir():
+        parser.error(f"There is no icon_stats in {options.released}.")
+    parts = {"fit": fit, "scaling": scaling} | {
+        part.__name__: partial(part, options.released) for part in (plain, resampling, concepts)
+    }
+    for name in options.parts or parts:
+        parts[name]()
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fit, scaling, bootstrap, bootstrap_size, concepts)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    main()

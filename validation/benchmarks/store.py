@@ -1,6 +1,7 @@
 """Time and memory of fits that stream from a store. Linux only.
 
     python -m validation.benchmarks.store large [--gigabytes 8] [--n-boot 0]
+    python -m validation.benchmarks.store paper [--rows 5000]
     python -m validation.benchmarks.store lesions FOLDER
 
 Each step runs in a process of its own, whose peak resident size includes mapped files.
@@ -25,6 +26,7 @@ import icon_stats
 
 VOLUME = (50, 50, 80)
 VOXELS = 200_000
+PAPER_VOLUME = (100, 105, 100)
 CONCEPTS = 50
 IN_MEMORY_COLUMNS = 50_000
 
@@ -38,9 +40,11 @@ def measure(label: str, step: Callable[..., float], *arguments: Any) -> float:
 
 
 def _with_peak(step: Callable[..., float], *arguments: Any) -> tuple[float, int]:
-    seconds = step(*arguments)
-    peak = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
-    return seconds, int(peak[0]) * 1024
+    return step(*arguments), _peak()
+
+
+def _peak() -> int:
+    return int(re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024
 
 
 def lesions(folder: Path) -> float:
@@ -52,23 +56,33 @@ def lesions(folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def write(path: Path, n_rows: int) -> float:
+def write(path: Path, n_rows: int, volume: tuple[int, ...] = VOLUME) -> float:
     # Every image is another window on one run of noise, so the cohort itself takes no memory.
-    noise = np.random.default_rng(0).standard_normal(VOXELS + 97 * n_rows, dtype=np.float32)
+    voxels = int(np.prod(volume))
+    noise = np.random.default_rng(0).standard_normal(voxels + 97 * n_rows, dtype=np.float32)
     kind: Any = nibabel.Nifti1Image
-    images = [kind(noise[97 * row :][:VOXELS].reshape(VOLUME), np.eye(4)) for row in range(n_rows)]
+    images = [kind(noise[97 * row :][:voxels].reshape(volume), np.eye(4)) for row in range(n_rows)]
     start = time.perf_counter()
     icon_stats.read_nifti(images, out=path)
     return time.perf_counter() - start
 
 
-def timed_fit(activations: Any, n_rows: int, n_boot: int) -> float:
+def timed_fit(activations: Any, n_rows: int, n_boot: int, client: Any = None) -> float:
     random = np.random.default_rng(1)
     concepts = pd.DataFrame(random.normal(size=(n_rows, CONCEPTS))).add_prefix("c")
     icon_stats.fit(random.normal(size=(n_rows, 4)), concepts)  # imports are not what is timed
     start = time.perf_counter()
-    icon_stats.fit(activations, concepts, n_boot=n_boot, seed=0)
+    icon_stats.fit(activations, concepts, n_boot=n_boot, seed=0, client=client)
     return time.perf_counter() - start
+
+
+def on_two_workers(path: Path, n_rows: int, n_boot: int) -> float:
+    from distributed import Client
+
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        seconds = timed_fit(path, n_rows, n_boot, client)
+        print("workers' peaks:", [f"{peak / 1e6:,.0f} MB" for peak in client.run(_peak).values()])
+    return seconds
 
 
 def in_memory(n_rows: int, n_boot: int) -> float:
@@ -109,16 +123,30 @@ def large(gigabytes: float, n_boot: int) -> None:
     print(f"against memory: {cached / memory:.2f} as written, {cold / memory:.2f} from the disk")
 
 
+def paper(n_rows: int) -> None:
+    """The size of the paper's voxel layers. It needs 21 GB of disk."""
+    print(f"{n_rows:,} x {np.prod(PAPER_VOLUME):,} float32 values, {CONCEPTS} concepts")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "store"
+        measure("write the store", write, path, n_rows, PAPER_VOLUME)
+        measure("fit", timed_fit, path, n_rows, 0)
+        measure("1,000 replicates", timed_fit, path, n_rows, 1000)
+        measure("the same on two Dask workers", on_two_workers, path, n_rows, 1000)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("lesions").add_argument("folder", type=Path)
+    commands.add_parser("paper").add_argument("--rows", type=int, default=5000)
     options = commands.add_parser("large")
     options.add_argument("--gigabytes", type=float, default=8)
     options.add_argument("--n-boot", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.command == "lesions":
         measure("read_nifti and fit, with imports", lesions, arguments.folder)
+    elif arguments.command == "paper":
+        paper(arguments.rows)
     else:
         large(arguments.gigabytes, arguments.n_boot)
 
