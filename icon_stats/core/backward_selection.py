@@ -98,9 +98,9 @@ def _select(span: Span, dual: Floats, explained: Floats, noise: Noise, rule: Sel
             grouping = Grouping(grouping.sizes * open_)
         dual, signal = stack[:height], stack[height : height + rank]
         chance = dual[:rank] if noise.spread is None else stack[-rank:]
-        lengths = np.maximum(np.vecdot(dual, dual, axis=0), 1e-3)
-        unique = grouping.total(np.vecdot(dual[:rank], signal, axis=0) / lengths)
-        df = grouping.total(np.vecdot(dual[:rank], chance, axis=0) / lengths)
+        lengths = np.maximum(np.vecdot(dual.T, dual.T), 1e-3)
+        unique = grouping.total(np.vecdot(dual[:rank].T, signal.T) / lengths)
+        df = grouping.total(np.vecdot(dual[:rank].T, chance.T) / lengths)
         freedom = np.ones(len(df))
         for concept in np.flatnonzero(open_ & (grouping.sizes > 1)):
             at = grouping.slices[concept]

@@ -27,7 +27,7 @@ def condensed(
     aliased = bool((coordinates.any(axis=2).sum(axis=1) < present.sum(axis=1)).any())
     # A level that a replicate lacks becomes a column that is unrelated to everything.
     np.einsum("bii->bi", gram)[~present] = 1.0
-    rank = grouping.total(present.astype(np.float64))
+    rank = grouping.total(np.asarray(present, np.float64))
     largest = int(grouping.sizes.argmax())
     inside = grouping.owner == largest
     others = np.flatnonzero(~inside)

@@ -119,7 +119,7 @@ class Regressions:
         if not self.aliased:
             # The inverse of a factor is its transpose times the Gram matrix's, which all share.
             present, place = np.unique(sample, return_inverse=True)
-            noise = np.linalg.solve(self.gram[present], noise[present])
+            noise = np.asarray(np.linalg.solve(self.gram[present], noise[present]))
         squares = np.empty(columns.shape)
         for at in _chunks(*columns.shape):
             factor = cholesky(self._gather(sample[at], columns[at]))

@@ -82,7 +82,8 @@ def layer_evidence(
                 f"{layer.n_rows:,} rows, and the concepts' {span.rank:,} columns then fit it "
                 "exactly. Use fewer concepts, merge levels, or leave out n_boot."
             ) from None
-        df = variance_df(np.bincount(unit, span.weighted(first.energy.total[:, None])[:, 0]))
+        energy = np.bincount(unit, span.weighted(first.energy.total[:, None])[:, 0])
+        df = variance_df(np.asarray(energy, np.float64))
         evidence = {
             "replicates": drawn[:, 0],
             "other_replicates": drawn[:, 1:, :-1],
