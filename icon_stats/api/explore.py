@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.arguments import check_count, check_flag, choose_seed
+from icon_stats._util.arguments import check_choice, check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.progress import with_progress
 from icon_stats._util.threads import run_on_threads, serial_blas
@@ -26,10 +26,10 @@ from icon_stats.api._types import (
 from icon_stats.core.effects import layer_effects
 from icon_stats.core.types import Floats, Mask
 from icon_stats.design.cohort import open_cohort, require_columns
+from icon_stats.design.fit_options import FitOptions
 from icon_stats.design.layer_design import prepare
 from icon_stats.design.model import Concept
 from icon_stats.design.one_layer import one_layer_design, row_labels, table_rows, whole_layer
-from icon_stats.design.options import TableOptions
 from icon_stats.discovery.carriers import column_shares, row_strengths
 from icon_stats.discovery.patterns import find_patterns
 from icon_stats.io.layers.feature_tables import feature_names
@@ -56,6 +56,7 @@ def explore(
     join: JoinRule = "exact",
     date_format: str | None = None,
     cluster: str | None = None,
+    curved: bool | Names = False,
     adjust: bool = True,
     seed: Seed = None,
 ) -> Exploration:
@@ -78,6 +79,8 @@ def explore(
         As in `fit`.
     cluster : str, optional
         The column of repeated units. A unit's rows stay in one half of the data.
+    curved : bool or names
+        As in `fit`. Without it, a layer's bend with a number is a pattern too.
     adjust : bool
         Take from each column's shares what the concept would explain by chance.
     seed : int or numpy.random.Generator, optional
@@ -100,7 +103,8 @@ def explore(
     >>> result.repeating, int(result.top_rows("pattern_1").max())
     (('pattern_1',), 19)
     """
-    options, notes = TableOptions.among(locals()), Notes()
+    check_choice("missing", missing, ("drop", "raise", "impute"))
+    options, notes = FitOptions.among(locals()), Notes()
     count, adjust = check_count("n_patterns", n_patterns, 1), check_flag("adjust", adjust)
     if count > _MOST_PATTERNS:
         raise InputError(f"n_patterns can be at most {_MOST_PATTERNS}; got {count:,}.")

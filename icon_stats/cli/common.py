@@ -169,6 +169,16 @@ class Inputs(Reading, _Sources):
         }
 
 
+CurvedConcepts = Annotated[
+    list[str] | None,
+    Option(metavar="CONCEPTS", help="Numeric concepts that enter as splines, or 'all'."),
+]
+
+
+def curved_concepts(words: list[str] | None) -> bool | list[str]:
+    return words == ["all"] or _concepts(words) or False
+
+
 @dataclass(frozen=True)
 class FitInputs(Inputs):
     """The data of a fit, and how its concepts and rows enter."""
@@ -177,10 +187,7 @@ class FitInputs(Inputs):
         list[str] | None,
         Option(metavar="CONCEPTS", help="Concepts that are credited first, in this order."),
     ] = None
-    curved: Annotated[
-        list[str] | None,
-        Option(metavar="CONCEPTS", help="Numeric concepts that enter as splines, or 'all'."),
-    ] = None
+    curved: CurvedConcepts = None
     select: Annotated[bool, Option(help="Give zero to concepts that a layer does not need.")] = (
         False
     )
@@ -196,7 +203,7 @@ class FitInputs(Inputs):
         return {
             **super().arguments(),
             "given": _concepts(self.given),
-            "curved": self.curved == ["all"] or _concepts(self.curved) or False,
+            "curved": curved_concepts(self.curved),
             "select": self.select,
             "scale": self.scale,
             "weights": self.weights,

@@ -8,7 +8,14 @@ from typer import Option
 
 import icon_stats
 from icon_stats._util.errors import InputError
-from icon_stats.cli.common import Inputs, Output, Seed, option_groups
+from icon_stats.cli.common import (
+    CurvedConcepts,
+    Inputs,
+    Output,
+    Seed,
+    curved_concepts,
+    option_groups,
+)
 from icon_stats.cli.words import split_names
 
 
@@ -38,6 +45,7 @@ def command(
             help="A new folder for the rows' scores, the columns' shares and the figures.",
         ),
     ] = None,
+    curved: CurvedConcepts = None,
     adjust: Annotated[bool, Option(help="Subtract chance from the columns' shares.")] = True,
     seed: Seed = None,
     save: Annotated[
@@ -69,6 +77,7 @@ def command(
         n_patterns=n_patterns,
         prediction=by_class or words or None,
         positive=positive,
+        curved=curved_concepts(curved),
         adjust=adjust,
         seed=seed,
     )

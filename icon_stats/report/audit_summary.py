@@ -182,8 +182,9 @@ def _unexplained(result: Audit) -> Finding:
         return Finding(claim)
     if not found.repeating:
         return Finding(claim, ", and no unnamed pattern in it repeats in two halves of the data")
-    total = percent(found.shares[list(found.repeating)].sum())
-    return Finding(claim, f", with {total} in {count(len(found.repeating), 'unnamed pattern')}")
+    total = percent(min(found.shares[list(found.repeating)].sum() / found.unexplained, 1))
+    patterns = count(len(found.repeating), "unnamed pattern")
+    return Finding(claim, f", with {total} of that in {patterns}")
 
 
 def reasons_table(result: Audit) -> TextTable:

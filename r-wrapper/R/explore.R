@@ -33,6 +33,6 @@ icon_explore <- function(layer, concepts, outcome = NULL, ..., formula = NULL, d
                          na.action, n_patterns = 10, prediction = NULL, positive = NULL,
                          missing = "drop", id = NULL, join = "exact", categorical = NULL,
                          groups = NULL, na_values = NULL, date_format = NULL, cluster = NULL,
-                         adjust = TRUE, seed = NULL) {
+                         curved = FALSE, adjust = TRUE, seed = NULL) {
   run_on_layers("explore")
 }

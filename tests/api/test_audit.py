@@ -263,3 +263,15 @@ def test_it_saves_whole_and_reports_every_part(cohort, result, tmp_path):
 def test_bad_input_is_refused_by_its_cause(cohort, change, options, message):
     with pytest.raises(IconError, match=message):
         icon_stats.audit(None, change(cohort[1]), "ill", **{"prediction": "p"} | options)
+
+
+def test_a_concept_s_curve_is_no_unnamed_pattern():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(-2, 2, 1000)
+    layer = np.c_[age, age**2] @ rng.normal(size=(2, 30)) + rng.normal(size=(1000, 30))
+    table = pd.DataFrame({"age": age, "other": rng.normal(size=1000)})
+    assert icon_stats.explore(layer, table, seed=0).repeating == ("pattern_1",)
+    data = table.assign(p=age + rng.normal(size=1000))
+    found = icon_stats.audit(layer, data, "age", prediction="p", **QUICK | {"n_patterns": 3})
+    assert not found.exploration.repeating
+    assert found.exploration.unexplained == pytest.approx(1 - found.fit.rsquared.item())

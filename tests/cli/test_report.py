@@ -35,8 +35,8 @@ def test_from_a_saved_result_with_validation(result, tmp_path):
     assert run("audit.icon", "--data", "cohort.csv", "--prediction", "guess", "--title", "T1") == 0
     page = html.unescape((tmp_path / "icon-report.html").read_text("utf-8"))
     assert "<h1>T1</h1>" in page
-    assert f"'site' is credited with {result.importance.at['site', 'layer']:.0%}." in page
-    assert "is significant for 'site'" in page
+    assert f"the credit goes to 'site' {result.importance.at['site', 'layer']:.0%}" in page
+    assert "For 'site', the prediction varies with it at a fixed age" in page
 
 
 def test_the_seed_on_an_unseeded_page_repeats_all_of_it(result, tmp_path):
@@ -52,7 +52,8 @@ def test_from_the_data_with_a_baseline(result, tmp_path):
     options = ["--methods", "partial_r2", "--n-boot", "20", "--categories", "person=age,sex"]
     assert run(*FIT, *options, "--alpha", "0.1", "-o", "audit.html") == 0
     page = html.unescape((tmp_path / "audit.html").read_text("utf-8"))
-    assert f"with {result.importance.at['site', 'layer']:.0%} (90% interval" in page
+    assert f"{result.importance.at['site', 'layer']:.0%} (" in page.replace("\xa0", " ")
+    assert "Brackets hold 90% intervals" in page
     assert ">partial_r2</th>" in page
 
 

@@ -90,7 +90,7 @@ def _layer_numbers(fit: IconResults | None, names: list[str], alpha: float) -> p
     if fit.n_perm:
         # With many concepts no corrected p-value can be small, and none may be cleared for that.
         at_floor = (fit.pvalues < 1.5 / (fit.n_perm + 1)) & (fit.pvalues <= alpha)
-        found = ((fit.pvalues_adj <= alpha) | at_floor).loc[names]
+        found = ((fit.pvalues_adj <= alpha / shares.shape[1]) | at_floor).loc[names]
     cells = list(zip((shares + found).idxmax(axis=1), names, strict=True))
     table["layer"], table["found"] = [layer for layer, _ in cells], found.any(axis=1)
     table["share"] = [shares[layer][name] for layer, name in cells]

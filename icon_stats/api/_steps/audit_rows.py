@@ -116,6 +116,7 @@ class Roles:
         )
         names = ("id", "categorical", "groups", "na_values", "join", "date_format", "cluster")
         return {name: getattr(options, name) for name in names} | {
+            "curved": options.curved,
             "concepts": table.select(
                 [*self.columns, *(classes.values() or self.predicted)],
                 also=[options.id, options.cluster],
