@@ -1,5 +1,6 @@
 """An audit in one table and at most five sentences, for the terminal and for the report."""
 
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -152,26 +153,29 @@ def _no_sign(result: Audit, table: pd.DataFrame, *, others: bool) -> Finding:
 
 
 def _performance(result: Audit) -> list[Finding]:
-    """The leading metric, and its range over the levels of the gravest concept that shows a gap."""
+    """The leading metric, and its range over the levels of the gravest concept that shows a gap.
+
+    A shortcut can leave every level's AUC alike and yet have one level's cases missed.
+    """
     if result.subgroups is None:
         return []
     table = result.subgroups.to_frame()
-    metric = table["metric"].iloc[0]
-    table = table[table["metric"] == metric]
-    levels = table.groupby(["by", "level"], sort=False)
-    means, whole = levels["estimate"].mean(), table.loc[table["level"] == ALL, "estimate"].mean()
-    differing = set(means.index[levels["pvalue_adj"].max() < result.alpha].get_level_values(0))
-    claim = f"The {METRIC_NAMES[metric]} is {size(whole, whole)} over all rows"
-    for name in (name for name in flagged(result) if name in differing):
-        own = means.xs(name).drop(ALL).dropna()
-        ends = [f"{size(own[at], whole)} ({at})" for at in (own.idxmin(), own.idxmax())]
-        return [Finding(claim, f", and runs from {ends[0]} to {ends[1]} by {name!r}")]
-    rest = (
-        ", and differs between some subgroups"
-        if differing
-        else ", with no subgroup shown to differ"
-    )
-    return [Finding(claim, rest if result.subgroups.n_boot else "; subgroups were not compared")]
+    lead, levels = table["metric"].iloc[0], table.groupby(["metric", "by", "level"], sort=False)
+    means = levels["estimate"].mean()
+    whole = means[lead].xs(ALL, level="level").mean()
+    differing = {key[:2] for key in means.index[levels["pvalue_adj"].max() < result.alpha]}
+    claim = f"The {METRIC_NAMES[lead]} is {size(whole, whole)} over all rows"
+    for metric, name in product((lead, "sensitivity"), flagged(result)):
+        if (metric, name) in differing:
+            own = means[metric][name].drop(ALL).dropna()
+            low, high = (f"{size(own[at], whole)} ({at})" for at in (own.idxmin(), own.idxmax()))
+            subject = f"the {metric} " * (metric != lead)
+            return [Finding(claim, f", and {subject}runs from {low} to {high} by {name!r}")]
+    if not result.subgroups.n_boot:
+        return [Finding(claim, "; subgroups were not compared")]
+    if any(metric == lead for metric, _ in differing):
+        return [Finding(claim, ", and differs between some subgroups")]
+    return [Finding(claim, ", and is not shown to differ between subgroups")]
 
 
 def _unexplained(result: Audit) -> Finding:

@@ -24,6 +24,7 @@ icon_explore(
   na_values = NULL,
   date_format = NULL,
   cluster = NULL,
+  curved = FALSE,
   adjust = TRUE,
   seed = NULL
 )
@@ -72,6 +73,8 @@ go with it and with its errors.}
 \item{date_format}{How dates in text are written, in the codes of \code{\link[=strptime]{strptime()}}.}
 
 \item{cluster}{The name of the column of repeated units, such as the person.}
+
+\item{curved}{\code{TRUE}, or the names of numeric concepts, to enter them as natural splines.}
 
 \item{adjust}{Whether to correct \code{units} for chance.}
 

@@ -275,3 +275,15 @@ def test_a_concept_s_curve_is_no_unnamed_pattern():
     found = icon_stats.audit(layer, data, "age", prediction="p", **QUICK | {"n_patterns": 3})
     assert not found.exploration.repeating
     assert found.exploration.unexplained == pytest.approx(1 - found.fit.rsquared.item())
+
+
+def test_the_summary_says_whose_cases_are_missed():
+    rng = np.random.default_rng(0)
+    ill = rng.random(2000) < 0.3
+    referral = rng.random(2000) < 0.3 + 0.3 * ill
+    p = expit(1.5 * ill + 2 * referral + rng.normal(size=2000) - 2.5)
+    table = pd.DataFrame({"ill": ill, "site": np.where(referral, "referral", "local"), "p": p})
+    found = icon_stats.audit(None, table, "ill", prediction="p", **QUICK | {"n_boot": 100})
+    low, high = ((p[ill & rows] > 0.5).mean() for rows in (~referral, referral))
+    said = " ".join(str(found.summary()).split())
+    assert f"sensitivity runs from {low:.3f} (local) to {high:.3f} (referral) by 'site'" in said
