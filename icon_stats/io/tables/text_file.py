@@ -86,6 +86,6 @@ class TextFile:
 
 
 def _rank(fit: Any) -> tuple[bool, int, int]:
-    """Any table has digits, delimiters and line ends, and no null characters."""
+    """Any table has digits, delimiters and line ends, and fewer null characters than lines."""
     plain = str(fit).encode("ascii", "ignore")
-    return b"\0" in plain, -len(plain), _ENCODINGS.index(fit.encoding)
+    return plain.count(b"\0") > plain.count(b"\n"), -len(plain), _ENCODINGS.index(fit.encoding)

@@ -242,6 +242,7 @@ def test_faults_in_columns_that_are_not_read_do_not_matter(write):
         ("t.csv", "a,,c\n1,5,3\n2,9,4\n", "Column 2 .* name is empty"),
         ("t.csv", ",b,c\nM,5,3\nM,9,4\n", "Column 1 .* name is empty"),
         ("t.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a table"),
+        ("t.csv", b"a,b\n1,x\0y\n" + b"2,zz\n" * 9, "Line 2 .* null character"),
         ("t.csv", b"a,b\n\x81\x8d,1\n", "Save it as UTF-8"),
         ("t.csv.gz", gzip.compress(text().encode())[:-12], "cut short"),
         ("t.parquet", b"PAR1 and no more", "cut short"),
