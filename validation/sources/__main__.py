@@ -16,7 +16,7 @@ from validation.workspace import Workspace, find_data, make_parser
 def study(
     space: Workspace, model: str, trainer: Trainer, images: Split, n_folds: int, n_boot: int
 ) -> dict[str, pd.DataFrame]:
-    """One model's tables. Each fold's report, with its patterns' images, goes to the cache."""
+    """One model's tables. Its held-out predictions and the first fold's report go to the cache."""
     audits, tested = [], []
     for name, train, test in cohort.by_lesion(images, n_folds):
         tested.append(findings.remedies(trainer, name, train, test))
@@ -26,6 +26,8 @@ def study(
         if len(audits) == 1:
             audits[0].report(space.cache / f"{model}.html", title=model, images=test.images)
     every = pd.concat(tested, ignore_index=True)
+    held_out = findings.predicted(every["table"], every["scores"][UNTOUCHED])
+    held_out.to_csv(space.cache / f"{model}-heldout.csv", index=False)
     pooled = findings.audit(None, every["table"], every["scores"][UNTOUCHED], n_boot=n_boot)
     by_source = pooled.subgroups.to_frame().query("by == 'source' and metric == 'auc'")
     others = {

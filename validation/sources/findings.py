@@ -19,10 +19,14 @@ CONCEPTS = ["dx", "source", "age", "sex", "body_site", "lesion_id"]
 _ROLES = {"prediction": "p", "positive": "mel", "cluster": "lesion_id", "seed": 0}
 
 
+def predicted(table: pd.DataFrame, log_odds: Any) -> pd.DataFrame:
+    """The table that is audited."""
+    return table[CONCEPTS].assign(p=expit(log_odds))
+
+
 def audit(layer: Any, table: pd.DataFrame, log_odds: Any, **options: Any) -> icon_stats.Audit:
     """The outcome is the diagnosis, so a collection gets no credit for its mix of diagnoses."""
-    table = table[CONCEPTS].assign(p=expit(log_odds))
-    return icon_stats.audit(layer, table, "dx", **_ROLES, **options)
+    return icon_stats.audit(layer, predicted(table, log_odds), "dx", **_ROLES, **options)
 
 
 def remedies(trainer: Trainer, name: str, train: Split, test: Split) -> pd.DataFrame:
