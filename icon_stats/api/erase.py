@@ -116,13 +116,15 @@ def erase(
     erased = Shifted(values, scores, found.effects) if found.separable and not found.total else None
     coding, declared = removed_coding(roles.removed, removed, design, table, options)
     codes = NaValues(na_values)
+    error, design_effect = effect_error(removed, kept, design.clusters)
     return Eraser(
         _table=share_table(design, roles, removed, before, erased),
         _mean=found.mean,
         _sd=found.sd,
         _decoder=found.decoder,
         _effects=found.effects,
-        _error=effect_error(removed, kept, design.clusters),
+        _error=error,
+        _design_effect=design_effect,
         _marks=marks,
         _columns=tuple(feature_names(values)),
         _coding=coding,

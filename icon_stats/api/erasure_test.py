@@ -121,7 +121,7 @@ def erasure_test(
         measures.append(output_metric(vector, runs.untouched, metric, known, positive, notes))
 
     erased = runs.outputs(eraser._effects)
-    tries = islice(runs.controls(eraser, np.random.default_rng(seed)), n_random)
+    tries = islice(runs.controls(eraser, units, np.random.default_rng(seed)), n_random)
     controls = [
         [each.value(found) for each in measures]
         for found in progress(tries, "Trying random directions", n_random)

@@ -15,21 +15,53 @@ _CHANCE_DRAWS = 20
 _SAME_ROW = 1e-3  # of the standardised layer; another device or batch size rounds far less
 
 
-def effect_error(removed: Floats, kept: Floats, clusters: Indices | None) -> Floats:
+def effect_error(removed: Floats, kept: Floats, clusters: Indices | None) -> tuple[Floats, float]:
     """A root (r, r) of the covariance of the removed columns' slopes, for a residual of size one.
 
-    With clusters, it allows for residuals that are the same within each.
+    With clusters, it allows for residuals that are the same within each. The number is how many
+    times larger that makes the variance.
     """
     own = removed - kept @ (kept.T @ removed) / len(kept)
-    weights = own @ np.linalg.inv(own.T @ own)
+    weights = plain = own @ np.linalg.inv(own.T @ own)
     if clusters is not None:
         weights = max(weights, Clusters(clusters).sums(weights), key=np.linalg.norm)
     values, vectors = np.linalg.eigh(weights.T @ weights)
-    return np.asarray(vectors * np.sqrt(values.clip(0)))
+    return np.asarray(vectors * np.sqrt(values.clip(0))), float(values.sum() / np.sum(plain**2))
+
+
+def without_misreading(scores: Floats) -> Floats:
+    """The part of the decoder's `scores` (n, r) to erase, so that the layer's own noise stays.
+
+    The concepts' columns have unit variance, and the scores' further variance is the layer's noise.
+    """
+    centred = scores - scores.mean(axis=0)
+    values, vectors = np.linalg.eigh(centred.T @ centred / len(scores))
+    stays = np.sqrt(1 - 1 / np.maximum(values, 1))
+    return np.asarray(scores @ (vectors * (1 - stays)) @ vectors.T)
+
+
+def fake_concepts(
+    units: Indices, count: int, design_effect: float, random: np.random.Generator
+) -> Iterator[Floats]:
+    """Centred columns (n, `count`) that are as alike within units as the removed concepts were.
+
+    They are scaled for `effect_error`, which allows for that likeness already.
+    """
+    others = np.bincount(units)[units].mean() - 1
+    alike = min((design_effect - 1) / others, 1) if others and design_effect > 1 else 0
+    while True:
+        shared, own = random.normal(size=(2, len(units), count))
+        fake = np.sqrt(alike) * shared[units] + np.sqrt(1 - alike) * own
+        yield (fake - fake.mean(axis=0)) / np.sqrt(1 + alike * others)
 
 
 def random_effects(
-    effects: Floats, sd: Floats, error: Floats, erased: Columns, random: np.random.Generator
+    effects: Floats,
+    sd: Floats,
+    error: Floats,
+    erased: Columns,
+    fakes: Iterator[Floats],
+    random: np.random.Generator,
 ) -> Iterator[Floats]:
     """`effects` (r, p) again and again, turned at random among the standardised columns that vary.
 
@@ -42,8 +74,7 @@ def random_effects(
     left, sizes, _ = np.linalg.svd(effects[:, varying] / sd[varying], full_matrices=False)
 
     def chance() -> Floats:
-        fake = random.normal(size=(erased.n_rows, len(error)))
-        slopes = layer_effects(erased, fake - fake.mean(axis=0)).slopes[:, varying]
+        slopes = layer_effects(erased, next(fakes)).slopes[:, varying]
         return np.asarray(left.T @ error @ slopes * np.sqrt(erased.n_rows))
 
     # Only what chance could not have given counts as a true effect.

@@ -14,7 +14,7 @@ from icon_stats.core.moments import Moments
 from icon_stats.core.span import Span
 from icon_stats.core.types import Floats, Indices
 from icon_stats.inference.energy import Energy
-from icon_stats.inference.kernel import Kernel
+from icon_stats.inference.kernel import Products
 
 Result = TypeVar("Result")
 
@@ -51,7 +51,7 @@ def rounds(draws: Iterator[Indices], values: int) -> Iterator[Indices]:
 def resample(
     draws: Iterator[Indices],
     shape: tuple[int, int],
-    kernel: Kernel,
+    kernel: Products,
     prepare: Callable[[Indices], Floats],
     evaluate: Callable[[Floats, Floats], Result],
 ) -> Iterator[Result]:

@@ -1,6 +1,7 @@
 """Products with a layer's n x n Gram matrix, which is all that resampling needs of the layer."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,36 +18,69 @@ _TILE_ROWS = 512
 _BAND_BYTES = 2**26  # of the Gram matrix, which one job builds from one reading of its columns
 _JOBS = 16
 _MAX_BLOCKS = 32  # that one job adds up in the layer's own precision
+_SHARED_COLUMNS = 256
 
-Kernel = Callable[[Sequence[Floats]], list[Callable[[], Floats]]]
-"""Multiplies each of several arrays of shape (b, n, m) by ``H @ H.T / p``.
+_Multiply = Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]]
 
-A product becomes float64 when it is called for, so that only those in use take the room.
+Products = Callable[[Sequence[Floats]], list[Callable[[], Floats]]]
+"""From several arrays of shape (b, n, m) to a result for each.
+
+A result becomes float64 when it is called for, so that only those in use take the room.
 """
 
 
-def layer_kernel(layer: Columns, p: float, columns: int, runner: Runner) -> Kernel:
-    """The cheaper way to multiply `columns` columns in all, for a layer of total variance `p`.
+@dataclass(frozen=True)
+class Kernel:
+    """The matrix ``K = H @ H.T / p`` of a layer whose total variance is `p`.
 
-    Once the Gram matrix is held, a product costs the same whatever the layer's width. Where it is
-    too large, or the layer too narrow to be worth it, each product reads the layer again.
+    Once the `gram` matrix is held, a product costs the same whatever the layer's width. Without
+    it, each product reads the layer again.
     """
-    n, width, dtype = layer.n_rows, layer.n_columns, working_type(layer)
-    fits = n * n * dtype.itemsize <= _MAX_GRAM_BYTES
-    if fits and n * width + 2 * n * columns < 4 * width * columns:
-        multiply = partial(_multiply_held, _gram(layer, runner))
-    else:
-        multiply = partial(_multiply_streamed, layer, runner)
 
-    def kernel(batches: Sequence[Floats]) -> list[Callable[[], Floats]]:
-        ends = np.cumsum([len(batch) for batch in batches])
-        stacked = np.empty((n, ends[-1], batches[0].shape[2]), dtype)
+    layer: Columns
+    p: float
+    runner: Runner
+    gram: NDArray[Any] | None
+
+    def products(self, batches: Sequence[Floats]) -> list[Callable[[], Floats]]:
+        """``K @ V`` for each array `V`, shape (b, n, m)."""
+        values = self._side_by_side(batches)
+        if self.gram is None:
+            product = _multiply_streamed(self.layer, self.runner, _product, values)
+        else:
+            product = _multiply_held(self.gram, values)
+        return self._apart(product.reshape(len(values), -1, batches[0].shape[2]), batches)
+
+    def squares(self, batches: Sequence[Floats]) -> list[Callable[[], Floats]]:
+        """The diagonals of ``V.T @ K @ V``, shape (b, 1, m). Streamed, they take half the work."""
+        values = self._side_by_side(batches)
+        if self.gram is None:
+            squares = _multiply_streamed(self.layer, self.runner, _squares, values)
+        else:
+            product = _multiply_held(self.gram, values)
+            squares = np.einsum("ij,ij->j", values, product, dtype=np.float64)
+        return self._apart(squares.reshape(1, -1, batches[0].shape[2]), batches)
+
+    def _side_by_side(self, batches: Sequence[Floats]) -> NDArray[Any]:
+        n, count = self.layer.n_rows, sum(map(len, batches))
+        stacked = np.empty((n, count, batches[0].shape[2]), working_type(self.layer))
         np.concatenate([batch.swapaxes(0, 1) for batch in batches], axis=1, out=stacked)
-        product = multiply(stacked.reshape(n, -1)).reshape(stacked.shape).swapaxes(0, 1)
-        rescale = partial(np.divide, dtype=np.float64, order="C")
-        return [partial(rescale, part, p) for part in np.split(product, ends[:-1])]
+        return stacked.reshape(n, -1)
 
-    return kernel
+    def _apart(self, whole: NDArray[Any], batches: Sequence[Floats]) -> list[Callable[[], Floats]]:
+        parts = np.split(whole.swapaxes(0, 1), np.cumsum(list(map(len, batches)))[:-1])
+        return [partial(np.divide, part, self.p, dtype=np.float64, order="C") for part in parts]
+
+
+def layer_kernel(layer: Columns, p: float, columns: int, runner: Runner) -> Kernel:
+    """The cheaper way to multiply `columns` columns in all.
+
+    The Gram matrix is not held where it is too large, or the layer too narrow to be worth it.
+    """
+    n, width = layer.n_rows, layer.n_columns
+    fits = n * n * working_type(layer).itemsize <= _MAX_GRAM_BYTES
+    worthwhile = n * width + 2 * n * columns < 4 * width * columns
+    return Kernel(layer, p, runner, _gram(layer, runner) if fits and worthwhile else None)
 
 
 def _tiles(n: int) -> list[slice]:
@@ -91,10 +125,23 @@ def _multiply_held(gram: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
     return product
 
 
-def _multiply_streamed(layer: Columns, runner: Runner, values: NDArray[Any]) -> NDArray[Any]:
-    return sum_over_blocks(layer, partial(_product_terms, values), runner)[0]
+def _multiply_streamed(
+    layer: Columns, runner: Runner, multiply: _Multiply, values: NDArray[Any]
+) -> NDArray[Any]:
+    # A narrow layer is a single job, so the threads share the columns of `values` instead.
+    count = -(-values.shape[1] // _SHARED_COLUMNS) if len(block_jobs(layer)) == 1 else 1
+    terms = partial(_streamed_terms, multiply, np.array_split(values, max(count, 1), axis=1))
+    parts = sum_over_blocks(layer, terms, runner)
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
-def _product_terms(values: NDArray[Any], block: Block) -> Iterable[Any]:
-    standardised = block.standardised()
-    return (standardised @ (standardised.T @ values),)
+def _streamed_terms(multiply: _Multiply, parts: list[NDArray[Any]], block: Block) -> Iterable[Any]:
+    return list(run_on_threads(partial(multiply, block.standardised()), parts))
+
+
+def _product(columns: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(columns @ (columns.T @ values))
+
+
+def _squares(columns: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.square(columns.T @ values, dtype=np.float64).sum(axis=0))

@@ -40,7 +40,7 @@ def shuffled_statistics(
     prepare = partial(_shuffle, layer, unique, own)
     spread = residual_spread(layer, unique, own)[:, unique[1].owner]
     evaluate = partial(_statistic, layer, unique[1], spread)
-    return chain.from_iterable(resample(shuffles, own.shape, kernel, prepare, evaluate))
+    return chain.from_iterable(resample(shuffles, own.shape, kernel.squares, prepare, evaluate))
 
 
 def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Floats:
@@ -109,9 +109,9 @@ def residual_spread(layer: FittedLayer, unique: Unique, own: Floats) -> Floats:
 
 
 def _statistic(
-    layer: FittedLayer, grouping: Grouping, spread: Floats, shuffled: Floats, product: Floats
+    layer: FittedLayer, grouping: Grouping, spread: Floats, shuffled: Floats, squares: Floats
 ) -> Floats:
-    explained = grouping.total(np.einsum("bij,bij->bj", shuffled, product))
+    explained = grouping.total(squares[:, 0])
     return studentised(explained, grouping.total(layer.dependence.squares(shuffled * spread)))
 
 

@@ -69,8 +69,9 @@ def summarise_changes(result: ErasureResults) -> Summary:
     guide = [
         "Output: how far it moves, on average. Random: the change when each row is moved just as "
         "far along random directions. p ranks the change among those, and cannot be below "
-        f"{1 / (1 + result.n_random):.3f}. The intervals are for this eraser.",
-        f"A change beyond the random ones means that the model uses what was erased of "
+        f"{1 / (1 + result.n_random):.3f}. It is approximate, and too small for a concept of "
+        "many levels. The intervals are for this eraser.",
+        f"A change well beyond the random ones means that the model uses what was erased of "
         f"{quoted(result.removed)}. A small change does not rule out its use through another "
         "layer, or in a form that is not linear.",
     ]

@@ -71,6 +71,7 @@ class Eraser(Results):
     _decoder: Floats
     _effects: Floats
     _error: Floats
+    _design_effect: float
     _marks: Floats
     _columns: tuple[str, ...]
     _coding: Mapping[str, Any]

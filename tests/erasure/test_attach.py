@@ -11,7 +11,12 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import icon_stats
 from icon_stats import IconError, IconWarning
-from icon_stats.erasure.controls import random_effects
+from icon_stats.erasure.controls import (
+    effect_error,
+    fake_concepts,
+    random_effects,
+    without_misreading,
+)
 from icon_stats.io.layers.layer import ArrayLayer
 from icon_stats.report.figures.canvas import offscreen
 
@@ -206,13 +211,34 @@ def test_the_interval_is_a_paired_t_interval_over_clusters_joined_by_id():
     np.testing.assert_allclose(result.to_frame().loc[1, ["lower", "upper"]].astype(float), expected)
 
 
+def test_random_directions_have_the_sampling_error_of_clustered_rows():
+    random, person = np.random.default_rng(0), np.arange(800) // 4
+    layer = np.c_[random.normal(size=200)[person], random.normal(size=800)]
+    layer = (layer - layer.mean(axis=0)) / layer.std(axis=0)
+    error, design_effect = effect_error(2.0 * (person[:, None] % 2) - 1, np.zeros((800, 0)), person)
+    fakes = fake_concepts(person, 1, design_effect, random)
+    slopes = [(error @ next(fakes).T @ layer)[0] / np.sqrt(800) for _ in range(2000)]
+    # A column that is the same in a person's rows rests on 200 values, and the other on 800.
+    np.testing.assert_allclose(np.var(slopes, axis=0), [1 / 200, 1 / 800], rtol=0.4)
+
+
+def test_random_directions_are_drawn_from_all_of_the_layer_s_noise():
+    concept, noise = np.random.default_rng(0).normal(size=(2, 100_000, 2))
+    scores = concept + noise * [0.5, 3]
+    np.testing.assert_allclose(
+        (scores - without_misreading(scores)).std(axis=0), [0.5, 3], rtol=0.05
+    )
+
+
 def test_random_directions_have_the_same_rank_and_variance():
     random = np.random.default_rng(0)
     sd = np.r_[0, random.uniform(1, 9, 30)]
     effects = random.normal(size=(3, 31)) * sd
-    turned = next(
-        random_effects(effects, sd, np.eye(3) / 9, ArrayLayer(random.normal(size=(50, 31))), random)
+    layer, fakes = (
+        ArrayLayer(random.normal(size=(50, 31))),
+        fake_concepts(np.arange(50), 3, 1, random),
     )
+    turned = next(random_effects(effects, sd, np.eye(3) / 9, layer, fakes, random))
     one, other = (each[:, 1:] / sd[1:] for each in (effects, turned))
     np.testing.assert_allclose(other @ other.T, one @ one.T)
     assert not np.allclose(one, other)

@@ -9,10 +9,10 @@ import numpy as np
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.muting import muted
 from icon_stats.api.capture import capture
-from icon_stats.core.types import Floats
+from icon_stats.core.types import Floats, Indices
 from icon_stats.design.one_layer import read_layer
 from icon_stats.design.options import TableOptions
-from icon_stats.erasure.controls import random_effects
+from icon_stats.erasure.controls import fake_concepts, random_effects, without_misreading
 from icon_stats.io.layers.arrays import as_numbers, is_instance
 from icon_stats.io.layers.changed import Shifted, in_memory
 from icon_stats.io.layers.layer import Layer
@@ -30,12 +30,16 @@ class Runs:
     scores: Floats
     marks: Floats
 
-    def controls(self, eraser: Eraser, random: np.random.Generator) -> Iterator[Floats]:
+    def controls(
+        self, eraser: Eraser, units: Indices, random: np.random.Generator
+    ) -> Iterator[Floats]:
         """The outputs for one set of random directions after another."""
         order = eraser._order(self.layer)
         effects, sd = eraser._effects[:, order], eraser._sd[order]
-        erased, back = Shifted(self.layer, self.scores, effects), np.empty_like(effects)
-        for turned in random_effects(effects, sd, eraser._error, erased, random):
+        erased = Shifted(self.layer, without_misreading(self.scores), effects)
+        fakes = fake_concepts(units, len(effects), eraser._design_effect, random)
+        back = np.empty_like(effects)
+        for turned in random_effects(effects, sd, eraser._error, erased, fakes, random):
             back[:, order] = turned
             yield self.outputs(back)
 
