@@ -80,7 +80,7 @@ def resampling(released: Path | None) -> None:
     run = partial(icon_stats.fit, *cohort(50_000, 1024), n_boot=300, n_perm=300)
     print(f"Both hold at most {peak_megabytes(run):.0f} MB beyond the layer")
     for shape in [(2000, 20_000, 50), (500, 512, 50)]:
-        compare(released, shape, n_boot=1000)
+        compare(released, shape, repeats=3, n_boot=1000)
     for levels in (20, 200):
         compare(released, (2000, 512, 5, 5, levels), n_boot=50)
 
