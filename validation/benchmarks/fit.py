@@ -33,15 +33,23 @@ def timed(version: Path, shape: tuple[int, ...], repeats: int, **options: int) -
 
 
 def compare(
-    released: Path | None, shape: tuple[int, ...], repeats: int = 1, **options: int
+    released: Path | None, shape: tuple[int, ...], repeats: int = 1, turns: int = 1, **options: int
 ) -> None:
-    """Print a call's time against a plain fit or a product, and against the other version's."""
-    ours = timed(_HERE, shape, repeats, **options)
+    """Print a call's time against a plain fit or a product, and against the other version's.
+
+    The versions take turns, so that a machine's slow spells fall on both. The best times count.
+    """
+    shared = {name: value for name, value in options.items() if name != "select"}
+    runs, others = [], []
+    for _ in range(turns):
+        runs.append(timed(_HERE, shape, repeats, **options))
+        if released:
+            others.append(timed(released, shape, repeats, **shared)["call"])
+    ours = {name: min(run[name] for run in runs) for name in runs[0]}
     unit = "fit" if "fit" in ours else "product"
     line = f"{shape} {options}: {ours['call']:.3f} s, {ours['call'] / ours[unit]:.1f} {unit}s"
-    if released:
-        options.pop("select", None)
-        theirs = timed(released, shape, repeats, **options)["call"]
+    if others:
+        theirs = min(others)
         line += f", {theirs / ours['call']:.2f} times as fast as the other's {theirs:.3f} s"
     print(line, flush=True)
 
@@ -70,7 +78,7 @@ def scaling() -> None:
 
 def plain(released: Path | None) -> None:
     for shape in [(5000, 16_384, 8), (50_000, 1024, 50), (2000, 512, 8), (500, 512, 50)]:
-        compare(released, shape, repeats=9)
+        compare(released, shape, repeats=5, turns=3)
 
 
 def resampling(released: Path | None) -> None:
@@ -80,7 +88,7 @@ def resampling(released: Path | None) -> None:
     run = partial(icon_stats.fit, *cohort(50_000, 1024), n_boot=300, n_perm=300)
     print(f"Both hold at most {peak_megabytes(run):.0f} MB beyond the layer")
     for shape in [(2000, 20_000, 50), (500, 512, 50)]:
-        compare(released, shape, repeats=3, n_boot=1000)
+        compare(released, shape, turns=4, n_boot=1000)
     for levels in (20, 200):
         compare(released, (2000, 512, 5, 5, levels), n_boot=50)
 

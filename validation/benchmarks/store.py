@@ -4,7 +4,7 @@
     python -m validation.benchmarks.store paper [--rows 5000]
     python -m validation.benchmarks.store lesions FOLDER
 
-Each step runs in a process of its own, whose peak resident size includes mapped files.
+Each step runs in a process of its own, whose peak resident size is reported.
 """
 
 import argparse
