@@ -29,7 +29,7 @@ def bootstrap(layer: FittedLayer, kernel: Kernel, counts: Iterator[Indices]) -> 
     sums = resample(
         counts,
         basis.shape,
-        kernel.products,
+        kernel.multiply,
         lambda batch: batch[:, :, None].astype(np.float64) * weighted,
         partial(_sums, layer, basis),
     )

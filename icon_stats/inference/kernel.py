@@ -42,34 +42,28 @@ class Kernel:
     runner: Runner
     gram: NDArray[Any] | None
 
-    def products(self, batches: Sequence[Floats]) -> list[Callable[[], Floats]]:
-        """``K @ V`` for each array `V`, shape (b, n, m)."""
-        values = self._side_by_side(batches)
-        if self.gram is None:
-            product = _multiply_streamed(self.layer, self.runner, _product, values)
-        else:
-            product = _multiply_held(self.gram, values)
-        return self._apart(product.reshape(len(values), -1, batches[0].shape[2]), batches)
+    def multiply(
+        self, batches: Sequence[Floats], *, diagonal: bool = False
+    ) -> list[Callable[[], Floats]]:
+        """``K @ V`` for each array `V`, shape (b, n, m).
 
-    def squares(self, batches: Sequence[Floats]) -> list[Callable[[], Floats]]:
-        """The diagonals of ``V.T @ K @ V``, shape (b, 1, m). Streamed, they take half the work."""
-        values = self._side_by_side(batches)
-        if self.gram is None:
-            squares = _multiply_streamed(self.layer, self.runner, _squares, values)
-        else:
-            product = _multiply_held(self.gram, values)
-            squares = np.einsum("ij,ij->j", values, product, dtype=np.float64)
-        return self._apart(squares.reshape(1, -1, batches[0].shape[2]), batches)
-
-    def _side_by_side(self, batches: Sequence[Floats]) -> NDArray[Any]:
-        n, count = self.layer.n_rows, sum(map(len, batches))
-        stacked = np.empty((n, count, batches[0].shape[2]), working_type(self.layer))
+        With `diagonal`, only the diagonals of ``V.T @ K @ V``, shape (b, 1, m). Streamed, they take
+        half the work.
+        """
+        n, ends = self.layer.n_rows, np.cumsum([len(batch) for batch in batches])
+        stacked = np.empty((n, ends[-1], batches[0].shape[2]), working_type(self.layer))
         np.concatenate([batch.swapaxes(0, 1) for batch in batches], axis=1, out=stacked)
-        return stacked.reshape(n, -1)
-
-    def _apart(self, whole: NDArray[Any], batches: Sequence[Floats]) -> list[Callable[[], Floats]]:
-        parts = np.split(whole.swapaxes(0, 1), np.cumsum(list(map(len, batches)))[:-1])
-        return [partial(np.divide, part, self.p, dtype=np.float64, order="C") for part in parts]
+        values = stacked.reshape(n, -1)
+        if self.gram is None:
+            each = _squares if diagonal else _product
+            whole = _multiply_streamed(self.layer, self.runner, each, values)
+        else:
+            whole = _multiply_held(self.gram, values)
+            if diagonal:
+                whole = np.einsum("ij,ij->j", values, whole, dtype=np.float64)
+        whole = whole.reshape(1 if diagonal else n, *stacked.shape[1:]).swapaxes(0, 1)
+        rescale = partial(np.divide, dtype=np.float64, order="C")
+        return [partial(rescale, part, self.p) for part in np.split(whole, ends[:-1])]
 
 
 def layer_kernel(layer: Columns, p: float, columns: int, runner: Runner) -> Kernel:

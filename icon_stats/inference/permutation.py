@@ -40,7 +40,8 @@ def shuffled_statistics(
     prepare = partial(_shuffle, layer, unique, own)
     spread = residual_spread(layer, unique, own)[:, unique[1].owner]
     evaluate = partial(_statistic, layer, unique[1], spread)
-    return chain.from_iterable(resample(shuffles, own.shape, kernel.squares, prepare, evaluate))
+    squares = partial(kernel.multiply, diagonal=True)
+    return chain.from_iterable(resample(shuffles, own.shape, squares, prepare, evaluate))
 
 
 def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Floats:

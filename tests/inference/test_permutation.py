@@ -27,6 +27,16 @@ def test_pvalues_are_never_zero_and_holm_corrects_each_layer():
         assert_allclose(result.pvalues_adj.loc[rising.index, name], holm)
 
 
+@pytest.mark.parametrize("p", [3, 3000])
+def test_concepts_with_no_part_of_their_own_all_get_one(p):
+    random = np.random.default_rng(0)
+    x = random.normal(size=100)
+    layer = x[:, None] + random.normal(size=(100, p))
+    with pytest.warns(icon_stats.IconWarning, match="same information"):
+        result = icon_stats.fit(layer, {"a": x, "b": 2 * x}, n_boot=20, n_perm=99, seed=0)
+    assert result.pvalues["layer"].tolist() == [1, 1]
+
+
 def test_too_few_permutations_for_the_correction_are_noted():
     assert "n_perm=119 or more" in " ".join(icon_stats.fit(*mixed_cohort(0), n_perm=99).notes)
 
