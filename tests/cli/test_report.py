@@ -52,7 +52,9 @@ def test_from_the_data_with_a_baseline(result, tmp_path):
     options = ["--methods", "partial_r2", "--n-boot", "20", "--categories", "person=age,sex"]
     assert run(*FIT, *options, "--alpha", "0.1", "-o", "audit.html") == 0
     page = html.unescape((tmp_path / "audit.html").read_text("utf-8"))
-    assert f"{result.importance.at['site', 'layer']:.0%} (" in page.replace("\xa0", " ")
+    share = f"{result.importance.at['site', 'layer']:.0%}"
+    (row, *_) = re.findall(r">site</td>.*?</tr>", page, re.S)
+    assert re.search(rf">{share}\s\(\d+\sto\s\d+\)<", row)
     assert "Brackets hold 90% intervals" in page
     assert ">partial_r2</th>" in page
 

@@ -41,11 +41,13 @@ def main() -> None:
     print(f"Fit of {ROWS:,} x {COLUMNS:,} doubles on {CONCEPTS} concepts")
     print(f"  Python                 {python:7.3f} s")
     for label, name in (("R", "bare"), ("R, with dimnames", "named")):
-        print(f"  {label:22} {r[name]:7.3f} s  {r[name] / python:.2f}x")
+        print(f"  {label:22} {r[name]:7.3f} s  {r[name] / python:.2f}x (target: 1.3x at most)")
     print(f"99 permutations of 500 x 512 on {CONCEPTS} concepts, from R")
     print(f"  vegan::anova.cca       {r['vegan']:7.3f} s")
     ratio = r["vegan"] / r["icon"]
-    print(f"  icon_fit               {r['icon']:7.3f} s  {ratio:.0f}x faster")
+    print(
+        f"  icon_fit               {r['icon']:7.3f} s  {ratio:.0f}x faster (target: 20x at least)"
+    )
 
 
 if __name__ == "__main__":

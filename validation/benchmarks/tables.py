@@ -2,6 +2,7 @@
 
 import argparse
 import resource
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ import icon_stats
 from validation.benchmarks.timing import fastest
 
 ROWS = 100_000
+TARGET = 3.0
 
 
 def cohort(rng: np.random.Generator) -> pd.DataFrame:
@@ -31,7 +33,7 @@ def cohort(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def against_arrow(label: str, path: Path, id: str | None, *, european: bool = False) -> None:
+def against_arrow(label: str, path: Path, id: str | None, *, european: bool = False) -> bool:
     parse = pyarrow.csv.ParseOptions(delimiter=";" if european else ",")
     convert = pyarrow.csv.ConvertOptions(decimal_point="," if european else ".")
     ours, arrow = fastest(
@@ -39,6 +41,7 @@ def against_arrow(label: str, path: Path, id: str | None, *, european: bool = Fa
         lambda: pyarrow.csv.read_csv(path, None, parse, convert).to_pandas(),
     )
     print(f"{label:<28}{ours:>10.3f} s{arrow:>10.3f} s{ours / arrow:>8.2f}x")
+    return ours <= TARGET * arrow
 
 
 def biobank(path: Path, n_rows: int) -> None:
@@ -57,7 +60,7 @@ def biobank(path: Path, n_rows: int) -> None:
     )
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--biobank", type=int, metavar="ROWS", help="time a wide export instead")
     n_rows = parser.parse_args().biobank
@@ -66,16 +69,18 @@ def main() -> None:
         path = Path(folder, "table.csv")
         if n_rows:
             biobank(path, n_rows)
-            return
+            return 0
         print(f"{'100,000 x 50':<28}{'read_table':>12}{'pyarrow':>12}{'ratio':>9}")
         numbers = rng.normal(size=(50, ROWS))
         pyarrow.csv.write_csv(pa.table({f"x{at}": row for at, row in enumerate(numbers)}), path)
-        against_arrow("numbers", path, None)
+        met = against_arrow("numbers", path, None)
         cohort(rng).to_csv(path, index=False, na_rep="NA")
-        against_arrow("cohort", path, "id")
+        met &= against_arrow("cohort", path, "id")
         path.write_text(path.read_text().replace(",", ";").replace(".", ","))
-        against_arrow("cohort with decimal commas", path, "id", european=True)
+        met &= against_arrow("cohort with decimal commas", path, "id", european=True)
+    print(f"Target of {TARGET:.0f}x {'met' if met else 'MISSED'}")
+    return 0 if met else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
