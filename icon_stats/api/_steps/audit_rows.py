@@ -115,8 +115,7 @@ class Roles:
             not classes or bool(scored and scored.are_probabilities)
         )
         names = ("id", "categorical", "groups", "na_values", "join", "date_format", "cluster")
-        return {name: getattr(options, name) for name in names} | {
-            "curved": options.curved,
+        return {name: getattr(options, name) for name in (*names, "curved")} | {
             "concepts": table.select(
                 [*self.columns, *(classes.values() or self.predicted)],
                 also=[options.id, options.cluster],

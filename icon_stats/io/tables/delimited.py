@@ -83,11 +83,11 @@ def _first_lines(file: TextFile, label_rows: int) -> list[str]:
             is_enough = len(lines) >= _FEWEST_SAMPLE_LINES + label_rows or size > MAX_LINE
             if size > _SAMPLE_CHARACTERS and is_enough:
                 break
-    spoilt = [number for number, line in enumerate(lines, 1) if "\0" in line]
-    if 0 < 4 * len(spoilt) < len(lines) and "\0" in "".join(lines)[:4096]:
-        raise InputError(f"Line {spoilt[0]} of {file.path} holds a null character. Remove it.")
     # Nearly any bytes can pass for UTF-16, but then nothing in them is ASCII.
     if re.search(r"\0|\A[^\0-\x7f]+\Z", "".join(lines)[:4096]):
+        spoilt = [number for number, line in enumerate(lines, 1) if "\0" in line]
+        if 0 < 4 * len(spoilt) < len(lines):
+            raise InputError(f"Line {spoilt[0]} of {file.path} holds a null character. Remove it.")
         raise UnicodeError
     return lines
 
