@@ -24,3 +24,16 @@ def mixed_cohort(seed, n=120, p=7, nested=False):
     causes = np.column_stack([a, b, site == 3])
     weights = 1 + random.normal(size=(3, p)) / 2
     return causes @ weights + random.normal(size=(n, p)), concepts
+
+
+def crowded_cohort(seed, n=300, p=400):
+    """Thirty numbers, each correlated with the next, and two factors. One level is rare."""
+    random = np.random.default_rng(seed)
+    numbers = random.normal(size=(n, 30))
+    numbers[:, 1:] += 0.8 * numbers[:, :-1]
+    site = np.digitize(numbers[:, 0] + random.normal(size=n), [-1, 0, 1])
+    ward = np.r_[3, 3, random.integers(3, size=n - 2)]
+    causes = np.column_stack([numbers[:, :24:2], site == 1])
+    layer = random.normal(size=(n, p)) + 0.3 * causes @ random.normal(size=(13, p))
+    concepts = pd.DataFrame(numbers).add_prefix("c")
+    return layer, concepts.assign(site=pd.Categorical(site), ward=pd.Categorical(ward))

@@ -10,6 +10,7 @@ from icon_stats.core.chance import Noise
 from icon_stats.core.condensed import condensed
 from icon_stats.core.pls import Components
 from icon_stats.core.regressions import Regressions
+from icon_stats.core.reordering import reordering
 from icon_stats.core.span import Grouping, Span
 from icon_stats.core.types import Floats, Indices
 
@@ -128,7 +129,8 @@ def send_back_stand_ins(
 
     The first `n_given` stay. Returns the variance and the rank that each concept adds in the end.
     """
-    added, df = regressions.sequential(sample, covariance, position)
+    orders = reordering(regressions, sample, covariance, position)
+    added, df = orders.added, orders.rank
     q = position.shape[1]
     pending = np.arange(len(sample))
     for last in range(q, 2 * q):
@@ -139,7 +141,7 @@ def send_back_stand_ins(
         pending, bar, active, candidate = pending[some], bar[some], active[some], candidate[some]
         if not pending.size:
             break
-        own = regressions.beyond_others(sample[pending], covariance[pending], active)
+        own = orders.beyond_others(pending, active)
         ratio = np.divide(own, bar, out=np.full(own.shape, np.inf), where=candidate)
         # Ratios that are zero but for rounding are ties, which the later concept loses.
         smallest = ratio.min(axis=1, keepdims=True)
@@ -151,9 +153,7 @@ def send_back_stand_ins(
         if not pending.size:
             break
         position[pending, weakest[moving]] = last
-        added[pending], df[pending] = regressions.sequential(
-            sample[pending], covariance[pending], position[pending]
-        )
+        orders.move(pending, weakest[moving], position[pending])
     return added, df
 
 

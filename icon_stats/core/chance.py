@@ -155,6 +155,13 @@ class Dependence:
     rho: float = 0.0
     weights: Floats | None = None
 
+    def among(self, rows: Indices) -> "Dependence":
+        """That of some of the rows."""
+        clusters = self.clusters
+        if clusters is not None:
+            clusters = Clusters(np.unique(clusters.unit[rows], return_inverse=True)[1])
+        return Dependence(clusters, self.rho, None if self.weights is None else self.weights[rows])
+
     def products(self, values: Floats) -> Floats:
         """``values.T @ Σ @ values``: (b, n, m) to (b, m, m)."""
         own: Floats = values.mT @ values

@@ -1,5 +1,6 @@
 """Many small regressions at once, each of one component's score on the concepts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from icon_stats.core.types import Floats, Indices, Mask
 # Entries of the matrices that are factorised together. More would leave the processor's cache,
 # and each new array would cost more in page faults than its factorisation does.
 _CHUNK_VALUES = 2**15
+_WORTH_INVERTING = 24  # columns
+_MAX_INFLATION = 1e3  # of a column's variance, up to which the inverse loses few digits
 
 
 @dataclass(frozen=True)
@@ -52,62 +55,91 @@ class Regressions:
         _diagonal(bordered)[:] += self._ridge
         return bordered
 
+    @cached_property
+    def inverse(self) -> "Regressions | None":
+        """The inverse matrices, if they save time and cost no precision that matters."""
+        if self.aliased or self.gram.shape[1] < _WORTH_INVERTING:
+            return None
+        inverse = np.linalg.inv(self.gram).astype(np.float64, copy=False)
+        if np.abs(inverse).max() > _MAX_INFLATION:
+            return None
+        return Regressions(inverse, self.grouping, aliased=False)
+
+    def factors(
+        self, sample: Indices, covariance: Floats, columns: Indices
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield some of the regressions, their matrices in the order of `columns`, and the factors.
+
+        The score is one more column, so a factor's last row holds its effects.
+        """
+        count, size = columns.shape
+        bordered = np.column_stack([columns, np.full(count, size)])
+        ordered = np.take_along_axis(covariance, columns, axis=1)
+        for at in _chunks(count, size):
+            matrix = self._gather(sample[at], bordered[at])
+            matrix[:, size, :size] = ordered[at]
+            yield at, matrix, cholesky(matrix)
+
+    def full_rank(self, sample: Indices) -> Floats:
+        """Each concept's rank where none is aliased, shape (m, q)."""
+        more = np.zeros((len(sample), 1)) if self.more_rank is None else self.more_rank[sample]
+        return more + self.grouping.sizes
+
     def sequential(
         self, sample: Indices, covariance: Floats, position: Indices
     ) -> tuple[Floats, Floats]:
         """The variance and the rank that each concept adds to those before it, each (m, q)."""
-        columns = self._columns(position)
-        count, size = columns.shape
-        bordered = np.column_stack([columns, np.full(count, size)])
-        ordered = np.take_along_axis(covariance, columns, axis=1)
-        effects, independent = np.ones((2, count, size))
-        for at in _chunks(count, size):
-            # With the score as one more column, the factor's last row holds its effects.
-            matrix = self._gather(sample[at], bordered[at])
-            matrix[:, size, :size] = ordered[at]
-            factor = cholesky(matrix)
-            effects[at] = factor[:, size, :size]
+        columns, rank = self.columns(position), self.full_rank(sample)
+        effects, aliased = np.zeros((2, *columns.shape))
+        for at, matrix, factor in self.factors(sample, covariance, columns):
+            effects[at] = factor[:, -1, :-1]
             if self.aliased:
                 # An aliased column's pivot is proportional to the ridge; no other moves with it.
                 _diagonal(matrix)[:] += 15 * self._ridge
-                independent[at] = (_diagonal(cholesky(matrix)) < 2 * _diagonal(factor))[:, :size]
-        rank = np.zeros(position.shape) if self.more_rank is None else self.more_rank[sample]
-        rank += self._by_concept(independent, columns) if self.aliased else self.grouping.sizes
-        return self._by_concept(effects**2, columns), rank
+                aliased[at] = (_diagonal(cholesky(matrix)) >= 2 * _diagonal(factor))[:, :-1]
+        if self.aliased:
+            rank -= self.by_concept(aliased, columns)
+        return self.by_concept(effects**2, columns), rank
+
+    def whitenings(
+        self, sample: Indices, chosen: Mask
+    ) -> Iterator[tuple[Indices, Indices, Floats]]:
+        """Yield some of the regressions, their `chosen` concepts' columns, and inverse factors.
+
+        Regressions of similar size come together. Their inverse factors are padded with zeros.
+        """
+        count, columns = chosen @ self.grouping.sizes, self.columns(~chosen)
+        order, done = np.argsort(-count, kind="stable"), 0
+        while done < len(order):
+            most = max(count[order[done]], 1)
+            at = order[done : (done := done + max(_CHUNK_VALUES // most**2, 1))]
+            matrix = self._gather(sample[at], columns[at, :most])
+            unused = np.arange(most) >= count[at, None]
+            matrix[unused] = 0.0  # the factorisation reads the lower triangle only
+            _diagonal(matrix)[unused] = 1.0
+            inverse = _invert_lower(cholesky(matrix))
+            _diagonal(inverse)[unused] = 0.0
+            yield at, columns[at, :most], inverse
 
     def beyond_others(self, sample: Indices, covariance: Floats, active: Mask) -> Floats:
         """The variance that each active concept adds to the other active ones, shape (m, q)."""
         sizes = self.grouping.sizes * active
-        # Regressions of similar size are factorised together, padded to the largest of them.
-        order = np.argsort(-sizes.sum(axis=1), kind="stable")
-        sample, sizes, size = sample[order], sizes[order], covariance.shape[1]
-        count, starts = sizes.sum(axis=1), np.cumsum(sizes, axis=1) - sizes
-        columns = self._columns(~active[order])
-        used = np.arange(size) < count[:, None]
-        ordered = covariance[order[:, None], columns] * used
-        wide = [int(width) for width in np.unique(self.grouping.sizes) if width > 1]
-        added, along, lengths = np.zeros(active.shape), *np.ones((2, *columns.shape))
-        done = 0
-        while done < len(order):
-            most = count[done]
-            at = slice(done, done := done + max(_CHUNK_VALUES // most**2, 1))
-            matrix = self._gather(sample[at], columns[at, :most])
-            unused = ~used[at, :most]
-            matrix[unused] = 0.0  # the factorisation reads the lower triangle only
-            _diagonal(matrix)[unused] = 1.0
-            inverse = _invert_lower(cholesky(matrix))
-            effects = ordered[at, None, :most] @ inverse.mT
+        added, alone = np.zeros(active.shape), np.zeros(covariance.shape)
+        for at, columns, inverse in self.whitenings(sample, active):
+            effects = covariance[at[:, None], columns][:, None] @ inverse.mT
             # A concept's columns of the inverse factor span the part of it that is its own.
-            along[at, :most] = (effects @ inverse)[:, 0]
-            lengths[at, :most] = np.einsum("mij,mij->mj", inverse, inverse)
-            for width in wide:
+            lengths = np.einsum("mij,mij->mj", inverse, inverse)
+            along = (effects @ inverse)[:, 0]
+            alone[at[:, None], columns] = along**2 / np.where(lengths > 0, lengths, 1.0)
+            for width in self.grouping.widths:
                 item, concept = np.nonzero(sizes[at] == width)
                 if item.size:
-                    places = starts[at][item, concept, None] + np.arange(width)
+                    places = np.cumsum(sizes[at], axis=1)[item, concept, None] + np.arange(
+                        -width, 0
+                    )
                     own = np.linalg.qr(inverse[item[:, None], :, places].mT).Q
-                    added[at][item, concept] = np.sum((effects[item] @ own) ** 2, axis=(1, 2))
-        added = np.where(sizes == 1, self._by_concept(along**2 / lengths, columns), added)
-        return np.asarray(added[np.argsort(order)])
+                    added[at[item], concept] = np.sum((effects[item] @ own) ** 2, axis=(1, 2))
+        return np.where(sizes == 1, self.grouping.total(alone), added)
 
     def expected(self, sample: Indices, noise: Floats, position: Indices) -> Floats:
         """What each concept adds on average, in this order, for a score that is noise.
@@ -115,7 +147,7 @@ class Regressions:
         The score's covariances with the concepts' columns are ``noise @ e`` for white `e`, and
         `noise` has shape (b, D, r).
         """
-        columns, place = self._columns(position), sample
+        columns, place = self.columns(position), sample
         if not self.aliased:
             # The inverse of a factor is its transpose times the Gram matrix's, which all share.
             present, place = np.unique(sample, return_inverse=True)
@@ -126,9 +158,9 @@ class Regressions:
             left = _invert_lower(factor) if self.aliased else factor.mT
             effects = left @ noise[place[at, None], columns[at]]
             squares[at] = np.einsum("mij,mij->mi", effects, effects)
-        return self._by_concept(squares, columns)
+        return self.by_concept(squares, columns)
 
-    def _columns(self, position: Indices | Mask) -> Indices:
+    def columns(self, position: Indices | Mask) -> Indices:
         # Keys of 16 bits are sorted by radix, several times faster.
         keys = position.astype(np.int16) if position.shape[1] < 2**14 else position
         return np.argsort(keys[:, self.grouping.owner], axis=1, kind="stable")
@@ -138,7 +170,7 @@ class Regressions:
         matrix: Floats = rows.mT[np.arange(len(rows))[:, None], columns]
         return matrix
 
-    def _by_concept(self, values: Floats, columns: Indices) -> Floats:
+    def by_concept(self, values: Floats, columns: Indices) -> Floats:
         unsorted = np.empty(values.shape)
         np.put_along_axis(unsorted, columns, values, axis=1)
         return self.grouping.total(unsorted)

@@ -39,6 +39,11 @@ class Grouping:
     def slices(self) -> list[slice]:
         return [slice(at, at + size) for at, size in zip(self.starts, self.sizes, strict=True)]
 
+    @cached_property
+    def widths(self) -> list[int]:
+        """The distinct sizes above one."""
+        return [int(size) for size in np.unique(self.sizes) if size > 1]
+
     def total(self, values: Floats) -> Floats:
         """Add up the last axis by concept: (..., D) to (..., q)."""
         if (self.sizes == 1).all():

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from icon_stats._util.threads import Runner, run_on_threads
 from icon_stats.core.blocks import Block, block_jobs, blocks, working_type
 from icon_stats.core.moments import sum_over_blocks
-from icon_stats.core.types import Columns, Floats
+from icon_stats.core.types import Columns, Floats, Indices
 
 _MAX_GRAM_BYTES = 2**29
 _TILE_ROWS = 512
+_GATHERED_ROWS = 128
 _BAND_BYTES = 2**26  # of the Gram matrix, which one job builds from one reading of its columns
 _JOBS = 16
 _MAX_BLOCKS = 32  # that one job adds up in the layer's own precision
@@ -64,6 +65,20 @@ class Kernel:
         whole = whole.reshape(1 if diagonal else n, *stacked.shape[1:]).swapaxes(0, 1)
         rescale = partial(np.divide, dtype=np.float64, order="C")
         return [partial(rescale, part, self.p) for part in np.split(whole, ends[:-1])]
+
+    def multiply_among(self, rows: Indices, values: Floats) -> Floats:
+        """``K[rows][:, rows] @ values``, for `rows` in rising order. The `gram` must be held."""
+        assert self.gram is not None
+        narrow = values.astype(self.gram.dtype, copy=False)
+        product = np.empty_like(narrow)
+        for start in range(0, len(rows), _GATHERED_ROWS):
+            # Only the lower triangle is gathered, and it serves for the upper one too.
+            stop = start + _GATHERED_ROWS
+            band = self.gram[rows[start:stop], : rows[:stop][-1] + 1]
+            band = band.take(rows[:stop], axis=1, mode="wrap")  # faster than checking the bounds
+            np.matmul(band, narrow[:stop], out=product[start:stop])
+            product[:start] += band[:, :start].T @ narrow[start:stop]
+        return np.asarray(np.divide(product, self.p, dtype=np.float64))
 
 
 def layer_kernel(layer: Columns, p: float, columns: int, runner: Runner) -> Kernel:

@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import icon_stats
-from icon_stats.inference import kernel
-from tests.cohorts import mixed_cohort
+from icon_stats.inference import bootstrap, kernel
+from tests.cohorts import crowded_cohort, mixed_cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 
@@ -81,6 +81,27 @@ def test_the_gram_matrix_and_streaming_agree(monkeypatch):
     monkeypatch.delattr(kernel, "_gram")
     streamed = icon_stats.fit(layer, concepts, n_boot=40, n_perm=39, seed=0)
     pd.testing.assert_frame_equal(held.to_frame(), streamed.to_frame(), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("clustered", [False, True])
+def test_the_drawn_rows_alone_give_the_same_replicates(monkeypatch, clustered, weighted):
+    layer, concepts = crowded_cohort(0)
+    random = np.random.default_rng(1)
+    options = {"n_boot": 20, "seed": 0}
+    if clustered:
+        person = random.integers(150, size=len(layer))
+        concepts["person"], options["cluster"] = person, "person"
+        layer += random.normal(size=(150, layer.shape[1]))[person]
+    if weighted:
+        options["weights"] = random.uniform(0.2, 3, len(layer))
+    with monkeypatch.context() as patch:
+        patch.delattr(kernel.Kernel, "multiply")
+        drawn = icon_stats.fit(layer, concepts, **options)._record.arrays
+    monkeypatch.setattr(bootstrap, "_WORTH_GATHERING", 1000)
+    whole = icon_stats.fit(layer, concepts, **options)._record.arrays
+    for name in ("replicates", "other_replicates"):
+        assert_allclose(drawn[name], whole[name], rtol=0, atol=1e-10)
 
 
 def test_rare_levels_neither_crash_nor_bias_the_replicates():
