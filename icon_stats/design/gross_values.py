@@ -32,7 +32,8 @@ def gross_rows(distances: Floats) -> tuple[Indices, float]:
     array([200])
     """
     count = min(_MOST_GROSS + _TAIL + 1, int(np.count_nonzero(distances)))
-    if count < _TAIL // 2:
+    near_the_farthest = np.count_nonzero(distances > distances.max(initial=0) / _LEAST_JUMP)
+    if count < _TAIL // 2 or near_the_farthest > _MOST_GROSS:
         return np.empty(0, np.intp), 0.0
     farthest = np.argpartition(distances, -count)[-count:]
     farthest = farthest[np.argsort(-distances[farthest], kind="stable")]
