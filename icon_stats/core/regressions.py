@@ -134,9 +134,8 @@ class Regressions:
             for width in self.grouping.widths:
                 item, concept = np.nonzero(sizes[at] == width)
                 if item.size:
-                    places = np.cumsum(sizes[at], axis=1)[item, concept, None] + np.arange(
-                        -width, 0
-                    )
+                    ends = np.cumsum(sizes[at], axis=1)[item, concept, None]
+                    places = ends - width + np.arange(width)
                     own = np.linalg.qr(inverse[item[:, None], :, places].mT).Q
                     added[at[item], concept] = np.sum((effects[item] @ own) ** 2, axis=(1, 2))
         return np.where(sizes == 1, self.grouping.total(alone), added)
@@ -161,6 +160,7 @@ class Regressions:
         return self.by_concept(squares, columns)
 
     def columns(self, position: Indices | Mask) -> Indices:
+        """The columns in the order of their concepts, shape (m, D)."""
         # Keys of 16 bits are sorted by radix, several times faster.
         keys = position.astype(np.int16) if position.shape[1] < 2**14 else position
         return np.argsort(keys[:, self.grouping.owner], axis=1, kind="stable")
@@ -171,6 +171,7 @@ class Regressions:
         return matrix
 
     def by_concept(self, values: Floats, columns: Indices) -> Floats:
+        """Add up `values`, which are in the order of `columns`: (m, D) to (m, q)."""
         unsorted = np.empty(values.shape)
         np.put_along_axis(unsorted, columns, values, axis=1)
         return self.grouping.total(unsorted)

@@ -11,7 +11,7 @@ import numpy as np
 from icon_stats.core.regressions import Regressions
 from icon_stats.core.types import Floats, Indices, Mask
 
-_MOST = 0.55  # of the columns
+_MOST = 0.55  # of the columns: with more of them active, the others are cheaper to factorise
 
 
 class Reordering:
@@ -112,7 +112,6 @@ class _Turning(Reordering):
             self._factorise(which[several], position[several])
 
     def beyond_others(self, which: Indices, active: Mask) -> Floats:
-        # Whichever is smaller is factorised: the active columns, or the others.
         sizes, added = self._regressions.grouping.sizes, np.empty(active.shape)
         most = active @ sizes > _MOST * sizes.sum()
         if not most.all():
@@ -149,7 +148,7 @@ class _Turning(Reordering):
         for at, _, factor in self._inverse.factors(sample, coefficients, columns[:, ::-1]):
             self._effects[which[at]] = factor[:, -1, -2::-1]
             self._duals[which[at]] = factor[:, -2::-1, -2::-1]
-        for moved, turn in self._turns:
+        for moved, turn in self._turns:  # the new duals need none of them
             turn.before[np.searchsorted(moved, which)] = True
         self._total(which)
 

@@ -30,7 +30,6 @@ def draw_counts(unit: Indices, seed: int) -> Iterator[Indices]:
 def bootstrap(layer: FittedLayer, kernel: Kernel, counts: Iterator[Indices]) -> Iterator[Floats]:
     """Yield each replicate's shares, as `replicate_shares` gives them."""
     basis = with_constant(layer.span.basis)
-    weighted = layer.span.weighted(basis)
     sums: Iterator[Sums]
     if kernel.gram is not None and basis.shape[1] >= _WORTH_GATHERING:
         work = partial(_sums_of_drawn_rows, layer, kernel, basis)
@@ -39,6 +38,7 @@ def bootstrap(layer: FittedLayer, kernel: Kernel, counts: Iterator[Indices]) -> 
             for taken in rounds(counts, basis.shape[1] ** 2 + len(basis))
         )
     else:
+        weighted = layer.span.weighted(basis)
         sums = resample(
             counts,
             basis.shape,
@@ -66,9 +66,8 @@ def _sums_of_drawn_rows(layer: FittedLayer, kernel: Kernel, basis: Floats, draws
         dependence, alone = layer.dependence.among(rows), layer.alone.among(rows)
         return _matrices(dependence, alone, drawn, weighted[None], product[None])
 
-    return _sums(
-        layer.energy, counts, *map(np.concatenate, zip(*map(matrices, counts), strict=True))
-    )
+    by_kind = zip(*map(matrices, counts), strict=True)
+    return _sums(layer.energy, counts, *map(np.concatenate, by_kind))
 
 
 def _matrices(
