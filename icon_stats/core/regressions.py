@@ -60,7 +60,9 @@ class Regressions:
         """The inverse matrices, if they save time and cost no precision that matters."""
         if self.aliased or self.gram.shape[1] < _WORTH_INVERTING:
             return None
-        inverse = np.linalg.inv(self.gram).astype(np.float64, copy=False)
+        # A general inverse is not quite symmetric, which would cost its own factors two digits.
+        whitening = _invert_lower(cholesky(self._bordered))[:, :-1, :-1]
+        inverse = whitening.mT @ whitening
         if np.abs(inverse).max() > _MAX_INFLATION:
             return None
         return Regressions(inverse, self.grouping, aliased=False)

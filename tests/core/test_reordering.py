@@ -20,7 +20,7 @@ def explained(design, score, concepts):
     return np.sum((columns @ np.linalg.lstsq(columns, score)[0]) ** 2)
 
 
-@pytest.mark.parametrize("shared", [0, 1, 15, 1000])
+@pytest.mark.parametrize("shared", [0, 1, *range(12, 17), 1000])
 def test_moved_concepts_add_what_least_squares_says(shared):
     """A large `shared` part makes the columns too collinear to be inverted."""
     random = np.random.default_rng(shared)
