@@ -13,6 +13,8 @@ from icon_stats.core.types import Columns, Floats
 _BLOCK_VALUES = 2**21  # wide enough for long reads, small enough for the processor's cache
 _MAX_BLOCK_VALUES = 2**24
 _BLOCKS_PER_JOB = 2
+_CACHED_VALUES = 2**18
+_NARROW = 128  # columns
 _PILOT_ROWS = 16
 _RUN = 256  # rows added up in the block's own precision before float64 takes over
 _SAFE_VARIANCE = (1e-24, 1e24)  # outside it, float32 squares underflow or overflow
@@ -55,7 +57,7 @@ class Block:
     Attributes
     ----------
     values : ndarray, shape (n, width)
-        In the layer's working type. The caller owns it.
+        In the layer's working type. It may be a read-only view of the layer.
     offset : ndarray, shape (width,)
         At most two standard deviations, so that it costs a product no precision.
     scale : ndarray, shape (width,)
@@ -92,10 +94,14 @@ def block_jobs(layer: Columns, width: int | None = None) -> list[range]:
 
     The split depends on the layer's shape alone, so sums come out the same wherever they run.
     """
+    count, most = _BLOCKS_PER_JOB, _MAX_BLOCK_VALUES // layer.n_rows
     if width is None:
-        width = min(max(2 ** round(math.log2(_BLOCK_VALUES / layer.n_rows)), 128), 4096)
-        width = max(min(width, _MAX_BLOCK_VALUES // layer.n_rows) // 16 * 16, 4)
-    stride = width * _BLOCKS_PER_JOB
+        width = min(max(2 ** round(math.log2(_BLOCK_VALUES / layer.n_rows)), _NARROW), 4096)
+        if width == _NARROW and width * count <= most:
+            # No block of so many rows fits the cache, and each costs a sum over the rows.
+            width, count = width * count, 1
+        width = max(min(width, most) // 16 * 16, 4)
+    stride = width * count
     return [
         range(start, min(start + stride, layer.n_columns), width)
         for start in range(0, layer.n_columns, stride)
@@ -119,12 +125,12 @@ def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
         some = np.subtract(source[:: -(-len(source) // _PILOT_ROWS)], first, dtype=dtype)
         in_place = layer.fresh_blocks and source.dtype == dtype
         centre = first + some.mean(axis=0)
-        values = source if in_place else source.astype(dtype)
+        values = source if in_place else _view_or_copy(source, dtype)
         if not (np.abs(centre) <= 1.5 * some.std(axis=0)).all():
-            values -= centre
+            values = _less(values, centre)
         offset, variance = _mean_and_variance(values)
         if (offset**2 > 4 * variance).any():
-            values -= offset.astype(dtype)
+            values = _less(values, offset)
             offset, variance = _mean_and_variance(values)
         jitter = rounding * np.abs(first, dtype=np.float64)
         usual = (variance > _SAFE_VARIANCE[0]) & (variance < _SAFE_VARIANCE[1])
@@ -136,10 +142,11 @@ def standardise_layer(layer: Columns, start: int, stop: int) -> Block:
                 source = layer.block(start, stop) if in_place else source
                 _require_finite(source, columns, start)
                 rescaled, unit[columns] = _rescale(source[:, columns], rounding)
+                values = np.require(values, requirements="W")
                 values[:, columns], offset[columns] = rescaled, 0.0
                 variance[columns] = np.mean(rescaled**2, axis=0)
         if isinstance(layer, Rescaled) and layer.weights is not None:
-            values -= np.einsum("i,ij->j", layer.weights / len(values), values).astype(dtype)
+            values = _less(values, np.einsum("i,ij->j", layer.weights / len(values), values))
             offset = np.einsum("i,ij->j", layer.weights / len(values), values)
             squares = np.einsum("i,ij,ij->j", layer.weights / len(values), values, values)
             variance = np.where(variance > 0, squares - offset**2, 0.0)
@@ -152,14 +159,37 @@ def is_scaled(layer: Columns) -> bool:
     return not isinstance(layer, Rescaled) or layer.scale
 
 
+def _view_or_copy(source: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A read-only view if BLAS can multiply the values where they lie, otherwise a copy.
+
+    Short rows are copied too: they are slow to read, and may be added up in another order.
+    """
+    row = source[0]
+    in_rows = len(row) > _NARROW and row.flags.c_contiguous and source.strides[0] >= row.nbytes
+    if source.dtype == dtype and source.flags.aligned and (in_rows or source.flags.f_contiguous):
+        return np.broadcast_to(source, source.shape)
+    return source.astype(dtype)
+
+
+def _less(values: NDArray[Any], shift: NDArray[Any]) -> NDArray[Any]:
+    """Subtract from each column, in place unless the values are read-only."""
+    out = values if values.flags.writeable else None
+    return np.asarray(np.subtract(values, shift.astype(values.dtype), out=out))
+
+
 def _mean_and_variance(values: NDArray[Any]) -> tuple[Floats, Floats]:
     n, width = values.shape
     whole = n - n % _RUN
     runs, rest = values[:whole].reshape(-1, _RUN, width), values[whole:]
     ones = np.ones(_RUN, values.dtype)
-    mean = ((ones @ runs).sum(axis=0, dtype=np.float64) + ones[: len(rest)] @ rest) / n
-    squares = np.einsum("kij,kij->kj", runs, runs).sum(axis=0, dtype=np.float64)
-    return mean, (squares + np.einsum("ij,ij->j", rest, rest)) / n - mean**2
+    sums, squares = np.empty((2, len(runs) + 1, width), values.dtype)
+    sums[-1], squares[-1] = ones[: len(rest)] @ rest, np.einsum("ij,ij->j", rest, rest)
+    step = max(_CACHED_VALUES // (_RUN * width), 1)
+    for start in range(0, len(runs), step):
+        at = slice(start, min(start + step, len(runs)))
+        sums[at], squares[at] = ones @ runs[at], np.einsum("kij,kij->kj", runs[at], runs[at])
+    mean = sums.sum(axis=0, dtype=np.float64) / n
+    return mean, squares.sum(axis=0, dtype=np.float64) / n - mean**2
 
 
 def _rescale(source: NDArray[Any], rounding: float) -> tuple[Floats, Floats]:

@@ -83,10 +83,10 @@ def layer_moments(
     explained, scores, offset, varying, own, squares, *first = sums
     total = float(varying if is_scaled(layer) else own)
     p = total if 0 < total < np.inf else 1.0
-    scores -= offset[:, None]
+    scores -= offset
     scores /= p
     return Moments(
-        explained / p, scores.T, int(varying), float(squares) / p, precision(layer), total, *first
+        explained / p, scores, int(varying), float(squares) / p, precision(layer), total, *first
     )
 
 
@@ -134,7 +134,7 @@ def _moment_terms(basis: NDArray[Any], membership: Any, leading: int, block: Blo
             sums = membership @ block.values - np.outer(membership.sum(axis=1), block.offset)
             squares = float(np.sum((sums * block.scale) ** 2))
         weights = covariance * block.scale[:, None]
-        scores = weights.T.astype(basis.dtype) @ block.values.T, block.offset @ weights
+        scores = block.values @ weights.astype(basis.dtype), block.offset @ weights
         sizes = np.count_nonzero(block.scale), block.variance.sum()
         return [covariance.T @ covariance, *scores, *sizes, squares, *_leading(block, leading)]
 

@@ -46,14 +46,16 @@ def _squared_scores(layer: Layer) -> Floats:
     else:
         starts = (np.arange(_STRIPS) + 0.5) / _STRIPS * layer.n_columns - width / 2
         strips = [layer.block(int(start), int(start) + width) for start in starts]
-    values = np.concatenate([strip.T for strip in strips], dtype=np.float64)
+    # Each strip is gathered first, since a single column is as slow to read as a strip.
+    values = np.concatenate([strip.copy().T for strip in strips], dtype=np.float64)
     pilot = np.sort(values[:, :: layer.n_rows // _PILOT_ROWS + 1])
     with np.errstate(all="ignore"):
         values -= pilot[:, pilot.shape[1] // 2, None]
         squares = np.square(values, out=values)
         totals = squares.sum(axis=1)
         usable = (np.count_nonzero(squares, axis=1) >= _FEWEST_ACTIVE) & np.isfinite(totals)
-        return np.asarray(squares[usable] / totals[usable, None])
+        squares /= totals[:, None]
+        return squares if usable.all() else squares[usable]
 
 
 def _warn_of_gross_rows(name: str, layer: Layer, squares: Floats, notes: Notes) -> None:
