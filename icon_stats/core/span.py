@@ -192,7 +192,7 @@ def span_concepts(
     n = len(columns)
     forth, back = whitening(columns.T @ weigh(columns, weights) / n)
     kept = back.any(axis=1)
-    basis, coordinates = columns @ forth[:, kept], back[kept]
+    basis, coordinates = (forth[:, kept].T @ columns.T).T, back[kept]  # in long runs too
     if np.sum(forth**2, axis=0).max(initial=0) > _WELL_CONDITIONED:
         # Whitening loses digits with the square of the condition number. This restores them.
         basis -= weigh(basis, weights).mean(axis=0)

@@ -58,7 +58,9 @@ def warn_of_gross_values(
     """Name the values of a column that dominate it. `describe` names a row by its position."""
     # The middle need not be exact, and a median of every row would cost more than all the rest.
     middle = np.median(values[:: len(values) // 500 + 1])
-    rows, share = gross_rows(np.abs(values / 2 - middle / 2))
+    halves = values * 0.5
+    halves -= middle / 2
+    rows, share = gross_rows(np.abs(halves, out=halves))
     if not len(rows) or undeclared_codes(name, pd.Series(values)):
         return
     others = np.delete(values, rows)
