@@ -197,8 +197,10 @@ class Dependence:
 
 
 def with_constant(basis: Floats) -> Floats:
-    """The basis after a column of ones."""
-    return np.hstack([np.ones((len(basis), 1)), basis])
+    """The basis after a column of ones, in row order."""
+    extended = np.ones((len(basis), 1 + basis.shape[1]))
+    extended[:, 1:] = basis
+    return extended
 
 
 def correct_for_chance(share: Floats, df: Floats, rsquared: Floats, residual_df: Floats) -> Floats:

@@ -42,6 +42,8 @@ class Dealing(Clusters):
 
         The shapes are (b, groups), (n, k) and (n, m), and the result's is (b, k, m).
         """
+        # `take` would copy an array in column order, such as a layer from R, whole for each group.
+        left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
         shape, factors = (left.shape[1], right.shape[1]), factors.astype(right.dtype)
         step = min(max(_SLAB_VALUES // (shape[0] * shape[1]), 1), len(self.sizes))
         each, total = np.empty((step, *shape), right.dtype), None
