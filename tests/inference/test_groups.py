@@ -103,6 +103,15 @@ def test_blocks_slabs_rounds_and_precision_change_nothing(dealt_early, monkeypat
     pd.testing.assert_frame_equal(parts, whole, rtol=0, atol=1e-5)
 
 
+def test_a_layer_in_column_order_gives_the_same_evidence(dealt_early):
+    layer, concepts = mixed_cohort(2, n=700, p=10)
+    in_rows, in_columns = (
+        icon_stats.fit(np.asarray(layer, order=order), concepts, n_boot=12, n_perm=19, seed=0)
+        for order in "CF"
+    )
+    pd.testing.assert_frame_equal(in_columns.to_frame(), in_rows.to_frame(), rtol=0, atol=1e-10)
+
+
 def test_a_concept_of_three_rows_can_still_be_significant(monkeypatch):
     layer, concepts = mixed_cohort(0, n=600, p=40)
     concepts["implant"], concepts["tattoo"] = np.arange(600) < 3, np.arange(600) > 596
