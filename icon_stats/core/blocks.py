@@ -13,7 +13,7 @@ from icon_stats.core.types import Columns, Floats
 _BLOCK_VALUES = 2**21  # wide enough for long reads, small enough for the processor's cache
 _MAX_BLOCK_VALUES = 2**24
 _BLOCKS_PER_JOB = 2
-_CACHED_VALUES = 2**18
+_CACHED_VALUES = 2**18  # summed and squared together, so that they come from memory once
 _NARROW = 128  # columns
 _PILOT_ROWS = 16
 _RUN = 256  # rows added up in the block's own precision before float64 takes over

@@ -61,7 +61,7 @@ class Regressions:
         if self.aliased or self.gram.shape[1] < _WORTH_INVERTING:
             return None
         # A general inverse is not quite symmetric, which would cost its own factors two digits.
-        whitening = _invert_lower(cholesky(self._bordered))[:, :-1, :-1]
+        whitening = _invert_lower(cholesky(self.gram))
         inverse = whitening.mT @ whitening
         if np.abs(inverse).max() > _MAX_INFLATION:
             return None
