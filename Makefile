@@ -23,8 +23,8 @@ test-r:
 # The demo and the quick tests, in new environments at both ends of the supported versions.
 # PyTorch is left out, and a FutureWarning in the demo is an error.
 NEWEST_PYTHON ?=
-QUICK := tests/release tests/api tests/core tests/design tests/io/tables tests/io/layers \
-	tests/baselines/test_probes.py tests/results --ignore tests/io/layers/test_tensors.py
+QUICK := tests/release tests/shares tests/core tests/data \
+	tests/baselines/test_probes.py tests/results --ignore tests/data/layers/test_tensors.py
 LOWEST := import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'])
 
 test-versions: test-lowest test-newest

@@ -14,39 +14,39 @@ if TYPE_CHECKING:
     from icon_stats import datasets as datasets
     from icon_stats import plots as plots
     from icon_stats import rbridge as rbridge
-    from icon_stats.api.audit import audit
-    from icon_stats.api.balance import balance
-    from icon_stats.api.balance_weights import balance_weights
-    from icon_stats.api.capture import capture
-    from icon_stats.api.combine import combine
-    from icon_stats.api.compare import compare
-    from icon_stats.api.erase import erase
-    from icon_stats.api.erasure_test import erasure_test
-    from icon_stats.api.explore import explore
-    from icon_stats.api.fit import fit
-    from icon_stats.api.inspect_table import inspect_table
-    from icon_stats.api.list_layers import list_layers
-    from icon_stats.api.load import load
-    from icon_stats.api.ood_test import ood_test
-    from icon_stats.api.open_store import open_store
-    from icon_stats.api.partial_r2_test import partial_r2_test
-    from icon_stats.api.read_nifti import read_nifti
-    from icon_stats.api.read_table import read_table
-    from icon_stats.api.subgroups import subgroups
-    from icon_stats.api.total_variation import total_variation
-    from icon_stats.api.validate import validate
-    from icon_stats.api.voxel_map import voxel_map
-    from icon_stats.io.store.reader import Store
-    from icon_stats.results.audit_results import Audit
-    from icon_stats.results.combined import CombinedResults
-    from icon_stats.results.comparison import Comparison
-    from icon_stats.results.eraser import Eraser
-    from icon_stats.results.erasure_results import ErasureResults
-    from icon_stats.results.exploration import Exploration
-    from icon_stats.results.icon_results import IconResults
-    from icon_stats.results.inspection import Inspection
-    from icon_stats.results.subgroup_results import SubgroupResults
-    from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
+    from icon_stats.auditing.audit import audit
+    from icon_stats.auditing.result import Audit
+    from icon_stats.auditing.validate import validate
+    from icon_stats.baselines.compare import compare
+    from icon_stats.baselines.result import Comparison
+    from icon_stats.baselines.total_variation import total_variation
+    from icon_stats.data.nifti.read_nifti import read_nifti
+    from icon_stats.data.read_table import read_table
+    from icon_stats.data.store.open_store import open_store
+    from icon_stats.data.store.reader import Store
+    from icon_stats.inspection.inspect_table import inspect_table
+    from icon_stats.inspection.result import Inspection
+    from icon_stats.networks.capture import capture
+    from icon_stats.networks.list_layers import list_layers
+    from icon_stats.patterns.explore import explore
+    from icon_stats.patterns.result import Exploration
+    from icon_stats.performance.result import SubgroupResults
+    from icon_stats.performance.subgroups import subgroups
+    from icon_stats.reliance.balance import balance
+    from icon_stats.reliance.balance_weights import balance_weights
+    from icon_stats.reliance.ood_test import ood_test
+    from icon_stats.reliance.partial_r2_test import partial_r2_test
+    from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
+    from icon_stats.repair.erase import erase
+    from icon_stats.repair.eraser import Eraser
+    from icon_stats.repair.erasure_results import ErasureResults
+    from icon_stats.repair.erasure_test import erasure_test
+    from icon_stats.results.load import load
+    from icon_stats.shares.combine import combine
+    from icon_stats.shares.combined import CombinedResults
+    from icon_stats.shares.fit import fit
+    from icon_stats.shares.result import IconResults
+    from icon_stats.shares.voxel_map import voxel_map
 
 __all__ = [
     "Audit",
@@ -90,30 +90,51 @@ __all__ = [
 ]
 
 # Each name is imported on first use, so that `import icon_stats` does not wait for pandas,
-# statsmodels or torch. A function lives in the file of its name in api/.
-_CLASSES = {
-    "Audit": "results.audit_results",
-    "CombinedResults": "results.combined",
-    "Comparison": "results.comparison",
-    "Eraser": "results.eraser",
-    "ErasureResults": "results.erasure_results",
-    "Exploration": "results.exploration",
-    "IconResults": "results.icon_results",
-    "Inspection": "results.inspection",
-    "OodResults": "results.validation",
-    "PartialR2Results": "results.validation",
-    "Store": "io.store.reader",
-    "SubgroupResults": "results.subgroup_results",
-    "ValidationResults": "results.validation",
+# statsmodels or torch.
+_HOMES = {
+    "Audit": "auditing.result",
+    "CombinedResults": "shares.combined",
+    "Comparison": "baselines.result",
+    "Eraser": "repair.eraser",
+    "ErasureResults": "repair.erasure_results",
+    "Exploration": "patterns.result",
+    "IconResults": "shares.result",
+    "Inspection": "inspection.result",
+    "OodResults": "reliance.results",
+    "PartialR2Results": "reliance.results",
+    "Store": "data.store.reader",
+    "SubgroupResults": "performance.result",
+    "ValidationResults": "reliance.results",
+    "audit": "auditing.audit",
+    "balance": "reliance.balance",
+    "balance_weights": "reliance.balance_weights",
+    "capture": "networks.capture",
+    "combine": "shares.combine",
+    "compare": "baselines.compare",
+    "erase": "repair.erase",
+    "erasure_test": "repair.erasure_test",
+    "explore": "patterns.explore",
+    "fit": "shares.fit",
+    "inspect_table": "inspection.inspect_table",
+    "list_layers": "networks.list_layers",
+    "load": "results.load",
+    "ood_test": "reliance.ood_test",
+    "open_store": "data.store.open_store",
+    "partial_r2_test": "reliance.partial_r2_test",
+    "read_nifti": "data.nifti.read_nifti",
+    "read_table": "data.read_table",
+    "subgroups": "performance.subgroups",
+    "total_variation": "baselines.total_variation",
+    "validate": "auditing.validate",
+    "voxel_map": "shares.voxel_map",
 }
 _MODULES = ("datasets", "plots", "rbridge")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in __all__:
-            home = _CLASSES.get(name, f"api.{name}")
-            return getattr(_import_module(f"{__name__}.{home}"), name)
+        if name in _HOMES:
+            return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
         if name in _MODULES:
             return _import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,7 @@
 """Small random cohorts for the estimator's tests."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 
@@ -37,3 +39,31 @@ def crowded_cohort(seed, n=300, p=400):
     layer = random.normal(size=(n, p)) + 0.3 * causes @ random.normal(size=(13, p))
     concepts = pd.DataFrame(numbers).add_prefix("c")
     return layer, concepts.assign(site=pd.Categorical(site), ward=pd.Categorical(ward))
+
+
+AWKWARD = [
+    "cost in $ per $m^2$ \\bad{",
+    "_âge à l'école (années)",
+    "left hemisphere rostral anterior cingulate cortical thickness at the second follow-up "
+    "visit, harmonised across all of the scanners",
+    "WWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWW",
+]
+
+
+@functools.cache
+def simulated(n_concepts, n_layers, awkward):
+    """Layers and concepts in which ever other concepts matter from layer to layer."""
+    rng = np.random.default_rng(0)
+    names = [f"concept {i}" for i in range(n_concepts)]
+    layers = [f"layer{i}" for i in range(n_layers)]
+    if awkward:
+        names[:4] = AWKWARD[:n_concepts]
+        layers = [f"encoder.stages.{i}.blocks.0.attention.output.dense_$x$_é" for i in layers]
+    values = rng.normal(size=(400, n_concepts))
+    values[:, 1] += 0.8 * values[:, 0]
+    activations = {}
+    for depth, layer in enumerate(layers):
+        weights = 0.9 ** np.abs(np.arange(n_concepts) - depth / 2) ** 1.5
+        signal = values @ (weights[:, None] * rng.normal(size=(n_concepts, 8)))
+        activations[layer] = signal + signal.std() * rng.normal(size=(400, 8)) * 0.6
+    return activations, pd.DataFrame(values, columns=names)

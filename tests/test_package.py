@@ -1,3 +1,4 @@
+import inspect
 import re
 import subprocess
 import sys
@@ -35,16 +36,19 @@ def test_an_absent_extra_says_how_to_install_it(monkeypatch):
 
 
 def test_each_public_function_has_the_file_of_its_name():
-    functions = {name for name in icon_stats.__all__ if name.islower() and name[0] != "_"}
-    assert functions == {path.stem for path in PACKAGE.glob("api/[a-z]*.py")}
+    for name in icon_stats.__all__:
+        if name.islower() and name[0] != "_":
+            assert getattr(icon_stats, name).__module__.endswith(f".{name}")
 
 
-def test_no_two_files_or_classes_share_a_name():
-    files = [path for path in PACKAGE.rglob("*.py") if path.stem != "__init__"]
-    classes = [
-        name
-        for path in files
-        for name in re.findall(r"^class (\w+)", path.read_text("utf-8"), re.M)
-    ]
-    for names in ([path.stem for path in files], classes):
-        assert [name for name, count in Counter(names).items() if count > 1] == []
+def test_no_two_classes_share_a_name():
+    texts = [path.read_text("utf-8") for path in PACKAGE.rglob("*.py")]
+    names = [name for text in texts for name in re.findall(r"^class (\w+)", text, re.M)]
+    assert [name for name, count in Counter(names).items() if count > 1] == []
+
+
+def test_shared_options_are_in_the_signature_and_the_help():
+    assert inspect.signature(icon_stats.fit).parameters["join"].default == "exact"
+    assert "\ndate_format : str, optional\n" in icon_stats.subgroups.__doc__
+    with pytest.raises(TypeError, match="unexpected keyword argument 'clusters'"):
+        icon_stats.fit([1, 2, 3], {"a": [1, 2, 4]}, clusters="a")

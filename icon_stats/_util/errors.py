@@ -3,7 +3,8 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -27,34 +28,56 @@ class IconWarning(UserWarning):
     """Something that may change how a result reads. It stands in the result's notes too."""
 
 
-def warn(message: str) -> None:
-    """Issue an `IconWarning` that points at the first caller outside the package."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, IconWarning, stacklevel=level)
-
-
 class Notes:
-    """The remarks gathered during one call, each once, for the result's summary."""
+    """The remarks of one call, each once. Gathering them has no side effect: see `warned`."""
 
-    def __init__(self) -> None:
-        self._texts: dict[str, None] = {}
+    def __init__(self, whole: "Notes | None" = None) -> None:
+        self._is_warning: dict[str, bool] = {}
+        self._whole = whole
 
-    def add(self, text: str) -> None:
+    def add(self, text: str, *, warning: bool = False) -> None:
         """Record a remark."""
-        self._texts[text] = None
+        self._is_warning[text] = warning or self._is_warning.get(text, False)
+        if self._whole is not None:
+            self._whole.add(text, warning=warning)
 
     def warn(self, text: str) -> None:
-        """Record a remark and issue it as a warning."""
-        if text not in self._texts:
-            self.add(text)
-            warn(text)
+        """Record a remark that may change a conclusion."""
+        self.add(text, warning=True)
+
+    def include(self, other: "Notes") -> None:
+        """Record all the remarks of `other`."""
+        for text, warning in other._is_warning.items():
+            self.add(text, warning=warning)
+
+    def part(self) -> "Notes":
+        """The notes of one analysis among several. Its remarks are recorded here too."""
+        return Notes(self)
 
     def texts(self) -> tuple[str, ...]:
         """The remarks in the order they were made."""
-        return tuple(self._texts)
+        return tuple(self._is_warning)
+
+    def warnings(self) -> tuple[str, ...]:
+        """Those that `warn` recorded."""
+        return tuple(text for text, warning in self._is_warning.items() if warning)
+
+
+@contextmanager
+def warned() -> Iterator[Notes]:
+    """A public function's notes. Their warnings are issued as it ends, since one may explain an
+    error too, and point at the first caller outside the package."""
+    notes = Notes()
+    try:
+        yield notes
+    finally:
+        # Above this generator stands contextlib's frame.
+        frame: FrameType | None = sys._getframe(2)
+        level = 3
+        while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+            frame, level = frame.f_back, level + 1
+        for text in notes.warnings():
+            warnings.warn(text, IconWarning, stacklevel=level)
 
 
 def quoted(items: Iterable[object], limit: int = 5) -> str:

@@ -9,8 +9,8 @@ from icon_stats._util.threads import serial_blas
 from icon_stats.baselines.coordinates import centred, column_ranges, principal_coordinates
 from icon_stats.baselines.penalties import fit_classifier, indicators, tune
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.design.model import Concept
-from icon_stats.io.layers.layer import Layer
+from icon_stats.data.concepts.model import Concept
+from icon_stats.data.layers.layer import Layer
 
 # A score turns on the direction's weakest components, which settle long after the predictions.
 _TOLERANCE = 1e-6

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from icon_stats.core.blocks import block_jobs, standardise_layer
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.io.layers.layer import Layer
+from icon_stats.data.layers.layer import Layer
 
 # Eigenvalues of a Gram matrix are accurate to about 1e-16 of the largest.
 _RANK_TOLERANCE = 1e-12

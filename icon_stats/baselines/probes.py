@@ -10,8 +10,8 @@ from icon_stats._util.threads import run_on_threads
 from icon_stats.baselines.coordinates import Coordinates, principal_coordinates
 from icon_stats.baselines.penalties import Penalty, expected_kappa, fit_classifier, indicators, tune
 from icon_stats.core.types import Floats, Indices
-from icon_stats.design.model import Concept
-from icon_stats.io.layers.layer import Layer
+from icon_stats.data.concepts.model import Concept
+from icon_stats.data.layers.layer import Layer
 
 N_FOLDS = 3
 Fold = tuple[Indices, Indices]

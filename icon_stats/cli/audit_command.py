@@ -62,7 +62,7 @@ def command(
       icon-stats audit heldout.csv -a layers/ --id image --outcome melanoma --prediction p \\
           -c site,sex,age --cluster lesion --report audit.html
     """
-    from icon_stats.report.html import checked_target
+    from icon_stats.auditing.report import checked_target
 
     if inputs.outcome is None:
         raise InputError("Name the column that the model predicts with --outcome.")

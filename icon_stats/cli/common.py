@@ -14,7 +14,7 @@ import typer
 from typer import Argument, Option
 
 from icon_stats._util.errors import InputError
-from icon_stats.cli.reading import Reading
+from icon_stats.cli.reading import FileOptions
 from icon_stats.cli.words import split_names
 
 
@@ -151,7 +151,7 @@ class _Sources:
 
 
 @dataclass(frozen=True)
-class Inputs(Reading, _Sources):
+class Inputs(FileOptions, _Sources):
     """The data of an analysis."""
 
     def arguments(self) -> dict[str, Any]:
@@ -250,7 +250,7 @@ class Output:
 
     def write(self, result: Any) -> None:
         """Print or save anything that has ``summary()`` and ``to_frame()``."""
-        from icon_stats.io import export
+        from icon_stats.display import export
 
         chosen = self.format or (self.out.suffix.lower()[1:] if self.out else Format.text)
         if chosen == Format.csv:

@@ -29,10 +29,10 @@ def command(
 
     The network has learned a planted shortcut. Nothing is downloaded.
     """
+    from icon_stats.auditing.report import checked_target
+    from icon_stats.auditing.summary import audit_findings, verdict_table
     from icon_stats.datasets import brain_age
-    from icon_stats.report.audit_summary import audit_findings, verdict_table
-    from icon_stats.report.html import checked_target
-    from icon_stats.report.wording import percent
+    from icon_stats.display.wording import percent
 
     checked_target(out)
     cohort = brain_age(seed=seed)

@@ -103,8 +103,8 @@ def _write(
     import numpy as np
     import pandas as pd
 
-    from icon_stats.io import export
-    from icon_stats.io.atomic import atomic_path
+    from icon_stats._util.atomic import atomic_path
+    from icon_stats.display import export
 
     values = eraser.transform(layer, concepts, id=id, out=None if path.suffix else path)
     if path.suffix and isinstance(values, icon_stats.Store):

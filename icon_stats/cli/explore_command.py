@@ -89,8 +89,8 @@ def command(
 
 
 def _write_details(result: Any, folder: Path, images: Path | None) -> None:
-    from icon_stats.io import export
-    from icon_stats.report.figures.canvas import offscreen
+    from icon_stats.display import export
+    from icon_stats.display.canvas import offscreen
 
     folder.mkdir(parents=True, exist_ok=True)
     patterns = result.patterns

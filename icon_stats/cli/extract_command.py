@@ -127,8 +127,8 @@ def _refuse(options: dict[str, object], reason: str) -> None:
 def _read_arrays(path: str) -> Any:
     import numpy as np
 
-    from icon_stats.io.layers.activations import as_layers
-    from icon_stats.io.tables.cell_options import CellOptions
+    from icon_stats.data.layers.activations import as_layers
+    from icon_stats.data.tables.cell_options import CellOptions
 
     layers = as_layers(path, CellOptions(), Notes())
     arrays = {name: np.asarray(layer) for name, layer in layers.items()}

@@ -7,13 +7,13 @@ from typer import Argument, Option
 
 import icon_stats
 from icon_stats.cli.common import Categorical, Output, option_groups
-from icon_stats.cli.reading import Reading
+from icon_stats.cli.reading import FileOptions
 
 
 @option_groups
 def command(
     table: Annotated[Path, Argument(metavar="TABLE", help="A table of concepts or features.")],
-    reading: Reading,
+    reading: FileOptions,
     output: Output,
     columns: Annotated[
         list[str] | None,

@@ -20,7 +20,7 @@ LabelRows = Annotated[
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileOptions:
     """How a table is read."""
 
     id: Annotated[
@@ -54,7 +54,7 @@ class Reading:
 
     def open(self, path: str | Path, *, features: bool = False) -> Any:
         """The table at `path`, not yet read, for any function that takes a table."""
-        from icon_stats.io.tables import open_table
+        from icon_stats.data.tables import open_table
 
         options = self.file_options()
         if features and self.label_rows:
@@ -66,7 +66,7 @@ class Reading:
 
     def cell_options(self) -> dict[str, Any]:
         """``id``, ``na_values`` and ``date_format``, as `load_table` and `fit` take them."""
-        from icon_stats.io.tables.missing import EVERY_COLUMN
+        from icon_stats.data.tables.missing import EVERY_COLUMN
 
         codes: dict[str, list[str]] = {}
         for item in self.na_values or ():

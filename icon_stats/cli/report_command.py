@@ -12,7 +12,7 @@ import icon_stats
 from icon_stats._util.arguments import choose_seed
 from icon_stats._util.errors import InputError
 from icon_stats.cli.common import FitInputs, Inference, Inputs, option_groups
-from icon_stats.cli.reading import Reading
+from icon_stats.cli.reading import FileOptions
 from icon_stats.cli.words import split_names
 
 
@@ -64,8 +64,8 @@ def command(
     From the data, with the options of 'fit' and a baseline:
       icon-stats report cohort.csv -a '*_thickness' -c age,sex,site --methods probe
     """
+    from icon_stats.auditing.report import checked_target
     from icon_stats.cli.selection import pick
-    from icon_stats.report.html import checked_target
 
     checked_target(out)
     if (additions.data is None) != (additions.prediction is None):
@@ -150,13 +150,13 @@ def _members(words: list[str]) -> dict[str, list[str]]:
 
 def _saved_result(inputs: Inputs, inference: Inference, additions: Additions) -> Path:
     """The file to load, unless options were given that only a new fit could honour."""
-    from icon_stats.io.tables import is_table_path
+    from icon_stats.data.tables import is_table_path
 
     if inputs.table is None or is_table_path(inputs.table):
         raise InputError(
             "Give a file that 'icon-stats fit --save' wrote, or the data with --activations."
         )
-    usable = {"table", "seed", "data", "prediction", *dataclasses.asdict(Reading())}
+    usable = {"table", "seed", "data", "prediction", *dataclasses.asdict(FileOptions())}
     groups: list[Any] = [inputs, inference, additions]
     for group in groups:
         for field in dataclasses.fields(group):

@@ -10,8 +10,8 @@ import icon_stats
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats.cli.words import split_names
-from icon_stats.io.layers.activations import LONE_LAYER
-from icon_stats.io.tables import Table, is_table_path
+from icon_stats.data.layers.activations import LONE_LAYER
+from icon_stats.data.tables import Table, is_table_path
 
 if TYPE_CHECKING:
     from icon_stats.cli.common import Inputs
@@ -58,7 +58,7 @@ def select(inputs: "Inputs") -> dict[str, Any]:
     layers, features = pick_layers(inputs, table, skip=named)
     terms: list[str] = []
     if table is not None and inputs.formula and not words:
-        from icon_stats.design.formula import Formula
+        from icon_stats.data.concepts.formula import Formula
 
         terms = Formula(inputs.formula, table.names, not_concepts=features).columns
         if features.intersection(terms):

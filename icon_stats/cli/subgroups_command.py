@@ -8,7 +8,7 @@ from typer import Argument, Option
 import icon_stats
 from icon_stats.cli.common import Categorical, Output, Seed, option_groups
 from icon_stats.cli.predicted import Predicted
-from icon_stats.cli.reading import Reading
+from icon_stats.cli.reading import FileOptions
 from icon_stats.cli.words import split_names
 
 
@@ -20,7 +20,7 @@ def command(
     outcome: Annotated[str, Option(metavar="COLUMN", help="What the model predicts.")],
     by: Annotated[list[str], Option(metavar="COLUMNS", help="The columns to split by.")],
     predicted: Predicted,
-    reading: Reading,
+    reading: FileOptions,
     output: Output,
     metrics: Annotated[
         list[str] | None,

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import icon_stats
 from icon_stats.cli.common import Categorical, Output, Seed, option_groups
 from icon_stats.cli.predicted import Predicted
-from icon_stats.cli.reading import Reading
+from icon_stats.cli.reading import FileOptions
 from icon_stats.cli.words import split_names
 
 _OOD = "The OOD test"
@@ -77,7 +77,7 @@ def command(
         ),
     ],
     predicted: Predicted,
-    reading: Reading,
+    reading: FileOptions,
     matching: Matching,
     output: Output,
     outcome: Annotated[

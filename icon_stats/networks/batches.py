@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_count
-from icon_stats._util.errors import InputError
-from icon_stats.io.ids import as_ids, index_labels
-from icon_stats.io.nifti.files import is_image_name
-from icon_stats.io.nifti.scans import Scans, find_scans, given_ids
+from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.spelling import arg
+from icon_stats.data.ids import as_ids, index_labels
+from icon_stats.data.nifti.files import is_image_name
+from icon_stats.data.nifti.scans import Scans, find_scans, given_ids
 from icon_stats.networks._torch import torch
 from icon_stats.networks.collation import watched
 from icon_stats.networks.nested import tensors
@@ -221,7 +222,9 @@ def _equal(one: torch.Tensor, other: torch.Tensor) -> bool:
     return one.equal(other)
 
 
-def as_batches(data: Any, *, ids: Any, batch_size: int | None, fixed: int | None) -> Batches:
+def as_batches(
+    data: Any, notes: Notes, *, ids: Any, batch_size: int | None, fixed: int | None
+) -> Batches:
     """Batches of whatever `capture` takes. `fixed` is the one batch size that a model takes."""
     if batch_size is not None:
         batch_size = check_count("batch_size", batch_size, 1)
@@ -230,7 +233,7 @@ def as_batches(data: Any, *, ids: Any, batch_size: int | None, fixed: int | None
             f"The model was exported for batches of exactly {fixed}, but batch_size is "
             f"{batch_size}. Leave batch_size out, or export with a dynamic batch axis."
         )
-    batches = _source(data, fixed or batch_size, ids)
+    batches = _source(data, fixed or batch_size, ids, notes)
     batches.fixed = fixed is not None
     if batches.n_rows == 0:
         raise InputError("The data has no rows.")
@@ -242,14 +245,14 @@ def as_batches(data: Any, *, ids: Any, batch_size: int | None, fixed: int | None
     return batches
 
 
-def _source(data: Any, size: int | None, ids: Any) -> Batches:
+def _source(data: Any, size: int | None, ids: Any, notes: Notes) -> Batches:
     utilities = torch.utils.data
     loader = data if isinstance(data, utilities.DataLoader) else None
     if loader is not None:
         _check_loader(loader)
         data, size = loader.dataset, size or loader.batch_sampler.batch_size  # type: ignore[union-attr]
     elif _is_paths(data):
-        scans = find_scans(data, ids=ids)
+        scans = find_scans(data, ids, notes)
         batches = _Stream(_Volumes(scans), size or _SCAN_BATCH_SIZE, utilities.default_collate)
         batches.ids = scans.ids
         return batches
@@ -312,12 +315,12 @@ def _check_loader(loader: Any) -> None:
     if type(loader).__iter__ is not utilities.DataLoader.__iter__:
         raise InputError(
             f"{type(loader).__name__} has its own way to iterate, so the order of its rows is "
-            "unknown. Give its dataset, and put any preprocessing of batches in forward=."
+            f"unknown. Give its dataset, and put any preprocessing of batches in {arg('forward')}."
         )
     if type(loader.batch_sampler) is not utilities.BatchSampler:
         raise InputError(
-            "This DataLoader has a batch_sampler of its own, or batch_size=None, so its rows "
-            "cannot be linked to the cohort. Give a DataLoader with a batch_size."
+            f"This DataLoader has a batch_sampler of its own, or {arg('batch_size', None)}, so its "
+            "rows cannot be linked to the cohort. Give a DataLoader with a batch_size."
         )
     if isinstance(loader.dataset, utilities.IterableDataset):
         return

@@ -9,8 +9,9 @@ import numpy as np
 
 from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats._util.progress import progress
-from icon_stats.io.ids import as_ids
-from icon_stats.io.store.writer import StoreWriter
+from icon_stats._util.spelling import arg, position
+from icon_stats.data.ids import as_ids
+from icon_stats.data.store.writer import StoreWriter
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import Batches
 from icon_stats.networks.checkpoints import Weights, load_weights
@@ -138,8 +139,8 @@ def _record(
 def _batch_ids(batch: Any, key: str, size: int) -> tuple[str, ...]:
     if not isinstance(batch, Mapping):
         raise InputError(
-            f"ids={key!r} names a key of dict samples, but these samples are not dicts. Give the "
-            f"ids themselves, as in ids=table[{key!r}]."
+            f"{arg('ids', key)} names a key of dict samples, but these samples are not dicts. Give "
+            f"the ids themselves, as in ids=table[{key!r}]."
         )
     if key not in batch:
         raise unknown_name("key", key, batch)
@@ -155,7 +156,7 @@ def check_finite(layers: Arrays, start: int, ids: tuple[str, ...] | None, notes:
         finite = np.isfinite(array.reshape(len(array), -1)).all(axis=1)
         if not finite.all():
             row = int(finite.argmin())
-            place = f"row {start + row} (counting from 0)" if ids is None else repr(ids[row])
+            place = f"row {position(start + row)}" if ids is None else repr(ids[row])
             notes.warn(
                 f"Layer {name!r} has NaN or infinite values, first for {place}, and fit will "
                 "refuse them. Look for NaN in that input; a float16 model may overflow, and "

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import arg
 from icon_stats.networks._torch import torch
 from icon_stats.networks.nested import tensors
 
@@ -34,8 +35,8 @@ class _Watched:
         if reordered:
             raise InputError(
                 "The DataLoader's collate_fn changes the order of a batch's samples, as sorting "
-                "them by length does, so rows would get the ids of others. Keep their order "
-                "(pack with enforce_sorted=False), or pass batch_size=1."
+                "them by length does, so rows would get the ids of others. Keep their order (pack "
+                f"with enforce_sorted=False), or pass {arg('batch_size', 1)}."
             )
         return batch
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from icon_stats._util.errors import InputError, quoted, unknown_name
+from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
 from icon_stats.networks._torch import torch
 from icon_stats.networks.nested import map_tensors, tensors
@@ -52,8 +53,8 @@ class Edit:
             raise unknown_name("pool", pool, POOLS)
         if pool is not None and len(self.shape) > 1:
             raise InputError(
-                f"The eraser was fitted on rows of shape {self.shape}, which are not pooled. "
-                "Leave pool= out."
+                f"The eraser was fitted on rows of shape {self.shape}, which are not pooled. Leave "
+                f"{arg('pool')} out."
             )
 
 
@@ -194,6 +195,6 @@ class _Hooks:
         if has_channels == has_tokens and (has_tokens or len(shape) < 3):
             raise InputError(
                 f"Layer {self._name!r} has shape {shape}, so the eraser fits its first axis and "
-                "its last. Give the pool= with which it was captured."
+                f"its last. Give the {arg('pool')} with which it was captured."
             )
         return "tokens" if has_tokens else "spatial"

@@ -16,10 +16,10 @@ from scipy.special import expit
 from icon_stats._util.arguments import check_count
 from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats._util.progress import progress
-from icon_stats.io.ids import as_ids, index_labels
-from icon_stats.io.layers.arrays import as_numbers, is_instance
-from icon_stats.io.nifti.scans import given_ids
-from icon_stats.io.store.writer import StoreWriter
+from icon_stats.data.ids import as_ids, index_labels
+from icon_stats.data.layers.arrays import as_numbers, is_instance
+from icon_stats.data.nifti.scans import given_ids
+from icon_stats.data.store.writer import StoreWriter
 from icon_stats.networks.capture_run import check_finite
 from icon_stats.networks.sites import Layers, asked_for, matches
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.spelling import arg
 from icon_stats.networks._torch import torch
 from icon_stats.networks.nested import tensors
 from icon_stats.networks.sites import Site, matches
@@ -127,7 +128,7 @@ def warn_of_padding(
     if pool is None or values.ndim != 3 or mask.shape[-1] != values.shape[2]:
         notes.warn(
             f"The batches are padded, and layer {name!r} keeps the padding, so it reflects each "
-            "row's length. pool='tokens' leaves the padding out."
+            f"row's length. {arg('pool', 'tokens')} leaves the padding out."
         )
 
 
@@ -139,7 +140,7 @@ def check_masking(batch: Any, token_mask: TokenMask, packs: bool, notes: Notes) 
     if any(part.startswith("[decoder_input") for part in found):
         raise InputError(
             "The batch has tokens for an encoder and a decoder. Say which mask fits the layers "
-            "that you pool, as in token_mask='attention_mask'."
+            f"that you pool, as in {arg('token_mask', 'attention_mask')}."
         )
     first = next(iter(found.values()), torch.ones(0))
     coded = first.dtype in (torch.int32, torch.int64)
@@ -167,7 +168,7 @@ def check_layout(
         better = "tokens" if pool == "spatial" else "spatial"
         notes.warn(
             f"Layer {name!r} has shape {shape} for each row and seems to have {other} features, "
-            f"which pool={pool!r} averages away. pool={better!r} would keep them."
+            f"which {arg('pool', pool)} averages away. {arg('pool', better)} would keep them."
         )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.spelling import arg
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import Batches, same_values
 from icon_stats.networks.nested import is_presorted, packed_masks, tensors
@@ -97,7 +98,8 @@ class Survey:
                 f"A row's values in layer {name!r} depend on the other rows of its batch, or its "
                 "rows cannot be found. The usual causes are batch_first=False in a model that is "
                 "given rows first, a norm that uses the batch's statistics, padding that is not "
-                "masked, and sorting the rows by length. Correct that, or pass batch_size=1."
+                "masked, and sorting the rows by length. Correct that, or pass "
+                f"{arg('batch_size', 1)}."
             )
         return tap
 

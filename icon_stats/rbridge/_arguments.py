@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, unknown_name, warn
+from icon_stats._util.errors import InputError, unknown_name
 from icon_stats.rbridge._rows import aligned
+from icon_stats.rbridge._wording import warn
 
 R_ONLY = ("blocks", "complete_layers", "remarks", "subset")
 """What the R side sends beside a function's own arguments."""
@@ -132,7 +133,7 @@ def _with_blocks(arguments: dict[str, Any], blocks: dict[str, list[str]]) -> Any
         return groups
     made = dict(blocks)
     if "formula" in arguments:
-        from icon_stats.design.formula import Formula
+        from icon_stats.data.concepts.formula import Formula
 
         table = arguments["concepts"]
         names = [*(table[0] if isinstance(table, list) else table), "outcome"]

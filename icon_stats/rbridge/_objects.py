@@ -7,18 +7,18 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats.io.ids import id_text
-from icon_stats.io.store.reader import Store
+from icon_stats.baselines.result import TITLES, Comparison
+from icon_stats.data.ids import id_text
+from icon_stats.data.store.reader import Store
+from icon_stats.display.text import Summary
+from icon_stats.patterns.result import Exploration
 from icon_stats.rbridge._wire import S3, Matrix
 from icon_stats.rbridge._wording import in_r_words
-from icon_stats.report.text import Summary
+from icon_stats.reliance.results import OodResults
+from icon_stats.repair.eraser import Eraser
 from icon_stats.results.base import Results
-from icon_stats.results.combined import CombinedResults
-from icon_stats.results.comparison import TITLES, Comparison
-from icon_stats.results.eraser import Eraser
-from icon_stats.results.exploration import Exploration
 from icon_stats.results.storage import to_bytes
-from icon_stats.results.validation import OodResults
+from icon_stats.shares.combined import CombinedResults
 
 # Each result's S3 class, the attributes that become matrices, and those that cross as they are.
 _KINDS = {

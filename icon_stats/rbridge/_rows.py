@@ -17,13 +17,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import icon_stats
-from icon_stats._util.errors import InputError, Notes, quoted, warn
-from icon_stats.io.ids import id_text
-from icon_stats.io.layers.activations import LONE_LAYER, as_layers
-from icon_stats.io.layers.feature_tables import feature_names
-from icon_stats.io.layers.layer import ArrayLayer, Layer
-from icon_stats.io.store.reader import Store
-from icon_stats.io.tables.cell_options import CellOptions
+from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats.data.ids import id_text
+from icon_stats.data.layers.activations import LONE_LAYER, as_layers
+from icon_stats.data.layers.feature_tables import feature_names
+from icon_stats.data.layers.layer import ArrayLayer, Layer
+from icon_stats.data.store.reader import Store
+from icon_stats.data.tables.cell_options import CellOptions
+from icon_stats.rbridge._wording import warn
 
 Mask = NDArray[np.bool_]
 

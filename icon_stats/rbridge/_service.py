@@ -13,14 +13,14 @@ import pandas as pd
 
 import icon_stats
 from icon_stats._util.errors import IconError, IconWarning, InputError, MissingExtraError
-from icon_stats.io.layers.layer import Layer
+from icon_stats.baselines.result import Comparison
+from icon_stats.data.layers.layer import Layer
 from icon_stats.rbridge import _wire
 from icon_stats.rbridge._arguments import R_ONLY, call, check_names, parameters
 from icon_stats.rbridge._objects import for_r
 from icon_stats.rbridge._wording import in_r_words
-from icon_stats.results.comparison import Comparison
-from icon_stats.results.icon_results import IconResults
-from icon_stats.results.validation import ValidationResults
+from icon_stats.reliance.results import ValidationResults
+from icon_stats.shares.result import IconResults
 
 
 class _VersionError(IconError):

@@ -45,7 +45,7 @@ from pandas.api import types
 
 import icon_stats
 from icon_stats._util.errors import InputError
-from icon_stats.io.layers.layer import ArrayLayer
+from icon_stats.data.layers.layer import ArrayLayer
 from icon_stats.results.storage import from_bytes
 
 VERSION = "2"

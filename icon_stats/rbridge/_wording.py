@@ -9,6 +9,7 @@ from functools import cache
 from inspect import isfunction, signature
 
 import icon_stats
+from icon_stats._util.errors import warned
 
 # A user's own text stands in quotes, and is passed over.
 _QUOTED = r"""(?<!\w)'(?:[^'\\\n]|\\.)*'(?!\w)|"(?:[^"\\\n]|\\.)*\""""
@@ -125,3 +126,9 @@ def _literal(value: object) -> str:
 
 def _name(text: str) -> str:
     return text if re.fullmatch(r"[A-Za-z][\w.]*", text) else f"`{text}`"
+
+
+def warn(message: str) -> None:
+    """Warn of how R's own objects were read."""
+    with warned() as notes:
+        notes.warn(message)

@@ -1,1 +1,1 @@
-"""Whether a model's predictions rely on a concept: arrays in, numbers out."""
+"""Whether a model's predictions go with a concept: effects, tests and balancing."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from icon_stats.core.types import Floats, Indices
 from icon_stats.reliance.matched_sets import Pair
-from icon_stats.reliance.metrics import Mean, Metric
 from icon_stats.reliance.statistics import NO_RESIDUAL, effective_df, error_gap, unit_sums
 from icon_stats.reliance.weights import Weighting
+from icon_stats.scoring.metrics import Mean, Metric
 
 _LENT_DF = 10
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse, stats
 from scipy.interpolate import BSpline
 
+from icon_stats.core.basis import block_basis
 from icon_stats.core.types import Floats, Indices
-from icon_stats.design.basis import block_basis
 
 # A residual this small, beside the values' spread, is rounding error even from float32.
 NO_RESIDUAL = 1e-6

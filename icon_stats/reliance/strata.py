@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from icon_stats._util.errors import quoted
+from icon_stats.core.basis import number_basis
 from icon_stats.core.types import Floats, Indices
-from icon_stats.design.basis import number_basis
-from icon_stats.design.model import Concept
-from icon_stats.reliance.metrics import excess_events
+from icon_stats.data.concepts.model import Concept
+from icon_stats.scoring.metrics import excess_events
 
 # The paper's 2 and 0.05 years, for ages whose standard deviation is 7.5 years.
 BIN_WIDTH_IN_SD = 2 / 7.5

@@ -1,1 +1,1 @@
-"""Frozen, labelled results and their file format. Internal."""
+"""The one file format of all results."""

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from icon_stats.io.atomic import atomic_path
+from icon_stats._util.atomic import atomic_path
 
 if TYPE_CHECKING:
-    from icon_stats.report.text import Summary
+    from icon_stats.display.text import Summary
 
 
 class Results(ABC):

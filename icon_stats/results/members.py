@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from icon_stats.io.ids import id_text
+from icon_stats.data.ids import id_text
 
 
 def read_frame(content: bytes) -> pd.DataFrame:

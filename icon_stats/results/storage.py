@@ -7,11 +7,9 @@ migration. docs/api.md describes the format.
 import dataclasses
 import io
 import json
-import pkgutil
 import zipfile
 import zlib
 from collections.abc import Mapping
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -19,7 +17,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-import icon_stats.results
 from icon_stats._util.errors import InputError
 from icon_stats._version import __version__
 from icon_stats.results import version_1
@@ -29,6 +26,26 @@ from icon_stats.results.members import array_bytes, frame_bytes, read_array, rea
 FORMAT = "icon_stats.fit"
 """For every kind of result: the first release knows this name, and so asks to be upgraded."""
 VERSION = 2
+
+REGISTRY = {
+    "Audit": "auditing.result",
+    "CombinedResults": "shares.combined",
+    "Comparison": "baselines.result",
+    "ConceptRecord": "shares.record",
+    "Eraser": "repair.eraser",
+    "ErasureResults": "repair.erasure_results",
+    "Exploration": "patterns.result",
+    "FitRecord": "shares.record",
+    "IconResults": "shares.result",
+    "Inspection": "inspection.result",
+    "LayerRecord": "shares.record",
+    "OodResults": "reliance.results",
+    "PartialR2Results": "reliance.results",
+    "RowMarks": "shares.record",
+    "SubgroupResults": "performance.result",
+    "ValidationResults": "reliance.results",
+}
+"""Every class that a file may name, and its module. Files hold the name, so a class may move."""
 
 _MANIFEST = "manifest.json"
 _DAMAGE = (
@@ -68,7 +85,7 @@ def from_bytes(data: bytes, source: str = "The saved result") -> Results:
     """
     try:
         if data.startswith(b"{"):
-            return version_1.from_r_state(json.loads(data), from_bytes)
+            return version_1.from_r_state(json.loads(data), from_bytes, _class_of)
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
             if unpacked > max(_MOST_UNPACKED, _MOST_RATIO * len(data)):
@@ -123,11 +140,15 @@ def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
     return value
 
 
+def _class_of(name: str) -> Any:
+    return getattr(import_module(f"icon_stats.{REGISTRY[name]}"), name)
+
+
 def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
     # Reading a member whole checks its checksum.
     match value:
         case {"class": name, "fields": fields}:
-            return _classes()[name](**{key: _unpack(item, archive) for key, item in fields.items()})
+            return _class_of(name)(**{key: _unpack(item, archive) for key, item in fields.items()})
         case {"table": member}:
             return read_frame(archive.read(member))
         case {"series": member, "name": name}:
@@ -139,15 +160,3 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
         case list():
             return tuple(_unpack(item, archive) for item in value)
     return value
-
-
-@cache
-def _classes() -> dict[str, Any]:
-    """The dataclasses of this folder, which are all that a file may name."""
-    found = pkgutil.iter_modules(icon_stats.results.__path__, "icon_stats.results.")
-    return {
-        name: item
-        for module in (import_module(entry.name) for entry in found)
-        for name, item in vars(module).items()
-        if dataclasses.is_dataclass(item) and item.__module__ == module.__name__
-    }

@@ -7,24 +7,18 @@ from typing import Any
 import pandas as pd
 
 from icon_stats.results.base import Results
-from icon_stats.results.comparison import Comparison
 from icon_stats.results.members import read_frame
-from icon_stats.results.validation import OodResults, PartialR2Results, ValidationResults
-from icon_stats.results.verdicts import Verdict
 
-_CLASSES: dict[str, Any] = {
-    kind.__name__: kind for kind in (Comparison, OodResults, PartialR2Results, ValidationResults)
-}
 # That release kept a verdict only as its sentence, whose wording is therefore fixed.
 _KINDS = {
-    "^Not tested": Verdict.NOT_TESTED,
-    "^Inconclusive": Verdict.INCONCLUSIVE,
-    "^Uninformative": Verdict.UNINFORMATIVE,
-    "^No evidence": Verdict.NO_EVIDENCE,
-    "^At the same": Verdict.PREDICTION_VARIES,
-    "^The .*made equally common": Verdict.LEVELS_CHANGED,
-    "^The (?:MAE|error rate) rises": Verdict.WORSE,
-    "^The (?:MAE|error rate) falls": Verdict.BETTER,
+    "^Not tested": "not_tested",
+    "^Inconclusive": "inconclusive",
+    "^Uninformative": "uninformative",
+    "^No evidence": "no_evidence",
+    "^At the same": "prediction_varies",
+    "^The .*made equally common": "levels_changed",
+    "^The (?:MAE|error rate) rises": "worse",
+    "^The (?:MAE|error rate) falls": "better",
 }
 
 
@@ -44,7 +38,9 @@ def packed_fit(manifest: dict[str, Any]) -> dict[str, Any]:
     return {"class": "IconResults", "fields": {"_record": record}}
 
 
-def from_r_state(state: dict[str, Any], read_fit: Callable[[bytes], Results]) -> Results:
+def from_r_state(
+    state: dict[str, Any], read_fit: Callable[[bytes], Results], class_of: Callable[[str], Any]
+) -> Results:
     """The result in an R object's ``saved`` field."""
 
     def unpack(value: Any) -> Any:
@@ -55,7 +51,7 @@ def from_r_state(state: dict[str, Any], read_fit: Callable[[bytes], Results]) ->
                 fields = unpack(packed)
                 if name == "ValidationResults":
                     fields["_table"] = _with_kinds(fields["_table"])
-                return _CLASSES[name](**fields)
+                return class_of(name)(**fields)
             case {"table": text}:
                 return read_frame(base64.b64decode(text))
             case {"mapping": items}:
@@ -69,5 +65,5 @@ def from_r_state(state: dict[str, Any], read_fit: Callable[[bytes], Results]) ->
 
 
 def _with_kinds(table: pd.DataFrame) -> pd.DataFrame:
-    cases = {str(kind): table["verdict"].str.contains(words) for words, kind in _KINDS.items()}
+    cases = {kind: table["verdict"].str.contains(words) for words, kind in _KINDS.items()}
     return table.assign(kind=pd.DataFrame(cases).idxmax(axis=1))

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, get_task_stream
 import icon_stats
 from icon_stats import IconError, voxel_map
 from icon_stats._util.dask_runner import dask_runner
-from icon_stats.io.layers.layer import Layer
+from icon_stats.data.layers.layer import Layer
 
 N = 32
 SHAPE = (64, 64, 60)  # wide enough for 15 jobs a pass

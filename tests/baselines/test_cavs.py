@@ -12,7 +12,7 @@ import icon_stats
 from icon_stats import IconError, IconWarning, compare
 from icon_stats.baselines.coordinates import principal_coordinates
 from icon_stats.baselines.penalties import fit_classifier, indicators, tune
-from icon_stats.io.layers.layer import ArrayLayer
+from icon_stats.data.layers.layer import ArrayLayer
 
 CAVS = ["cav_classic", "cav_signal"]
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from icon_stats import IconError, IconWarning, compare, fit
-from icon_stats.io.layers.layer import ArrayLayer
+from icon_stats.data.layers.layer import ArrayLayer
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 
@@ -111,7 +111,7 @@ def test_a_constant_concept_keeps_its_row(data):
 
 
 def test_a_layer_that_needs_much_memory_is_announced(data, monkeypatch):
-    monkeypatch.setattr("icon_stats.api._steps.baseline_scores._LARGE_BYTES", 20_000)
+    monkeypatch.setattr("icon_stats.baselines.scores._LARGE_BYTES", 20_000)
     notes = compare(*data[:2], methods="probe").notes
     assert ["'fc' (145 rows, 6 columns)" in note for note in notes if "memory" in note] == [True]
 

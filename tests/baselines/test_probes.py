@@ -14,7 +14,7 @@ from icon_stats import IconWarning, compare
 from icon_stats.baselines.coordinates import principal_coordinates
 from icon_stats.baselines.penalties import PENALTIES, tune
 from icon_stats.baselines.probes import kappa, make_folds
-from icon_stats.io.layers.layer import ArrayLayer
+from icon_stats.data.layers.layer import ArrayLayer
 
 
 def probe(layer, table, **options):

@@ -10,7 +10,7 @@ import pytest
 
 import icon_stats
 from icon_stats.cli import main
-from icon_stats.io.store.writer import StoreWriter
+from icon_stats.data.store.writer import StoreWriter
 
 FEATURES = ["lh_a", "lh_b", "rh_a"]
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from icon_stats.core.blocks import Rescaled, block_jobs, standardise_layer
 from icon_stats.core.moments import layer_moments
-from icon_stats.io.layers.layer import ArrayLayer, RowSubset
+from icon_stats.data.layers.layer import ArrayLayer, RowSubset
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,

@@ -69,7 +69,7 @@ def test_block_size_changes_nothing(case, monkeypatch):
     layer, concepts, _ = case
     whole = shares(layer, concepts)
     monkeypatch.setattr(blocks, "_MAX_BLOCK_VALUES", 1)
-    assert blocks.block_jobs(icon_stats.io.layers.layer.ArrayLayer(layer))[0].step == 4
+    assert blocks.block_jobs(icon_stats.data.layers.layer.ArrayLayer(layer))[0].step == 4
     assert_allclose(shares(layer, concepts), whole, atol=1e-9)
 
 

@@ -10,7 +10,7 @@ from rpy2.robjects import default_converter, pandas2ri
 
 import icon_stats
 from icon_stats import IconError, IconWarning, rbridge
-from icon_stats.io.store.writer import StoreWriter
+from icon_stats.data.store.writer import StoreWriter
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ def test_every_released_name_and_argument_remains(results):
         if released is None:
             continue
         now = surface[name]
-        assert not set(released) - set(now), name
+        assert not {item for item in released if " VAR_" not in item} - set(now), name
         positional = [item for item in released if " POSITIONAL" in item]
         assert now[: len(positional)] == positional, name
         added = set(now) - set(released)

@@ -13,8 +13,8 @@ from statsmodels.multivariate.manova import MANOVA
 from statsmodels.stats.multitest import multipletests
 
 from icon_stats import IconError, IconWarning, fit, ood_test, partial_r2_test, validate
-from icon_stats.api._steps.corrections import corrected
-from icon_stats.results.verdicts import judged
+from icon_stats.reliance.verdicts import judged
+from icon_stats.scoring.corrections import corrected
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 

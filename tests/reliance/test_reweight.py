@@ -8,7 +8,7 @@ from sklearn import metrics as reference
 
 import icon_stats
 from icon_stats import IconError, IconWarning, balance, balance_weights, ood_test
-from icon_stats.results.verdicts import judged
+from icon_stats.reliance.verdicts import judged
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 

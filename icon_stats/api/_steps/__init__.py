@@ -1,1 +1,0 @@
-"""The steps that public functions share, which join a design to a numerical method."""

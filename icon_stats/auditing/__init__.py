@@ -1,0 +1,1 @@
+"""The audit: its verdicts, and the report that joins the features."""

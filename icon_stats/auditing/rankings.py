@@ -1,0 +1,154 @@
+"""From results of any kind to each method's importances in one layer, averaged over folds."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats.baselines.result import Comparison
+from icon_stats.data.concepts.model import UNEXPLAINED
+from icon_stats.data.tables import is_table_path, load_table
+from icon_stats.data.tables.cell_options import CellOptions
+from icon_stats.results.load import load
+from icon_stats.shares.result import IconResults
+
+_LABELS = ("method", "layer", "concept")
+_OUTPUT_NAMES = {"output", "logit", "logits", "prediction"}
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    """One method's scores in one fold, concepts by layers, and what their source knows."""
+
+    method: str
+    table: pd.DataFrame
+    outcome: str | None = None
+    cluster: str | None = None
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    single_columns: frozenset[str] = frozenset()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One method's mean importances in one layer."""
+
+    layer: str
+    n_folds: int
+    importance: "pd.Series[float]"
+
+
+def gather(results: Any, methods: Sequence[str], notes: Notes) -> list[FoldScores]:
+    """Every table of scores in `results`, or those of `methods` if any are named."""
+    found = list(_walk(results, notes))
+    if not found:
+        raise InputError("results is empty. Give what fit or compare returned.")
+    names = dict.fromkeys(scores.method for scores in found)
+    for method in methods:
+        if method not in names:
+            raise unknown_name("method in the results named", method, names)
+    return [scores for scores in found if not methods or scores.method in methods]
+
+
+def _walk(results: Any, notes: Notes) -> Iterator[FoldScores]:
+    if isinstance(results, str | os.PathLike):
+        is_table = is_table_path(results)
+        yield from _walk(
+            load_table(results, CellOptions(), categorical=_LABELS, notes=notes)
+            if is_table
+            else load(results),
+            notes,
+        )
+    elif isinstance(results, IconResults):
+        kinds = dict(zip(results.concepts.index, results.concepts["type"], strict=True))
+        single = frozenset(results.layers.query("n_columns == 1").index)
+        table, settings = results.importance, results.settings
+        yield FoldScores(
+            "icon", table, results.outcome, settings["cluster"], kinds, single, settings
+        )
+    elif isinstance(results, Comparison):
+        kinds = dict(zip(results.kinds.index, results.kinds, strict=True))
+        settings = {} if results.icon is None else results.icon.settings
+        for method, table in results.normalized.items():
+            if method == "icon":
+                yield from _walk(results.icon, notes)
+            else:
+                roles = results.outcome, results.cluster
+                yield FoldScores(method, table, *roles, kinds, settings=settings)
+    elif isinstance(results, pd.DataFrame):
+        yield from _from_table(results)
+    elif isinstance(results, Mapping):
+        for name, item in results.items():
+            inner = list(_walk(item, notes))
+            several = len({scores.method for scores in inner}) > 1
+            for scores in inner:
+                yield replace(scores, method=f"{name} {scores.method}" if several else str(name))
+    elif isinstance(results, list | tuple):
+        for item in results:
+            yield from _walk(item, notes)
+    else:
+        raise InputError(
+            "results must be what fit or compare returns, a list of those (folds) or a mapping of "
+            f"names to either (methods); got a {type(results).__name__}."
+        )
+
+
+def _from_table(table: pd.DataFrame) -> Iterator[FoldScores]:
+    """A result's tidy table, or one of its tables of concepts by layers."""
+    if table.index.name == "concept" and table.columns.name == "layer":
+        yield FoldScores("scores", table)
+        return
+    if not {"layer", "concept", "importance", "normalized"} <= set(table.columns):
+        raise InputError(
+            "A table of results needs the columns layer, concept, importance and normalized, as "
+            f"fit and compare write them; found {quoted(table.columns)}."
+        )
+    table = table.astype({"layer": str, "concept": str})
+    table = table[table["concept"] != UNEXPLAINED]
+    if "method" not in table:
+        table = table.assign(method="icon")
+    for method, rows in table.groupby("method", sort=False):
+        column = "importance" if method == "icon" else "normalized"
+        repeated = rows.duplicated(["layer", "concept"]).any()
+        if repeated or not (rows[column].dtype.kind in "iuf" or rows[column].isna().all()):
+            raise InputError(
+                f"A table of results needs one number in {column!r} for each layer and concept. "
+                "Give each fold as a table of its own."
+            )
+        wide = rows.pivot(index="concept", columns="layer", values=column).astype(float)
+        yield FoldScores(str(method), wide.loc[rows["concept"].unique(), rows["layer"].unique()])
+
+
+def rank(found: Sequence[FoldScores], layer: str | int | None) -> dict[str, Ranking]:
+    """Each method's importances, averaged over its folds."""
+    single = {name for scores in found for name in scores.single_columns}
+    rankings = {}
+    for method in dict.fromkeys(scores.method for scores in found):
+        first, *others = tables = [scores.table for scores in found if scores.method == method]
+        name = _choose_layer(list(first.columns), layer, single)
+        for table in others:
+            if name not in table.columns or set(table.index) != set(first.index):
+                odd = sorted(set(table.index) ^ set(first.index)) or [name]
+                raise InputError(
+                    f"The results in a list are folds, but not all have {quoted(odd)}. To rank by "
+                    'each of them, give a mapping: {"first": ..., "second": ...}.'
+                )
+        folds = pd.concat([table[name] for table in tables], axis=1)
+        rankings[method] = Ranking(name, len(tables), folds.mean(axis=1, skipna=False))
+    return rankings
+
+
+def _choose_layer(names: list[str], layer: str | int | None, single: set[str]) -> str:
+    """By default the last hidden layer: the last, unless that looks like the model's output."""
+    if layer is None:
+        is_output = names[-1] in single or names[-1].casefold() in _OUTPUT_NAMES
+        return names[-2] if is_output and len(names) > 1 else names[-1]
+    if isinstance(layer, Integral) and -len(names) <= int(layer) < len(names):
+        return names[int(layer)]
+    if layer not in names:
+        raise unknown_name("layer", layer, names)
+    return str(layer)

@@ -1,0 +1,130 @@
+"""Which concepts `validate` tests, and the columns and options that the results imply for them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats.auditing.rankings import FoldScores
+from icon_stats.data.concepts.formula import Formula
+from icon_stats.data.tables.missing import NaValues
+
+
+def inherited_column(option: str, names: Collection[str], known: Sequence[str]) -> str | None:
+    """The column that the results agree on for a role, if they name one."""
+    if len(names) > 1:
+        raise InputError(
+            f"The results differ in their {option}: {quoted(sorted(names))}. Give {option}=."
+        )
+    name = next(iter(names), None)
+    if name is not None and name not in known:
+        raise InputError(
+            f"The results' {option} is {name!r}, and the data has no such column. Give {option}=."
+        )
+    return name
+
+
+def fitted_option(option: str, found: Sequence[FoldScores]) -> Any:
+    """The value that the results agree on for an option of `fit`, if they record one."""
+    values = [value for scores in found if (value := scores.settings.get(option)) is not None]
+    if any(value != values[0] for value in values):
+        raise InputError(f"The results differ in their {option}. Give {option}=.")
+    return values[0] if values else None
+
+
+def fitted_codes(found: Sequence[FoldScores], known: Sequence[str]) -> Any:
+    """The results' codes for a missing value, less those of columns that the data lacks."""
+    codes = fitted_option("na_values", found)
+    if not isinstance(codes, Mapping):
+        return codes if codes is None or isinstance(codes, list) else [codes]
+    absent = set(NaValues(codes).by_column) - set(known)
+    return {name: values for name, values in codes.items() if name not in absent}
+
+
+def concept_columns(
+    found: Sequence[FoldScores], groups: Mapping[str, list[str]], known: Sequence[str]
+) -> tuple[dict[str, list[str]], list[str], list[str]]:
+    """The columns behind each concept (none if unknown), the factors, and the formula's terms."""
+    kinds = {name: kind for scores in found for name, kind in scores.kinds.items()}
+    fitted = {
+        name: formula
+        for scores in found
+        if (formula := _parsed(scores.settings.get("formula"), known))
+        for name in formula.terms
+    }
+    columns, factors, terms = {}, [], []
+    for name in dict.fromkeys(name for scores in found for name in scores.table.index):
+        columns[name] = [name]
+        if name in groups or kinds.get(name) == "group":
+            columns[name] = groups.get(name, [])
+        elif name in known:
+            factors += [name] * (kinds.get(name) in ("factor", "ordered"))
+        # A plain name such as "a-b" parses too, but not as one term of that name.
+        elif (formula := fitted.get(name) or _parsed(name, known)) and name in formula.terms:
+            first, *others = term = formula.terms[name]
+            columns[name] = list(dict.fromkeys(used for part in term for used in part.columns))
+            if not others and first.function == "C" and first.only_recodes:
+                factors += columns[name]
+            else:
+                terms.append(name)
+    return columns, factors, terms
+
+
+def fitted_formula(
+    found: Sequence[FoldScores], terms: Sequence[str], known: Sequence[str]
+) -> str | None:
+    """A formula that has `terms`, and those of lower order that were fitted beside them."""
+    if not terms:
+        return None
+    for scores in found:
+        text = scores.settings.get("formula")
+        if (formula := _parsed(text, known)) and set(terms) <= set(formula.terms):
+            return str(text)
+    names = dict.fromkeys(name for scores in found for name in scores.table.index)
+    return " + ".join(
+        name for name in names if (own := _parsed(name, known)) and list(own.terms) == [name]
+    )
+
+
+def _parsed(text: str | None, known: Sequence[str]) -> Formula | None:
+    with suppress(InputError):
+        return None if text is None else Formula(text, known)
+    return None
+
+
+def top_concepts(scores: pd.DataFrame, top: int) -> pd.DataFrame:
+    """The union of each method's highest concepts, with every method's importance and rank."""
+    leaders = [name for method in scores for name in scores[method].dropna().nlargest(top).index]
+    if not leaders:
+        raise InputError("The results score no concept beside the outcome. Fit with more.")
+    chosen = list(dict.fromkeys(leaders))
+    frame = pd.DataFrame({"concept": chosen})
+    for method, importance in scores.items():
+        frame[f"importance_{method}"] = importance[chosen].to_numpy()
+        frame[f"rank_{method}"] = importance.rank(ascending=False, method="min")[chosen].to_numpy()
+    return frame
+
+
+def tested_names(
+    columns: Mapping[str, list[str]], whole: Collection[str], known: Sequence[str], notes: Notes
+) -> dict[str, str]:
+    """The name under which the tests take each concept that they can take.
+
+    Those in `whole`, the groups and terms, keep their own.
+    """
+    tested = {}
+    for name, members in columns.items():
+        if name in whole:
+            tested[name] = name
+        elif len(members) == 1:
+            tested[name] = column = members[0]
+            if column not in known:
+                raise InputError(
+                    f"{name!r} is among the top concepts, so the data needs it. "
+                    f"{unknown_name('column', column, known)}"
+                )
+            if column != name:
+                notes.add(f"{name!r} is tested as the column {column!r}.")
+    return tested

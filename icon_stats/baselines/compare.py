@@ -1,0 +1,206 @@
+"""`compare`: ICON and the baselines on the same rows and encoding."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.arguments import check_count, check_flag, choose_seed
+from icon_stats._util.errors import InputError, Notes, unknown_name, warned
+from icon_stats._util.keywords import with_keywords
+from icon_stats.baselines import regression
+from icon_stats.baselines import scores as scoring
+from icon_stats.baselines.gradients import (
+    HOW_TO_GET,
+    align_gradients,
+    choose_output,
+    has_gradients,
+    opened,
+)
+from icon_stats.baselines.result import TITLES, Comparison
+from icon_stats.baselines.scores import CAV_METHODS, MethodScores
+from icon_stats.data.layer_design import Design, prepare
+from icon_stats.data.options import Joining, TableOptions
+from icon_stats.data.types import (
+    Activations,
+    DaskClient,
+    MissingRule,
+    Outcome,
+    Seed,
+    TableLike,
+)
+from icon_stats.shares.estimate import estimate
+from icon_stats.shares.fitted_layers import fit_layers
+from icon_stats.shares.layer_screening import screen_layers
+
+_MIN_ORDERS = 20
+
+
+@with_keywords
+def compare(
+    activations: Activations,
+    concepts: TableLike,
+    outcome: Outcome = None,
+    *,
+    methods: str | Iterable[str] | None = None,
+    gradients: Activations | Mapping[Any, Activations] | None = None,
+    output: int | str | None = None,
+    binarize: bool = False,
+    n_orders: int = 2000,
+    formula: str | None = None,
+    missing: MissingRule = "drop",
+    adjust: bool = True,
+    seed: Seed = None,
+    client: DaskClient | None = None,
+    **shared: Unpack[Joining],
+) -> Comparison:
+    """Score the concepts by ICON and by seven baseline methods, on the same rows and encoding.
+
+    Parameters
+    ----------
+    activations, concepts, outcome
+        As for `fit`.
+    methods : str or list of str, optional
+        Any of ``icon``, ``probe``, ``cav_classic``, ``cav_signal``, ``marginal_r2``,
+        ``coefficients``, ``partial_r2`` and ``shapley_r2``. By default all of them, less the two
+        CAVs if there are no gradients.
+    gradients : optional
+        For the CAVs, the derivative of one output of the model with respect to each layer, in any
+        form that `activations` takes; or a mapping from outputs to such mappings; or a store
+        captured with gradients. By default, those of the store given as `activations`.
+    output : int or str, optional
+        The output (class) that the CAVs explain, where there are gradients for several.
+    binarize : bool
+        For the CAVs, split a number at its median and take each level of a factor against the
+        rest. Otherwise a concept that is not binary gets NaN.
+    n_orders : int
+        The orders sampled for the Shapley values of more than 12 concepts. An even number.
+    formula, missing
+        As for `fit`.
+    adjust : bool
+        Correct ICON's shares for chance. The baselines are as published, without a correction.
+    seed : int or numpy.random.Generator, optional
+        Fixes the probe's folds and the Shapley orders. By default one is drawn and reported.
+    client : dask.distributed.Client, optional
+        Runs the pass that ICON and the regression baselines share. Probes and CAVs run here.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    The layer depends on age alone. A probe finds birth year too, which merely goes with age.
+
+    >>> rng = np.random.default_rng(0)
+    >>> age = rng.normal(size=300)
+    >>> table = {"age": age, "birth_year": -age + 0.4 * rng.normal(size=300)}
+    >>> layer = age[:, None] + rng.normal(size=(300, 16))
+    >>> result = compare(layer, table, methods=["icon", "probe"], seed=0)
+    >>> result.normalized["icon"]["layer"].round(1).tolist()
+    [1.0, 0.0]
+    >>> result.normalized["probe"]["layer"].round(1).tolist()
+    [0.5, 0.5]
+    """
+    options = TableOptions.among(locals())
+    adjust, binarize = check_flag("adjust", adjust), check_flag("binarize", binarize)
+    n_orders, seed = _check_orders(n_orders), choose_seed(seed)
+    activations = opened(activations)
+    if gradients is None and has_gradients(activations):
+        gradients = activations
+    with warned() as notes:
+        chosen = _choose_methods(methods, gradients is not None, output, notes)
+        uses_gradients = any(method in CAV_METHODS for method in chosen)
+        source, label = choose_output(opened(gradients), output) if uses_gradients else (None, None)
+
+        design = prepare(activations, concepts, outcome, options, notes)
+        screen_layers(design, notes)
+        aligned = (
+            align_gradients(source, design, id=options.id, notes=notes) if uses_gradients else {}
+        )
+
+        # Each method has a stream of its own, so its scores do not depend on which others run.
+        fold_rng, order_rng = np.random.default_rng(seed).spawn(2)
+        fitted = cache(lambda: fit_layers(design, notes, adjust=adjust, client=client))
+        icon, scores = None, {}
+        if "icon" in chosen:
+            icon = estimate(design, options, notes, adjust=adjust, seed=seed, fitted=fitted())
+            scores["icon"] = MethodScores(icon.importance.to_numpy())
+        for method in chosen:
+            if method == "probe":
+                scores[method] = scoring.score_probe(design, fold_rng, notes)
+            elif method in CAV_METHODS:
+                scores[method] = scoring.score_cav(
+                    method, design, aligned, binarize=binarize, notes=notes
+                )
+            elif method == "shapley_r2":
+                scores[method] = scoring.score_shapley(design, fitted(), n_orders, order_rng)
+            elif method != "icon":
+                scores[method] = scoring.score_regression(method, design, fitted(), notes)
+
+        sampled = "shapley_r2" in chosen and len(design.concepts) > regression.MAX_EXACT
+        return Comparison(
+            _table=_tabulate({method: scores[method] for method in chosen}, design),
+            _kinds=tuple(concept.kind for concept in design.concepts),
+            icon=icon,
+            nobs=design.n_rows,
+            n_dropped=design.n_dropped,
+            outcome=design.outcome,
+            cluster=design.cluster,
+            output=label,
+            binarize=binarize,
+            n_orders=n_orders if sampled else None,
+            seed=seed,
+            notes=notes.texts(),
+        )
+
+
+def _check_orders(n_orders: int) -> int:
+    n_orders = check_count("n_orders", n_orders, _MIN_ORDERS)
+    if n_orders % 2:
+        raise InputError(
+            f"n_orders must be even, as each order is paired with its reverse; got {n_orders}."
+        )
+    return n_orders
+
+
+def _choose_methods(
+    methods: object, with_gradients: bool, output: object, notes: Notes
+) -> list[str]:
+    if methods is None:
+        if with_gradients or output is not None:
+            methods = TITLES
+        else:
+            notes.add(f"The CAVs are left out, because they need gradients. {HOW_TO_GET}")
+            methods = [method for method in TITLES if method not in CAV_METHODS]
+    given = methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+    chosen = list(dict.fromkeys(map(str, given)))
+    if not chosen:
+        raise InputError("methods is empty. Name some, or leave it out to run them all.")
+    for method in chosen:
+        if method not in TITLES:
+            raise unknown_name("method", method, TITLES)
+        if method in CAV_METHODS and not with_gradients:
+            raise InputError(f"The method {method!r} needs the model's gradients. {HOW_TO_GET}")
+    return chosen
+
+
+def _tabulate(scores: Mapping[str, MethodScores], design: Design) -> pd.DataFrame:
+    """One row for each method, layer and concept, in that order."""
+    names = [concept.name for concept in design.concepts]
+    index = pd.MultiIndex.from_product([list(design.layers), names], names=["layer", "concept"])
+    parts = {}
+    for method, score in scores.items():
+        totals = np.nansum(score.values, axis=0)
+        columns = {
+            "importance": score.values,
+            "normalized": score.values / np.where(totals > 0, totals, 1.0),
+            "se": np.nan if score.se is None else score.se,
+            "reason": score.reasons,
+        }
+        shape = score.values.shape
+        flat = {key: np.broadcast_to(column, shape).T.ravel() for key, column in columns.items()}
+        parts[method] = pd.DataFrame(flat, index=index)
+    return pd.concat(parts, names=["method"]).reset_index()

@@ -1,0 +1,148 @@
+"""The result of `compare`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from icon_stats.data.concepts.model import Kind
+from icon_stats.results.base import Results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from icon_stats.display.text import Summary
+    from icon_stats.shares.result import IconResults
+
+TITLES = MappingProxyType(
+    {
+        "icon": "ICON",
+        "probe": "Linear probe",
+        "cav_classic": "CAV-classic",
+        "cav_signal": "CAV-signal",
+        "marginal_r2": "Marginal R²",
+        "coefficients": "Coefficients",
+        "partial_r2": "Partial R²",
+        "shapley_r2": "Shapley R²",
+    }
+)
+"""Every method, with its name for a figure or a page."""
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Comparison(Results):
+    """Several methods' scores for the same concepts, layers and rows. `compare` returns one.
+
+    Attributes
+    ----------
+    icon : IconResults or None
+        ICON's whole result, if it was among the methods.
+    nobs, n_dropped : int
+        The rows used, and those left out.
+    outcome, cluster : str or None
+        The outcome concept, and the column of repeated units.
+    output : str or None
+        The model's output that the CAVs explain, if the gradients were labelled with one.
+    binarize : bool
+        Whether the CAVs split concepts that are not binary.
+    n_orders : int or None
+        The orders behind the Shapley values, if they were sampled.
+    seed : int
+        Passing it to `compare` repeats the result.
+    notes : tuple of str
+        Every remark and warning about the data and the scores.
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> dose = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]
+    >>> result = icon_stats.compare([1, 3, 2, 5, 4, 6], {"dose": dose}, methods="marginal_r2")
+    >>> result.importance["marginal_r2"].round(2).to_dict()
+    {'layer': {'dose': 0.78}}
+    """
+
+    _table: pd.DataFrame
+    _kinds: tuple[Kind, ...]
+    icon: "IconResults | None"
+    nobs: int
+    n_dropped: int
+    outcome: str | None
+    cluster: str | None
+    output: str | None
+    binarize: bool
+    n_orders: int | None
+    seed: int
+    notes: tuple[str, ...]
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The methods that were run, in the order asked for."""
+        return tuple(self._table["method"].unique())
+
+    @property
+    def importance(self) -> Mapping[str, pd.DataFrame]:
+        """By method, the scores on its own scale: concepts by layers, NaN where it has none."""
+        return self._by_method("importance")
+
+    @property
+    def normalized(self) -> Mapping[str, pd.DataFrame]:
+        """By method, the scores as shares of their sum in each layer; all zero if that is zero."""
+        return self._by_method("normalized")
+
+    @property
+    def reasons(self) -> Mapping[str, pd.DataFrame]:
+        """By method, why each NaN score is one; empty text where there is a score."""
+        return self._by_method("reason")
+
+    @property
+    def shapley_se(self) -> pd.DataFrame | None:
+        """The Shapley values' standard errors from sampling orders: zero if they are exact."""
+        return self._by_method("se").get("shapley_r2")
+
+    @property
+    def kinds(self) -> "pd.Series[str]":
+        """How each concept was read: numeric, binary, factor and so on."""
+        return pd.Series(self._kinds, index=self._labels("concept"), name="kind")
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each method, layer and concept.
+
+        Its other columns are ``importance``, ``normalized``, ``se`` and ``reason``.
+        """
+        return self._table.copy()
+
+    def summary(self, *, normalize: bool = True, top: int | None = 20) -> "Summary":
+        """One table for each layer, with a column for each method.
+
+        Parameters
+        ----------
+        normalize : bool
+            Show shares, or else each method's own scale.
+        top : int or None
+            Show only this many concepts in a layer: those that some method ranks highest.
+        """
+        from icon_stats.baselines.summary import summarise
+
+        return summarise(self, normalize=normalize, top=top)
+
+    def plot(self, **options: Any) -> "Figure":
+        """The methods' stacked bars side by side. `options` go to `plots.side_by_side`."""
+        from icon_stats.shares.bars import side_by_side
+
+        return side_by_side(self, **options)
+
+    def _labels(self, column: str) -> pd.Index:
+        labels: pd.Index = pd.Index(self._table[column].unique(), name=column)
+        return labels
+
+    def _by_method(self, column: str) -> Mapping[str, pd.DataFrame]:
+        concepts, layers = self._labels("concept"), self._labels("layer")
+        blocks = self._table[column].to_numpy().reshape(-1, len(layers), len(concepts))
+        return MappingProxyType(
+            {
+                method: pd.DataFrame(block.T.copy(), index=concepts.copy(), columns=layers.copy())
+                for method, block in zip(self.methods, blocks, strict=True)
+            }
+        )

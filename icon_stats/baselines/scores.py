@@ -1,0 +1,157 @@
+"""Each baseline on every layer of a design, with what a reader must know about its scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icon_stats._util.errors import Notes, quoted
+from icon_stats._util.progress import progress, with_progress
+from icon_stats._util.threads import run_on_threads
+from icon_stats.baselines import cavs, probes, regression
+from icon_stats.baselines.coordinates import column_ranges
+from icon_stats.core.blocks import standardise_layer
+from icon_stats.core.types import Floats, Indices
+from icon_stats.data.layer_design import Design
+from icon_stats.data.layers.layer import Layer
+from icon_stats.shares.fitted_layers import Fitted, naming_bad_values
+
+_DIRECTIONS: dict[str, cavs.Direction] = {
+    "cav_classic": cavs.classic_direction,
+    "cav_signal": cavs.signal_direction,
+}
+_REGRESSIONS = {
+    "marginal_r2": regression.marginal_r2,
+    "coefficients": regression.coefficients,
+    "partial_r2": regression.partial_r2,
+}
+CAV_METHODS = tuple(_DIRECTIONS)
+
+# At their peak the linear models hold about eight float64 copies of the principal coordinates.
+_BYTES_PER_COORDINATE = 64
+_LARGE_BYTES = 4e9
+
+
+@dataclass(frozen=True)
+class MethodScores:
+    """One method's scores, concepts by layers, with the reason for each NaN among them."""
+
+    values: Floats
+    reasons: NDArray[np.str_] | str = ""
+    se: Floats | None = None
+
+
+def score_probe(design: Design, rng: np.random.Generator, notes: Notes) -> MethodScores:
+    """Probe every layer on the same folds."""
+    units = _units(design)
+    folds = probes.make_folds(units, rng)
+    _warn_of_size(design, notes)
+    if wide := [c.name for c in design.concepts if c.codes is None and c.df > 1]:
+        notes.add(
+            f"The probe's score for {quoted(wide)} is a mean over the concept's columns, so it is "
+            "low if the layer holds only some of them."
+        )
+    columns = []
+    for name, layer in progress(design.layers.items(), "Probes"):
+        with naming_bad_values(name, layer):
+            columns.append(probes.probe_scores(layer, design.concepts, units, folds))
+    values = np.column_stack(columns)
+    constant = np.array([concept.df == 0 for concept in design.concepts])[:, None]
+    reasons = np.where(constant, "constant", "no fold has it vary in both training and test rows")
+    return _with_reasons("the probe", values, reasons, design, notes)
+
+
+def score_cav(
+    method: str, design: Design, gradients: Mapping[str, Layer], *, binarize: bool, notes: Notes
+) -> MethodScores:
+    """The sensitivity of the output to one kind of CAV, in each layer that has a gradient."""
+    splits = [cavs.split_concept(concept, binarize=binarize) for concept in design.concepts]
+    for text in dict.fromkeys(split.text for split in splits if split.members.size and split.text):
+        names = [c.name for c, s in zip(design.concepts, splits, strict=True) if s.text == text]
+        notes.add(f"For the CAVs, binarize split {quoted(names)}: {text}.")
+    if method == "cav_classic":
+        _warn_of_size(design, notes)
+    values = np.full((len(splits), len(design.layers)), np.nan)
+    for column, (name, layer) in enumerate(progress(design.layers.items(), "CAVs")):
+        if name in gradients:
+            _require_finite(name, layer)
+            _require_finite(f"{name} (gradient)", gradients[name])
+            values[:, column] = cavs.cav_scores(
+                layer, gradients[name], splits, _units(design), _DIRECTIONS[method]
+            )
+    saturated = np.all(np.isnan(values) | (values == 1), axis=0) & (values == 1).any(axis=0)
+    if flat := [name for name, is_flat in zip(design.layers, saturated, strict=True) if is_flat]:
+        notes.add(
+            f"{method} is 1 for every concept scored at {quoted(flat)}. "
+            "That happens wherever the output is linear in a layer, and ranks nothing."
+        )
+    if absent := [name for name in design.layers if name not in gradients]:
+        notes.warn(f"There is no gradient for layer {quoted(absent)}, so its CAV scores are NaN.")
+    texts = np.array([split.text for split in splits])[:, None]
+    reasons = np.where([name in gradients for name in design.layers], texts, "no gradient")
+    return _with_reasons("the CAVs", values, reasons, design, notes)
+
+
+def score_regression(method: str, design: Design, fitted: Fitted, notes: Notes) -> MethodScores:
+    """Marginal R², partial R² or the coefficients."""
+    if method == "coefficients" and (aliased := regression.aliased_concepts(fitted.span)).any():
+        names = [design.concepts[k].name for k in np.flatnonzero(aliased)]
+        notes.warn(
+            f"The coefficients of {quoted(names)} are not determined, because these concepts are "
+            "linearly dependent. Those of smallest norm are shown."
+        )
+    score = _REGRESSIONS[method]
+    return MethodScores(
+        np.column_stack([score(fitted.span, fitted.moments[n]) for n in design.layers])
+    )
+
+
+def score_shapley(
+    design: Design, fitted: Fitted, n_orders: int, rng: np.random.Generator
+) -> MethodScores:
+    """Shapley values: exact for few concepts, or else from the same orders in every layer."""
+    moments = [fitted.moments[name] for name in design.layers]
+    runner = with_progress(run_on_threads, "Shapley")
+    if len(design.concepts) <= regression.MAX_EXACT:
+        parts = [regression.exact_shapley(fitted.span, each) for each in moments]
+    else:
+        places = regression.random_orders(len(design.concepts), n_orders, rng)
+        parts = [regression.sampled_shapley(fitted.span, each, places, runner) for each in moments]
+    values = np.column_stack([part.values for part in parts])
+    return MethodScores(values, se=np.column_stack([part.se for part in parts]))
+
+
+def _units(design: Design) -> Indices:
+    return np.arange(design.n_rows) if design.clusters is None else design.clusters
+
+
+def _warn_of_size(design: Design, notes: Notes) -> None:
+    for name, layer in design.layers.items():
+        size = _BYTES_PER_COORDINATE * layer.n_rows * min(layer.n_rows, layer.n_columns)
+        if size > _LARGE_BYTES:
+            notes.warn(
+                f"Fitting linear models to layer {name!r} ({layer.n_rows:,} rows, "
+                f"{layer.n_columns:,} columns) takes about {size / 1e9:,.0f} GB of memory. To "
+                "avoid it, use fewer rows, or leave 'probe' and 'cav_classic' out of methods."
+            )
+
+
+def _require_finite(name: str, layer: Layer) -> None:
+    with naming_bad_values(name, layer):
+        for span in column_ranges(layer):
+            standardise_layer(layer, *span)
+
+
+def _with_reasons(
+    what: str, values: Floats, reasons: NDArray[np.str_], design: Design, notes: Notes
+) -> MethodScores:
+    missing = np.isnan(values)
+    if (unscored := missing.all(axis=1)).any():
+        names = [design.concepts[k].name for k in np.flatnonzero(unscored)]
+        causes = dict.fromkeys(reasons[unscored].ravel().tolist())
+        notes.warn(
+            f"No score from {what} for {quoted(names)}: {'; '.join(causes)}. The normalised "
+            "scores cover the other concepts only."
+        )
+    return MethodScores(values, np.where(missing, reasons, ""))

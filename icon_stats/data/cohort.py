@@ -1,0 +1,152 @@
+"""The `Cohort`: a user's rows, read, typed, joined and encoded once, for every analysis."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.errors import Notes, unknown_name
+from icon_stats.core.types import Floats, Indices, Mask
+from icon_stats.data.concepts.columns import level_codes, on_rows, to_concept
+from icon_stats.data.concepts.model import Concept
+from icon_stats.data.ids import index_labels
+from icon_stats.data.layers.layer import Layer
+from icon_stats.data.options import TableOptions
+from icon_stats.data.tables import Table, load_table, open_table, table_ids
+from icon_stats.data.tables.frames import with_id
+from icon_stats.data.tables.problems import take_rows
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Some rows of a table, with the layers and the weights that were joined to them.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        The typed columns, on the table's own index. The cluster is a column even if it was an
+        index.
+    factors : set of str
+        The columns that are encoded by their levels, whatever they hold.
+    positions : ndarray, shape (n,)
+        Where each row stands among the `n_read` of the user's table.
+    ids : ndarray of str, shape (n,), or None
+        If the option ``id`` names them.
+    is_labelled : bool
+        Whether the rows have ids, or an index other than the default one.
+    layers, layer_rows : mapping
+        Each layer as the user gave it, and each row's position in it.
+    weights : ndarray, shape (n,), or None
+    n_unmatched, n_joined : int
+        The rows of the first layer that the join left out, and the rows that it gave.
+    """
+
+    table: Table
+    frame: pd.DataFrame
+    options: TableOptions
+    factors: frozenset[str]
+    positions: Indices
+    n_read: int
+    ids: "np.ndarray | None" = None
+    is_labelled: bool = False
+    layers: Mapping[str, Layer] = field(default_factory=dict)
+    layer_rows: Mapping[str, Indices] = field(default_factory=dict)
+    weights: Floats | None = None
+    n_unmatched: int = 0
+    n_joined: int = 0
+    # By column: the concept, its row for each position in the table, and the remarks on it.
+    _encoded: dict[str, tuple[Concept, Indices, Notes]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """The frame on its ids, so that a message can name a row by one."""
+        if self.ids is None:
+            return self.frame
+        return self.frame.set_axis(pd.Index(self.ids, dtype=object))
+
+    @cached_property
+    def clusters(self) -> Indices | None:
+        """Each row's unit, numbered from 0 without gaps."""
+        name = self.options.cluster
+        return None if name is None else level_codes(self.frame[name])[0]
+
+    def has(self, columns: Iterable[str]) -> Mask:
+        """Which rows have all of these columns."""
+        return np.asarray(self.frame[list(columns)].notna().to_numpy(bool).all(axis=1))
+
+    def take(self, rows: Indices) -> "Cohort":
+        """These rows, in this order. What has been encoded is not encoded again."""
+        return replace(
+            self,
+            frame=take_rows(self.frame, rows),
+            positions=self.positions[rows],
+            ids=None if self.ids is None else self.ids[rows],
+            layer_rows={name: places[rows] for name, places in self.layer_rows.items()},
+            weights=None if self.weights is None else self.weights[rows],
+            _encoded=dict(self._encoded),
+        )
+
+    def concept(self, name: str, notes: Notes, rows: Indices | None = None) -> Concept:
+        """A column on some of the rows that have it, by default all of those.
+
+        The first call screens and encodes it; later ones repeat its remarks and cut it to `rows`.
+        """
+        if name not in self._encoded:
+            column, own = self.cells[name], Notes()
+            having = np.flatnonzero(column.notna())
+            places = np.full(self.n_read, -1)
+            places[self.positions[having]] = np.arange(len(having))
+            column = take_rows(column, having)
+            concept = to_concept(name, column, categorical=name in self.factors, notes=own)
+            self._encoded[name] = concept, places, own
+        concept, places, own = self._encoded[name]
+        notes.include(own)
+        places = places[self.positions if rows is None else self.positions[rows]]
+        return on_rows(concept, places[places >= 0])
+
+
+def open_cohort(source: object, options: TableOptions) -> Table:
+    """The user's table with its header read, and its id column under the name they gave."""
+    return with_id(open_table(source), options.id)
+
+
+def read_cohort(
+    table: Table,
+    options: TableOptions,
+    notes: Notes,
+    *,
+    concepts: Sequence[str],
+    factors: Collection[str],
+    whole: bool = False,
+) -> Cohort:
+    """Read the columns `concepts`, or the `whole` table, with the id, cluster and weights.
+
+    The columns in `factors` are never parsed as numbers or dates. Nor is the cluster, unless it is
+    among `concepts` too.
+    """
+    cluster, id = options.cluster, options.id
+    require_columns([cluster], [*table.header, *table.index_names])
+    require_columns([options.weight_column], table.header)
+    whole = whole and (table.chosen is None or set(concepts) <= set(table.names))
+    chosen = table if whole else table.select(concepts, also=[cluster, options.weight_column])
+    labels = {*factors, *([cluster] if cluster and cluster not in concepts else [])}
+    frame = load_table(chosen, options, categorical=labels, strict=True, notes=notes)
+    if cluster is not None and cluster not in frame:
+        require_columns([cluster], [str(name) for name in frame.index.names if name is not None])
+        frame = frame.assign(**{cluster: frame.index.get_level_values(cluster).array})
+    ids, n = None if id is None else np.array(table_ids(frame, id, table), object), len(frame)
+    labelled = ids is not None or index_labels(frame.index) is not None
+    return Cohort(
+        table, frame, options, frozenset(factors), np.arange(n), n, ids, labelled, n_joined=n
+    )
+
+
+def require_columns(names: Iterable[str | None], known: Collection[str]) -> None:
+    """Refuse a name that is not among `known`, suggesting the nearest."""
+    for name in sorted(set(filter(None, names)) - set(known)):
+        raise unknown_name("column", name, filter(None, known))

@@ -1,0 +1,372 @@
+"""From a user's inputs to a `Design`: the concepts that are planned, on the rows that serve."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.spelling import arg
+from icon_stats.core.types import Floats, Indices
+from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
+from icon_stats.data.concepts.columns import count_columns, refuse_infinite, refuse_too_many
+from icon_stats.data.concepts.curves import curve
+from icon_stats.data.concepts.groups import merge_groups, read_groups
+from icon_stats.data.concepts.model import UNEXPLAINED, Concept, Gaps
+from icon_stats.data.incomplete import (
+    as_numbers,
+    complete_rows,
+    filled_concepts,
+    filled_with,
+    refuse_empty,
+)
+from icon_stats.data.joined import OUTCOME, with_layers
+from icon_stats.data.layers.feature_tables import feature_names
+from icon_stats.data.layers.layer import Layer
+from icon_stats.data.options import TableOptions
+from icon_stats.data.tables import Table, is_table_path, open_table
+from icon_stats.data.tables.formats import as_column
+from icon_stats.data.tables.missing import NaValues
+from icon_stats.data.tables.problems import take_rows
+from icon_stats.data.tables.source import one_name
+
+if TYPE_CHECKING:
+    from icon_stats.data.concepts.formula import Formula
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which concepts to make of which columns, worked out from the header alone."""
+
+    columns: list[str]
+    factors: set[str]
+    formula: "Formula | None"
+    groups: dict[str, list[str]]
+    outcome: str | None
+    outcome_columns: list[str]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Concepts and layers whose rows are those of `cohort`.
+
+    Attributes
+    ----------
+    concepts : tuple of Concept
+        In the user's order, the outcome among them.
+    layers : mapping of name to Layer
+        Input side first.
+    rows : mapping of name to ndarray, shape (n,)
+        For each layer, the positions in the user's layer of the rows used.
+    n_dropped : int
+        Rows of the activations that were left out: by the join, for missing values, or for a
+        weight of zero.
+    weights : ndarray, shape (n,), or None
+        Of mean one.
+    given : tuple of int
+        The places of the concepts that enter first.
+    gaps : Gaps or None
+        What is left to multiple imputation.
+    """
+
+    cohort: Cohort
+    plan: Plan
+    concepts: tuple[Concept, ...]
+    layers: Mapping[str, Layer]
+    rows: Mapping[str, Indices]
+    n_dropped: int
+    weights: Floats | None
+    given: tuple[int, ...]
+    gaps: Gaps | None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.cohort)
+
+    @property
+    def outcome(self) -> str | None:
+        return self.plan.outcome
+
+    @property
+    def cluster(self) -> str | None:
+        return self.cohort.options.cluster
+
+    @property
+    def clusters(self) -> Indices | None:
+        return self.cohort.clusters
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The concepts' columns as they were read, and the cluster's."""
+        return self.cohort.cells[
+            list(dict.fromkeys(filter(None, [*self.plan.columns, self.cluster])))
+        ]
+
+
+def prepare(
+    activations: Any,
+    concepts: Any,
+    outcome: Any,
+    options: TableOptions,
+    notes: Notes,
+    also: Sequence[str] = (),
+) -> Design:
+    """Check and encode the inputs of `fit`. The columns in `also` are read, but are no concepts.
+
+    >>> table = {"age": [31, 45, 52, 60, None, 28], "sex": list("fmfmff")}
+    >>> design = prepare(np.eye(6), table, "age", TableOptions(), Notes())
+    >>> [concept.kind for concept in design.concepts], design.n_rows
+    (['numeric', 'binary'], 5)
+    """
+    table = open_cohort(concepts, options)
+    is_vector = not (outcome is None or isinstance(outcome, str | Integral))
+    vector = as_column(outcome, "The outcome") if is_vector else None
+    if vector is not None and vector.dtype.kind == "O" and 0 < len(vector) <= len(table.names):
+        _refuse_names(list(vector), table)
+    name = OUTCOME if is_vector else one_name(outcome, "outcome")
+    plan = plan_concepts(table, name, options, is_vector=is_vector, others=also)
+    check_na_columns(options.na_values, plan, table, activations)
+    read = [*(name for name in plan.columns if not (is_vector and name == OUTCOME)), *also]
+    cohort = read_cohort(
+        table, options, notes, concepts=read, factors=plan.factors, whole=plan.formula is None
+    )
+    return design_of(
+        with_layers(cohort, activations, notes, outcome if is_vector else None), plan, notes
+    )
+
+
+def design_of(cohort: Cohort, plan: Plan, notes: Notes) -> Design:
+    """The planned concepts, on the cohort's rows that are complete or whose gaps are filled."""
+    cohort = cohort.take(_usable_rows(cohort, plan, notes))
+    encoded, weights = _concepts(cohort, plan, notes), cohort.weights
+    _check_size(sum(concept.df for concept in encoded), len(cohort))
+    taken = {name: layer.take(cohort.layer_rows[name]) for name, layer in cohort.layers.items()}
+    _warn_of_own_columns(taken, cohort.frame, plan, notes)
+    offered = next((layer.n_rows for layer in cohort.layers.values()), cohort.n_read)
+    return Design(
+        cohort=cohort,
+        plan=plan,
+        concepts=encoded,
+        layers=taken,
+        rows=cohort.layer_rows,
+        n_dropped=offered - len(cohort),
+        weights=None if weights is None else weights / weights.mean(),
+        given=_places(cohort.options.given, [concept.name for concept in encoded]),
+        gaps=_gaps(cohort, plan, encoded) if cohort.options.missing == "multiple" else None,
+    )
+
+
+def _refuse_names(outcome: list[Any], table: Table) -> None:
+    if len(set(table.names).intersection(map(str, outcome))) == len(outcome):
+        raise InputError(
+            "The outcome is a list of columns. Name one, or make them a group: "
+            f"{arg('outcome', 'y')}, groups={{'y': {outcome}}}."
+        )
+
+
+def _places(wanted: list[str], names: list[str]) -> tuple[int, ...]:
+    for name in set(wanted) - set(names):
+        raise unknown_name("concept", name, names)
+    return tuple(map(names.index, wanted))
+
+
+def plan_concepts(
+    table: Table,
+    outcome: str | None,
+    options: TableOptions,
+    *,
+    is_vector: bool = False,
+    others: Sequence[str] = (),
+) -> Plan:
+    """Every column is a concept, but for the `others` and those with a role, or a formula picks."""
+    text, id, cluster = options.formula, options.id, options.cluster
+    roles = {outcome: "outcome", id: "id"} | ({cluster: "cluster"} if text is None else {})
+    members = read_groups(options.groups, roles)
+    outcome_columns, weights = [outcome] if outcome else [], options.weight_column
+    named = outcome
+    if outcome in members and not is_vector:
+        outcome_columns, outcome = members[outcome], None
+    require_columns(others, table.header)
+    names = [n for n in dict.fromkeys([*table.names, *[OUTCOME] * is_vector]) if n not in others]
+    factors = set(options.factors)
+    require_columns([outcome, weights], names)
+    require_columns(factors, [*names, *table.header])
+    if outcome is not None and outcome == id:
+        raise InputError(f"Column {id!r} cannot be both the id and the outcome.")
+
+    formula = None
+    if text is None:
+        roles_only = {id, cluster, weights} - {outcome}
+        columns = [name for name in names if name not in roles_only]
+        require_columns([name for group in members.values() for name in group], names)
+    else:
+        from icon_stats.data.concepts.formula import Formula
+
+        formula = Formula(text, names, outcome, (id, cluster, weights))
+        require_columns(formula.subtracted, [*names, *table.header, *filter(None, [id, cluster])])
+        for name in (name for group in members.values() for name in group):
+            require_columns([name], [*names, *formula.terms])
+            formula.add_column(name)
+        columns, factors = formula.columns, factors | formula.categorical
+    if is_vector and OUTCOME in table.names:
+        raise InputError(
+            f"The concepts have a column {OUTCOME!r}, which is the name that an outcome vector "
+            f"gets. Rename the column, or pass {arg('outcome', OUTCOME)} to use it."
+        )
+    if not columns:
+        raise InputError(
+            f"There are no concepts in {table.where} or the formula. Give at least one."
+        )
+    if UNEXPLAINED in (*columns, *members):
+        raise InputError(f"The name {UNEXPLAINED!r} is kept for the unexplained share. Rename it.")
+    refuse_too_many(len(columns), "The concepts")
+    return Plan(columns, factors, formula, members, named, outcome_columns)
+
+
+def _usable_rows(cohort: Cohort, plan: Plan, notes: Notes) -> Indices:
+    options = cohort.options
+    cluster = [options.cluster] if options.cluster else []
+    gaps = cohort.cells[list(dict.fromkeys([*plan.columns, *cluster]))].isna()
+    refuse_empty(gaps)
+    if plan.formula is not None:
+        gaps = gaps.assign(**_undefined_terms(cohort, plan.formula, notes))
+    if options.keeps_gaps:
+        # An invented outcome or person would be no harmless stand-in.
+        filled = set(plan.columns) - {*plan.outcome_columns, *cluster}
+        gaps = gaps[[name for name in gaps if name not in filled]]
+    return np.flatnonzero(complete_rows(gaps, notes, options.missing))
+
+
+def _gaps(cohort: Cohort, plan: Plan, concepts: tuple[Concept, ...]) -> Gaps | None:
+    """What multiple imputation has to draw, if anything."""
+    columns, curved = cohort.cells[plan.columns], cohort.options.curved
+    if not columns.isna().any(axis=None):
+        return None
+    values, is_coded = as_numbers(columns, plan.factors)
+    factors = [] if plan.formula is None else plan.formula.factors
+    bent = {name for factor in factors if factor.code for name in factor.columns}
+    if curved:
+        named = plan.columns if curved is True else curved
+        bent.update(member for name in named for member in plan.groups.get(name, [name]))
+
+    def encode(drawn: Floats) -> tuple[Concept, ...]:
+        filled = filled_with(columns, drawn, is_coded, bent)
+        return _concepts(replace(cohort, frame=filled, _encoded={}), plan, Notes())
+
+    products = _products(columns, plan, concepts)
+    return Gaps(values, is_coded, columns.columns.isin(bent), products, encode)
+
+
+def _products(columns: pd.DataFrame, plan: Plan, concepts: tuple[Concept, ...]) -> Floats:
+    """The terms of several columns. Drawing those columns one by one would lose such a term."""
+    joint = set()
+    for name, term in plan.formula.terms.items() if plan.formula else ():
+        if len(parts := list({column for factor in term for column in factor.columns})) > 1:
+            joint.add(name)
+            if columns[parts].isna().any(axis=None):
+                raise InputError(
+                    f"The term {name!r} joins columns with missing values, and "
+                    f"{arg('missing', 'multiple')} would hand its effect to other concepts. Make "
+                    "the term a column of the table, or pass a list of tables that you imputed."
+                )
+    return np.hstack([np.empty((len(columns), 0)), *(c.basis for c in concepts if c.name in joint)])
+
+
+def _concepts(cohort: Cohort, plan: Plan, notes: Notes) -> tuple[Concept, ...]:
+    """Each concept on the rows that have it, then on all."""
+    cells, options = cohort.cells, cohort.options
+    if (formula := plan.formula) is None:
+        widths = (count_columns(name, cells[name], name in plan.factors) for name in plan.columns)
+        refuse_too_many(sum(widths), "The concepts")
+        concepts = [cohort.concept(name, notes) for name in plan.columns]
+        present = list(cells[plan.columns].notna().to_numpy(bool).T)
+    else:
+        present = [
+            cohort.has(c for f in term for c in f.columns) for term in formula.terms.values()
+        ]
+        by_name = dict(zip(formula.terms, present, strict=True))
+        whole = formula.with_terms([name for name, has in by_name.items() if has.all()])
+        found = {c.name: c for c in whole.encode(whole.evaluate(cells), plan.factors, notes)}
+        for name in (name for name in by_name if name not in found):
+            own, rows = formula.up_to(name), take_rows(cells, np.flatnonzero(by_name[name]))
+            parts = own.encode(own.evaluate(rows), plan.factors, notes)
+            found[name] = next(part for part in parts if part.name == name)
+        concepts = [found[name] for name in by_name]
+    concepts = curve(concepts, options.curved, plan.groups)
+    concepts = filled_concepts(concepts, present, notes if options.missing == "impute" else Notes())
+    return tuple(merge_groups(concepts, plan.groups))
+
+
+def _warn_of_own_columns(
+    layers: Mapping[str, Layer], frame: pd.DataFrame, plan: Plan, notes: Notes
+) -> None:
+    """Name the concepts that are features too. A prediction may share only its target's name."""
+    wanted = set(plan.columns)
+    for label, layer in layers.items():
+        own = [
+            name
+            for place, name in enumerate(feature_names(layer))
+            if name in wanted and _same(frame[name], layer.block(place, place + 1)[:, 0])
+        ]
+        if own:
+            notes.warn(
+                f"Layer {label!r} has concepts among its own columns, where they explain "
+                f"themselves: {quoted(own)}. Unless that is meant, leave them out of one or the "
+                "other."
+            )
+
+
+def _same(concept: pd.Series, feature: Any) -> bool:
+    numbers = pd.to_numeric(concept.astype(object), errors="coerce").to_numpy(np.float64)
+    return np.allclose(numbers, feature, rtol=1e-6, atol=0)
+
+
+def _undefined_terms(cohort: Cohort, formula: "Formula", notes: Notes) -> dict[str, Any]:
+    """The rows where a transform, such as the logarithm of a negative number, gives NaN."""
+    found = {}
+    for factor in (factor for factor in formula.factors if factor.code):
+        needed = factor.columns if cohort.options.keeps_gaps else formula.columns
+        if not len(complete := np.flatnonzero(cohort.has(needed))):
+            continue
+        rows, undefined = take_rows(cohort.cells, complete), np.zeros(len(cohort), bool)
+        for name in factor.columns:
+            refuse_infinite(name, rows[name])
+        undefined[complete] = formula.run(factor, rows).isna().any(axis=1)
+        if undefined[complete].all():
+            raise InputError(
+                f"The term {factor.label!r} is undefined (NaN) in every row. Check its arguments: "
+                "a single NaN inside center() or scale() spreads to all rows."
+            )
+        if undefined.any():
+            found[factor.label] = undefined
+            notes.warn(
+                f"The term {factor.label!r} is undefined (NaN) in {undefined.sum():,} rows whose "
+                "values are not missing. They count as incomplete."
+            )
+    return found
+
+
+def check_na_columns(na_values: Any, plan: Plan, table: Table, activations: Any) -> None:
+    """A misspelt column in `na_values` would leave its codes in the data."""
+    known = {*table.header, *plan.columns}
+    wanted = [name for name in NaValues(na_values).by_column if name not in known]
+    sources = activations.values() if isinstance(activations, dict) else [activations]
+    for source in sources if wanted else ():
+        if is_table_path(source) or isinstance(source, Table) or hasattr(source, "columns"):
+            known.update(open_table(source).header)
+    require_columns(wanted, known)
+
+
+def _check_size(n_columns: int, n_rows: int) -> None:
+    refuse_too_many(n_columns, "The concepts")
+    if n_rows < 3:
+        raise InputError(f"At least 3 complete rows are needed, but only {n_rows} can be used.")
+    if n_columns >= n_rows - 1:
+        raise InputError(
+            f"The concepts take {n_columns:,} columns and there are only {n_rows:,} usable rows, "
+            f"so they would explain any layer fully. That many columns need at least "
+            f"{n_columns + 2:,} rows: use fewer concepts, or merge the levels of factors."
+        )

@@ -1,0 +1,160 @@
+"""Arrays, tensors and lists as layers, without a copy wherever that is possible."""
+
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import position
+from icon_stats.data.layers.layer import ArrayLayer, Layer
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` for the class of an optional library, which is never imported for this."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def array_layer(values: Any, where: str) -> Layer:
+    """Anything shaped like an array, rows first. `where` names it in messages."""
+    layer: Layer
+    if is_instance(values, "torch", "Tensor"):
+        layer = _tensor_layer(values, where)
+    elif "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
+        _check_dtype(values.dtype, where)
+        layer = _SparseLayer(values)
+    else:
+        layer = ArrayLayer(as_numbers(values, where))
+    return layer
+
+
+def as_numbers(values: Any, where: str) -> NDArray[Any]:
+    """An array of real numbers with at least one axis, in the type that it came in."""
+    if type(values).__module__.startswith("rpy2."):
+        # NumPy would silently read R's integer NA as -2147483648, and a factor as its codes.
+        raise InputError(
+            f"An R object was given as {where}. Use icon_stats.rbridge.fit, or convert it with "
+            "icon_stats.rbridge.from_r."
+        )
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        first = np.unravel_index(np.argmax(values.mask), values.shape or (1,))[0]
+        raise InputError(
+            f"There are masked values in {where}, the first in row {position(first)}. Fill them, "
+            "or leave out their rows or columns."
+        )
+    if is_instance(values, "torch", "Tensor"):
+        return np.asarray(_tensor_layer(values, where))
+    array = _stack(values, where) if isinstance(values, list | tuple) else np.asarray(values)
+    if array.ndim == 0:
+        raise InputError(
+            f"Cannot use a {type(values).__name__} as {where}. Give an array, a tensor or a table "
+            "with one row per sample, the path of a file, or a store."
+        )
+    if array.dtype == object:
+        if all(isinstance(item, Real | Decimal | np.bool_ | None) for item in array.flat):
+            array = array.astype(np.float64)
+        elif array.ndim == 1:
+            array = _stack(list(array), where)
+    _check_dtype(array.dtype, where)
+    return array
+
+
+def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
+    if rows and isinstance(rows[0], str):
+        raise InputError(
+            f"There is text in {where}, such as {rows[0]!r}, where numbers are needed. For several "
+            "files give a mapping of name to path; for images use read_nifti."
+        )
+    try:
+        arrays = [_one_row(row, number, where) for number, row in enumerate(rows)]
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"The lists in {where} differ in length. Pad or pool them.") from error
+    for number, row in enumerate(arrays):
+        if row.shape != arrays[0].shape:
+            raise InputError(
+                f"The rows of {where} differ in shape: row 0 is {arrays[0].shape} and row {number} "
+                f"is {row.shape}. Pad or pool them to one shape. If these are several layers, "
+                "give a mapping of name to layer."
+            )
+    return np.array(arrays)
+
+
+def _one_row(row: Any, number: int, where: str) -> NDArray[Any]:
+    if is_instance(row, "torch", "Tensor"):
+        return np.asarray(as_numbers(row[None], where)[0])
+    if np.ma.is_masked(row):
+        raise InputError(f"There are masked values in row {number} of {where}. Fill them first.")
+    return np.asarray(row)
+
+
+def _check_dtype(dtype: np.dtype[Any], where: str) -> None:
+    if dtype.kind == "c":
+        raise _complex(where)
+    if dtype.kind not in "biuf":
+        found = "text" if dtype.kind in "UST" else f"of type {dtype}"
+        raise InputError(f"The values of {where} are {found}. Convert them to numbers first.")
+
+
+def _complex(where: str) -> InputError:
+    return InputError(
+        f"The values of {where} are complex. Give their magnitudes, or their real and imaginary "
+        "parts as separate columns."
+    )
+
+
+def _tensor_layer(tensor: Any, where: str) -> Layer:
+    torch = sys.modules["torch"]
+    if tensor.is_complex():
+        raise _complex(where)
+    if tensor.is_meta or tensor.is_nested or tensor.ndim == 0:
+        raise InputError(
+            f"The tensor given as {where} is a scalar, nested, or on the meta device. Give a "
+            "tensor of values with one row per sample."
+        )
+    tensor = tensor.detach()
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    if tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    known = tensor.dtype in (torch.float16, torch.float32, torch.float64)
+    if tensor.device.type == "cpu" and (known or not tensor.is_floating_point()):
+        return ArrayLayer(tensor.resolve_neg().numpy())
+    return _TensorLayer(tensor)
+
+
+class _TensorLayer(Layer):
+    """A tensor that NumPy cannot view (bfloat16, or on a GPU), fetched block by block."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.shape = tuple(tensor.shape)
+        flat = tensor.ndim <= 2 or tensor.is_contiguous()
+        self._tensor = tensor.reshape(self.n_rows, self.n_columns) if flat else tensor
+        self.dtype = self.block(0, 0).dtype
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        if self._tensor.ndim == 2:
+            part = self._tensor[:, start:stop].cpu()
+        else:
+            places = np.unravel_index(np.arange(start, min(stop, self.n_columns)), self.shape[1:])
+            part = self._tensor[(slice(None), *(place.tolist() for place in places))].cpu()
+        narrow = part.is_floating_point() and part.element_size() < 4
+        values: NDArray[Any] = (part.float() if narrow else part).numpy()
+        return values
+
+
+class _SparseLayer(Layer):
+    """A SciPy sparse matrix, made dense block by block."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.shape, self.dtype = tuple(matrix.shape), matrix.dtype
+        self._matrix = matrix.reshape(self.n_rows, self.n_columns).tocsc()
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        values: NDArray[Any] = self._matrix[:, start:stop].toarray()
+        return values

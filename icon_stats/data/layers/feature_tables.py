@@ -1,0 +1,292 @@
+"""Tables as layers: all the columns as one layer, or one per list column."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pandas.api.types import infer_dtype, is_list_like
+
+from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.spelling import arg, position
+from icon_stats.data.ids import as_ids, index_labels, is_id_name
+from icon_stats.data.layers.arrays import array_layer
+from icon_stats.data.layers.layer import Layer, RowSubset
+from icon_stats.data.tables.arrow import is_list
+from icon_stats.data.tables.cells import NUMBER_OBJECTS
+from icon_stats.data.tables.formats import open_table
+from icon_stats.data.tables.missing import may_hold_codes, undeclared_codes, warn_of_codes
+from icon_stats.data.tables.source import Column, Table, column_name
+
+_SCREENED_CELLS = 1 << 16
+# pandas makes no promise about selecting from one frame on several threads.
+_PANDAS = Lock()
+
+
+def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) -> dict[str, Layer]:
+    """The layers in a table, by list column; a wide table's one layer is named ""."""
+    names, places = _features(frame.columns, id, where)
+    ids = _ids(frame.iloc[:, names.index(id)] if id in names else None, frame.index, id, where)
+    layers: dict[str, Layer]
+    if lists := [place for place in list_places(frame) if names[place] != id]:
+        if unused := [names[place] for place in places if place not in lists]:
+            notes.warn(
+                f"Each list column of {where} is a layer, and its other columns are not used: "
+                f"{quoted(unused)}. If one of them identifies the rows, pass it as {arg('id')}."
+            )
+        _refuse_repeats([names[place] for place in lists], where)
+        layers = {
+            names[place]: _list_layer(frame.iloc[:, place], f"column {names[place]!r} of {where}")
+            for place in lists
+        }
+    else:
+        types = list(frame.dtypes)
+        dtypes = {place: _frame_dtype(frame, place, types[place]) for place in places}
+        if (other := [place for place in places if dtypes[place] is None]) and len(frame):
+            raise _not_numeric([names[place] for place in other], frame.iloc[:, other[0]], where)
+        wide = _FrameLayer(frame, places, _common_dtype(dtypes.values()))
+        layers = {"": _screened(wide, [names[place] for place in places], ids, where, notes)}
+    for layer in layers.values():
+        layer.ids = ids
+    return layers
+
+
+def is_plain(table: pa.Table, id: str | None) -> bool:
+    """Whether an Arrow table holds nothing but numbers and the id."""
+    return all(
+        pa.types.is_floating(kind) or pa.types.is_integer(kind) or column_name(name) == id
+        for name, kind in zip(table.column_names, table.schema.types, strict=True)
+    )
+
+
+def arrow_layer(
+    table: pa.Table, index: pd.Index, id: str | None, where: str, notes: Notes
+) -> Layer:
+    """A plain Arrow table as a layer. pandas would copy it, or be slow over its many columns."""
+    names, places = _features(table.column_names, id, where)
+    ids = _ids(table.column(names.index(id)) if id in names else None, index, id, where)
+    wide = _ArrowLayer([table.column(place) for place in places], table.num_rows)
+    return _screened(wide, [names[place] for place in places], ids, where, notes)
+
+
+def as_frame(table: pa.Table, index: pd.Index) -> pd.DataFrame:
+    """Any other Arrow table in pandas, with its lists left where they are."""
+    frame: pd.DataFrame = table.to_pandas(
+        ignore_metadata=True,
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if is_list(kind) else None,
+    )
+    frame.index = index
+    return frame
+
+
+def list_places(frame: pd.DataFrame) -> list[int]:
+    """The positions of the columns that hold a list in each row."""
+    places = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
+    return [
+        place
+        for place in places
+        if _arrow_lists(column := frame.iloc[:, place]) or any(map(is_list_like, column.iloc[:1]))
+    ]
+
+
+def as_written(frame: pd.DataFrame, id: str | None) -> Table | None:
+    """The table with its text untyped, to be read as a CSV file's is. None if it has no text."""
+    texts = {
+        place: pa.array(column.to_numpy(object), pa.string(), from_pandas=True)
+        for place, dtype in enumerate(frame.dtypes)
+        if dtype.kind in "OU" and column_name(frame.columns[place]) != id
+        if infer_dtype(column := frame.iloc[:, place]) == "string"
+    }
+
+    def read(places: Sequence[int]) -> tuple[list[Column], pd.Index]:
+        return [texts[at] if at in texts else frame.iloc[:, at] for at in places], frame.index
+
+    return replace(open_table(frame), read=read) if texts else None
+
+
+def feature_names(layer: Layer) -> Sequence[str]:
+    """The names of a layer's columns if it is a wide table, or else none."""
+    if isinstance(layer, RowSubset):
+        return feature_names(layer.source)
+    return layer.names if isinstance(layer, _NamedLayer) else ()
+
+
+class _NamedLayer(Layer):
+    names: Sequence[str] = ()
+
+    @abstractmethod
+    def column(self, place: int) -> pd.Series:
+        """One column in its own type, in which long ids are not rounded."""
+
+
+def _features(labels: Iterable[object], id: str | None, where: str) -> tuple[list[str], list[int]]:
+    """The names as the concepts have them, and the positions of all but `id`."""
+    names = [column_name(label) or str(label) for label in labels]
+    _refuse_repeats([name for name in names if name == id], where)
+    return names, [place for place, name in enumerate(names) if name != id]
+
+
+def _ids(column: Any, index: pd.Index, id: str | None, where: str) -> tuple[str, ...] | None:
+    if column is not None:
+        return as_ids(column, f"column {id!r} of {where}")
+    if id is not None and id in index.names:
+        return as_ids(index.get_level_values(id), f"index {id!r} of {where}")
+    labels = index_labels(index)
+    return None if labels is None else as_ids(labels, f"the index of {where}", unique=False)
+
+
+def _refuse_repeats(names: list[str], where: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Several columns of {where} are named {quoted(repeated)}. Rename them.")
+
+
+def _not_numeric(names: list[str], first: pd.Series, where: str) -> InputError:
+    found = f"has type {first.dtype}"
+    if pd.api.types.is_string_dtype(first.dtype):
+        odd = first.notna() & pd.to_numeric(first.astype(str), errors="coerce").isna()
+        for row in np.flatnonzero(odd)[:1]:
+            found = f"holds {first.iloc[row]!r:.40} in row {row}, counting from 0"
+    return InputError(
+        f"Some columns of {where} are not real numbers: {quoted(names)} ({names[0]!r} {found}). "
+        f"Correct the values, pass the column as {arg('id')} if it identifies the rows, or leave "
+        "it out."
+        + " If it names the features, and each other column is a sample, transpose the table."
+        * (len(names) == 1 and first.dtype.kind == "O" and first.astype(str).is_unique)
+    )
+
+
+def _screened(
+    layer: _NamedLayer, names: list[str], ids: tuple[str, ...] | None, where: str, notes: Notes
+) -> Layer:
+    """Name a wide table's columns, and warn of those that hold ids or codes for missing values."""
+    layer.names, layer.ids = names, ids
+    if not (layer.n_rows and names) or layer.dtype.kind == "b":
+        return layer
+
+    def is_whole(place: int) -> bool:
+        column = layer.column(place)
+        return column.dtype.kind in "iuf" and bool((column == column.round()).all())
+
+    suspects = [
+        place for place, name in enumerate(names) if is_id_name(name) or not column_name(name)
+    ]
+    if ids is None and len(names) > 1 and layer.column(1).dtype.kind == "f" and not is_whole(1):
+        suspects.insert(0, 0)
+    for place in filter(is_whole, suspects):
+        if layer.column(place).is_unique:
+            notes.warn(
+                f"Column {names[place]!r} of {where} looks like an id but is used as a feature. If "
+                f"it identifies the rows, pass it as {arg('id')} or leave it out."
+            )
+
+    found = {}
+    width = max(_SCREENED_CELLS // layer.n_rows, 1)
+    for start in range(0, len(names), width):
+        block = layer.block(start, start + width)
+        for place in may_hold_codes(block):
+            name = names[start + place]
+            found[name] = undeclared_codes(name, pd.Series(block[:, place]))
+    warn_of_codes(found, notes)
+    return layer
+
+
+def _common_dtype(dtypes: Iterable[np.dtype[Any] | None]) -> np.dtype[Any]:
+    return np.result_type(np.bool_, *{dtype for dtype in dtypes if dtype is not None})
+
+
+def _frame_dtype(frame: pd.DataFrame, place: int, dtype: Any) -> np.dtype[Any] | None:
+    """The NumPy type that holds a column, a gap as NaN. None if it is not numeric."""
+    if dtype.kind in "biuf" and not isinstance(dtype, pd.CategoricalDtype):
+        if isinstance(dtype, np.dtype):
+            return dtype
+        return np.result_type(getattr(dtype, "numpy_dtype", np.float64), np.float32)
+    if dtype.kind == "O" and infer_dtype(frame.iloc[:, place]) in (*NUMBER_OBJECTS, "boolean"):
+        return np.dtype(np.float64)
+    return None
+
+
+class _FrameLayer(_NamedLayer):
+    def __init__(self, frame: pd.DataFrame, places: list[int], dtype: np.dtype[Any]) -> None:
+        self.shape, self.dtype = (len(frame), len(places)), dtype
+        self._frame, self._places = frame, places
+
+    def column(self, place: int) -> pd.Series:
+        return self._frame.iloc[:, self._places[place]]
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        places = self._places[start:stop]
+        adjacent = places and places[-1] - places[0] == len(places) - 1
+        with _PANDAS:
+            part = self._frame.iloc[:, slice(places[0], places[-1] + 1) if adjacent else places]
+        if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in part.dtypes):
+            return part.to_numpy(dtype=self.dtype)
+        columns = [column.to_numpy(self.dtype, na_value=np.nan) for _, column in part.items()]
+        return np.stack(columns).T
+
+
+class _ArrowLayer(_NamedLayer):
+    def __init__(self, columns: Sequence[pa.ChunkedArray], n_rows: int) -> None:
+        self.shape, self._columns = (n_rows, len(columns)), columns
+        # A gap turns integers into floats, so one column of each type and state is converted.
+        kinds = {(column.type, column.null_count > 0): column for column in columns}
+        self.dtype = _common_dtype(column.to_numpy().dtype for column in kinds.values())
+
+    def column(self, place: int) -> pd.Series:
+        return pd.Series(self._columns[place].to_numpy())
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        columns = [column.to_numpy() for column in self._columns[start:stop]]
+        return np.array(columns, self.dtype).reshape(-1, self.n_rows).T
+
+
+def _arrow_lists(column: pd.Series) -> bool:
+    return is_list(getattr(column.dtype, "pyarrow_dtype", None))
+
+
+def _list_layer(column: pd.Series, where: str) -> Layer:
+    if _arrow_lists(column):
+        return _ListLayer(pa.chunked_array(pa.array(column.array)), where)
+    return array_layer(column.tolist(), where)
+
+
+class _ListLayer(Layer):
+    """A column of equally long, possibly nested, lists: a view of each of its chunks."""
+
+    def __init__(self, column: pa.ChunkedArray, where: str) -> None:
+        self._chunks: list[NDArray[Any]] = []
+        shape: list[int] = []
+        for chunk in filter(len, column.chunks):
+            first_row = sum(map(len, self._chunks))
+            values, depth = getattr(chunk, "storage", chunk), 0
+            while is_list(values.type) and len(values):
+                lengths = pc.list_value_length(values).fill_null(-1).to_numpy()
+                if depth == len(shape):
+                    shape.append(int(lengths[0]))
+                if (odd := np.flatnonzero((lengths != shape[depth]) | (lengths < 0))).size:
+                    row = first_row + odd[0] * len(chunk) // len(values)
+                    raise InputError(
+                        f"In {where}, the list in row {position(row)} is missing or differs in "
+                        "length from those before it. Pad or pool the rows to one shape."
+                    )
+                values, depth = values.flatten(), depth + 1
+            if pa.types.is_decimal(values.type) or (
+                values.null_count and values.type == pa.bool_()
+            ):
+                values = values.cast(pa.float64(), safe=False)
+            numbers = values.to_numpy(zero_copy_only=False)
+            if len(values) and numbers.dtype.kind not in "biuf":
+                raise InputError(f"The lists in {where} hold {values.type}, not real numbers.")
+            self._chunks.append(numbers.reshape(len(chunk), -1))
+        self.shape = (len(column), *shape)
+        self.dtype = _common_dtype(chunk.dtype for chunk in self._chunks)
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        parts = [chunk[:, start:stop] for chunk in self._chunks]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,0 +1,114 @@
+"""A design of one layer, and the way back from its rows to the user's table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats.core.types import Indices
+from icon_stats.data.cohort import Cohort, read_cohort
+from icon_stats.data.ids import id_text
+from icon_stats.data.joins import Joiner
+from icon_stats.data.layer_design import Design
+from icon_stats.data.layers.activations import LONE_LAYER, as_layers
+from icon_stats.data.layers.feature_tables import feature_names
+from icon_stats.data.layers.layer import Layer, RowSubset
+from icon_stats.data.options import TableOptions
+from icon_stats.data.tables import Table
+
+
+def only_layer(layers: Any) -> tuple[str, Layer]:
+    """The name and the layer in a mapping that must hold just one."""
+    name, *others = layers
+    if others:
+        raise InputError(
+            f"This takes one layer, and there are {len(layers)}: {quoted(layers)}. Pick one, as in "
+            f"store[{name!r}], or with --layers on the command line."
+        )
+    if name == LONE_LAYER:
+        return getattr(whole_layer(layers[name]), "name", name), layers[name]
+    return name, layers[name]
+
+
+def one_layer_design(design: Design) -> Design:
+    """The design, which must have just one layer, with that layer under its own name."""
+    name, layer = only_layer(design.layers)
+    return replace(design, layers={name: layer}, rows={name: next(iter(design.rows.values()))})
+
+
+def read_layer(
+    source: Any, name: str, options: TableOptions, notes: Notes
+) -> tuple[str, Layer, Any]:
+    """The only layer in `source` or else the one called `name`: its name, itself, its source."""
+    layers = as_layers(source, options, notes)
+    key = name if name in layers else next(iter(layers))
+    own = source[key] if isinstance(source, dict) and key in source else source
+    return *only_layer({key: layers[key]} if key == name else layers), own
+
+
+def column_order(layer: Layer, shape: tuple[int, ...], columns: Sequence[str]) -> Any:
+    """Where the layer's columns stand among those of a fit on rows of this `shape`."""
+    names, found = feature_names(layer), layer.shape[1:]
+    if names and columns and tuple(names) != tuple(columns):
+        if sorted(names) == sorted(set(columns)):
+            return pd.Index(columns).get_indexer(pd.Index(names))
+        lacking, extra = sorted({*columns} - {*names}), sorted({*names} - {*columns})
+        raise InputError(
+            "The layer's columns are not those that the eraser was fitted on."
+            + f" It lacks {quoted(lacking)}." * bool(lacking)
+            + f" It also has {quoted(extra)}." * bool(extra)
+        )
+    if found != shape and (layer.n_columns != np.prod(shape) or min(len(found), len(shape)) > 1):
+        raise InputError(
+            f"The eraser was fitted on rows of shape {shape}, and these have shape {found}. Give "
+            "the same layer, pooled in the same way and with its rows first."
+        )
+    return slice(None)
+
+
+def whole_layer(layer: Layer) -> Layer:
+    """The user's layer, of which a design's may be some rows."""
+    return layer.source if isinstance(layer, RowSubset) else layer
+
+
+def table_rows(
+    table: Table,
+    layer: Layer,
+    source: Any,
+    options: TableOptions,
+    columns: Sequence[str],
+    notes: Notes,
+) -> tuple[Cohort, Indices]:
+    """Some `columns` of the table, and its row for each row of `layer`, or -1.
+
+    `source` is what the user gave as the layer. The table may hold other rows too.
+    """
+    options = replace(options, join="inner", cluster=None)
+    factors = [name for name in columns if name in options.factors]
+    cohort = read_cohort(table, options, notes, concepts=list(columns), factors=factors)
+    joiner = Joiner(cohort, Notes() if options.id and layer.ids else notes)
+    (places,) = joiner.layers({"layer": layer}, source).values()
+    rows = np.full(layer.n_rows, -1, np.intp)
+    rows[places[places >= 0]] = np.flatnonzero(places >= 0)
+    return cohort, rows
+
+
+def row_labels(cohort: Cohort, layer: Layer, concepts: Any, source: Any) -> Any:
+    """The ids of the cohort's rows, which are those of `layer`, in the type that they came in."""
+    id, index = cohort.options.id, cohort.frame.index
+    if id is not None and cohort.ids is not None:
+        if isinstance(concepts, pd.DataFrame) and list(concepts.columns).count(id) == 1:
+            return pd.Index(concepts[id].iloc[cohort.positions], name=id)
+        if id in index.names and id not in cohort.frame:
+            return index.get_level_values(id)
+        return pd.Index(list(cohort.ids), name=id)
+    if cohort.is_labelled and index.is_unique:
+        return index
+    if layer.ids is None:
+        return pd.Index(cohort.positions)
+    own = source.index if isinstance(source, pd.DataFrame | pd.Series) else ()
+    typed = {id_text(label): label for label in own}
+    return pd.Index([typed.get(text, text) for text in layer.ids])

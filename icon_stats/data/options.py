@@ -1,0 +1,143 @@
+"""The options that say how a user's table becomes concepts on a set of rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from numbers import Integral
+from typing import Annotated, Any, Self, TypedDict
+
+import numpy as np
+
+from icon_stats._util.arguments import check_choice, check_flag
+from icon_stats._util.errors import InputError
+from icon_stats._util.keywords import Keyword
+from icon_stats._util.spelling import arg
+from icon_stats.data.tables.cell_options import CellOptions
+from icon_stats.data.tables.source import as_names, one_name
+from icon_stats.data.types import Groups, JoinRule, MissingCodes, Names
+
+_ID = Keyword(
+    None,
+    "str, optional",
+    "The column that identifies a row. It is kept as text, and must be complete and unique. "
+    "Inputs are joined on it; without it, labelled ones are joined on their labels and others by "
+    "position.",
+)
+_CATEGORICAL = Keyword((), "list of str", "Columns whose numbers are codes for levels.")
+_NA_VALUES = Keyword(
+    None,
+    "value, list, or mapping of column to list, optional",
+    "Further values that mean missing, such as -9999, everywhere or by column.",
+)
+_DATE_FORMAT = Keyword(
+    None,
+    "str, optional",
+    "The format of dates held as text, such as ``%d/%m/%Y``, where it is ambiguous.",
+)
+_AS_IS = Keyword(
+    (),
+    "list of str, or True",
+    "Columns or layers whose suspect values are real, and so are not refused. True means all.",
+)
+_GROUPS = Keyword(None, "mapping of name to list of str, optional", "Columns that are one concept.")
+_JOIN = Keyword(
+    "exact",
+    '{"exact", "inner"}',
+    '``"inner"`` uses the ids that both sides have, where ``"exact"`` refuses unmatched ones.',
+)
+_CLUSTER = Keyword(
+    None,
+    "str, optional",
+    "The column of repeated units, such as people with several scans. Chance, intervals and "
+    "p-values then count units, not rows.",
+)
+
+
+class Reading(TypedDict, total=False):
+    """What every function that reads a table takes."""
+
+    id: Annotated[str | None, _ID]
+    categorical: Annotated[Names, _CATEGORICAL]
+    na_values: Annotated[MissingCodes, _NA_VALUES]
+    date_format: Annotated[str | None, _DATE_FORMAT]
+    as_is: Annotated[Names | bool, _AS_IS]
+
+
+class Testing(Reading, total=False):
+    """What a function that tests concepts takes."""
+
+    groups: Annotated[Groups, _GROUPS]
+    cluster: Annotated[str | None, _CLUSTER]
+
+
+class Joining(Testing, total=False):
+    """What a function that joins layers to a table takes."""
+
+    join: Annotated[JoinRule, _JOIN]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(CellOptions):
+    """Those options, checked, with the ones that `fit` describes."""
+
+    formula: str | None = None
+    categorical: Any = ()
+    groups: Any = None
+    missing: str = "drop"
+    join: str = "exact"
+    cluster: str | None = None
+    given: Any = ()
+    curved: Any = False
+    select: bool = False
+    scale: bool = True
+    weights: Any = None
+
+    def __post_init__(self) -> None:
+        check_choice("missing", self.missing, ("drop", "raise", "impute", "multiple"))
+        check_choice("join", self.join, ("exact", "inner"))
+        super().__post_init__()
+        if isinstance(self.given, set | frozenset) and len(self.given) > 1:
+            raise InputError(
+                f"The order of {arg('given')} matters, and a set has none. Give a list."
+            )
+        is_flag = isinstance(self.curved, bool | np.bool_)
+        checked = {
+            "cluster": one_name(self.cluster, "cluster"),
+            "given": as_names(self.given, "given"),
+            "curved": bool(self.curved) if is_flag else as_names(self.curved, "curved"),
+            "select": check_flag("select", self.select),
+            "scale": check_flag("scale", self.scale),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any], *, draws_gaps: bool = False) -> Self:
+        """The options in a public function's ``locals()``, so that it cannot forget one."""
+        if not draws_gaps:
+            check_choice("missing", arguments.get("missing", "drop"), ("drop", "raise", "impute"))
+        given = {**arguments, **arguments.get("shared", {})}
+        return cls(**{f.name: given[f.name] for f in fields(cls) if f.name in given})
+
+    @cached_property
+    def factors(self) -> list[str]:
+        """The columns that `categorical` names."""
+        return as_names(self.categorical, "categorical")
+
+    @cached_property
+    def weight_column(self) -> str | None:
+        """The name in `weights`, unless that is a vector."""
+        is_name = isinstance(self.weights, str | Integral) and not isinstance(self.weights, bool)
+        return one_name(self.weights, "weights") if is_name else None
+
+    @property
+    def keeps_gaps(self) -> bool:
+        """Whether a row that lacks a concept stays."""
+        return self.missing in ("impute", "multiple")
+
+    def as_given(self) -> dict[str, Any]:
+        """The options by name, for a result to record."""
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.weights is not None:
+            options["weights"] = self.weight_column or "(a vector)"
+        return options

@@ -1,0 +1,338 @@
+"""The rows of the one table that a test of predictions takes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.spelling import arg, position
+from icon_stats.core.types import Floats, Indices
+from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
+from icon_stats.data.concepts.curves import curve
+from icon_stats.data.concepts.formula import Formula
+from icon_stats.data.concepts.groups import merge_groups, read_groups
+from icon_stats.data.concepts.model import Concept
+from icon_stats.data.ids import id_text
+from icon_stats.data.incomplete import complete_rows
+from icon_stats.data.joined import with_weights
+from icon_stats.data.options import TableOptions
+from icon_stats.data.tables.missing import NaValues
+from icon_stats.data.tables.source import as_names
+
+NO_VARIATION = "the concept does not vary"
+_FEW_CLUSTERS = 30
+_TRUTH = {"false": "0", "true": "1"}
+
+
+class OutcomeType(StrEnum):
+    """What a model predicts. The values are for messages."""
+
+    NUMBER = "a number"
+    BINARY = "two classes"
+    CLASSES = "several classes"
+    TIME = "a censored time"
+
+
+def column_names(option: str, value: object) -> list[str]:
+    """An option that names at least one column."""
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if isinstance(value, pd.DataFrame) or not all(isinstance(item, str) for item in items):
+        raise InputError(
+            f"{option} takes the names of columns; got a {type(value).__name__}. Values go into "
+            "the table as a column."
+        )
+    if not items:
+        raise InputError(f"{option} is empty. Name at least one column.")
+    return as_names(items, option)
+
+
+def column_name(option: str, value: object) -> str:
+    """An option that names exactly one column."""
+    name, *others = column_names(option, value)
+    if others:
+        raise InputError(f"{option} takes one column; got {quoted([name, *others])}.")
+    return name
+
+
+def class_names(column: "pd.Series[Any]") -> NDArray[np.object_]:
+    """A complete column's values as text that is the same for 1, 1.0, "1" and True."""
+    codes, values = pd.factorize(column)
+    names = [str(id_text(item)) for item in values]
+    return np.array([_TRUTH.get(name.casefold(), name) for name in names], dtype=object)[codes]
+
+
+def class_name(value: object) -> str:
+    """One value as `class_names` writes it."""
+    return str(class_names(pd.Series([value]))[0])
+
+
+def read_folds(prediction: object) -> dict[str, dict[str, str]]:
+    """By fold, the column of each class. A fold without classes is the column of its own name.
+
+    >>> read_folds(["a", "b"]), read_folds({"mel": "p_mel", 2: "p_2"})
+    ({'a': {}, 'b': {}}, {'classes': {'mel': 'p_mel', '2': 'p_2'}})
+    """
+    given = [prediction] if isinstance(prediction, Mapping) else prediction
+    if not isinstance(given, list | tuple) or not any(isinstance(m, Mapping) for m in given):
+        return {name: {} for name in column_names("prediction", prediction)}
+    folds: list[dict[str, str]] = []
+    for mapping in given:
+        if not isinstance(mapping, Mapping) or not mapping:
+            raise InputError("prediction must map each class to its column, in every fold.")
+        columns = [column_names("prediction", value) for value in mapping.values()]
+        if len(set(map(len, columns))) > 1:
+            raise InputError("prediction must give every class as many columns: one for each fold.")
+        classes = list(map(class_name, mapping))
+        folds += [dict(zip(classes, fold, strict=True)) for fold in zip(*columns, strict=True)]
+    for fold in folds:
+        if len(set(fold.values())) < len(fold):
+            raise InputError("prediction gives two classes the same column. Give each its own.")
+    return {"classes" + f" {at}" * (len(folds) > 1): fold for at, fold in enumerate(folds, 1)}
+
+
+def prediction_columns(folds: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """Every column of what `read_folds` gives."""
+    return [column for name, fold in folds.items() for column in fold.values() or [name]]
+
+
+def outcome_name(outcome: object) -> str:
+    """The option `outcome`."""
+    name, *others = column_names("outcome", outcome)
+    if others:
+        raise InputError(
+            f"outcome takes one column; got a list of {quoted([name, *others])}. For a censored "
+            f"time, give the time as {arg('outcome')} and the status as {arg('event')}. For "
+            "classes that exclude each other, give one column of labels. Otherwise, test each "
+            "outcome by itself."
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that have an outcome, every prediction and a cluster.
+
+    Attributes
+    ----------
+    events : ndarray, shape (n,), or None
+        For a censored time, whether it ended in the event.
+    folds : mapping
+        What `read_folds` gives.
+    members : mapping
+        Each concept's columns.
+    terms : mapping
+        For a concept that is a term: the formula of it and of its terms of lower order.
+    curved : set of str
+        The concepts or columns that are splines, if they are numbers.
+    """
+
+    cohort: Cohort
+    outcome: Concept
+    events: NDArray[np.bool_] | None
+    folds: Mapping[str, Mapping[str, str]]
+    members: Mapping[str, Sequence[str]]
+    terms: Mapping[str, Formula]
+    curved: frozenset[str]
+    notes: Notes
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.cohort.cells
+
+    @property
+    def clusters(self) -> Indices | None:
+        return self.cohort.clusters
+
+    def part(self) -> "Sample":
+        """The sample for one analysis among several, with notes of its own."""
+        return replace(self, notes=self.notes.part())
+
+    @property
+    def type(self) -> OutcomeType:
+        if self.events is not None:
+            return OutcomeType.TIME
+        if self.outcome.codes is None:
+            return OutcomeType.NUMBER
+        return OutcomeType.BINARY if len(self.outcome.levels) == 2 else OutcomeType.CLASSES
+
+    @cached_property
+    def classes(self) -> NDArray[np.object_]:
+        """Each row's class, as `class_names` writes it."""
+        return class_names(self.table[self.outcome.name])
+
+    def units(self, rows: Indices) -> Indices:
+        """The cluster of each of `rows`, or else the row itself, numbered without gaps."""
+        if self.clusters is None:
+            return np.arange(len(rows))
+        return pd.factorize(self.clusters[rows])[0]
+
+    def rows(self, name: str) -> Indices:
+        """The rows that have this concept."""
+        columns = self.table[list(self.members[name])]
+        rows = np.flatnonzero(columns.notna().all(axis=1))
+        if name in self.terms and len(rows) > 1:
+            values = self.terms[name].evaluate(columns.iloc[rows]).values()
+            rows = rows[np.all([block.notna().all(axis=1) for block in values], axis=0)]
+        if missing := len(columns) - len(rows):
+            self.notes.warn(
+                f"{name!r} is missing in {missing:,} of {len(columns):,} rows, which are left out "
+                "for it."
+            )
+        return rows
+
+    def concept(self, name: str, rows: Indices | None = None) -> tuple[Indices, Concept | None]:
+        """The rows that have this concept, and the concept on them unless it is constant."""
+        rows = self.rows(name) if rows is None else rows
+        if len(rows) < 2:
+            return rows, None
+        parts = self.parts(name, rows)
+        if name in self.terms:
+            parts = [part for part in parts if part.name == name]
+        (concept,) = merge_groups(parts, {name: list(self.members[name])} if len(parts) > 1 else {})
+        return rows, concept if concept.df else None
+
+    def parts(self, name: str, rows: Indices) -> list[Concept]:
+        """A concept's columns, or a term and those of lower order, on rows that have them."""
+        if formula := self.terms.get(name):
+            columns = self.table[list(self.members[name])].iloc[rows]
+            return formula.encode(formula.evaluate(columns), self.cohort.factors, self.notes)
+        parts = [self.cohort.concept(column, self.notes, rows) for column in self.members[name]]
+        return [curve([p], bool({name, p.name} & self.curved), {})[0] for p in parts]
+
+    def numbers(self, name: str) -> Floats | None:
+        """A prediction's values, or None if it is not a column of numbers."""
+        column = self.table[name]
+        if not pd.api.types.is_numeric_dtype(column):
+            return None
+        values: Floats = column.to_numpy(np.float64)
+        if not np.isfinite(values).all():
+            row = self.cohort.positions[np.isfinite(values).argmin()]
+            raise InputError(
+                f"The prediction {name!r} is infinite in row {position(row)}. Correct it, or leave "
+                "that row out."
+            )
+        return values
+
+
+def read_sample(
+    data: Any,
+    options: TableOptions,
+    notes: Notes,
+    *,
+    outcome: object,
+    folds: Mapping[str, Mapping[str, str]],
+    concepts: Sequence[str],
+    required: Sequence[str] = (),
+    event: object = None,
+    positive: object = None,
+    curved: object = False,
+) -> Sample:
+    """Read and check the columns of a test. Rows that lack a `required` one are dropped too."""
+    target, predicted = outcome_name(outcome), prediction_columns(folds)
+    status = [] if event is None else [column_name("event", event)]
+    source = open_cohort(data, options)
+    grouped = read_groups(options.groups, {})
+    named = [name for name in concepts if name not in grouped and name not in source.header]
+    terms = _terms(named, options, source.header, target)
+    members = {
+        name: terms[name].columns if name in terms else grouped.get(name, [name])
+        for name in concepts
+    }
+    tested = [column for columns in members.values() for column in columns]
+    is_flag = isinstance(curved, bool | np.bool_)
+    bent = list(concepts) * bool(curved) if is_flag else as_names(curved, "curved")
+    for name in set(bent) - {*concepts, *tested, target}:
+        raise unknown_name("concept", name, concepts)
+    if target in (*predicted, *status):
+        role = "the event" if target in status else "a prediction"
+        raise InputError(f"{target!r} is both the outcome and {role}. Name two columns.")
+    if clash := [
+        column
+        for name, columns in members.items()
+        for column in columns
+        if column in predicted or (column in (target, *status) and name not in terms)
+    ]:
+        raise InputError(
+            f"{quoted(clash)} cannot be tested as a concept, being the outcome or a prediction. "
+            "Leave it out of the concepts."
+        )
+
+    factors = [*options.factors, *(name for term in terms.values() for name in term.categorical)]
+    factors += [target] * any(folds.values())
+    require_columns([*factors, *NaValues(options.na_values).by_column], source.header)
+    roles = [target, *status, *predicted]
+    columns = list(dict.fromkeys([*roles, *required, *tested]))
+    cohort = read_cohort(source, options, notes, concepts=columns, factors=factors)
+    cohort = with_weights(cohort, notes)
+    event = status[0] if status else None
+    sample = sample_of(cohort, notes, target, folds, members, event, positive, required)
+    return replace(sample, terms=terms, curved=frozenset(bent))
+
+
+def sample_of(
+    cohort: Cohort,
+    notes: Notes,
+    outcome: str,
+    folds: Mapping[str, Mapping[str, str]],
+    members: Mapping[str, Sequence[str]],
+    event: str | None = None,
+    positive: object = None,
+    required: Sequence[str] = (),
+) -> Sample:
+    """The cohort's rows that can be tested."""
+    cluster = cohort.options.cluster
+    needed = filter(None, [outcome, event, *prediction_columns(folds), cluster, *required])
+    gaps = cohort.frame[list(dict.fromkeys(needed))].isna()
+    cohort = cohort.take(np.flatnonzero(complete_rows(gaps, notes, None)))
+    typed = cohort.concept(outcome, notes)
+    if not typed.df:
+        raise InputError(f"The outcome {outcome!r} has one value only, so nothing can be tested.")
+    events = None if event is None else _events(cohort.cells[event], typed, positive)
+    if cohort.clusters is not None and (count := cohort.clusters.max() + 1) < _FEW_CLUSTERS:
+        notes.warn(
+            f"{cluster!r} has only {count} clusters, so the test can detect little. "
+            f"{arg('cluster')} is for repeated units such as people; test a site as a concept."
+        )
+    return Sample(cohort, typed, events, folds, members, {}, frozenset(), notes)
+
+
+def _terms(
+    names: Sequence[str], options: TableOptions, header: Sequence[str], outcome: str
+) -> dict[str, Formula]:
+    """Those of `names` that are terms of the formula, each with its terms of lower order."""
+    if options.formula is None:
+        return {}
+    whole = Formula(options.formula, header, outcome, [options.id, options.cluster])
+    terms = {}
+    for name in names:
+        if name not in whole.terms:
+            raise unknown_name("column or term", name, [*whole.terms, *header])
+        terms[name] = whole.up_to(name)
+    return terms
+
+
+def _events(column: "pd.Series[Any]", time: Concept, positive: object) -> NDArray[np.bool_]:
+    """Which times ended in the event."""
+    if time.values is None or time.kind == "date":
+        raise InputError(
+            f"With {arg('event')}, the outcome is the time until the event or the end of "
+            f"follow-up, as a number; {time.name!r} holds "
+            f"{'dates' if time.kind == 'date' else 'labels'}."
+        )
+    names = class_names(column)
+    found = sorted(set(names))
+    if positive is None and not {"0", "1"} >= set(found):
+        raise InputError(
+            f"The event {column.name!r} holds {quoted(found)}. Code it as 1 for the event and 0 "
+            f"for a censored time, or name the event's value with {arg('positive')}."
+        )
+    wanted = "1" if positive is None else class_name(positive)
+    if wanted not in found:
+        raise InputError(f"No row has the event: {column.name!r} holds {quoted(found)}.")
+    return np.asarray(names == wanted)

@@ -1,0 +1,300 @@
+"""From a column's cells to numbers, dates, booleans or levels."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats.data.ids import id_text
+from icon_stats.data.tables.dates import DATE, written_dates
+from icon_stats.data.tables.missing import PLACEHOLDER, SPELLINGS, Codes, calendar_days
+from icon_stats.data.tables.numbers import Marks, plain_numbers, written_numbers
+from icon_stats.data.tables.source import Column
+
+_BOOLEANS = {"true": True, "false": False}
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")
+NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
+
+
+@dataclass(frozen=True)
+class CellReader:
+    """Reads one column. What is not clearly of one type stays text."""
+
+    name: str
+    codes: Codes
+    marks: Marks
+    date_format: str | None
+    notes: Notes
+    labels: Mapping[Any, str]
+
+    def values(self, column: Column) -> pd.Series:
+        """The column with its proper type."""
+        is_typed = isinstance(column, pd.Series)
+        typed = self._from_series(_unwrapped(column)) if is_typed else self._from_text(column)
+        if self.labels and typed.dtype.kind in "iuf":
+            return self._labelled(typed)
+        if typed.dtype.kind == "M" and self.codes.texts:
+            return typed.mask(np.isin(calendar_days(typed).astype(str), list(self.codes.texts)))
+        return typed
+
+    def _from_series(self, column: pd.Series) -> pd.Series:
+        kind = column.dtype.kind
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return self._from_categories(column)
+        if isinstance(column.dtype, pd.PeriodDtype):
+            return pd.Series(pd.PeriodIndex(column).to_timestamp())
+        if kind == "m":
+            return pd.Series(column.to_numpy() / np.timedelta64(1, "D"))
+        if kind in "bM":
+            return column
+        if kind in "iuf":
+            return self._from_numbers(column)
+        return self._from_objects(column)
+
+    def levels(self, column: Column) -> pd.Series:
+        """The column as a factor's levels, so that the versions 1.1 and 1.10 stay apart."""
+        if isinstance(column, pd.Series) and (
+            isinstance(column.dtype, pd.CategoricalDtype)
+            or (isinstance(column.dtype, np.dtype) and column.dtype.kind != "O")
+        ):
+            return self.values(column)
+        cells = self._cleaned(self._as_arrow(column))
+        whole = pc.replace_substring_regex(cells, _WHOLE.pattern, r"\1")
+        return self._merged(whole.dictionary_encode())
+
+    def ids(self, column: Column) -> pd.Series:
+        """The column as text, exactly as written but for surrounding spaces."""
+        cells = self._cleaned(self._as_arrow(column), compose=False)
+        # A gap makes pandas write a whole column of integer ids as 506.0.
+        if (
+            pc.all(pc.ends_with(cells, ".0")).as_py()
+            and pc.all(pc.match_substring_regex(cells, _WHOLE.pattern)).as_py()
+        ):
+            cells = pc.utf8_slice_codeunits(cells, 0, -2)
+        return _series(cells)
+
+    def quickly(self, column: Column) -> Column:
+        """A file's column as numbers if they are plain, or else as it was. Safe on any thread."""
+        if isinstance(column, pd.Series) or self._is_compact:
+            return column
+        numbers = plain_numbers(column, self.marks)
+        return column if numbers is None else _series(numbers)
+
+    @property
+    def _is_compact(self) -> bool:
+        """Whether the date format, like %Y%m%d, matches cells that are numbers too."""
+        return bool(self.date_format and re.fullmatch(r"(%\w){3,}", self.date_format))
+
+    def _from_text(self, cells: Any) -> pd.Series:
+        cells = self._cleaned(cells, by_value=False)
+        if self._is_compact and (dates := self._compact_dates(cells)) is not None:
+            return dates
+        numbers = plain_numbers(cells, self.marks)
+        if numbers is None:
+            numbers = written_numbers(cells, self.marks)
+        if numbers is not None:
+            return self._from_numbers(_series(numbers))
+
+        encoded = self._without_codes(cells).dictionary_encode()
+        distinct = encoded.dictionary
+        if len(distinct) and distinct[0].as_py().lower() in _BOOLEANS:
+            truths = [_BOOLEANS.get(cell.lower()) for cell in distinct.to_pylist()]
+            if None not in truths:
+                column = _series(pa.array(truths).take(encoded.indices))
+                return column.astype("boolean") if cells.null_count else column
+        dates = self._dates(encoded)
+        return self._merged(encoded) if dates is None else dates
+
+    def _dates(self, encoded: Any) -> pd.Series | None:
+        if not (self.date_format or DATE.match(encoded.dictionary[0].as_py())):
+            return None
+        distinct = encoded.dictionary.to_pylist()
+        times = written_dates(self.name, distinct, self.date_format, self.notes)
+        return None if times is None else _series(pa.array(times).take(encoded.indices))
+
+    def _compact_dates(self, cells: Any) -> pd.Series | None:
+        cells = self._without_codes(cells)
+        width = len(pd.Timestamp(2000, 1, 1).strftime(str(self.date_format)))
+        fits = pc.all(pc.equal(pc.binary_length(cells), width)).as_py()
+        return self._dates(cells.dictionary_encode()) if fits else None
+
+    def _from_numbers(self, column: pd.Series) -> pd.Series:
+        if not isinstance(column.dtype, np.dtype):
+            gaps = column.hasnans or column.dtype.kind == "f"
+            exact = getattr(column.dtype, "numpy_dtype", np.dtype(np.float64))
+            dtype = np.result_type(exact, np.float32) if gaps else exact
+            column = pd.Series(column.to_numpy(dtype, na_value=np.nan if gaps else 0))
+        if not self.codes.numbers:
+            return column
+        values = column.to_numpy()
+        # In float32, -999.9 is not the float64 that the user typed.
+        with np.errstate(over="ignore"):
+            codes = np.array(self.codes.numbers, values.dtype if values.dtype.kind == "f" else None)
+        return column.mask(np.isin(values, codes))
+
+    def _labelled(self, column: pd.Series) -> pd.Series:
+        """A factor if every value has a label. An age is a number, though 99 is "Refused"."""
+        labels = {code: label.strip() for code, label in self.labels.items()}
+        column = column.mask(column.isin([c for c in labels if labels[c] in self.codes.texts]))
+        codes, values = pd.factorize(column, sort=True)
+        named = {value: labels[value] for value in values if labels.get(value)}
+        if len(named) == len(values) > 0:
+            uses = Counter(named.values())
+            levels = [n if uses[n] == 1 else f"{n} ({value:g})" for value, n in named.items()]
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels)))
+        if named:
+            gaps = [f"{value:g}" for value in named if PLACEHOLDER.fullmatch(named[value])]
+            meanings = ", ".join(f"{value:g} is {label!r}" for value, label in named.items())
+            (self.notes.warn if gaps else self.notes.add)(
+                f"Column {self.name!r} is read as numbers, since only some of its values have "
+                f"labels ({meanings[:200]}). Mark any that mean missing with "
+                f"na_values={{{self.name!r}: [{', '.join(gaps) or '...'}]}}."
+            )
+        return column
+
+    def _from_objects(self, column: pd.Series) -> pd.Series:
+        found = pd.api.types.infer_dtype(column.dropna())
+        if found == "boolean":
+            return column.astype("boolean")
+        if found in NUMBER_OBJECTS:
+            return self._from_numbers(pd.Series(column.to_numpy(np.float64, na_value=np.nan)))
+        if found == "timedelta":
+            return self.values(pd.to_timedelta(column))
+        cells = self._as_arrow(column)
+        # Whole numbers turned into text, as by astype(str), are how people ask for a factor.
+        if found == "string" and pc.all(pc.match_substring_regex(cells, r"^\d+$")).as_py():
+            return _series(self._without_codes(cells))
+        return self._from_text(cells)
+
+    def _from_categories(self, column: pd.Series) -> pd.Series:
+        names = [id_text(level) or "" for level in column.cat.categories]
+        codes = column.cat.codes.to_numpy()
+        spelling = self._spellings(names, np.bincount(codes + 1, minlength=len(names) + 1)[1:])
+        # Declaring a factor is the way to keep a region "NA".
+        gaps = SPELLINGS - {"NA", "na"}
+        kept = [None if t in gaps or self.codes.covers(t) else spelling[t] for t in names]
+        if kept == names and len(set(names)) == len(names):
+            return column
+        renumbered, levels = pd.factorize(np.array([*kept, None], dtype=object))
+        dtype = pd.CategoricalDtype(list(levels), ordered=column.cat.ordered)
+        return pd.Series(pd.Categorical.from_codes(renumbered[codes], dtype=dtype))
+
+    def _as_arrow(self, column: Column) -> Any:
+        if not isinstance(column, pd.Series):
+            return column
+        if isinstance(column.dtype, pd.StringDtype):
+            return pa.array(column).cast(pa.string())
+        values = column.tolist()
+        for value in values:
+            if not isinstance(value, str | int | float | tuple) and (
+                pd.api.types.is_list_like(value) or pd.api.types.is_complex(value)
+            ):
+                raise InputError(
+                    f"Column {self.name!r} holds {type(value).__name__} values. A cell must be "
+                    "one real number, date or label: convert the column, or leave it out."
+                )
+        texts = [value if isinstance(value, str) else id_text(value) for value in values]
+        # A file name in an unknown encoding can hold surrogates, which are not valid UTF-8.
+        encoded = [text and text.encode(errors="backslashreplace") for text in texts]
+        return pa.array(encoded, pa.string())
+
+    def _cleaned(self, cells: Any, *, by_value: bool = True, compose: bool = True) -> Any:
+        if isinstance(cells, pa.ChunkedArray):
+            cells = cells.combine_chunks()
+        cells = pc.utf8_trim_whitespace(cells)
+        if compose and not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+            encoded = cells.dictionary_encode()
+            plain = [_composed(cell) for cell in encoded.dictionary.to_pylist()]
+            cells = pa.array(plain, pa.string()).take(encoded.indices)
+        cells = pc.if_else(self._is_missing(cells), None, cells)
+        return self._without_codes(cells) if by_value else cells
+
+    def _is_missing(self, cells: Any) -> Any:
+        return pc.is_in(cells, pa.array(SPELLINGS | self.codes.texts, pa.string()))
+
+    def _without_codes(self, cells: Any) -> Any:
+        if not self.codes.texts:
+            return cells
+        covered = [
+            cell for cell in cells.unique().drop_null().to_pylist() if self.codes.covers(cell)
+        ]
+        return pc.if_else(pc.is_in(cells, pa.array(covered, pa.string())), None, cells)
+
+    def _merged(self, encoded: Any) -> pd.Series:
+        distinct = encoded.dictionary
+        # Where most cells differ they are identifiers, in which case may matter.
+        few = len(distinct) <= max(len(encoded) // 2, 20)
+        if few:
+            names = distinct.to_pylist()
+            counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(names))
+            spelling = self._spellings(names, counts)
+            distinct = pa.array([spelling[name] for name in names], pa.string())
+        return _series(distinct.take(encoded.indices))
+
+    def _spellings(self, names: Sequence[str], counts: Any) -> dict[str, str]:
+        """Map levels that differ only in case or spacing to their commonest spelling."""
+        groups: dict[str, Counter[str]] = {}
+        for name, count in sorted(zip(names, counts, strict=True)):
+            groups.setdefault(" ".join(_composed(name).casefold().split()), Counter())[name] += (
+                count
+            )
+        spelling: dict[str, str] = {}
+        for key, group in groups.items():
+            commonest = group.most_common(1)[0][0]
+            if (
+                len(group) > 1
+                and re.fullmatch(r"(([a-z])[/|]?\2)+", key)
+                and _has_mixed_case(group)
+            ):
+                self.notes.warn(
+                    f"In column {self.name!r}, {quoted(group)} look like genotypes, so they stay "
+                    "separate levels. If they are one level, spell them alike."
+                )
+                spelling |= {name: name for name in group}
+                continue
+            if len(group) > 1:
+                self.notes.add(
+                    f"In column {self.name!r}, {quoted(group)} differ only in case or spaces and "
+                    f"are read as one level, {commonest!r}."
+                )
+            spelling |= dict.fromkeys(group, commonest)
+        return spelling
+
+
+def _composed(cell: str) -> str:
+    """Text without invisible differences: macOS's separate accents, a web page's spaces."""
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+
+
+def _has_mixed_case(names: Counter[str]) -> bool:
+    return any(not name.isupper() and not name.islower() for name in names)
+
+
+def from_arrow(column: Any) -> pd.Series:
+    """A typed Arrow column in pandas, without rounding the integers of a column with gaps."""
+    if pa.types.is_dictionary(column.type) and pa.types.is_unsigned_integer(column.type.index_type):
+        # These are polars' factors, which pyarrow converts only from version 22 on.
+        column = column.cast(pa.dictionary(pa.int64(), column.type.value_type, column.type.ordered))
+    series: pd.Series = column.to_pandas(integer_object_nulls=True, date_as_object=False)
+    return series
+
+
+def _unwrapped(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return from_arrow(pa.array(column))
+    if isinstance(column.dtype, pd.SparseDtype):
+        return column.astype(column.dtype.subtype)
+    return column
+
+
+def _series(array: Any) -> pd.Series:
+    series: pd.Series = array.to_pandas()
+    return series

@@ -1,1 +1,0 @@
-"""From a user's inputs to checked arrays: typed concepts and joined rows. Internal."""

@@ -1,1 +1,0 @@
-"""What a layer holds beyond the concepts, and where in it a concept lies."""

@@ -1,0 +1,1 @@
+"""What the summaries and figures of all results share."""

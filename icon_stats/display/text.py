@@ -1,0 +1,167 @@
+"""statsmodels summaries in which a user's text stays text, in every output format.
+
+statsmodels escapes HTML and LaTeX only in part, and differently between its versions, so the
+tables are rendered here.
+"""
+
+import html
+import re
+import textwrap
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import pandas as pd
+from statsmodels.iolib import summary, table
+
+from icon_stats.display.export import to_csv
+
+_WIDTH = 88
+_LATEX = str.maketrans(
+    {
+        **{char: rf"\{char}" for char in "&%$#_{}"},
+        **{
+            char: f"{{{char}}}" for char in "[]*"
+        },  # else read as options of the previous line's end
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "²": r"\textsuperscript{2}",
+    }
+)
+
+
+def share(value: float, digits: int = 4) -> str:
+    """A share or an effect for a table."""
+    return "n/a" if value != value else f"{value:.{digits}f}"
+
+
+def pvalue(value: float) -> str:
+    """A p-value for a table, never rounded to zero."""
+    if value < 1e-300:
+        return "<1e-300"
+    return f"{value:.1e}" if value < 0.001 else share(value, 3)
+
+
+def _one_line(text: object) -> str:
+    """Spell out control characters, which could break a row or drive a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(text))
+
+
+def _number_or_text(cell: str) -> Decimal | str:
+    return Decimal(cell) if re.fullmatch(r"-\d+\.\d+", cell) else cell
+
+
+class TextTable(table.SimpleTable):  # type: ignore[misc]
+    """A table of text. `align` has an ``l`` or an ``r`` for each column: by default ``lrr...``."""
+
+    def __init__(
+        self,
+        rows: Sequence[Sequence[object]],
+        headers: Sequence[object] = (),
+        *,
+        title: str = "",
+        align: str = "l",
+    ) -> None:
+        self._rows = [[_one_line(cell) for cell in row] for row in rows]
+        self._headers = [_one_line(cell) for cell in headers]
+        self._align = align.ljust(len(headers or rows[0]), "r")
+        super().__init__(
+            self._rows or [[""] * len(self._align)], headers=self._headers, title=_one_line(title)
+        )
+
+    def as_text(self, **_: Any) -> str:
+        rows = [self._headers, *self._rows] if self._headers else self._rows
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(table.pad, row, widths, self._align)).rstrip() for row in rows]
+        width = max(map(len, lines))
+        if self._headers:
+            lines.insert(1, "-" * width)
+        return "\n".join([self.title, "=" * width, *lines, "-" * width]).lstrip("\n")
+
+    def as_html(self, **_: Any) -> str:
+        def line(cells: list[str], tag: str) -> str:
+            sides = ["left" if side == "l" else "right" for side in self._align]
+            inner = "".join(
+                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                for cell, side in zip(cells, sides, strict=True)
+            )
+            return f"<tr>{inner}</tr>"
+
+        # The two extra classes stop a notebook from typesetting a name that has dollar signs.
+        parts = ['<table class="simpletable tex2jax_ignore mathjax_ignore">']
+        if self.title:
+            parts.append(f"<caption>{html.escape(self.title)}</caption>")
+        if self._headers:
+            parts.append(f"<thead>{line(self._headers, 'th')}</thead>")
+        rows = [line(row, "td") for row in self._rows]
+        return "\n".join([*parts, "<tbody>", *rows, "</tbody>", "</table>"])
+
+    def as_latex_tabular(self, center: bool = True, **_: Any) -> str:
+        def line(cells: list[str]) -> str:
+            return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+
+        parts = [rf"\textbf{{{self.title.translate(_LATEX)}}}\par"] if self.title else []
+        parts += [rf"\begin{{tabular}}{{{self._align}}}", r"\toprule"]
+        if self._headers:
+            parts += [line(self._headers), r"\midrule"]
+        parts += [*map(line, self._rows), r"\bottomrule", r"\end{tabular}"]
+        return "\n".join([r"\begin{center}", *parts, r"\end{center}"] if center else parts)
+
+    def as_csv(self, **_: Any) -> str:
+        rows = [[_number_or_text(cell) for cell in row] for row in self._rows]
+        titled = [self.title, *[""] * (len(self._align) - 1)]
+        return to_csv(pd.DataFrame(rows, columns=self._headers or titled))
+
+
+class Summary(summary.Summary):  # type: ignore[misc]
+    """Tables, then a `guide` to reading them, then numbered `notes`."""
+
+    def __init__(
+        self, tables: Sequence[TextTable], notes: Sequence[str] = (), *, guide: Sequence[str] = ()
+    ) -> None:
+        super().__init__()
+        self.tables = list(tables)
+        self.guide = [_one_line(text) for text in guide]
+        self._notes = [f"[{at}] {_one_line(text)}" for at, text in enumerate(notes, 1)]
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_latex_(self) -> None:
+        return None  # a notebook cannot typeset tables, and some prefer LaTeX to HTML
+
+    def _paragraphs(self) -> list[str]:
+        extra = (self.extra_txt or "").splitlines()
+        return [*self.guide, *["Notes"] * bool(self._notes), *self._notes, *extra]
+
+    def as_text(self) -> str:
+        lines = [
+            "\n" * (text == "Notes") + textwrap.fill(text, _WIDTH, subsequent_indent="    ")
+            for text in self._paragraphs()
+        ]
+        parts = [*(part.as_text() for part in self.tables), "\n".join(lines).strip()]
+        return "\n\n".join(filter(None, parts))
+
+    def as_html(self) -> str:
+        lines = [
+            f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(text)}</p>'
+            for text in self._paragraphs()
+        ]
+        return "\n".join([*(part.as_html() for part in self.tables), *lines])
+
+    def as_latex(self) -> str:
+        """LaTeX that needs the ``booktabs`` package."""
+        lines = [text.translate(_LATEX) for text in self._paragraphs()]
+        return "\n\n".join([*(part.as_latex_tabular() for part in self.tables), *lines])
+
+    def as_csv(self) -> str:
+        notes = (
+            [TextTable([[text] for text in self._paragraphs()], title="Remarks")]
+            if self._paragraphs()
+            else []
+        )
+        return "\n".join(part.as_csv() for part in [*self.tables, *notes])

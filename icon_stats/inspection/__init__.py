@@ -1,0 +1,1 @@
+"""How a table will be read, before anything is fitted."""

@@ -1,0 +1,65 @@
+"""The result of `inspect_table`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from icon_stats.results.base import Results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from icon_stats.display.text import Summary
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Inspection(Results):
+    """How a table's columns are read, and how they are associated. `inspect_table` returns one.
+
+    Attributes
+    ----------
+    source : str
+        The file's name.
+    nobs, n_complete : int
+        The rows, and those with no missing value.
+    notes : tuple of str
+        Whatever `fit` would note, warn about or refuse in these columns.
+    """
+
+    source: str
+    nobs: int
+    n_complete: int
+    notes: tuple[str, ...]
+    _columns: pd.DataFrame
+    _associations: pd.DataFrame
+    _strong: pd.DataFrame
+
+    @property
+    def associations(self) -> pd.DataFrame:
+        """Concepts by concepts, from 0 to 1: |r|, the correlation ratio, or Cramér's V.
+
+        Each pair uses the rows that both have, and is NaN if either is constant in those.
+        """
+        return self._associations.copy()
+
+    @property
+    def strong(self) -> pd.DataFrame:
+        """The pairs at 0.5 or more beyond chance (and p < 0.001), strongest first."""
+        return self._strong.copy()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each column: its type, df, missing and distinct values, and any remark."""
+        return self._columns.copy()
+
+    def summary(self) -> "Summary":
+        """The columns, the strongest associations, and the notes."""
+        from icon_stats.inspection.summary import summarise_inspection
+
+        return summarise_inspection(self)
+
+    def plot(self, **options: Any) -> "Figure":
+        """The map of associations. `options` go to `plots.associations`."""
+        from icon_stats.inspection.figure import associations
+
+        return associations(self, **options)

@@ -1,1 +1,0 @@
-"""Files in and out: tables, NIfTI images and the Arrow store. Internal."""

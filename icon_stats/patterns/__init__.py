@@ -1,0 +1,1 @@
+"""What no concept names, and where the named ones lie."""

@@ -1,0 +1,185 @@
+"""The result of `explore`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.arguments import check_choice, check_count
+from icon_stats._util.errors import unknown_name
+from icon_stats.core.types import Floats
+from icon_stats.results.base import Results
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from icon_stats.display.text import Summary
+
+End = Literal["high", "low"]
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Exploration(Results):
+    """Patterns that no concept names, and where the named concepts lie. `explore` returns one.
+
+    Attributes
+    ----------
+    layer : str
+        The layer's name.
+    unexplained : float
+        The share of the layer that the concepts leave, before any correction for chance.
+    nobs, n_dropped : int
+        The rows used, and those left out.
+    outcome, cluster : str or None
+        The outcome concept, and the column of repeated units.
+    seed : int
+        Passing it to `explore` repeats the result.
+    notes : tuple of str
+        Every remark and warning about the data.
+
+    Examples
+    --------
+    >>> import numpy as np, icon_stats
+    >>> noise = np.random.default_rng(0).normal(size=(200, 31))
+    >>> result = icon_stats.explore(noise[:, 1:], {"age": noise[:, 0]}, n_patterns=3, seed=0)
+    >>> result.patterns.shape, result.repeating
+    ((200, 3), ())
+    """
+
+    _table: pd.DataFrame
+    _ids: pd.DataFrame
+    _scores: Floats
+    _concepts: pd.DataFrame
+    _strengths: Floats
+    _units: Floats
+    _channels: Floats | None
+    _columns: tuple[str, ...]
+    layer: str
+    unexplained: float
+    nobs: int
+    n_dropped: int
+    outcome: str | None
+    cluster: str | None
+    seed: int
+    notes: tuple[str, ...]
+
+    @property
+    def patterns(self) -> pd.DataFrame:
+        """Each row's score on each pattern, in standard deviations, on the rows' ids."""
+        return pd.DataFrame(self._scores.copy(), self._ids.index.copy(), self.shares.index)
+
+    @property
+    def shares(self) -> "pd.Series[float]":
+        """Each pattern's share of the whole layer's variance, in falling order."""
+        return self._table.set_index("pattern")["share"].copy()
+
+    @property
+    def repeating(self) -> tuple[str, ...]:
+        """The patterns that two halves of the data each give on their own."""
+        return tuple(self._table["pattern"][self._table["repeats"]])
+
+    @property
+    def concepts(self) -> pd.DataFrame:
+        """The concepts' values on the rows' ids: NaN for a group or a spline."""
+        return self._concepts.set_axis(self._ids.index).copy()
+
+    @property
+    def positions(self) -> "pd.Series[int]":
+        """Where each row stands in the layer that was given, counting from 0."""
+        return self._ids["position"].copy()
+
+    @property
+    def units(self) -> pd.DataFrame:
+        """Each concept's unique share of each column of the layer; zero for a constant column."""
+        index = pd.Index(self._columns or range(len(self._units)), name="column")
+        return pd.DataFrame(self._units.copy(), index, self._concept_names())
+
+    @property
+    def channels(self) -> pd.DataFrame | None:
+        """The same for each channel, the first axis of a row. None if a row has one axis only."""
+        if self._channels is None:
+            return None
+        index = pd.RangeIndex(len(self._channels), name="channel")
+        return pd.DataFrame(self._channels.copy(), index, self._concept_names())
+
+    def scores(self, name: str) -> "pd.Series[float]":
+        """How strongly each row shows a pattern or a concept.
+
+        For a number or two levels, high means a high value or the later level. For any other
+        concept, it means that the row shows its own level or value clearly.
+        """
+        patterns, concepts = list(self._table["pattern"]), list(self._concepts)
+        if not isinstance(name, str) or name not in (*patterns, *concepts):
+            raise unknown_name("pattern or concept", name, [*patterns, *concepts])
+        names, values = (
+            (patterns, self._scores) if name in patterns else (concepts, self._strengths)
+        )
+        return pd.Series(values[:, names.index(name)].copy(), self._ids.index.copy(), name=name)
+
+    def top_rows(self, name: str, n: int = 20, *, end: End = "high") -> pd.Index:
+        """The ids of the `n` rows that show a pattern or a concept most, the most extreme first.
+
+        A pattern's longer tail is its high end. ``end="low"`` gives the opposite rows.
+        """
+        check_choice("end", end, ("high", "low"))
+        scores = self.scores(name)
+        order = np.argsort(scores.to_numpy() * (-1 if end == "high" else 1), kind="stable")
+        return scores.index[order[: check_count("n", n, 1)]]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each pattern: its ``share``, ``agreement`` and whether it ``repeats``.
+
+        With predictions there are also ``output_r``, ``error_r`` and their p-values, which are
+        corrected for the number of patterns.
+        """
+        return self._table.copy()
+
+    def summary(self) -> "Summary":
+        """The patterns with their extreme rows, and each concept's leading rows and columns."""
+        from icon_stats.patterns.summary import summarise
+
+        return summarise(self)
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Figure":
+        """A bar for each pattern's share, filled if it repeats."""
+        from icon_stats.patterns.figures import pattern_shares
+
+        return pattern_shares(self, ax)
+
+    def plot_rows(
+        self,
+        x: str | None = None,
+        y: str | None = None,
+        *,
+        color: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """The rows on two patterns, by default the first two, coloured by a concept.
+
+        `color` is the outcome by default. Any of the three may name a pattern or a concept.
+        """
+        from icon_stats.patterns.figures import pattern_rows
+
+        return pattern_rows(self, x, y, color, ax)
+
+    def plot_images(self, name: str, images: Any, n: int = 20, *, end: End = "high") -> "Figure":
+        """A contact sheet of the images that show a pattern or a concept most.
+
+        Parameters
+        ----------
+        name, n, end
+            As in `top_rows`.
+        images : array, tensor, list, mapping or folder
+            One image or file for each row of the layer, in its order; a mapping or Series of id
+            to image or file; or a folder of files that are named after the ids. A volume, such as
+            a NIfTI file, is shown by its middle slice.
+        """
+        from icon_stats.patterns.contact_sheet import contact_sheet
+
+        return contact_sheet(self, name, images, n, end)
+
+    def _concept_names(self) -> pd.Index:
+        names: pd.Index = pd.Index(list(self._concepts), name="concept")
+        return names

@@ -1,0 +1,123 @@
+"""Patterns in what the concepts leave unexplained, and whether two halves of the data agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from icon_stats._util.threads import Runner, run_on_threads
+from icon_stats.core.components import PrincipalScores, residual_components
+from icon_stats.core.effects import Effects, layer_effects
+from icon_stats.core.types import Columns, Floats, Indices, Mask
+from icon_stats.patterns.rotation import independent_axes, is_not_normal, principal_again
+
+AGREEMENT = 0.8
+"""The least correlation at which the halves count as having found the same pattern."""
+
+_FAR_FROM_NORMAL = 0.05  # as when a few rows hold a fifth of the variance
+_TIE, _WIDEST_TIE = 6.0, 0.2  # gaps at which the halves' axes often differ by more than AGREEMENT
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Patterns in falling order of their shares.
+
+    Attributes
+    ----------
+    scores : ndarray, shape (n, k)
+        With unit variance and the longer tail on top, uncorrelated with each other and with the
+        concepts.
+    shares, agreement, repeats : ndarray, shape (k,)
+    """
+
+    scores: Floats
+    shares: Floats
+    agreement: Floats
+    repeats: Mask
+
+
+def find_patterns(
+    layer: Columns,
+    basis: Floats,
+    effects: Effects,
+    units: Indices,
+    count: int,
+    random: np.random.Generator,
+    runner: Runner = run_on_threads,
+) -> Patterns:
+    """Search all rows, and each half of the `units` (the rows' clusters) on its own."""
+    n, rank = basis.shape
+    p, n_units = int(effects.varying.sum()), int(units.max()) + 1
+    in_first = (random.permutation(n_units) % 2 == 0)[units]
+    sets = [np.arange(n), np.flatnonzero(in_first), np.flatnonzero(~in_first)]
+    found = residual_components(layer, basis, sets, count, p, random, runner)
+    scores, *halves = _rotated(found, sets)
+    if not scores.size:
+        return Patterns(scores, np.empty(0), np.empty(0), np.empty(0, bool))
+
+    scores *= np.where(np.sum(scores**3, axis=0) < 0, -1, 1)
+    shares = np.sum(layer_effects(layer, scores, runner).slopes ** 2, axis=1) / p
+    order = np.argsort(-shares, kind="stable")
+    scores, shares = scores[:, order], shares[order]
+    # Which of two nearly equal components leads is chance, so a half may find them blended.
+    tied = np.abs(np.log(shares[:, None] / shares)) < min(_TIE / np.sqrt(n_units), _WIDEST_TIE)
+    agreement = _agreement(scores, halves, sets[1:], tied.sum(axis=1))
+
+    # In a narrow layer, halves of pure noise agree as well: on its columns. A pattern must also
+    # exceed what independent columns give, or have a shape of its own in a layer that does.
+    df = max(min(n - 1 - rank, n_units - 1), 1)
+    ceiling = effects.unexplained.max() * (1 + (np.sqrt(p) + 2) / np.sqrt(df)) ** 2 / p
+    stands_out = (shares > ceiling) | (is_not_normal(scores) & (found[0].shares[0] > ceiling))
+    return Patterns(scores, shares, agreement, stands_out & (agreement >= AGREEMENT))
+
+
+def _rotated(found: list[PrincipalScores], sets: list[Indices]) -> list[Floats]:
+    """The patterns of all rows, then those of each half.
+
+    ICA separates a rare artefact from the broad variation that a principal component mixes it
+    with. But it blends nearly normal directions at random, strong with weak. So an independent
+    axis stays only if it is far from normal, or if it is not normal and both halves find it.
+    """
+    if not all(part.scores.size for part in found):
+        return [part.scores for part in found]
+    turns = [independent_axes(part.scores[rows]) for part, rows in zip(found, sets, strict=True)]
+    axes = [part.scores @ turn for part, turn in zip(found, turns, strict=True)]
+    stable = _agreement(axes[0], axes[1:], sets[1:]) >= AGREEMENT
+    kept = is_not_normal(axes[0], _FAR_FROM_NORMAL) | (is_not_normal(axes[0]) & stable)
+    patterns = []
+    for part, turn, own in zip(found, turns, axes, strict=True):
+        alike = np.isin(np.arange(own.shape[1]), _closest(axes[0][:, kept], own))
+        patterns.append(part.scores @ principal_again(turn, alike, part.shares))
+    return patterns
+
+
+def _closest(scores: Floats, candidates: Floats) -> Indices:
+    return np.asarray(np.abs(_unit(scores).T @ _unit(candidates)).argmax(axis=1))
+
+
+def _likeness(scores: Floats, candidates: Floats, count: Indices | int) -> Floats:
+    weights = _unit(candidates).T @ _unit(scores)
+    ranks = np.argsort(-np.abs(weights), axis=0).argsort(axis=0)
+    return np.asarray(_unit(candidates) @ (weights * (ranks < count)))
+
+
+def _agreement(
+    scores: Floats, halves: list[Floats], sets: list[Indices], ties: Indices | int = 1
+) -> Floats:
+    """The weakest correlation among a pattern and its likeness from each half, within a half.
+
+    The likeness is the best blend of as many of the half's patterns as it has `ties`, itself
+    included. Over all rows together, one outlier would make any two patterns agree.
+    """
+    if not all(half.size for half in halves):
+        return np.zeros(scores.shape[1])
+    first, second = (_likeness(scores, half, ties) for half in halves)
+    pairs = [(scores, first), (scores, second), (first, second)]
+    found = [np.sum(_unit(a[rows]) * _unit(b[rows]), axis=0) for a, b in pairs for rows in sets]
+    weakest: Floats = np.abs(found).min(axis=0).clip(0, 1)
+    return weakest
+
+
+def _unit(values: Floats) -> Floats:
+    centred = values - values.mean(axis=0)
+    sizes = np.linalg.norm(centred, axis=0)
+    return np.asarray(centred / np.where(sizes > 0, sizes, 1))

@@ -1,0 +1,248 @@
+"""The paper's first validation: does the error rise when a concept stops tracking the outcome?"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypedDict, Unpack
+
+import pandas as pd
+
+from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
+from icon_stats._util.errors import InputError, warned
+from icon_stats._util.keywords import Keyword, defaults_of, with_keywords
+from icon_stats._util.progress import progress
+from icon_stats._util.spelling import arg
+from icon_stats._util.threads import serial_blas
+from icon_stats.data.options import TableOptions, Testing
+from icon_stats.data.sample import column_names, read_folds, read_sample
+from icon_stats.data.types import Names, Prediction, Seed, TableLike
+from icon_stats.reliance.matched_sets import Limits
+from icon_stats.reliance.ood_sets import draw_sets, remark_on_sets
+from icon_stats.reliance.ood_weights import weigh_rows
+from icon_stats.reliance.outcome_bins import outcome_bins, read_reference
+from icon_stats.reliance.results import OodResults
+from icon_stats.scoring.corrections import check_correction, corrected
+from icon_stats.scoring.metric_names import METRIC_NAMES
+from icon_stats.scoring.scorer import SUITED, TESTED, Scorer
+
+_KEEP = Keyword(
+    True,
+    "bool",
+    "Give the OOD set the concept's overall distribution. False gives each level equally many "
+    "rows, as in the paper; the test then also reacts to levels that are merely harder.",
+)
+_WIDTH = Keyword(
+    None,
+    "float, optional",
+    "Of the outcome's bins. By default 0.27 standard deviations; the paper has 2 years.",
+)
+_BINS = Keyword(5, "int", "The number of quantile bins for a numeric concept.")
+_CORRELATION = Keyword(0.03, "float", "The correlation with the outcome left in the OOD set.")
+_MEAN = Keyword(
+    None,
+    "float, optional",
+    "How far each set's mean outcome may be from the reference's. By default 1/150 of a standard "
+    "deviation; the paper has 0.05 years.",
+)
+_VARIANCE = Keyword(0.01, "float", "As `mean_tolerance`, for the variance, as a fraction.")
+_SIZE = Keyword(200, "int", "The fewest rows that a set may have.")
+
+
+class Drawing(TypedDict, total=False):
+    """The options that govern the draw of the two sets."""
+
+    keep_distribution: Annotated[bool, _KEEP]
+    bin_width: Annotated[float | None, _WIDTH]
+    concept_bins: Annotated[int, _BINS]
+    max_correlation: Annotated[float, _CORRELATION]
+    mean_tolerance: Annotated[float | None, _MEAN]
+    variance_tolerance: Annotated[float, _VARIANCE]
+    min_size: Annotated[int, _SIZE]
+
+
+class OodKeywords(Testing, Drawing, total=False):
+    """What `ood_test` and `validate` share."""
+
+
+_USUAL_DRAWING = defaults_of(Drawing)
+
+
+@with_keywords
+def ood_test(
+    data: TableLike,
+    *,
+    outcome: str,
+    prediction: Prediction,
+    concepts: Names,
+    event: str | None = None,
+    metric: str | None = None,
+    reweight: bool = False,
+    curved: bool | Names = False,
+    reference: TableLike | None = None,
+    seed: Seed = None,
+    positive: object = None,
+    threshold: float | None = None,
+    alpha: float = 0.05,
+    correction: str | None = None,
+    formula: str | None = None,
+    **shared: Unpack[OodKeywords],
+) -> OodResults:
+    """Test whether a model's error depends on a concept's association with the outcome.
+
+    For each concept two sets of rows are drawn, equal in size and in outcome distribution. In the
+    out-of-distribution (OOD) set the concept is uncorrelated with the outcome; the control keeps
+    the natural correlation. A model that uses the concept as a proxy errs more on the OOD set.
+    With ``reweight=True`` weights on all the rows remove the correlation, and nothing is drawn.
+
+    Parameters
+    ----------
+    data : table or path
+        Rows that the model was not trained on.
+    outcome : str
+        The column that the model predicts: a number, a class or a time. A column with two values
+        is a class.
+    prediction : str, list or mapping
+        One column for each fold. For a class outcome: the predicted classes, scores, or a mapping
+        of each class to the column (or the folds' columns) of its probability.
+    concepts : str or list of str
+        Columns, names in `groups`, or terms of `formula`. One of several columns needs `reweight`.
+    event : str, optional
+        The column that is 1 where the outcome is the time of an event, and 0 where it is censored.
+        The prediction is then a risk: higher for an earlier event.
+    metric : str, optional
+        ``"mae"`` for a number; ``"error"``, ``"auc"``, ``"brier"`` or ``"log_loss"`` for classes;
+        ``"concordance"`` for a time. By default the first. A positive ``delta`` means worse.
+    reweight : bool
+        Weight the rows instead of drawing sets. This has more power and no seed, and the options
+        from `keep_distribution` to `min_size`, which govern the draw, do not apply.
+    curved : bool or list of str
+        With `reweight`, remove the curved link of these numeric concepts too, or of all.
+    reference : table, path or vector, optional
+        The sample whose outcome distribution both sets copy. By default, `data`.
+    seed : int or numpy.random.Generator, optional
+        By default a new one, which the result records.
+    positive : optional
+        The class that a high score stands for. By default the larger of two numeric codes.
+        With `event`, the value that marks an event.
+    threshold : float, optional
+        Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+    alpha : float
+        A concept is significant if every fold has a p-value below this, in one direction.
+    correction : str, optional
+        A correction for the number of concepts, such as ``"holm"``. The paper has none.
+    formula
+        As in `fit`.
+
+    Returns
+    -------
+    OodResults
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> data = icon_stats.datasets.brain_age().data
+    >>> test = icon_stats.ood_test(
+    ...     data, outcome="age", prediction="predicted_age", concepts=["site"], seed=0
+    ... )
+    >>> test.significant.to_dict()
+    {'site': True}
+    >>> test = icon_stats.ood_test(
+    ...     data, outcome="age", prediction="predicted_age", concepts=["site"], reweight=True
+    ... )
+    >>> len(test.weights("site")), test.significant.to_dict()
+    (2000, {'site': True})
+    """
+    options = TableOptions.among(locals())
+    with warned() as notes:
+        sample = read_sample(
+            data,
+            options,
+            notes,
+            outcome=outcome,
+            folds=read_folds(prediction),
+            concepts=column_names("concepts", concepts),
+            event=event,
+            positive=positive,
+            curved=curved,
+        )
+        return ood_analysis(
+            Scorer(sample, positive, threshold),
+            metric=metric,
+            reweight=reweight,
+            reference=reference,
+            seed=seed,
+            alpha=alpha,
+            correction=correction,
+            drawing=shared,
+        )
+
+
+def ood_analysis(
+    scorer: Scorer,
+    *,
+    metric: str | None,
+    reweight: bool,
+    alpha: float,
+    correction: str | None,
+    reference: TableLike | None = None,
+    seed: Seed = None,
+    drawing: Mapping[str, Any] = _USUAL_DRAWING,
+) -> OodResults:
+    """The analysis behind `ood_test`, which describes the arguments."""
+    sample, notes, options = scorer.sample, scorer.sample.notes, scorer.sample.cohort.options
+    reweight, seed = check_flag("reweight", reweight), choose_seed(seed)
+    keep = check_flag("keep_distribution", drawing["keep_distribution"])
+    if reweight and not keep:
+        raise InputError(
+            f"{arg('reweight', True)} keeps the concept's distribution. Drop "
+            f"{arg('keep_distribution')}."
+        )
+    n_bins = check_count("concept_bins", drawing["concept_bins"], 2)
+    alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
+    width, mean = (
+        None if drawing[name] is None else check_between(name, drawing[name])
+        for name in ("bin_width", "mean_tolerance")
+    )
+    limits = Limits(
+        correlation=check_between("max_correlation", drawing["max_correlation"], 0, 1),
+        min_size=check_count("min_size", drawing["min_size"], 10),
+        mean=mean,
+        variance=check_between("variance_tolerance", drawing["variance_tolerance"]),
+    )
+    metric = scorer.checked("metric", SUITED[sample.type][0] if metric is None else metric, TESTED)
+    scored = {fold: scorer(fold, metric) for fold in sample.folds}
+    target = None if reference is None else read_reference(reference, sample, options)
+    bins, cases = outcome_bins(sample, target, width), next(iter(scored.values())).cases
+
+    tests, by_class, contrasts = [], [], {}
+    for name in progress(list(sample.members), "Balancing"):
+        with serial_blas():
+            contrasts[name] = contrast = (
+                weigh_rows(sample, name, None if target is None else bins, cases)
+                if reweight
+                else draw_sets(sample, name, bins, limits, n_bins, keep, seed)
+            )
+        for fold, whole in scored.items():
+            head = {"concept": name, "fold": fold}
+            tests.append(head | contrast.test(whole, metric, alpha))
+            for label, part in whole.by_class.items():
+                by_class.append(head | {"class": label} | contrast.test(part, metric, alpha))
+    remark_on_sets({name: each.facts for name, each in contrasts.items()}, notes)
+    table, classes = pd.DataFrame(tests), pd.DataFrame(by_class)
+    for each in filter(len, (table, classes)):
+        each.insert(each.shape[1] - 3, "pvalue_adj", corrected(each, "pvalue", correction))
+    sets = pd.DataFrame([each.facts for each in contrasts.values()], list(contrasts))
+    return OodResults(
+        _table=table,
+        _by_class=classes if by_class else None,
+        _sets=sets.rename_axis("concept"),
+        _rows={name: each.rows for name, each in contrasts.items() if each.rows is not None},
+        outcome=sample.outcome.name,
+        metric=METRIC_NAMES[metric],
+        reweight=reweight,
+        nobs=len(sample.table),
+        cluster=options.cluster,
+        keep_distribution=keep,
+        alpha=alpha,
+        correction=correction,
+        seed=None if reweight else seed,
+        notes=notes.texts(),
+    )

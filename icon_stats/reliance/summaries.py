@@ -1,0 +1,241 @@
+"""Summaries of the validation tests."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from icon_stats._util.errors import quoted
+from icon_stats.display.text import Summary, TextTable, pvalue, share
+from icon_stats.display.wording import confidence
+from icon_stats.performance.result import SubgroupResults
+from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
+from icon_stats.reliance.verdicts import Check, Verdict, judged
+
+_ALSO_HARDER = (
+    "The error also changes if some combinations of concept and outcome are just harder, as when "
+    "predictions lean towards the mean and their noise differs with the concept. The partial-R² "
+    "test is not moved by that, and also finds a bias that leaves the error as it is."
+)
+_NOT_PROOF = "A result that is not significant does not show that the model ignores the concept."
+
+
+def summarise_ood(result: OodResults) -> Summary:
+    """The summary of `ood_test`."""
+    mix = "kept" if result.keep_distribution else "equal levels in the OOD set"
+    facts = [
+        ("Metric", result.metric),
+        ("Concept's distribution", mix),
+        ("Correction", result.correction or "none"),
+        ("Balanced by", "weights") if result.reweight else ("Seed", result.seed),
+    ]
+    table, sets, significant = result.to_frame(), result.sets, result.significant
+
+    def effects(frame: pd.DataFrame) -> list[list[str]]:
+        return [
+            [
+                *_heading(row),
+                *(effect(row[column]) for column in ("error_ood", "error_control")),
+                effect(row["delta"], "+"),
+                interval(row["lower"], row["upper"]),
+                pvalue(row["pvalue_adj"]),
+            ]
+            for row in _records(frame)
+        ]
+
+    verdicts = judged(result)
+    unclear = verdicts["kind"] == Verdict.INSENSITIVE
+    unclear |= (verdicts["kind"] == Verdict.INCONCLUSIVE) & (result.by_class is not None)
+    stuck = verdicts.loc[unclear, "verdict"]
+    words = dict.fromkeys(stuck.index, "cannot tell")
+    words |= dict.fromkeys(sets.index[~sets["feasible"]], "infeasible")
+    rows = [[*row, words.get(row[0]) or _yes(significant[row[0]])] for row in effects(table)]
+    headers = ["Concept", "Fold", "OOD", "Control", "Delta", f"{confidence(result.alpha)} CI", "p"]
+    title = f"Effect on the {result.metric}"
+    tables = [
+        settings_table("Out-of-distribution test", result, facts),
+        TextTable(_once(rows), [*headers, "Significant"], title=title, align="ll"),
+    ]
+    if (classes := result.by_class) is not None:
+        rows = effects(classes[classes["feasible"]])
+        headers[1] = "Class"
+        tables.append(TextTable(rows, headers, title="Each class against the rest", align="ll"))
+    if sets["feasible"].any():
+        tables.append(_matching(result))
+    how = "weighted so that" if result.reweight else "where"
+    guide = [
+        f"Delta is how much worse the {result.metric} is on rows {how} the concept is uncorrelated "
+        "with the outcome (OOD) than with the natural correlation (control). It is positive if the "
+        "model uses the concept, or something that goes with it, as a proxy for the outcome. "
+        + _ALSO_HARDER,
+        f"Significant: p < {result.alpha:g} in every fold, in one direction. {_NOT_PROOF}",
+        *(f"{name} is infeasible ({why})." for name, why in sets["reason"].items() if why),
+        *(f"{name}: {verdict}" for name, verdict in stuck.items()),
+    ]
+    return Summary(tables, result.notes, guide=guide)
+
+
+def _matching(result: OodResults) -> TextTable:
+    """How well the sets are matched, or how uneven the weights are."""
+    forms = {"n": ("n", ",")}
+    if result.reweight:
+        forms |= {"n_left_out": ("Left out", ","), "n_effective": ("Effective n", ",.0f")}
+        forms |= {"max_weight": ("Largest weight", ".1f")}
+    forms |= {"n_shared": ("In both", ","), "correlation_natural": ("r data", "z.3f")}
+    if not result.reweight:
+        forms |= {"correlation_control": ("r control", "z.3f")}
+    forms |= {"correlation_ood": ("r OOD", "z.3f"), "mean_gap": ("Mean gap", "#.2g")}
+    forms |= {"variance_gap": ("Var. gap", ".2%")}
+    sets = result.sets.query("feasible")
+    forms = {column: form for column, form in forms.items() if column in sets}
+    rows = [
+        [name, *("n/a" if pd.isna(row[key]) else format(row[key], forms[key][1]) for key in forms)]
+        for name, row in sets.iterrows()
+    ]
+    headers = ["Concept", *(header for header, _ in forms.values())]
+    return TextTable(rows, headers, title="The weights" if result.reweight else "The two sets")
+
+
+def _heading(row: dict[Any, Any]) -> list[str]:
+    """A row's concept, and its fold or class. A class names its fold only if there are several."""
+    if "class" not in row:
+        return [row["concept"], row["fold"]]
+    return [
+        row["concept"],
+        row["class"] + row["fold"].removeprefix("classes").replace(" ", ", fold "),
+    ]
+
+
+def interval(lower: float, upper: float) -> str:
+    """An interval in the outcome's units, for a table."""
+    return "n/a" if pd.isna(lower) else f"{effect(lower, digits=3)} to {effect(upper, digits=3)}"
+
+
+def summarise_partial_r2(result: PartialR2Results) -> Summary:
+    """The summary of `partial_r2_test`."""
+    table, significant = result.to_frame(), result.significant
+
+    def effects(frame: pd.DataFrame) -> list[list[str]]:
+        return [
+            [
+                *_heading(row),
+                f"{row['n']:,}",
+                share(row["partial_r2"]),
+                effect(row["statistic"]),
+                f"{row['df_num']:.0f}, {row['df_den']:.0f}" if row["defined"] else "n/a",
+                pvalue(row["pvalue_adj"]),
+                pvalue(row["pvalue_robust_adj"]),
+            ]
+            for row in _records(frame)
+        ]
+
+    rows = [
+        [*row, _yes(significant[row[0]]) if defined else "undefined"]
+        for row, defined in zip(effects(table), table["defined"], strict=True)
+    ]
+    headers = ["Concept", "Fold", "n", "Partial R²", "F", "df", "p", "Robust p"]
+    title = "The prediction at a fixed outcome" + ", and fixed other concepts" * result.joint
+    tables = [
+        settings_table("Partial-R² test", result, [("Correction", result.correction or "none")]),
+        TextTable(_once(rows), [*headers, "Significant"], title=title, align="ll"),
+    ]
+    if (classes := result.by_class) is not None:
+        headers[1] = "Class"
+        tables.append(TextTable(effects(classes), headers, title="Each class", align="ll"))
+    undefined = table.loc[~table["defined"], ["concept", "reason"]].drop_duplicates()
+    deciding = "both p-values" if result.robust else "p"
+    guide = [
+        "Partial R² is the share that the concept explains of the prediction's variance beyond the "
+        "outcome. It shows an association: the model may use something that goes with the concept. "
+        "The robust p allows a prediction curved in the outcome and errors of unequal variance.",
+        f"Significant: {deciding} below {result.alpha:g} in every fold"
+        f"{', corrected as shown' if result.correction else ''}. {_NOT_PROOF}",
+        *(f"{name} is undefined: {why}." for name, why in undefined.to_numpy()),
+    ]
+    return Summary(tables, result.notes, guide=guide)
+
+
+def summarise_validation(result: ValidationResults) -> Summary:
+    """The summary of `validate`."""
+    sources = zip(result.methods, result.layers, result.n_folds, strict=True)
+    facts: list[tuple[str, object]] = [
+        (f"Ranked by {method}", f"in {layer!r}" + f", mean of {folds} results" * (folds > 1))
+        for method, layer, folds in sources
+    ]
+    metric = result.ood.metric if result.ood else "error"
+    tests = {"ood": f"OOD, delta {metric}", "partial_r2": "Partial R²", "none": "none"}
+    records = _records(result.to_frame())
+    rows = [
+        [
+            row["concept"],
+            *(_ranked(row[f"importance_{name}"], row[f"rank_{name}"]) for name in result.methods),
+            tests[row["test"]],
+            f"{row['n']:,}",
+            effect(row["effect"], "+") if row["test"] == "ood" else share(row["effect"]),
+            pvalue(row["pvalue"]),
+            "n/a" if pd.isna(row["pvalue"]) else _yes(row["significant"]),
+        ]
+        for row in records
+    ]
+    headers = ["Concept", *result.methods, "Test", "n", "Effect", "p", "Significant"]
+    drawn = ("Balanced by", "weights") if result.seed is None else ("Seed", result.seed)
+    title = f"Importance (rank) in {quoted(dict.fromkeys(result.layers))}, and test"
+    tables = [
+        settings_table("Validation of the top concepts", result, [*facts, drawn]),
+        TextTable(rows, headers, title=title, align=f"l{'r' * len(facts)}l"),
+    ]
+    guide = [
+        *(
+            f"{row['concept']}: {row['verdict']}"
+            + f" No OOD test ({row['reason']})." * (row["test"] == "partial_r2")
+            for row in records
+        ),
+        "",
+        "The effect is the mean over the folds, and p the largest. Significant: "
+        f"p < {result.alpha:g} in every fold. {_NOT_PROOF}"
+        + f" {_ALSO_HARDER}"
+        * any(row["test"] == "ood" and row["significant"] for row in records),
+    ]
+    if len(result.methods) > 1:
+        guide.append(
+            "ICON gives shares of the layer's variance, and a baseline's scores are scaled to sum "
+            "to one. Between methods, compare the ranks."
+        )
+    return Summary(tables, result.notes, guide=guide)
+
+
+def settings_table(
+    title: str,
+    result: Check | SubgroupResults,
+    facts: Sequence[tuple[str, object]],
+) -> TextTable:
+    """The table that opens a summary."""
+    rows = [("Outcome", result.outcome), ("Rows", f"{result.nobs:,}"), *facts]
+    if result.cluster is not None:
+        rows.insert(2, ("Clustered by", result.cluster))
+    return TextTable(rows, title=title, align="ll")
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.to_dict("records")
+
+
+def _once(rows: list[list[str]]) -> list[list[str]]:
+    """Leave a concept's name and decision to the first of its folds."""
+    return [
+        ["", *row[1:-1], "" if row[-1] == above[-1] else row[-1]] if row[0] == above[0] else row
+        for above, row in zip([[""], *rows], rows, strict=False)
+    ]
+
+
+def effect(value: float, sign: str = "", digits: int = 4) -> str:
+    """A figure in the outcome's units, which may be of any size."""
+    return "n/a" if pd.isna(value) else f"{value:{sign}#.{digits}g}".rstrip(".")
+
+
+def _ranked(importance: float, rank: float) -> str:
+    return "n/a" if pd.isna(importance) else f"{share(importance)} ({rank:.0f})"
+
+
+def _yes(significant: object) -> str:
+    return "yes" if significant else "no"

@@ -1,0 +1,1 @@
+"""Erasing concepts from a layer, and what that does to a model."""

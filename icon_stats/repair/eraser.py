@@ -1,0 +1,227 @@
+"""The result of `erase`."""
+
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.arguments import check_path
+from icon_stats._util.errors import InputError, Notes, warned
+from icon_stats._util.spelling import arg
+from icon_stats.core.types import Floats
+from icon_stats.data.cohort import open_cohort
+from icon_stats.data.layers.layer import Layer
+from icon_stats.data.one_layer import column_order, read_layer, table_rows
+from icon_stats.data.options import TableOptions
+from icon_stats.data.store.reader import store_at
+from icon_stats.data.store.stored_layer import StoredLayer
+from icon_stats.data.tables import open_table
+from icon_stats.networks._torch import torch
+from icon_stats.networks.edits import Edit, edited
+from icon_stats.repair.changed import Shifted, in_memory, in_store, project
+from icon_stats.repair.controls import marking
+from icon_stats.results.base import Results
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from icon_stats.display.text import Summary
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Eraser(Results):
+    """Takes concepts out of one layer, on any rows. `erase` returns one.
+
+    Attributes
+    ----------
+    layer : str
+        The layer's name.
+    shape : tuple of int
+        The shape of one row.
+    removed, kept : tuple of str
+        The concepts.
+    rank : int
+        How many directions of the layer are changed.
+    shrinkage : float
+        From 0 to 1: how far the residual covariance was drawn towards independent columns.
+    needs_labels : bool
+        Whether the layer is too narrow to tell the removed concepts from the kept ones. Only
+        `transform` with labels then works.
+    nobs, n_dropped : int
+        The rows used, and those left out.
+    notes : tuple of str
+        Every remark and warning about the data.
+
+    Examples
+    --------
+    >>> import numpy as np, icon_stats
+    >>> layer = np.random.default_rng(0).normal(size=(200, 3, 4))
+    >>> eraser = icon_stats.erase(layer, {"site": list("abcd") * 50}, "site")
+    >>> eraser.rank, eraser.transform(layer[:5]).shape
+    (3, (5, 3, 4))
+    """
+
+    _table: pd.DataFrame
+    _mean: Floats
+    _sd: Floats
+    _decoder: Floats
+    _effects: Floats
+    _error: Floats
+    _design_effect: float
+    _marks: Floats
+    _columns: tuple[str, ...]
+    _coding: Mapping[str, Any]
+    _reading: Mapping[str, Any]
+    layer: str
+    shape: tuple[int, ...]
+    removed: tuple[str, ...]
+    kept: tuple[str, ...]
+    rank: int
+    shrinkage: float
+    needs_labels: bool
+    nobs: int
+    n_dropped: int
+    notes: tuple[str, ...]
+
+    def transform(
+        self,
+        layer: Any,
+        concepts: Any = None,
+        *,
+        id: str | None = None,
+        out: str | os.PathLike[str] | None = None,
+    ) -> Any:
+        """The layer without the removed concepts, in its own shape and units.
+
+        Parameters
+        ----------
+        layer : layer
+            Any rows of the layer. Named columns may come in any order.
+        concepts : table or path, optional
+            The removed concepts for every row, read and joined as in `erase`. Their fitted effect
+            is then subtracted. Without them, they are read from the layer itself.
+        id : str, optional
+            The column that identifies these rows, if it is not the one that `erase` was given.
+        out : path, optional
+            A folder for the result as a store.
+
+        Returns
+        -------
+        array, tensor, DataFrame or Store
+            A tensor for a tensor and a DataFrame for a table. A store, or a layer of one, gives a
+            store of that one layer, which is temporary without `out`.
+        """
+        options = TableOptions(**self._reading)
+        options = options if id is None else replace(options, id=id)
+        with warned() as notes:
+            name, values, source = read_layer(layer, self.layer, options, notes)
+            order = self._order(values)
+            if concepts is None:
+                scores = self._read(values)[0]
+            else:
+                scores = self._labels(values, source, concepts, options, notes)
+            erased = Shifted(values, scores, self._effects[:, order])
+            read = store_at(values._folder) if isinstance(values, StoredLayer) else None
+            if read is None and out is None:
+                return in_memory(erased, source, options.id)
+            if read and out is not None and check_path("out", out).resolve() == read.path:
+                raise InputError(
+                    f"{out} is the store that is being read. Name another folder as {arg('out')}."
+                )
+            return in_store(erased, name, out, read.grid if read else None)
+
+    def attach(
+        self, model: "torch.nn.Module", name: str, *, pool: str | None = None
+    ) -> AbstractContextManager[Any]:
+        """A context in which a PyTorch model runs with this layer erased. It yields the model.
+
+        Parameters
+        ----------
+        model : torch.nn.Module
+            Its weights are not touched, and no hook is left behind.
+        name : str
+            The layer as `capture` names it, such as ``"layer4"`` or ``"relu#2"``.
+        pool : str, optional
+            As it was given to `capture`. It is needed only where the shape leaves that open. A
+            pooled layer is erased at each position or token.
+        """
+        return edited(model, name, self._edit(), pool)
+
+    def to_module(self, *, pool: str | None = None, dtype: Any = None) -> "torch.nn.Module":
+        """The eraser as a module of plain PyTorch, to put after the layer and export with it.
+
+        `pool` is as it was given to `capture`, if the module will see the layer before pooling.
+        It computes in `dtype`, by default float32, and gives back the type that it gets.
+        """
+        return self._edit().module(pool, dtype or torch.float32)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each concept's ``role``, and its marginal and unique shares before and after erasure.
+
+        These are of the rows used for fitting, where a removed concept has no unique share left.
+        ``overlap`` is the part of the concept's own variance that the removed concepts explain.
+        """
+        return self._table.copy()
+
+    def summary(self) -> "Summary":
+        """What is removed, and what that costs the other concepts."""
+        from icon_stats.repair.summaries import summarise_eraser
+
+        return summarise_eraser(self)
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Figure":
+        """Each concept's marginal share, before and after."""
+        from icon_stats.repair.figures import shares_before_and_after
+
+        return shares_before_and_after(self, ax)
+
+    def _order(self, values: Layer) -> Any:
+        return column_order(values, self.shape, self._columns)
+
+    def _read(self, values: Layer) -> tuple[Floats, Floats]:
+        """The removed concepts as the layer shows them, and the marks that identify its rows."""
+        self._require_readable()
+        order, directions = self._order(values), np.hstack([self._decoder, marking(self._sd)])
+        found = project(values, self._mean[order], directions[order])
+        if (bad := ~np.isfinite(found).all(axis=1)).any():
+            raise InputError(
+                f"The layer has NaN or an infinite value in "
+                f"{values.describe_row(int(bad.argmax()))}. Repair that row, or leave it out."
+            )
+        return found[:, : len(self._effects)], found[:, len(self._effects) :]
+
+    def _edit(self) -> Edit:
+        self._require_readable()
+        return Edit(self.shape, self._mean, self._decoder, self._effects)
+
+    def _require_readable(self) -> None:
+        if self.needs_labels:
+            raise InputError(
+                f"Layer {self.layer!r} has too few directions to tell the removed concepts from "
+                "the kept ones. Give transform the concepts, or erase a wider layer."
+            )
+
+    def _labels(
+        self, values: Layer, source: Any, concepts: Any, options: TableOptions, notes: Notes
+    ) -> Floats:
+        from icon_stats.repair.coding import apply_coding, require_coding
+
+        require_coding(self._coding)
+        table = open_table(concepts)
+        if values.ids is None and options.id not in (*table.header, *table.index_names):
+            options = replace(options, id=None)
+        options = replace(options, categorical=[*options.factors, *self._coding["categorical"]])
+        table = open_cohort(table, options)
+        cohort, rows = table_rows(table, values, source, options, self._coding["columns"], notes)
+        if (rows < 0).any():
+            raise InputError(
+                f"The concepts lack {np.sum(rows < 0):,} rows of the layer, first "
+                f"{values.describe_row(int(rows.argmin()))}. Add them, or transform without "
+                "labels, by leaving the concepts out."
+            )
+        return apply_coding(self._coding, cohort.cells.iloc[rows], notes)

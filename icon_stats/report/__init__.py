@@ -1,1 +1,0 @@
-"""Results for people: summaries, figures and HTML. Internal."""

@@ -1,1 +1,0 @@
-"""The figures behind `icon_stats.plots`."""

@@ -1,0 +1,1 @@
+"""Predictions, read against the outcome, and their metrics."""

@@ -1,0 +1,1 @@
+"""Each layer's variance, split among the concepts."""

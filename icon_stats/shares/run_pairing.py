@@ -1,0 +1,113 @@
+"""Whether runs can be combined, and which of them share their rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from icon_stats._util.errors import InputError, quoted
+from icon_stats._util.spelling import arg
+from icon_stats.shares.record import RowMarks
+from icon_stats.shares.result import IconResults
+
+# Two people can have the same values by chance, but not many pairs.
+_CHANCE_OVERLAP = 0.05
+_NAME_ROWS = f"Fit every run with {arg('id')}, or on a table whose index names the rows."
+
+Runs = Mapping[str, IconResults]
+"""The fits, by the name that a message gives them."""
+
+
+def require_alike(runs: Runs) -> None:
+    """Refuse runs whose shares would not mean the same, or whose replicates do not line up."""
+    (first, expected), *others = ((name, _facts(name, fit)) for name, fit in runs.items())
+    for name, facts in others:
+        if odd := sorted(facts["concepts"] ^ expected["concepts"]):
+            raise InputError(
+                f"Of {first} and {name}, only one has {quoted(odd)}. A share depends on the other "
+                "concepts, so fit every run with the same ones."
+            )
+        for option in facts:
+            if facts[option] != expected[option]:
+                raise InputError(
+                    f"The runs differ in {option}: {expected[option]!r} in {first}, "
+                    f"{facts[option]!r} in {name}. Fit them alike."
+                )
+
+
+def _facts(name: str, fit: IconResults) -> dict[str, Any]:
+    if not hasattr(fit, "direct"):
+        raise InputError(
+            f"An earlier release saved {name}, without a record of its rows. Refit it."
+        )
+    settings, types = fit.settings, fit.concepts["type"]
+    return {
+        "concepts": set(types.index),
+        "outcome": fit.outcome,
+        "their splines": sorted(types.index[types == "spline"]),
+        "whether they have weights": settings["weights"] is not None,
+        "whether they have clusters": settings["cluster"] is not None,
+        **{key: settings[key] for key in ("adjust", "given", "select", "scale", "n_boot")},
+    }
+
+
+def require_same_layers(runs: Runs) -> None:
+    """Refuse runs of one model that cannot be averaged layer by layer."""
+    (first, one), *others = runs.items()
+    for name, fit in others:
+        if len(odd := one.layers.index.symmetric_difference(fit.layers.index)):
+            raise InputError(
+                f"Of {first} and {name}, only one has the layer {quoted(odd)}. Give the runs of "
+                "one model the same layers, and name different models in a mapping."
+            )
+
+
+def number_samples(runs: Runs) -> tuple[int, ...]:
+    """A number for each run, which those on the same rows share."""
+    firsts: dict[str, IconResults] = {}
+    samples = []
+    for name, fit in runs.items():
+        same = [_share_rows(other, fit, f"{known} and {name}") for known, other in firsts.items()]
+        samples.append(same.index(True) if any(same) else len(firsts))
+        if not any(same):
+            firsts[name] = fit
+    return tuple(samples)
+
+
+def _share_rows(first: IconResults, second: IconResults, pair: str) -> bool:
+    """True for the same rows, False for different ones, and an error for anything between."""
+    one, other = first._record.marks, second._record.marks
+    assert one is not None and other is not None
+    if one.labels and other.labels:
+        same = one.labels == other.labels
+        if not same and _overlap(one.label_sketch, other.label_sketch):
+            units = "ids" if first.settings["cluster"] is None else "clusters"
+            raise InputError(
+                f"Some {units} are in both {pair}, but not all of them in the same order, so the "
+                "runs are neither paired nor independent. Fit them on the same rows in the same "
+                f"order, or on rows that have no {units} in common."
+            )
+    else:
+        same = one.columns == other.columns
+        if not same and _may_share_values(one, other):
+            raise InputError(
+                f"Cannot tell whether {pair} share rows: they have no ids, and their concepts "
+                f"agree in part. {_NAME_ROWS}"
+            )
+    if same and (seeds := [fit.settings["seed"] for fit in (first, second)])[0] != seeds[1]:
+        raise InputError(
+            f"The same rows are in {pair}, but they were resampled with different seeds "
+            f"({seeds[0]} and {seeds[1]}), so they cannot be paired. Pass one {arg('seed')} to "
+            "every fit."
+        )
+    return same
+
+
+def _may_share_values(one: RowMarks, other: RowMarks) -> bool:
+    same_column = not set(one.columns).isdisjoint(other.columns)
+    return same_column or _overlap(one.value_sketch, other.value_sketch) > _CHANCE_OVERLAP
+
+
+def _overlap(one: tuple[int, ...], other: tuple[int, ...]) -> float:
+    """The part of the smaller set that is in the larger, from the smallest hashes of each."""
+    reach = min(one[-1], other[-1])
+    smaller = min(sum(value <= reach for value in sketch) for sketch in (one, other))
+    return len(set(one).intersection(other)) / max(smaller, 1)

@@ -1,0 +1,157 @@
+"""The summary of a fit."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
+
+import pandas as pd
+
+from icon_stats._util.errors import unknown_name
+from icon_stats.data.concepts.model import UNEXPLAINED
+from icon_stats.display.text import Summary, TextTable, pvalue, share
+from icon_stats.shares.result import IconResults
+
+_MAX_ROWS = 64  # in the tables of single layers, together
+_MAX_TABLES = 6
+_LEADERS_WIDTH = 50
+DIRECT = (
+    "Direct: the variance that it causes with the other concepts held fixed. Unlike the share, it "
+    "cannot be lost to a concept that goes with it. Direct shares need not sum to 1."
+)
+
+
+def summarise(result: IconResults, layers: Sequence[str] | None, alpha: float) -> Summary:
+    """The settings, an overview of the layers, and a table for each of `layers`."""
+    importance = result.importance
+    names = list(importance.columns)
+    guide = _guide(result)
+    if layers is None:
+        short = importance.size <= _MAX_ROWS and len(names) <= _MAX_TABLES
+        layers = names if short else names[-1:]
+        if len(layers) < len(names):
+            guide.append(
+                "Only the last layer has its own table: summary(layers=[...]) shows others, and "
+                "to_frame() has them all."
+            )
+    for layer in layers:
+        if layer not in names:
+            raise unknown_name("layer", layer, names)
+    cells = result.to_frame().set_index(["layer", "concept"])
+    if result.n_boot:
+        cells[["lower", "upper"]] = result.conf_int(alpha).to_numpy()
+    tables = [_settings(result), _overview(result)]
+    tables += [_layer_table(result, layer, cells.xs(layer), alpha) for layer in layers]
+    return Summary(tables, result.notes, guide=guide)
+
+
+def _settings(result: IconResults) -> TextTable:
+    names = ("adjust", "cluster", "n_boot", "n_perm", "seed", "weights")
+    adjust, cluster, n_boot, n_perm, seed, weights = map(result.settings.get, names)
+    units = "rows" if cluster is None else "whole clusters"
+    resampled, flipped = (
+        f"{result.settings[name]} random groups of {units}" if name in result.settings else units
+        for name in ("boot_groups", "perm_groups")
+    )
+    rows = [
+        ("Rows used", f"{result.nobs:,}"),
+        ("Rows dropped", _dropped(result)),
+        ("Concepts", f"{len(result.concepts):,} ({result.df_model:,} df)"),
+        ("Outcome", result.outcome or "none given"),
+        ("Shares", "corrected for chance" if adjust else "raw, not corrected for chance"),
+    ]
+    if given := result.settings["given"]:
+        rows.append(("Credited first", ", ".join(given)))
+    if result.settings["select"]:
+        rows.append(("Selection", "backward in each layer, at p = 0.005"))
+    if not result.settings["scale"]:
+        rows.append(("Columns", "weighted by their variance"))
+    if weights is not None:
+        rows.append(("Weights", f"{weights}, worth {result.n_effective:,.0f} equal rows"))
+    if result.n_imputations:
+        rows.append(("Imputations", str(result.n_imputations)))
+    if cluster is not None:
+        rows.append(("Clusters", f"{result.n_units:,}, by {cluster}"))
+    if n_boot:
+        rows.append(("Intervals", f"{n_boot:,} bootstrap resamples of {resampled}"))
+    if n_perm:
+        shuffled = cluster is None and "perm_groups" not in result.settings
+        scheme = "permutations" if shuffled and weights is None else "sign flips"
+        rows.append(("P-values", f"{n_perm:,} {scheme} of {flipped} (Freedman-Lane type)"))
+    if seed is not None:
+        rows.append(("Seed", str(seed)))
+    return TextTable(rows, title="ICON decomposition", align="ll")
+
+
+def _dropped(result: IconResults) -> str:
+    if not result.n_dropped or result.n_unmatched is None or result.n_incomplete is None:
+        return f"{result.n_dropped:,}"
+    causes = {"unmatched": result.n_unmatched, "with missing values": result.n_incomplete}
+    causes["with zero weight"] = result.n_dropped - sum(causes.values())
+    return ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+
+
+def _overview(result: IconResults) -> TextTable:
+    importance, unexplained, rsquared = result.importance, result.unexplained, result.rsquared
+    rows = [
+        [
+            name,
+            f"{n_columns - n_constant:,}",
+            share(rsquared[str(name)]),
+            share(unexplained[str(name)]),
+            _leaders(importance[str(name)]),
+        ]
+        for name, (n_columns, n_constant) in result.layers.iterrows()
+    ]
+    headers = ["Layer", "Columns", "R-squared", "Unexplained", "Largest shares"]
+    return TextTable(rows, headers, title="Layers", align="lrrrl")
+
+
+def _leaders(shares: "pd.Series[float]") -> str:
+    parts = [f"{name} {value:.3f}" for name, value in shares.nlargest(3).items() if value >= 5e-4]
+    while len(parts) > 1 and len(", ".join(parts)) > _LEADERS_WIDTH:
+        parts.pop()
+    return ", ".join(parts) or "none"
+
+
+def _layer_table(result: IconResults, layer: str, cells: Any, alpha: float) -> TextTable:
+    """`cells` is the layer's part of `to_frame`, whose last row is the unexplained share."""
+    shares = cells[:-1].join(result.concepts)
+    shares = shares.sort_values("importance", ascending=False, kind="stable")
+    cells = cells.loc[[*shares.index, UNEXPLAINED]]
+    columns = {
+        "Concept": [name + " (outcome)" * (name == result.outcome) for name in cells.index],
+        "Type": shares["type"],
+        "df": shares["df"],
+        "Share": cells["importance"].map(share),
+    }
+    if "lower" in cells:
+        columns[f"{100 * (1 - alpha):g}% interval"] = [
+            f"[{share(row.lower)}, {share(row.upper)}]" for row in cells.itertuples()
+        ]
+    for name in ("direct", "unique", "marginal"):
+        if name in shares:
+            columns[name.title()] = shares[name].map(share)
+    if "pvalue" in cells:
+        signs = (shares["pvalue"] < 1.5 / (result.n_perm + 1)).map({True: "<=", False: ""})
+        columns["p"] = signs + shares["pvalue"].map(pvalue)
+        columns["Holm"] = signs + shares["pvalue_adj"].map(pvalue)
+    rows = list(zip_longest(*columns.values(), fillvalue=""))
+    return TextTable(rows, list(columns), title=f"Layer: {layer}", align="ll")
+
+
+def _guide(result: IconResults) -> list[str]:
+    lines = [
+        "Share: the part of the layer's variance credited to the concept. Shares sum to 1.",
+        "Unique: what it explains beyond the other concepts. Marginal: what it explains alone.",
+    ]
+    if hasattr(result, "direct"):
+        lines.insert(1, DIRECT)
+    if result.n_perm:
+        lines.append(
+            "p: tests whether Unique is zero. Holm corrects it for the number of concepts in the "
+            f"layer. <= reads 'at most': none of the {result.n_perm:,} draws reached the data."
+        )
+    lines.append(
+        "A share shows what a layer varies with. Use by the model shows in its last layers."
+    )
+    return lines

@@ -1,0 +1,112 @@
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import icon_stats
+from icon_stats import IconError
+from icon_stats.cli import main
+from icon_stats.display.canvas import offscreen
+
+N = 60
+IDS = [f"s{row}" for row in range(N)]
+
+
+@pytest.fixture(autouse=True)
+def _offscreen():
+    with offscreen():
+        yield
+
+
+@pytest.fixture(scope="module")
+def data():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"id": IDS, "age": random.normal(size=N), "site": ["$a", "b_$"] * 30})
+    table.loc[0, "age"] = np.nan
+    return random.normal(size=(N, 12)), table
+
+
+@pytest.fixture(scope="module")
+def result(data):
+    return icon_stats.explore(*data, id="id", n_patterns=3, seed=0)
+
+
+def _files(folder, ending):
+    for row, name in enumerate(IDS):
+        if ending == ".png":
+            Image.fromarray(np.full((6, 8, 3), row + 2, np.uint8)).save(folder / f"{name}.png")
+        else:
+            volume = np.zeros((6, 6, 7), np.uint8)
+            volume[:, :, 3] = row + 2
+            nibabel.Nifti1Image(volume, np.eye(4)).to_filename(folder / f"{name}{ending}")
+    return [folder / f"{name}{ending}" for name in IDS]
+
+
+@pytest.mark.parametrize(
+    "form", ["grey", "colour", "channels first", "volume", "files", "mapping", "folder", "nifti"]
+)
+def test_the_sheet_shows_the_top_rows_own_images(result, form, tmp_path):
+    shades = np.arange(2, N + 2, dtype=np.uint8)
+    shapes = {"grey": (6, 8), "colour": (6, 8, 3), "channels first": (3, 6, 8)}
+    if form in shapes:
+        images = np.multiply.outer(shades, np.ones(shapes[form], np.uint8))
+    elif form == "volume":
+        images = np.zeros((N, 1, 6, 6, 7), np.uint8)
+        images[..., 3] = shades[:, None, None, None]
+    else:
+        files = _files(tmp_path, "_T1w.nii.gz" if form == "nifti" else ".png")
+        images = {"files": files, "mapping": pd.Series(files, IDS)[::-1]}.get(form, tmp_path)
+    axes = result.plot_images("pattern_1", images, 4).axes[0]
+    shown = [f"s{round(255 * image.get_array().mean()) - 2}" for image in axes.images]
+    assert shown == list(result.top_rows("pattern_1", 4))
+    assert [text.get_text().split()[0] for text in axes.texts] == shown
+
+
+def test_images_that_cannot_be_matched_to_the_rows_are_refused(result, tmp_path):
+    with pytest.raises(IconError, match="layer's 60 rows, in its order; found 59"):
+        result.plot_images("age", np.zeros((59, 4, 4)))
+    with pytest.raises(IconError, match="0 images in"):
+        result.plot_images("age", tmp_path)
+    with pytest.raises(IconError, match="Cannot read the image"):
+        result.plot_images("age", [tmp_path / "none.png"] * N)
+
+
+def test_points_and_bars_stand_where_the_result_says(result):
+    figure = result.plot_rows(color="site")
+    figure.canvas.draw()
+    rows = result.patterns[result.concepts["site"] == "b_$"]
+    np.testing.assert_allclose(figure.axes[0].collections[0].get_offsets(), rows.iloc[:, :2])
+    points = result.plot_rows("pattern_3", color="age").axes[0].collections[0]
+    np.testing.assert_allclose(points.get_array(), result.concepts["age"])
+    np.testing.assert_allclose(
+        [bar.get_width() for bar in result.plot().axes[0].patches], result.shares
+    )
+
+
+def test_the_command_writes_the_functions_result(data, result, tmp_path):
+    layer, table = data
+    table.join(pd.DataFrame(layer).add_prefix("f")).assign(guess=layer[:, 0]).to_csv(
+        tmp_path / "all.csv", index=False
+    )
+    _files(tmp_path, ".png")
+    words = [
+        "-a",
+        "f*",
+        "-c",
+        "age,site",
+        "--id",
+        "id",
+        "--prediction",
+        "guess",
+        "--n-patterns",
+        "3",
+        "--seed",
+        "0",
+    ]
+    places = ["--images", str(tmp_path), "--details", str(tmp_path / "found")]
+    with pytest.raises(SystemExit, match="0"):
+        main(["explore", str(tmp_path / "all.csv"), *words, *places])
+    written = pd.read_csv(tmp_path / "found" / "patterns.csv", index_col="id")
+    np.testing.assert_allclose(written, result.patterns, atol=1e-4)
+    assert (tmp_path / "found" / "pattern_3.png").exists()

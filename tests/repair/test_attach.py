@@ -1,0 +1,253 @@
+import io
+import pickletools
+import zipfile
+from collections import OrderedDict
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+
+import icon_stats
+from icon_stats import IconError, IconWarning
+from icon_stats.data.layers.layer import ArrayLayer
+from icon_stats.display.canvas import offscreen
+from icon_stats.repair.controls import (
+    effect_error,
+    fake_concepts,
+    random_effects,
+    without_misreading,
+)
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+CODES = np.arange(120) % 3
+SITE = {"site": np.array(list("cab"))[CODES]}
+
+
+def convolution():
+    torch.manual_seed(0)
+    parts = {"conv": nn.Conv2d(1, 6, 3), "relu": nn.ReLU(inplace=True), "flat": nn.Flatten()}
+    images = torch.randn(120, 1, 8, 8) + torch.tensor(CODES)[:, None, None, None]
+    return nn.Sequential(OrderedDict(parts, head=nn.Linear(216, 3))).eval(), images
+
+
+class Text(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.act = nn.LSTM(3, 8, batch_first=True), nn.Tanh()
+        self.unused = nn.Linear(8, 8)
+
+    def forward(self, x, attention_mask):
+        return self.act(self.act(self.lstm(x)[0]))
+
+
+def hooks(model):
+    return sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules())
+
+
+def layer_of(model, data, name, pool=None):
+    return np.asarray(icon_stats.capture(model, data, name, pool=pool, batch_size=64)[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "pool"), [("conv", None), ("conv", "spatial"), ("flat", None), ("input", None)]
+)
+def test_the_attached_layer_is_the_transformed_one(name, pool):
+    model, images = convolution()
+    layer, before = layer_of(model, images, name, pool), model(images)
+    eraser = icon_stats.erase(layer, SITE, "site")
+    with eraser.attach(model, name):
+        after = model(images)
+        if name != "input":
+            np.testing.assert_allclose(
+                layer_of(model, images, name, pool), eraser.transform(layer), atol=1e-4
+            )
+    at = ["input", "conv", "relu", "flat"].index(name)
+    rebuilt = nn.Sequential(*model[:at], eraser.to_module(pool=pool), *model[at:])
+    torch.testing.assert_close(rebuilt(images), after)
+    assert not torch.allclose(before, after)
+    assert model(images).equal(before)
+
+
+@pytest.mark.parametrize(
+    ("name", "pool"), [("lstm[0]", "tokens"), ("act#2", "last"), ("act#1", "first")]
+)
+def test_pooled_tokens_are_erased_whatever_the_padding(name, pool):
+    torch.manual_seed(0)
+    model = Text()
+    data = {
+        "x": torch.randn(120, 5, 3),
+        "attention_mask": torch.arange(5) < torch.randint(1, 6, (120, 1)),
+    }
+    layer = layer_of(model, data, name, pool)
+    eraser = icon_stats.erase(layer, SITE, "site")
+    with eraser.attach(model, name):
+        np.testing.assert_allclose(
+            layer_of(model, data, name, pool), eraser.transform(layer), atol=1e-5
+        )
+    for wrong, message in [
+        ("act", "more than once"),
+        ("unused", "did not run"),
+        ("lstm", "3 tensors"),
+    ]:
+        with pytest.raises(IconError, match=message), eraser.attach(model, wrong):
+            model(**data)
+        assert hooks(model) == 0
+    with pytest.raises(IconError, match="Give the pool="), eraser.attach(model, "act#1"):
+        model(torch.randn(2, 8, 3), None)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("float64", 1e-10), ("bfloat16", 0.05)])
+def test_the_models_precision_is_kept(dtype, error):
+    model, images = convolution()
+    model, images = model[:1].to(getattr(torch, dtype)), images.to(getattr(torch, dtype))
+    eraser = icon_stats.erase(model(images), SITE, "site")
+    expected = eraser.transform(model(images))
+    with eraser.attach(model, "conv"):
+        found = model(images)
+    torch.testing.assert_close(found, expected, atol=error, rtol=0)
+    assert found.requires_grad
+    with eraser.attach(model.to("meta"), "conv"):
+        assert model(images.to("meta")).is_meta
+
+
+def test_the_module_needs_nothing_of_ours():
+    model, images = convolution()
+    eraser = icon_stats.erase(layer_of(model, images, "conv", "spatial"), SITE, "site")
+    whole, file = nn.Sequential(model[0], eraser.to_module(pool="spatial")), io.BytesIO()
+    torch.save(whole, file)
+    pickled = zipfile.ZipFile(file).read("archive/data.pkl")
+    assert not any("icon_stats" in str(argument) for _, argument, _ in pickletools.genops(pickled))
+    exported = torch.export.export(whole, (images,)).module()
+    for copy in (torch.load(io.BytesIO(file.getvalue()), weights_only=False), exported):
+        torch.testing.assert_close(copy(images), whole(images))
+
+
+def test_the_test_of_a_network_gives_scikit_learns_metrics(tmp_path):
+    model, images = convolution()
+    eraser = icon_stats.erase(
+        layer_of(model, images, "conv", "spatial")[:60], {"site": SITE["site"][:60]}, "site"
+    )
+    truth, rows = SITE["site"][60:], images[60:]
+    options = {"layer": "conv", "pool": "spatial", "classes": ["c", "a", "b"], "n_random": 2}
+    result = icon_stats.erasure_test(eraser, model, rows, truth, positive="a", **options)
+    with torch.no_grad():
+        before = model(rows)
+        with eraser.attach(model, "conv"):
+            after = model(rows)
+    table = result.to_frame().set_index("measure")
+    expected = [roc_auc_score(truth == "a", each.softmax(1)[:, 1]) for each in (before, after)]
+    np.testing.assert_allclose(table.loc["auc", ["before", "after"]], expected)
+    assert table.loc["output", "change"] == pytest.approx(
+        (after - before).abs().mean().item(), 1e-5
+    )
+    assert (result.n_fitted, hooks(model)) == (0, 0)
+    result.save(tmp_path / "test.icon")
+    assert str(icon_stats.load(tmp_path / "test.icon")) == str(result)
+    with offscreen():
+        assert result.plot().axes[1].lines[0].get_xdata()[0] == table.loc["auc", "change"]
+        assert eraser.plot().axes[0].patches[0].get_width() == eraser.to_frame().iloc[0, 3]
+    with pytest.warns(IconWarning, match="10 of these 70 rows"):
+        icon_stats.erasure_test(
+            eraser, model, images[50:], layer="conv", pool="spatial", n_random=1
+        )
+    with pytest.raises(IconError, match="Give classes="):
+        icon_stats.erasure_test(eraser, model, rows, truth, layer="conv", pool="spatial")
+
+
+def shortcut(n, random):
+    """Both a signal and the scanner are in the layer, and the scanner goes with the disease."""
+    ill = random.integers(2, size=n)
+    scanner = np.where(random.random(n) < 0.85, ill, 1 - ill)
+    layer = random.normal(size=(n, 40))
+    layer[:, :10] += 0.3 * ill[:, None]
+    layer[:, 10:20] += 2 * scanner[:, None]
+    return layer, pd.DataFrame({"ill": ill, "scanner": scanner})
+
+
+def test_a_model_that_reads_the_scanner_stands_out_and_one_that_ignores_it_does_not():
+    random = np.random.default_rng(0)
+    (layer, table), (new, truth) = shortcut(2000, random), shortcut(500, random)
+    eraser = icon_stats.erase(layer, table, "scanner", keep="ill")
+    model = LogisticRegression().fit(layer, table["ill"].map({0: "well", 1: "ill"}))
+    labels = truth["ill"].map({0: "well", 1: "ill"})
+    used = icon_stats.erasure_test(eraser, model, new, labels, metric="log_loss", seed=0).to_frame()
+    assert used["after"][1] == pytest.approx(
+        log_loss(labels, model.predict_proba(eraser.transform(new)))
+    )
+    assert (used["pvalue"] < 0.05).all()
+    assert (used["lower"] > used["random_max"]).all()
+    honest = icon_stats.erasure_test(eraser, lambda h: h[:, :10].sum(1), new, truth["ill"], seed=0)
+    assert (honest.to_frame()["pvalue"] > 0.2).all()
+
+
+@pytest.mark.parametrize("sides", ["ab", "abcdefgh"])
+def test_a_coin_does_not_stand_out_where_the_model_reads_the_layers_main_axis(sides):
+    random = np.random.default_rng(0)
+    layer = 3 * random.normal(size=(600, 1)) + random.normal(size=(600, 60))
+    found = []
+    for seed in range(8):
+        eraser = icon_stats.erase(layer[:400], {"coin": random.choice(list(sides), 400)}, "coin")
+        result = icon_stats.erasure_test(eraser, lambda h: h.sum(1), layer[400:], seed=seed)
+        found.append(result.to_frame()["pvalue"][0])
+    assert np.median(found) > 0.2
+
+
+def test_the_interval_is_a_paired_t_interval_over_clusters_joined_by_id():
+    from scipy.stats import ttest_1samp
+
+    random = np.random.default_rng(0)
+    (layer, table), (new, _) = shortcut(300, random), shortcut(200, random)
+    eraser = icon_stats.erase(layer, table, "scanner")
+    new = pd.DataFrame(new, [f"s{row}" for row in range(200)])
+    age, person = new.sum(axis=1) + random.normal(size=200), np.arange(200) // 4
+    result = icon_stats.erasure_test(
+        eraser, lambda h: h.sum(axis=1), new, age[::-1], cluster=person
+    )
+    change = (eraser.transform(new).sum(axis=1) - age).abs() - (new.sum(axis=1) - age).abs()
+    expected = ttest_1samp(change.groupby(person).mean(), 0).confidence_interval()
+    np.testing.assert_allclose(result.to_frame().loc[1, ["lower", "upper"]].astype(float), expected)
+
+
+def test_random_directions_have_the_sampling_error_of_clustered_rows():
+    random, person = np.random.default_rng(0), np.arange(800) // 4
+    layer = np.c_[random.normal(size=200)[person], random.normal(size=800)]
+    layer = (layer - layer.mean(axis=0)) / layer.std(axis=0)
+    error, design_effect = effect_error(2.0 * (person[:, None] % 2) - 1, np.zeros((800, 0)), person)
+    fakes = fake_concepts(person, 1, design_effect, random)
+    slopes = [(error @ next(fakes).T @ layer)[0] / np.sqrt(800) for _ in range(2000)]
+    # A column that is the same in a person's rows rests on 200 values, and the other on 800.
+    np.testing.assert_allclose(np.var(slopes, axis=0), [1 / 200, 1 / 800], rtol=0.4)
+
+
+def test_random_directions_are_drawn_from_all_of_the_layer_s_noise():
+    concept, noise = np.random.default_rng(0).normal(size=(2, 100_000, 2))
+    scores = concept + noise * [0.5, 3]
+    np.testing.assert_allclose(
+        (scores - without_misreading(scores)).std(axis=0), [0.5, 3], rtol=0.05
+    )
+
+
+def test_random_directions_have_the_same_rank_and_variance():
+    random = np.random.default_rng(0)
+    sd = np.r_[0, random.uniform(1, 9, 30)]
+    effects = random.normal(size=(3, 31)) * sd
+    layer, fakes = (
+        ArrayLayer(random.normal(size=(50, 31))),
+        fake_concepts(np.arange(50), 3, 1, random),
+    )
+    turned = next(random_effects(effects, sd, np.eye(3) / 9, layer, fakes, random))
+    one, other = (each[:, 1:] / sd[1:] for each in (effects, turned))
+    np.testing.assert_allclose(other @ other.T, one @ one.T)
+    assert not np.allclose(one, other)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("coarse", [False, True])
+def test_new_rows_of_a_narrow_or_coarse_layer_are_not_taken_for_old_ones(coarse):
+    layer = np.random.default_rng(0).normal(size=(4000, 14 if coarse else 2))
+    layer = 1.0 * (layer > 0) if coarse else layer
+    eraser = icon_stats.erase(layer[:2000], {"sex": [0, 1] * 1000}, "sex")
+    assert icon_stats.erasure_test(eraser, lambda h: h, layer[2000:], n_random=1).n_fitted == 0
