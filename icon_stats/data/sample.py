@@ -37,6 +37,7 @@ class OutcomeType(StrEnum):
     BINARY = "two classes"
     CLASSES = "several classes"
     TIME = "a censored time"
+    SCORE = "a score for each row"
 
 
 def column_names(option: str, value: object) -> list[str]:
@@ -96,6 +97,30 @@ def read_folds(prediction: object) -> dict[str, dict[str, str]]:
     return {"classes" + f" {at}" * (len(folds) > 1): fold for at, fold in enumerate(folds, 1)}
 
 
+def read_labels(outcome: object, prediction: object) -> dict[str, dict[str, dict[str, str]]]:
+    """By outcome, what `read_folds` gives. A list of outcomes means labels that may co-occur.
+
+    >>> read_labels(["a", "b"], {"a": "p_a", "b": "p_b"})
+    {'a': {'p_a': {}}, 'b': {'p_b': {}}}
+    """
+    labels = column_names("outcome", outcome)
+    given = (
+        {class_name(k): v for k, v in prediction.items()} if isinstance(prediction, Mapping) else {}
+    )
+    if len(labels) == 1 and (isinstance(outcome, str) or list(given) != labels):
+        return {labels[0]: read_folds(prediction)}
+    if lacking := [label for label in labels if label not in given]:
+        raise InputError(
+            "With several outcomes, prediction maps each to its column, and lacks "
+            f"{quoted(lacking)}. For a censored time, give the time as {arg('outcome')} and the "
+            f"status as {arg('event')}. For classes that exclude each other, give one column of "
+            "labels."
+        )
+    if extra := [label for label in given if label not in labels]:
+        raise InputError(f"prediction names {quoted(extra)}, which {arg('outcome')} does not.")
+    return {label: read_folds(given[label]) for label in labels}
+
+
 def prediction_columns(folds: Mapping[str, Mapping[str, str]]) -> list[str]:
     """Every column of what `read_folds` gives."""
     return [column for name, fold in folds.items() for column in fold.values() or [name]]
@@ -130,6 +155,8 @@ class Sample:
         For a concept that is a term: the formula of it and of its terms of lower order.
     curved : set of str
         The concepts or columns that are splines, if they are numbers.
+    is_score : bool
+        Whether `outcome` is a figure of merit for each row, such as Dice. There are then no folds.
     """
 
     cohort: Cohort
@@ -140,6 +167,7 @@ class Sample:
     terms: Mapping[str, Formula]
     curved: frozenset[str]
     notes: Notes
+    is_score: bool = False
 
     @property
     def table(self) -> pd.DataFrame:
@@ -155,6 +183,8 @@ class Sample:
 
     @property
     def type(self) -> OutcomeType:
+        if self.is_score:
+            return OutcomeType.SCORE
         if self.events is not None:
             return OutcomeType.TIME
         if self.outcome.codes is None:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,59 @@ class ClassScores:
     @property
     def are_probabilities(self) -> bool:
         return are_probabilities(self.scores)
+
+
+class Scale(StrEnum):
+    """Where a prediction's evidence adds up. The values name a fit's layer."""
+
+    LOG_ODDS = "log-odds"
+    LOG_HAZARD = "log hazard"
+    GIVEN = "prediction"
+
+
+@dataclass(frozen=True)
+class Analysed:
+    """A fold's prediction on that scale.
+
+    Attributes
+    ----------
+    values : ndarray, shape (n, k)
+        One column, which is high for the positive class; or one for each of several classes.
+    truth : ndarray, shape (n,), or None
+        For classes, as in `ClassScores`.
+    cut : float or None
+        The threshold of a decision, on this scale, if there is one.
+    """
+
+    scale: Scale
+    values: Floats
+    truth: Indices | None = None
+    classes: tuple[str, ...] = ()
+    cut: float | None = None
+
+
+def analysed(
+    sample: Sample, fold: str, positive: object, threshold: float | None
+) -> Analysed | None:
+    """The prediction as the audit regresses it. None if it names one of three or more classes."""
+    if sample.type in (OutcomeType.NUMBER, OutcomeType.TIME):
+        values = measurements(sample, fold)
+        screen(sample, fold, values)
+        return Analysed(Scale.GIVEN if sample.events is None else Scale.LOG_HAZARD, values[:, None])
+    if (scored := class_scores(sample, fold, positive)) is None:
+        truth, called = calls(sample, fold, positive, None)
+        if truth.dtype != bool:
+            return None
+        return Analysed(Scale.GIVEN, called[:, None] * 1.0, truth.astype(np.intp), cut=0.5)
+    values, known = scored.scores.reshape(len(scored.truth), -1), (scored.truth, scored.classes)
+    if not scored.are_probabilities:
+        for column in values.T:
+            screen(sample, fold, column)
+        return Analysed(Scale.GIVEN, values, *known, threshold)
+    log_odds = np.column_stack([bounded_log_odds(column) for column in values.T])
+    return Analysed(
+        Scale.LOG_ODDS, log_odds, *known, logit(0.5 if threshold is None else threshold)
+    )
 
 
 def are_probabilities(scores: Floats) -> bool:
