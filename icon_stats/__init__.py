@@ -20,14 +20,12 @@ if TYPE_CHECKING:
     from icon_stats.baselines.compare import compare
     from icon_stats.baselines.result import Comparison
     from icon_stats.baselines.total_variation import total_variation
+    from icon_stats.data.layers.stored import Store, open_store
     from icon_stats.data.nifti.read_nifti import read_nifti
     from icon_stats.data.read_table import read_table
-    from icon_stats.data.store.open_store import open_store
-    from icon_stats.data.store.reader import Store
     from icon_stats.inspection.inspect_table import inspect_table
     from icon_stats.inspection.result import Inspection
-    from icon_stats.networks.capture import capture
-    from icon_stats.networks.list_layers import list_layers
+    from icon_stats.networks.capture import capture, list_layers
     from icon_stats.patterns.explore import explore
     from icon_stats.patterns.result import Exploration
     from icon_stats.performance.result import SubgroupResults
@@ -102,7 +100,7 @@ _HOMES = {
     "Inspection": "inspection.result",
     "OodResults": "reliance.results",
     "PartialR2Results": "reliance.results",
-    "Store": "data.store.reader",
+    "Store": "data.layers.stored",
     "SubgroupResults": "performance.result",
     "ValidationResults": "reliance.results",
     "audit": "auditing.audit",
@@ -116,10 +114,10 @@ _HOMES = {
     "explore": "patterns.explore",
     "fit": "shares.fit",
     "inspect_table": "inspection.inspect_table",
-    "list_layers": "networks.list_layers",
+    "list_layers": "networks.capture",
     "load": "results.load",
     "ood_test": "reliance.ood_test",
-    "open_store": "data.store.open_store",
+    "open_store": "data.layers.stored",
     "partial_r2_test": "reliance.partial_r2_test",
     "read_nifti": "data.nifti.read_nifti",
     "read_table": "data.read_table",

@@ -13,8 +13,8 @@ from icon_stats._util.spelling import arg
 from icon_stats.data.layer_design import Design
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.layer import Layer, RowSubset
-from icon_stats.data.store.manifest import MANIFEST
-from icon_stats.data.store.reader import Store, store_at
+from icon_stats.data.layers.manifest import MANIFEST
+from icon_stats.data.layers.stored import Store, open_store
 from icon_stats.data.tables.cell_options import CellOptions
 
 HOW_TO_GET = (
@@ -27,7 +27,7 @@ def opened(source: Any) -> Any:
     """The store at a folder's path. Anything else is returned as it is."""
     is_path = isinstance(source, str | os.PathLike)
     is_store = is_path and os.path.isfile(check_path("A layer's file", source) / MANIFEST)  # noqa: PTH113
-    return store_at(source) if is_store else source
+    return open_store(source) if is_store else source
 
 
 def has_gradients(activations: Any) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,10 @@ import pandas as pd
 from icon_stats._util.arguments import check_count
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.spelling import arg
-from icon_stats.data.ids import as_ids, index_labels
+from icon_stats.data.ids import index_labels
 from icon_stats.data.nifti.files import is_image_name
-from icon_stats.data.nifti.scans import Scans, find_scans, given_ids
-from icon_stats.networks._torch import torch
-from icon_stats.networks.collation import watched
-from icon_stats.networks.nested import tensors
+from icon_stats.data.nifti.scans import find_scans, given_ids
+from icon_stats.networks._torch import same_values, tensors, torch
 
 _BATCH_SIZE = 32
 _SCAN_BATCH_SIZE = 2
@@ -119,7 +119,7 @@ class _Indexed(Batches):
 
     def __init__(self, dataset: Any, size: int, loader: Any = None) -> None:
         self._dataset, self.n_rows, self.size = dataset, len(dataset), size
-        self._collate = watched(loader.collate_fn) if loader is not None else None
+        self._collate = _collate(loader)
         names = ("num_workers", "worker_init_fn", "timeout", "multiprocessing_context")
         self._workers = {} if loader is None else {name: getattr(loader, name) for name in names}
 
@@ -127,7 +127,14 @@ class _Indexed(Batches):
         loader = torch.utils.data.DataLoader(
             self._dataset, batch_sampler=plan, collate_fn=self._collate, **workers
         )
-        return _explained(loader)
+        try:
+            yield from loader
+        except (RuntimeError, TypeError) as error:
+            raise InputError(
+                f"The dataset's samples could not be made into a batch ({type(error).__name__}: "
+                f"{error}). Samples must be tensors of one shape, or come in a DataLoader whose "
+                "collate_fn pads them."
+            ) from error
 
     def take(self, rows: Sequence[int]) -> Any:
         # A dataset with a worker_init_fn may open its files only there.
@@ -137,17 +144,6 @@ class _Indexed(Batches):
 
     def __iter__(self) -> Iterator[Any]:
         return self._load(self.plan(), **self._workers)
-
-
-def _explained(loader: Any) -> Iterator[Any]:
-    try:
-        yield from loader
-    except (RuntimeError, TypeError) as error:
-        raise InputError(
-            f"The dataset's samples could not be made into a batch ({type(error).__name__}: "
-            f"{error}). Samples must be tensors of one shape, or come in a DataLoader whose "
-            "collate_fn pads them."
-        ) from error
 
 
 class _Stream(Batches):
@@ -184,42 +180,19 @@ class _Stream(Batches):
         stream = iter(self._dataset)
         for rows in self.plan():
             samples = list(islice(stream, len(set(rows))))
-            if len(samples) < len(set(rows)):
-                raise self._miscount("fewer")
+            ends = len(samples) < len(set(rows))
+            if ends or (rows[-1] == self.n_rows - 1 and list(islice(stream, 1))):
+                raise InputError(
+                    f"The IterableDataset gave {'fewer' if ends else 'more'} samples than the "
+                    f"{self.n_rows:,} expected. Correct its __len__, and let it give the same "
+                    "samples each time."
+                )
             yield self._collate(samples + samples[-1:] * (len(rows) - len(samples)))
-        if list(islice(stream, 1)):
-            raise self._miscount("more")
-
-    def _miscount(self, word: str) -> InputError:
-        return InputError(
-            f"The IterableDataset gave {word} samples than the {self.n_rows:,} expected. "
-            "Correct its __len__, and let it give the same samples each time."
-        )
 
 
-class _Volumes:
-    """NIfTI images as samples of shape (1, x, y, z)."""
-
-    def __init__(self, scans: Scans) -> None:
-        self._scans = scans
-
-    def __len__(self) -> int:
-        return len(self._scans)
-
-    def __iter__(self) -> Iterator[torch.Tensor]:
-        for volume in self._scans.volumes():
-            yield torch.from_numpy(np.array(volume, dtype=np.float32, order="C"))[None]
-
-
-def same_values(first: object, second: object) -> bool:
-    """Whether two batches hold equal tensors."""
-    one, other = dict(tensors(first)), dict(tensors(second))
-    return one.keys() == other.keys() and all(_equal(one[part], other[part]) for part in one)
-
-
-def _equal(one: torch.Tensor, other: torch.Tensor) -> bool:
-    one, other = (t.nan_to_num() if t.is_floating_point() else t for t in (one.cpu(), other.cpu()))
-    return one.equal(other)
+def _stacked(volumes: list[Any]) -> torch.Tensor:
+    """NIfTI volumes as (rows, 1, x, y, z)."""
+    return torch.from_numpy(np.array(volumes, np.float32, order="C")[:, None])
 
 
 def as_batches(
@@ -230,19 +203,25 @@ def as_batches(
         batch_size = check_count("batch_size", batch_size, 1)
     if fixed is not None and batch_size not in (None, fixed):
         raise InputError(
-            f"The model was exported for batches of exactly {fixed}, but batch_size is "
-            f"{batch_size}. Leave batch_size out, or export with a dynamic batch axis."
+            f"The model was exported for batches of exactly {fixed}, not {batch_size}. Leave "
+            f"{arg('batch_size')} out, or export with a dynamic batch axis."
         )
     batches = _source(data, fixed or batch_size, ids, notes)
     batches.fixed = fixed is not None
-    if batches.n_rows == 0:
-        raise InputError("The data has no rows.")
-    if batches.ids is None and ids is not None and not isinstance(ids, str):
-        if isinstance(ids, Mapping):
-            raise InputError("ids must be a list in row order, not a mapping.")
-        hint = " For a Subset, that is [ids[i] for i in subset.indices]."
-        batches.ids = given_ids(ids, batches.n_rows, "rows of data", hint)
+    batches.ids = batches.ids or row_ids(data, ids, batches.n_rows)
     return batches
+
+
+def row_ids(data: Any, ids: Any, n_rows: int) -> tuple[str, ...] | None:
+    """The ids that were given, unless they are a key, or else the labels of a pandas index."""
+    if n_rows == 0:
+        raise InputError("The data has no rows.")
+    if ids is None and isinstance(data, pd.DataFrame | pd.Series):
+        ids = index_labels(data.index)
+    if ids is None or isinstance(ids, str):
+        return None
+    hint = " For a Subset, that is [ids[i] for i in subset.indices]." * hasattr(data, "dataset")
+    return given_ids(ids, n_rows, "rows of data", hint)
 
 
 def _source(data: Any, size: int | None, ids: Any, notes: Notes) -> Batches:
@@ -253,20 +232,24 @@ def _source(data: Any, size: int | None, ids: Any, notes: Notes) -> Batches:
         data, size = loader.dataset, size or loader.batch_sampler.batch_size  # type: ignore[union-attr]
     elif _is_paths(data):
         scans = find_scans(data, ids, notes)
-        batches = _Stream(_Volumes(scans), size or _SCAN_BATCH_SIZE, utilities.default_collate)
+        batches = _Stream(scans, size or _SCAN_BATCH_SIZE, _stacked)
         batches.ids = scans.ids
         return batches
     size = size or _BATCH_SIZE
 
     if isinstance(data, utilities.IterableDataset):
-        collate = utilities.default_collate if loader is None else watched(loader.collate_fn)
-        batches = _Stream(data, size, collate)
+        batches = _Stream(data, size, _collate(loader))
         batches.check_repeatable(keyed=isinstance(ids, str))
         return batches
     if loader is not None:
         return _Indexed(data, size, loader)
     if isinstance(data, pd.DataFrame):
-        return _table(data, size, labelled=ids is None)
+        for name in data.select_dtypes(exclude=["number", "bool"]):
+            raise InputError(
+                f"Column {name!r} of the data is not numeric. Keep only the model's inputs; ids "
+                "can be the index."
+            )
+        data = data.to_numpy(dtype=np.float64, na_value=np.nan)
     if isinstance(data, torch.Tensor | np.ndarray | Mapping | tuple):
         return _Tensors(data, size)
     if hasattr(data, "__getitem__") and hasattr(data, "__len__"):
@@ -295,20 +278,6 @@ def _is_paths(data: object) -> bool:
     return True
 
 
-def _table(table: pd.DataFrame, size: int, labelled: bool) -> Batches:
-    others = table.select_dtypes(exclude=["number", "bool"]).columns
-    if len(others):
-        raise InputError(
-            f"Column {others[0]!r} of the data is not numeric. Keep only the model's inputs; ids "
-            "can be the index."
-        )
-    batches = _Tensors(table.to_numpy(dtype=np.float64, na_value=np.nan), size)
-    labels = index_labels(table.index)
-    if labelled and labels is not None:
-        batches.ids = as_ids(labels, "the index of the data")
-    return batches
-
-
 def _check_loader(loader: Any) -> None:
     """Refuse a loader that does more than batch, shuffle and drop the last rows."""
     utilities = torch.utils.data
@@ -332,3 +301,51 @@ def _check_loader(loader: Any) -> None:
             "rows, so they cannot be linked to the cohort. Leave the sampler out; to use some "
             "rows only, give torch.utils.data.Subset(dataset, indices) and those rows' ids."
         )
+
+
+def _collate(loader: Any) -> Callable[..., Any]:
+    """The loader's collate_fn, made to refuse a batch whose rows it has reordered."""
+    default = torch.utils.data.default_collate
+    own = default if loader is None else loader.collate_fn
+    return default if own is default else partial(_watched, own)
+
+
+def _watched(collate: Callable[..., Any], samples: Any) -> Any:
+    """Collates every batch backwards too: a sort by length shows only where lengths differ."""
+    if not isinstance(samples, list) or len(samples) < 2:
+        return collate(samples)
+    # The function may pop a sample's keys.
+    backwards = [one.copy() if type(one) in (dict, list) else one for one in reversed(samples)]
+    batch, reordered = collate(samples), False
+    with suppress(Exception):  # Such as packing, which wants the longest first.
+        reordered = _reordered(batch, collate(backwards), len(backwards))
+    if reordered:
+        raise InputError(
+            "The DataLoader's collate_fn changes the order of a batch's samples, as sorting "
+            "them by length does, so rows would get the ids of others. Keep their order (pack "
+            f"with enforce_sorted=False), or pass {arg('batch_size', 1)}."
+        )
+    return batch
+
+
+def _reordered(batch: Any, backwards: Any, size: int) -> bool:
+    """Whether the two hold the same rows, but not in reverse. The largest tensor to tell decides.
+
+    Random augmentation and concatenated rows tell nothing, and are left to the survey.
+    """
+    others = dict(tensors(backwards))
+    for part, tensor in sorted(tensors(batch), key=lambda item: -item[1].numel()):
+        if tensor.ndim == 1 and tensor[0] == 0 and tensor.equal(tensor.sort()[0]):
+            continue  # Offsets or row numbers are the same for any samples.
+        for axis in (axis for axis, length in enumerate(tensor.shape[:2]) if length == size):
+            one, other = (_fingerprints(values, axis) for values in (tensor, others[part]))
+            if one == other == one[::-1]:
+                break
+            if sorted(one) == sorted(other):
+                return one != other[::-1]
+    return False
+
+
+def _fingerprints(tensor: torch.Tensor, axis: int) -> list[int]:
+    rows = tensor.detach().as_subclass(torch.Tensor).cpu().unbind(axis)
+    return [hash(row.flatten().contiguous().view(torch.uint8).numpy().tobytes()) for row in rows]

@@ -1,34 +1,36 @@
-"""`capture`: from a PyTorch or scikit-learn model and data to a store of activations."""
+"""`capture`: from a model and data to a store of activations. `list_layers`: what it offers."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from icon_stats._util.errors import warned
-from icon_stats.data.store.reader import Store
+import numpy as np
+import pandas as pd
+
+from icon_stats._util.errors import Notes, warned
+from icon_stats._util.spelling import call, position
+from icon_stats.data.layers.stored import Store
 from icon_stats.data.store.writer import StoreWriter
 from icon_stats.data.types import FilePath
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import as_batches
-from icon_stats.networks.capture_run import plan_capture, write_batches
-from icon_stats.networks.checkpoints import (
-    Checkpoints,
-    load_weights,
-    read_checkpoints,
-    weights_restored,
-)
+from icon_stats.networks.checkpoints import Checkpoints, checkpoints_loaded
 from icon_stats.networks.estimators import (
     Estimator,
     EstimatorRun,
     is_estimator,
     refuse_torch_options,
 )
-from icon_stats.networks.network import Forward, Network
+from icon_stats.networks.network import Forward, Network, evaluating
 from icon_stats.networks.pooling import Pool, TokenMask
-from icon_stats.networks.recorder import Gradients
-from icon_stats.networks.sites import Layers, parse
-from icon_stats.networks.state import evaluating
+from icon_stats.networks.recorder import Gradients, Recorder, Rows
+from icon_stats.networks.sites import Layers, full_names
+from icon_stats.networks.survey import Survey
+
+_ESTIMATOR_ROWS = 32
+_Listing = dict[str, tuple[str, tuple[int, ...] | None, str]]
 
 
 def capture(
@@ -113,28 +115,107 @@ def capture(
     >>> {name: layer.shape for name, layer in capture(model, flowers).items()}
     {'standardscaler': (150, 4), 'output': (150, 3)}
     """
-    with warned() as notes:
+    with warned() as notes, StoreWriter(out) as writer, ExitStack() as stack:
         if is_estimator(model):
             refuse_torch_options(pool=pool, token_mask=token_mask, forward=forward)
             refuse_torch_options(gradients=gradients, checkpoints=checkpoints)
-            with StoreWriter(out) as writer:
-                EstimatorRun(model, data, ids).write(writer, layers, batch_size, notes)
-                return writer.finish()
+            rows = EstimatorRun(model, data, ids).rows(layers, batch_size, notes)
+            return _write(rows, writer, notes)
         id_key = ids if isinstance(ids, str) else None
         network = Network(model, forward, id_key)
-        requests = parse(layers, network)
-        with ExitStack() as stack:
-            writer = stack.enter_context(StoreWriter(out))
-            stack.enter_context(evaluating(network.model))
-            batches = as_batches(
-                data, notes, ids=ids, batch_size=batch_size, fixed=network.fixed_batch
-            )
-            weights = None
-            if checkpoints is not None:
-                weights = read_checkpoints(checkpoints, network.model, notes)
-                stack.enter_context(weights_restored(network.model, notes))
-                # The survey needs trained weights: a new model's may be zero, which hides the rows.
-                load_weights(network.model, [*weights.values()][-1])
-            recorder = plan_capture(network, batches, requests, pool, token_mask, gradients, notes)
-            write_batches(writer, recorder, batches, weights, id_key, notes)
-            return writer.finish()
+        requests = network.requests(layers)
+        stack.enter_context(evaluating(network.model))
+        batches = as_batches(data, notes, ids=ids, batch_size=batch_size, fixed=network.fixed_batch)
+        weights = {}
+        if checkpoints is not None:
+            weights = stack.enter_context(checkpoints_loaded(checkpoints, network.model, notes))
+        recorder = Recorder(network, batches, requests, pool, token_mask, gradients, notes)
+        return _write(recorder.rows(weights, id_key), writer, notes)
+
+
+def _write(rows: Iterable[Rows], writer: StoreWriter, notes: Notes) -> Store:
+    """Store the rows, and name the first with NaN. The other rows stay usable."""
+    finite = True
+    for ids, layers, gradients in rows:
+        for name, values in layers.items():
+            if finite and not (finite := bool(np.isfinite(values).all())):
+                row = np.argwhere(~np.isfinite(values))[0, 0]
+                place = f"row {position(writer.n_rows + row)}" if ids is None else repr(ids[row])
+                notes.warn(
+                    f"Layer {name!r} has NaN or infinite values, first for {place}, and "
+                    f"{call('fit')} will refuse them. Look for NaN in that input; a float16 model "
+                    "may overflow, and model.float() will not."
+                )
+        writer.append(layers, ids=ids, gradients=gradients)
+    return writer.finish()
+
+
+def list_layers(
+    model: torch.nn.Module | torch.export.ExportedProgram | FilePath | Estimator,
+    data: object,
+    *,
+    ids: str | None = None,
+    batch_size: int | None = None,
+    forward: Forward | None = None,
+) -> pd.DataFrame:
+    """List the layers that `capture` can take from a model, by running it on a few rows.
+
+    Parameters
+    ----------
+    model, data, ids, batch_size, forward
+        As in `capture`.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the name to give to `capture`, in the order of computation: the module's
+        ``type``, the ``shape`` of one row, its number of ``columns``, and a ``note`` where the
+        layer cannot be captured as it is. Modules that never ran come last. For a scikit-learn
+        model the note also says what its output is, such as ``logits`` or ``predict_proba``.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from torch import nn
+    >>> model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.Flatten(), nn.Linear(144, 2))
+    >>> print(list_layers(model, torch.rand(50, 1, 8, 8)).drop(columns="note"))
+    ... # doctest: +NORMALIZE_WHITESPACE
+               type      shape  columns
+    layer
+    input            (1, 8, 8)       64
+    0        Conv2d  (4, 6, 6)      144
+    1       Flatten     (144,)      144
+    2        Linear       (2,)        2
+    output                (2,)        2
+    """
+    if is_estimator(model):
+        refuse_torch_options(forward=forward)
+        rows: _Listing = {
+            name: (layer.kind, None if layer.values is None else layer.values.shape[1:], layer.note)
+            for name, layer in EstimatorRun(model, data, ids).layers(0, _ESTIMATOR_ROWS).items()
+        }
+    else:
+        network = Network(model, forward, ids if isinstance(ids, str) else None)
+        rows = _modules(network, data, ids, batch_size)
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="layer"), ["type", "shape", "note"])
+    columns = [math.prod(shape) if shape else None for shape in table["shape"]]
+    table.insert(2, "columns", pd.Series(columns, table.index, "Int64"))
+    return table
+
+
+def _modules(network: Network, data: object, ids: str | None, batch_size: int | None) -> _Listing:
+    def kind(name: str) -> str:
+        # A module recovered from an exported program remembers its class.
+        own = getattr(module := network.modules[name], "_ty", None) or type(module).__name__
+        return "" if module is None else str(own).rpartition(".")[2]
+
+    with warned() as notes, evaluating(network.model):
+        batches = as_batches(data, notes, ids=ids, batch_size=batch_size, fixed=network.fixed_batch)
+        visible = [name for name in network.modules if network.can_hook(name)]
+        survey = Survey(network, batches, set(visible), None, Notes())
+        names = full_names(survey.trials, survey.calls)
+        rows = {name: (kind(s.module), *survey.describe(name, s)) for s, name in names.items()}
+    seen = {site.module for site in names}
+    for name in (name for name in visible if name not in seen):
+        rows[name] = kind(name), None, "gives no tensor" if survey.calls[name] else "never ran"
+    return rows

@@ -18,9 +18,9 @@ from typing import Any, cast
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes, quoted, require
 from icon_stats._util.sorting import natural_key
-from icon_stats.networks._torch import torch
-from icon_stats.networks.batches import same_values
-from icon_stats.networks.state import set_mode
+from icon_stats._util.spelling import arg
+from icon_stats.networks._torch import same_values, torch
+from icon_stats.networks.network import set_mode
 
 Weights = Mapping[str, Any]
 Source = str | os.PathLike[str] | Weights
@@ -30,16 +30,16 @@ _WEIGHT_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 _PREFIXES = ("module.", "_orig_mod.", "model.")
 
 
-def read_checkpoints(
+@contextmanager
+def checkpoints_loaded(
     checkpoints: Checkpoints, model: torch.nn.Module, notes: Notes
-) -> dict[str, Weights]:
-    """The weights by label, each set known to fit the model."""
-    expected = model.state_dict()
-    live = {_address(value) for value in expected.values()} - {None}
+) -> Iterator[dict[str, Weights]]:
+    """The weights by label, each known to fit the model, whose own are put back on leaving."""
+    saved = model.state_dict()
+    live = {_address(value) for value in saved.values()} - {None}
     sets: dict[str, Weights] = {}
     for label, source in _labelled(checkpoints).items():
-        in_memory = isinstance(source, Mapping)
-        weights = _fitted(source if in_memory else _read(source), expected, label)
+        weights = _fitted(source if isinstance(source, Mapping) else _read(source), saved, label)
         # state_dict() gives views of the model's own weights, which are about to be overwritten.
         weights |= {key: value.clone() for key, value in weights.items() if _address(value) in live}
         sets[label] = weights
@@ -49,13 +49,6 @@ def read_checkpoints(
                 f"Checkpoints {earlier!r} and {later!r} hold the same weights. If you kept "
                 "model.state_dict() in memory, it followed the training: keep a copy.deepcopy."
             )
-    return sets
-
-
-@contextmanager
-def weights_restored(model: torch.nn.Module, notes: Notes) -> Iterator[None]:
-    """Put the present weights of a model in evaluation mode back on leaving."""
-    saved = model.state_dict()
     for key, value in saved.items():
         is_tensor = isinstance(value, torch.Tensor)
         saved[key] = value.to("cpu", copy=True) if is_tensor else copy.deepcopy(value)
@@ -69,7 +62,9 @@ def weights_restored(model: torch.nn.Module, notes: Notes) -> Iterator[None]:
                 "The checkpoints are taken to have been saved in eval mode; if they were not, turn "
                 "the merging off."
             )
-        yield
+        # Trials need trained weights: a new model's may be zero, which hides the rows.
+        load_weights(model, weights)
+        yield sets
     finally:
         load_weights(model, saved)
 
@@ -88,7 +83,10 @@ def _labelled(checkpoints: Checkpoints) -> dict[str, Any]:
         labels, sources = [str(label) for label in checkpoints], list(checkpoints.values())
     else:
         if isinstance(checkpoints, str | os.PathLike):
-            sources = _matching(os.fspath(checkpoints))
+            pattern = str(check_path("checkpoints", checkpoints))
+            files = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
+            if not (sources := sorted(files, key=natural_key)):
+                raise InputError(f"No checkpoint matches {pattern}.")
         else:
             sources = list(checkpoints) if isinstance(checkpoints, Iterable) else [checkpoints]
         labels = [str(place) for place in range(len(sources))]
@@ -98,8 +96,8 @@ def _labelled(checkpoints: Checkpoints) -> dict[str, Any]:
             labels = next((n for n in (stems, folders) if len(set(n)) == len(n)), stems)
     if not sources or not all(isinstance(s, str | os.PathLike | Mapping) for s in sources):
         raise InputError(
-            "checkpoints must be a pattern such as 'run/epoch*.pt', a list of files, or a mapping "
-            "of label to file or state dict."
+            f"{arg('checkpoints')} must be a pattern such as 'run/epoch*.pt', a list of files, or "
+            "a mapping of label to file or state dict."
         )
     if len(set(labels)) < len(labels) or "" in labels:
         raise InputError(
@@ -107,15 +105,6 @@ def _labelled(checkpoints: Checkpoints) -> dict[str, Any]:
             "label to file."
         )
     return dict(zip(labels, sources, strict=True))
-
-
-def _matching(pattern: str) -> list[str]:
-    """The files that fit a pattern, with epoch 2 before epoch 10."""
-    pattern = str(check_path("checkpoints", pattern))
-    files = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
-    if not files:
-        raise InputError(f"No checkpoint matches {pattern}.")
-    return sorted(files, key=natural_key)
 
 
 def _read(source: str | os.PathLike[str]) -> object:

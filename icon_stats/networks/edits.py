@@ -12,12 +12,10 @@ from typing import Any
 from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
-from icon_stats.networks._torch import torch
-from icon_stats.networks.nested import map_tensors, tensors
-from icon_stats.networks.network import Network
+from icon_stats.networks._torch import map_tensors, tensors, torch
+from icon_stats.networks.network import Network, hooks_seen
 from icon_stats.networks.pooling import POOLS
-from icon_stats.networks.sites import parse
-from icon_stats.networks.state import hooks_seen
+from icon_stats.networks.sites import Request
 
 
 @dataclass(frozen=True)
@@ -76,14 +74,14 @@ def edited(model: Any, name: str, edit: Edit, pool: str | None) -> Iterator[Any]
     """Hook `edit` into the layer that `capture` knows by this name, and yield the model."""
     edit.check(pool)
     network = Network(model, None)
-    (request,) = parse(name if isinstance(name, str) else [name], network)
+    (request,) = network.requests([name])
     if len(request.modules) > 1:
         raise InputError(f"{name!r} matches {quoted(request.modules)}. Name one layer.")
-    if isinstance(network.model, torch.jit.ScriptModule):
+    if network.scripted:
         raise InputError("A TorchScript model takes no hooks. Put to_module() before or after it.")
     (site,), root = request.modules, network.model
     module = network.modules[site]
-    hooks = _Hooks(edit, pool, name, request.call, request.part, module)
+    hooks = _Hooks(edit, pool, request, module)
     with ExitStack() as stack:
         stack.enter_context(hooks_seen())
         stack.enter_context(root.register_forward_pre_hook(hooks.begin))
@@ -100,11 +98,9 @@ def edited(model: Any, name: str, edit: Edit, pool: str | None) -> Iterator[Any]
 class _Hooks:
     """Counts the layer's calls within each forward pass, on each thread."""
 
-    def __init__(
-        self, edit: Edit, pool: str | None, name: str, call: int | None, part: str, module: Any
-    ) -> None:
-        self._edit, self._pool, self._name = edit, pool, name
-        self._call, self._part, self._module = call, part, module
+    def __init__(self, edit: Edit, pool: str | None, request: Request, module: Any) -> None:
+        self._edit, self._pool, self._module = edit, pool, module
+        self._name, self._call, self._part = request.text, request.call, request.part
         self._calls: dict[int, int] = {}
         self._arrays: dict[tuple[Any, Any], list[torch.Tensor]] = {}
 

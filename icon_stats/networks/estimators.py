@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -14,14 +14,13 @@ from scipy import sparse
 from scipy.special import expit
 
 from icon_stats._util.arguments import check_count
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats._util.progress import progress
-from icon_stats.data.ids import as_ids, index_labels
+from icon_stats._util.spelling import arg, call
 from icon_stats.data.layers.arrays import as_numbers, is_instance
-from icon_stats.data.nifti.scans import given_ids
-from icon_stats.data.store.writer import StoreWriter
-from icon_stats.networks.capture_run import check_finite
-from icon_stats.networks.sites import Layers, asked_for, matches
+from icon_stats.networks.batches import row_ids
+from icon_stats.networks.recorder import Rows
+from icon_stats.networks.sites import Layers, RowsError, Site, choose, parse, readable
 
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "identity": np.asarray,
@@ -59,7 +58,7 @@ def refuse_torch_options(**options: object) -> None:
     """Refuse an option that was given and that an estimator would ignore."""
     for name, value in options.items():
         if value is not None and value is not False:
-            raise InputError(f"{name}= is for PyTorch models. Leave it out for scikit-learn's.")
+            raise InputError(f"{arg(name)} is for PyTorch models. Leave it out for scikit-learn's.")
 
 
 class EstimatorRun:
@@ -72,19 +71,10 @@ class EstimatorRun:
                 "array that you would give to the model's predict."
             )
         self.n_rows = data.shape[0] if hasattr(data, "shape") else len(data)
-        if self.n_rows == 0:
-            raise InputError("The data has no rows.")
         columns = list(getattr(data, "columns", ()))
-        self._ids: tuple[str, ...] | None = None
-        if isinstance(ids, str):
-            if ids not in columns:
-                raise unknown_name("column of ids", ids, columns or ["no named columns"])
-            self._ids = as_ids(data[ids], f"column {ids!r}")
-        elif ids is not None:
-            self._ids = given_ids(ids, self.n_rows, "rows of data")
-        elif hasattr(data, "iloc") and (labels := index_labels(data.index)) is not None:
-            self._ids = as_ids(labels, "the index of the data")
-
+        if isinstance(ids, str) and ids not in columns:
+            raise unknown_name("column of ids", ids, columns or ["no named columns"])
+        self._ids = row_ids(data, data[ids] if isinstance(ids, str) else ids, self.n_rows)
         features = list(getattr(model, "feature_names_in_", ()))
         if features and set(features) <= set(columns):
             data = data[features]
@@ -111,40 +101,32 @@ class EstimatorRun:
         count = min(stop, self.n_rows) - start
         return {name: _numeric(layer, count) for name, layer in layers.items()}
 
-    def write(
-        self, writer: StoreWriter, layers: Layers, batch_size: int | None, notes: Notes
-    ) -> None:
-        """Append the chosen layers of every row."""
+    def rows(self, layers: Layers, batch_size: int | None, notes: Notes) -> Iterator[Rows]:
+        """The chosen layers of every row."""
         size = self.n_rows if batch_size is None else check_count("batch_size", batch_size, 1)
-        names: dict[str, str] = {}
-        finite = True
+        found = self.layers(0, size)
+        requests = parse(layers, list(found), (name for name in found if found[name].by_default))
+        sites = [Site(name, 1, "") for name in found]
+        chosen = choose(requests, sites, dict.fromkeys(found, 1), notes)
+        values = readable(chosen, lambda _, site: _values(found, site.module), notes)
+        names = {alias: chosen[alias][0].module for alias in values}
+        longer = self.layers(0, 2 * size) if size < self.n_rows else found
+        for name in names.values():
+            # A step that scales by its batch would make each batch's rows another model's.
+            one, other = (_dense(_values(run, name)[:1]) for run in (found, longer))
+            if one.shape != other.shape or not np.allclose(one, other, 1e-4, 1e-5, equal_nan=True):
+                raise InputError(
+                    f"A row's values in layer {name!r} depend on the other rows of its batch. "
+                    f"Leave {arg('batch_size')} out, so that all rows pass together."
+                )
         for start in progress(range(0, self.n_rows, size), "Capturing"):
-            found = self.layers(start, start + size)
-            if not names:
-                names = _chosen(layers, found, notes)
-                if size < self.n_rows:
-                    self._check_rows_apart(found, names.values(), size)
+            found = self.layers(start, start + size) if start else found
             values = {alias: _values(found, name) for alias, name in names.items()}
             step = max(1, _DENSE_VALUES // sum(math.prod(v.shape[1:]) for v in values.values()))
             for row in range(0, count := min(size, self.n_rows - start), step):
                 rows = slice(row, min(row + step, count))
                 ids = self._ids and self._ids[start + rows.start : start + rows.stop]
-                part = {alias: _dense(layer[rows]) for alias, layer in values.items()}
-                finite = finite and check_finite(part, start + row, ids, notes)
-                writer.append(part, ids=ids)
-
-    def _check_rows_apart(
-        self, found: dict[str, EstimatorLayer], names: Iterable[str], size: int
-    ) -> None:
-        """A step that scales by its batch would make each batch's rows another model's."""
-        longer = self.layers(0, 2 * size)
-        for name in names:
-            one, other = (_dense(_values(layers, name)[:1]) for layers in (found, longer))
-            if one.shape != other.shape or not np.allclose(one, other, 1e-4, 1e-5, equal_nan=True):
-                raise InputError(
-                    f"A row's values in layer {name!r} depend on the other rows of its batch. "
-                    "Leave batch_size out, so that all rows pass together."
-                )
+                yield ids, {alias: _dense(layer[rows]) for alias, layer in values.items()}, {}
 
 
 def _walk(
@@ -227,8 +209,8 @@ def _numeric(layer: EstimatorLayer, n_rows: int) -> EstimatorLayer:
 
 def _values(found: Mapping[str, EstimatorLayer], name: str) -> Any:
     if found[name].values is None:
-        raise InputError(
-            f"Layer {name!r} {found[name].note}. list_layers(model, data) shows the others."
+        raise RowsError(
+            f"Layer {name!r} {found[name].note}. {call('list_layers')} shows the others."
         )
     return found[name].values
 
@@ -236,26 +218,3 @@ def _values(found: Mapping[str, EstimatorLayer], name: str) -> Any:
 def _dense(values: Any) -> NDArray[Any]:
     dtype = np.float32 if values.dtype == np.float32 else np.float64
     return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype)
-
-
-def _chosen(layers: Layers, found: Mapping[str, EstimatorLayer], notes: Notes) -> dict[str, str]:
-    """The model's name for each layer to store. Only one that is named exactly must have values."""
-    exact: dict[str, str] = {}
-    fitting = [name for name, layer in found.items() if layer.by_default and layers is None]
-    for text, alias in asked_for(layers):
-        names = [text] if text in found else [n for n in list(found)[1:-1] if matches(text, n)]
-        if not names:
-            raise unknown_name("layer", text, found)
-        if alias is not None and len(names) > 1:
-            raise InputError(f"{text!r} matches {quoted(names)}, but is given one name, {alias!r}.")
-        if text in found or alias is not None:
-            exact[alias or text] = names[0]
-        else:
-            fitting += names
-    usable = {name: name for name in fitting if found[name].values is not None}
-    if not exact and not usable:
-        _values(found, fitting[-1])
-    for name in fitting:
-        if name not in usable:
-            notes.warn(f"Layer {name!r} is left out: it {found[name].note}.")
-    return dict(sorted((usable | exact).items(), key=lambda item: list(found).index(item[1])))

@@ -52,11 +52,6 @@ def load_model(path: str | os.PathLike[str]) -> Any:
         ) from error
 
 
-def is_script(model: object) -> bool:
-    """Whether this is a TorchScript module."""
-    return isinstance(model, torch.jit.ScriptModule)
-
-
 def with_modules(program: torch.export.ExportedProgram) -> torch.nn.Module:
     """The flat graph split into the modules that it came from, so that they can be hooked."""
     try:
@@ -105,13 +100,13 @@ def _operations(model: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """The name and the arguments of each operation in a recorded graph."""
     if isinstance(model, torch.export.ExportedProgram):
         model = model.graph_module
-    if is_script(model):
+    if isinstance(model, torch.jit.ScriptModule):
         for node in model.inlined_graph.nodes() if hasattr(model, "forward") else ():
             if node.kind().startswith("aten::") and " train" in node.schema():
-                names = (
-                    argument.name for argument in torch._C.parse_schema(node.schema()).arguments
+                slots = zip(
+                    torch._C.parse_schema(node.schema()).arguments, node.inputs(), strict=False
                 )
-                yield node.kind(), dict(zip(names, map(_constant, node.inputs()), strict=False))
+                yield node.kind(), {slot.name: _constant(value) for slot, value in slots}
     elif isinstance(model, torch.nn.Module):
         for module in model.modules():
             graph = getattr(module, "graph", None)

@@ -1,27 +1,31 @@
-"""A model, and one forward pass with hooks on some of its modules."""
+"""A model: its modules' names, a forward pass with hooks, and leaving it as it was found."""
 
 from __future__ import annotations
 
 import inspect
 import os
 import re
+import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain
+from threading import Lock
 from typing import Any
 
 from icon_stats._util.errors import IconError, InputError, Notes
+from icon_stats._util.spelling import arg
 from icon_stats.networks import exported
-from icon_stats.networks._torch import torch
-from icon_stats.networks.nested import is_packed, map_tensors, tensors
+from icon_stats.networks._torch import is_packed, map_tensors, tensors, torch
+from icon_stats.networks.sites import Layers, Request, matches, parse
 
 Forward = Callable[[Any, Any], Any]
 Visit = Callable[[str, int, Any], Any]
-"""Sees a module's name, which call of it this is (from 1) and its output; may return another."""
+"""Sees a module's name, which call of it this is (from 1) and its output, and gives an output."""
 
 _TARGET_KEYS = ("label", "labels", "target")
+_LOCK, _UNDO, _HOLDERS = Lock(), ExitStack(), set[object]()
 
 
 class Network:
@@ -41,7 +45,7 @@ class Network:
 
     def __init__(self, model: Any, forward: Forward | None, id_key: str | None = None) -> None:
         if forward is not None and not callable(forward):
-            raise InputError("forward must be a function, as in lambda model, batch: model(batch).")
+            raise InputError(f"{arg('forward')} must be a function of the model and a batch.")
         if isinstance(model, str | os.PathLike):
             model = exported.load_model(model)
         exported.refuse_training_graph(model)
@@ -56,6 +60,7 @@ class Network:
                 f"scikit-learn estimator, not {type(model).__name__}.{hint}"
             )
         self.model = _unwrapped(model)
+        self.scripted = isinstance(self.model, torch.jit.ScriptModule)
         self._forward, self._id_key = forward, id_key
 
         # An exported model has "relu@1" beside "relu" where a second call differs from the first.
@@ -77,17 +82,27 @@ class Network:
         devices = (weight.device for weight in weights if not weight.is_meta)
         self.device = next(devices, torch.device("cpu"))
         self._dtypes = list(dict.fromkeys(w.dtype for w in weights if w.is_floating_point()))
-
-    @property
-    def half_precision(self) -> bool:
-        """Whether the weights or an autocast region make the model compute in 16 bits."""
         halves = any(dtype.itemsize < 4 for dtype in self._dtypes)
-        return halves or torch.is_autocast_enabled(self.device.type)
+        self.half_precision = halves or torch.is_autocast_enabled(self.device.type)
 
-    @property
-    def recurrent(self) -> dict[str, torch.nn.RNNBase]:
-        """The LSTMs, GRUs and plain recurrent modules."""
-        return {k: v for k, v in self.modules.items() if isinstance(v, torch.nn.RNNBase)}
+    def requests(self, layers: Layers) -> list[Request]:
+        """Read `layers`, refusing a name that the model lacks or hides."""
+        requests = parse(layers, list(self.modules), [*self._children(""), self.output])
+        for name in (name for request in requests for name in request.modules):
+            if not self.can_hook(name):
+                raise InputError(
+                    f"Module {name!r} is TorchScript, whose inner layers cannot be observed: only "
+                    f"{self.input!r} and {self.output!r} can. Use the model as it was before "
+                    "torch.jit, or save it with torch.export."
+                )
+        return requests
+
+    def _children(self, prefix: str) -> Iterator[str]:
+        """A container, which never runs itself, gives its members."""
+        for name, module in self.modules.items():
+            if module is not None and matches(f"{prefix}*", name) and self.can_hook(name):
+                container = isinstance(module, torch.nn.ModuleList | torch.nn.ModuleDict)
+                yield from self._children(f"{name}.") if container else [name]
 
     def can_hook(self, name: str) -> bool:
         """Whether this module's output can be seen."""
@@ -107,19 +122,14 @@ class Network:
 
     def run(
         self, batch: Any, names: Collection[str], visit: Visit, *, spread: bool, notes: Notes
-    ) -> tuple[Any, Counter[str]]:
-        """Run a placed batch, visiting the named modules. Give the output and the call counts."""
+    ) -> Counter[str]:
+        """Run a placed batch, visiting the named modules. Give how often each ran."""
         calls: Counter[str] = Counter()
 
-        def seen(name: str, value: Any) -> Any:
-            if name not in names:
-                return value
+        def seen(name: str, *given: Any) -> Any:
             calls[name] += 1
-            replacement = visit(name, calls[name], value)
-            return value if replacement is None else replacement
-
-        def hook(name: str, _module: object, _arguments: object, value: Any) -> Any:
-            return seen(name, value)
+            value = given[-1]  # A hook is given the module and its arguments first.
+            return visit(name, calls[name], value) if name in names else value
 
         first_only = isinstance(batch, tuple | list) and not spread and not is_packed(batch)
         if first_only:
@@ -130,14 +140,15 @@ class Network:
         with ExitStack() as hooks:
             for name in names:
                 for module in self._twins.get(name, ()):
-                    hooks.enter_context(module.register_forward_hook(partial(hook, name)))
+                    hooks.enter_context(module.register_forward_hook(partial(seen, name)))
             try:
                 output = self._call(batch, first_only)
             except (IconError, Warning, MemoryError):
                 raise
             except Exception as error:
                 raise self._failure(batch, error) from error
-        return seen(self.output, output), calls
+        seen(self.output, output)
+        return calls
 
     def _call(self, batch: Any, first_only: bool) -> Any:
         if self._forward is not None:
@@ -152,7 +163,7 @@ class Network:
 
     def _warn_of_unused(self, batch: Any, notes: Notes) -> None:
         """In (x, mask, y) the middle item is an input, which an optional argument would hide."""
-        if self._forward is not None or len(batch) < 3 or exported.is_script(self.model):
+        if self._forward is not None or len(batch) < 3 or self.scripted:
             return
         if len(inspect.signature(self.model.forward).parameters) > 1:
             notes.warn(
@@ -167,14 +178,14 @@ class Network:
             for part, tensor in tensors(batch)
         )
         way_out = (
-            "Lower batch_size."
+            f"Lower {arg('batch_size')}."
             if isinstance(error, torch.OutOfMemoryError)
             else "Check that the data has the shape that the model was trained on. If the model "
             "must be called in another way, give forward=lambda model, batch: ..."
         )
         cause = str(error).strip().splitlines() or [""]
         # TorchScript puts its own traceback before the cause.
-        text = cause[-1] if exported.is_script(self.model) else " ".join(cause[:3])
+        text = cause[-1] if self.scripted else " ".join(cause[:3])
         return InputError(
             f"The model failed on {shapes or 'a batch without tensors'} with "
             f"{type(error).__name__}: {text.rstrip('.')}. {way_out}"
@@ -188,3 +199,90 @@ def _unwrapped(model: torch.nn.Module) -> torch.nn.Module:
         return _unwrapped(model.module)
     compiled = dict(model.named_children()).get("_orig_mod")
     return model if compiled is None else _unwrapped(compiled)
+
+
+@contextmanager
+def evaluating(model: torch.nn.Module) -> Iterator[None]:
+    """Evaluate without gradients, then restore the modes, the buffers and the CPU's RNG."""
+    modes = [(module, module.training) for module in model.modules()]
+    with (
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.random.fork_rng(devices=[]),
+        _buffers_restored(model),
+        hooks_seen(),
+    ):
+        try:
+            set_mode(model, training=False)
+            yield
+        finally:
+            # Weights that autocast cached here have no gradient, and would stop later training.
+            torch.clear_autocast_cache()
+            # Parents come first, so each child has the last word on its own mode.
+            for module, training in modes:
+                if module.training != training:
+                    set_mode(module, training=training)
+            for module, training in modes:
+                module.training = training
+
+
+@contextmanager
+def differentiable(model: torch.nn.Module) -> Iterator[None]:
+    """Record gradients, also through cuDNN's recurrent modules, which refuse them in eval mode.
+
+    Without dropout those compute the same in training mode. Switching cuDNN off would do as well,
+    but for every thread of the process.
+    """
+    stock = [kind.forward for kind in (torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU)]
+    with ExitStack() as stack, torch.enable_grad():
+        for module in model.modules():
+            if getattr(module.forward, "__func__", None) in stock:
+                for name, value in {"training": True, "dropout": 0.0}.items():
+                    stack.callback(setattr, module, name, getattr(module, name))
+                    setattr(module, name, value)
+        yield
+
+
+def set_mode(module: torch.nn.Module, *, training: bool) -> None:
+    """Call train(), as a model may override it. An exported graph has no modes to switch."""
+    with suppress(NotImplementedError):
+        module.train(training)
+
+
+@contextmanager
+def hooks_seen() -> Iterator[None]:
+    """Turn off two shortcuts for the whole process, until the last of any threads is done."""
+    with _LOCK:
+        # The fused transformer path skips inner modules and passes nested tensors on.
+        attention = torch.backends.mha
+        _UNDO.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
+        attention.set_fastpath_enabled(False)
+        if "torch._dynamo" in sys.modules:  # Code that is already compiled ignores new hooks.
+            _UNDO.enter_context(torch.compiler.set_stance("force_eager"))
+        _HOLDERS.add(holder := object())
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _HOLDERS.remove(holder)
+            if not _HOLDERS:
+                _UNDO.close()
+
+
+@contextmanager
+def _buffers_restored(model: torch.nn.Module) -> Iterator[None]:
+    """Counters, caches and quantisation observers change even in evaluation mode."""
+    saved = [
+        (module, name, buffer, buffer.clone())
+        for module in model.modules()
+        for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False)
+        if not torch.nn.parameter.is_lazy(buffer)
+    ]
+    try:
+        yield
+    finally:
+        for module, name, buffer, values in saved:
+            if getattr(module, name) is not buffer:
+                setattr(module, name, buffer)
+            if buffer.layout == torch.strided and not buffer.is_meta and not buffer.equal(values):
+                buffer.data = values

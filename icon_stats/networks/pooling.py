@@ -7,8 +7,7 @@ from typing import Any
 
 from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats._util.spelling import arg
-from icon_stats.networks._torch import torch
-from icon_stats.networks.nested import tensors
+from icon_stats.networks._torch import tensors, torch
 from icon_stats.networks.sites import Site, matches
 
 Pool = str | Mapping[str, str | None] | None

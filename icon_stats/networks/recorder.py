@@ -1,195 +1,211 @@
-"""Reading the chosen layers, and the output's gradients, from one batch."""
+"""The long run of a PyTorch model: its layers, and its output's gradients, batch by batch."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.progress import progress
+from icon_stats._util.spelling import arg
+from icon_stats.data.ids import as_ids
+from icon_stats.networks import pooling
 from icon_stats.networks._torch import torch
-from icon_stats.networks.nested import map_tensors, packed_masks, tensors
-from icon_stats.networks.network import Network
-from icon_stats.networks.pooling import TokenMask, find_mask, warn_of_padding
-from icon_stats.networks.rows import Tap, agree
-from icon_stats.networks.sites import Site
-from icon_stats.networks.state import differentiable
-from icon_stats.networks.survey import Survey, uneven_calls
+from icon_stats.networks.batches import Batches
+from icon_stats.networks.checkpoints import Weights, load_weights
+from icon_stats.networks.network import Network, differentiable
+from icon_stats.networks.sites import Request, Site, choose, readable
+from icon_stats.networks.survey import Survey, Tap, Trial, agree, uneven_calls
 
 Arrays = dict[str, NDArray[Any]]
-_Masks = dict[Site, "torch.Tensor | None"]
+Rows = tuple[tuple[str, ...] | None, Arrays, dict[str, Arrays]]
+"""Some rows: their ids, their values by layer, and their gradients by class and layer."""
 Gradients = bool | int | Iterable[int] | None
 
 _MOST_OUTPUTS = 20
 
 
-@dataclass(frozen=True)
-class OutputScores:
-    """The output that is differentiated, and which of its columns."""
+class Recorder:
+    """Settles on a few rows what each layer is and how to read it, and expects that of all."""
 
-    tap: Tap
-    columns: tuple[int, ...]
+    def __init__(
+        self,
+        network: Network,
+        batches: Batches,
+        requests: list[Request],
+        pool: pooling.Pool,
+        token_mask: pooling.TokenMask,
+        gradients: Gradients,
+        notes: Notes,
+    ) -> None:
+        self._network, self._notes = network, notes
+        self._modules = {network.output, *(name for one in requests for name in one.modules)}
+        self._survey = survey = Survey(network, batches, self._modules, token_mask, notes)
+        chosen = choose(requests, list(survey.trials), survey.calls, notes)
+        pools = pooling.pools_by_layer(pool, {name: site for name, (site, _) in chosen.items()})
+        pooled = {site for name, (site, _) in chosen.items() if pools[name] in pooling.TOKEN_POOLS}
+        if any(survey.trials[site].tensor.ndim > 2 for site in pooled - survey.packed):
+            pooling.check_masking(survey.batch, token_mask, bool(survey.packed), notes)
+        self._taps = readable(chosen, lambda name, site: self._tap(name, site, pools[name]), notes)
+        self._scores: Tap | None = None
+        if all(gradients is not no for no in (False, np.False_, None)):  # 0 is a class.
+            self._plan_gradients(gradients)
 
+    def _tap(self, name: str, site: Site, pool: str | None) -> Tap:
+        tap, module = self._survey.tap(name, site, pool), self._network.modules[site.module]
+        tensor, size, _ = self._survey.trials[site]
+        if tap.axis is not None:
+            shape = tuple(tap.rows_first(tensor, size).shape[1:])
+            pooling.check_layout(shape, pool, module, name, self._notes)
+        if tensor.dtype in (torch.int32, torch.int64):
+            self._notes.warn(
+                f"Layer {name!r} holds integers. If they are codes, such as token ids or "
+                "classes, their variance has no meaning."
+            )
+        if self._network.rebuilt and site.part and module is not None:
+            self._notes.warn(
+                f"An exported program does not keep the order of a module's outputs, so the parts "
+                f"of {site.module!r} may be numbered otherwise than in the original model."
+            )
+        return tap
 
-def find_scores(gradients: Gradients, survey: Survey, output: str) -> OutputScores:
-    """Read the `gradients` option against the model's output."""
-    sites = [site for site in survey.trials if site.module == output]
-    sites = [site for site in sites if site.part == "[logits]"] or sites
-    tap = survey.tap(output, sites[0], None) if len(sites) == 1 else None
-    shape = () if tap is None else tap.read(*survey.trials[tap.site]).shape[1:]
-    if tap is None or max(shape) != np.prod(shape):
-        found = f"{len(sites)} tensors" if tap is None else f"shape {tuple(shape)} for each row"
-        raise InputError(
-            f"Gradients need one score for each row and class, but the model gives {found}. "
-            "Return the scores from forward=lambda model, batch: ..."
-        )
-    width = max(shape)
-    if isinstance(gradients, bool | np.bool_):
-        if width > _MOST_OUTPUTS:
+    def _plan_gradients(self, gradients: Any) -> None:
+        """Find the output to differentiate, and read `gradients` against its columns."""
+        survey, output = self._survey, self._network.output
+        sites = [site for site in survey.trials if site.module == output]
+        sites = [site for site in sites if site.part == "[logits]"] or sites
+        tap = survey.tap(output, sites[0], None) if len(sites) == 1 else None
+        shape = () if tap is None else tap.read(*survey.trials[tap.site]).shape[1:]
+        if tap is None or (width := max(shape)) != np.prod(shape):
+            found = f"{len(sites)} tensors" if tap is None else f"shape {tuple(shape)} for each row"
+            raise InputError(
+                f"Gradients need one score for each row and class, but the model gives {found}. "
+                f"Return the scores from {arg('forward')}."
+            )
+        is_flag = isinstance(gradients, bool | np.bool_)
+        if is_flag and width > _MOST_OUTPUTS:
             raise InputError(
                 f"The model has {width:,} outputs, and each one's gradients are as large as the "
-                "layers. Name the classes that you need, as in gradients=[0, 7]."
+                f"layers. Name the classes that you need, as in {arg('gradients', [0, 7])}."
             )
-        return OutputScores(tap, tuple(range(width)))
-    given = list(gradients) if isinstance(gradients, Iterable) else [gradients]
-    columns = [c for c in given if isinstance(c, int | np.integer) and 0 <= c < width]
-    if not given or len(columns) < len(given):
-        raise InputError(
-            f"gradients must be True, or classes from 0 to {width - 1}, not {gradients!r}."
-        )
-    return OutputScores(tap, tuple(dict.fromkeys(map(int, columns))))
-
-
-@dataclass(frozen=True)
-class Recorder:
-    """Runs batches through a network, expecting of each what the survey found."""
-
-    network: Network
-    taps: list[Tap]
-    calls: Mapping[str, int]
-    scores: OutputScores | None
-    token_mask: TokenMask
-    spread: bool
-    notes: Notes
-    _buffers: dict[str, torch.Tensor] = field(default_factory=dict)
-
-    def record(self, batch: Any, size: int) -> tuple[Arrays, dict[str, Arrays]]:
-        """Each layer's `size` rows, valid until the next call, and their gradients by class."""
-        with nullcontext() if self.scores is None else differentiable(self.network.model):
-            values, nudges, masks, output = self._forward(batch, size)
-            return values, self._backward(output, nudges, size, masks)
-
-    def check_gradients(self, survey: Survey) -> None:
-        """Refuse a model whose output changes when its layers are made differentiable."""
-        if self.scores is None or survey.is_random(self.scores.tap.site):
-            return
-        site = self.scores.tap.site
-        output = dict(tensors(self._forward(survey.batch, survey.size)[3]))[site.part]
-        if not agree(survey.tensor(site), output, half=self.network.half_precision):
+        given = range(width) if is_flag else gradients if np.iterable(gradients) else [gradients]
+        self._classes = list(dict.fromkeys(given))
+        known = [isinstance(one, int | np.integer) and 0 <= one < width for one in self._classes]
+        if not known or not all(known):
+            raise InputError(
+                f"{arg('gradients')} must be True, or classes from 0 to {width - 1}, not "
+                f"{gradients!r}."
+            )
+        self._scores, before = tap, survey.trials[tap.site].tensor
+        after, half = self._forward(survey.batch, survey.size)[2], self._network.half_precision
+        if not agree(before, after, half=half) and not survey.is_random(tap.site):
             raise InputError(
                 "The model changes one of these layers in place under another name, so its "
                 "gradient is not defined. Use inplace=False there, or choose other layers."
             )
 
-    def _forward(
-        self, batch: Any, size: int
-    ) -> tuple[Arrays, dict[Site, torch.Tensor], _Masks, Any]:
-        batch = self.network.place(batch)
-        mask = find_mask(batch, self.token_mask)
+    def rows(self, checkpoints: Mapping[str, Weights], id_key: str | None) -> Iterator[Rows]:
+        """Each batch, under every checkpoint if there are any, so that the data is read once."""
+        batches, model = self._survey.batches, self._network.model
+        plan = batches.plan()
+        for rows, batch in progress(zip(plan, batches, strict=True), "Capturing", len(plan)):
+            ids = batches.ids and batches.ids[rows[0] : rows[-1] + 1]
+            count = len(set(rows))
+            if id_key is not None:
+                ids = _batch_ids(batch, id_key, len(rows))[:count]
+            values: Arrays = {}
+            gradients: dict[str, Arrays] = {}
+            for label in checkpoints or [""]:
+                if label:
+                    load_weights(model, checkpoints[label])
+                with nullcontext() if self._scores is None else differentiable(model):
+                    layers, nudges, scores = self._forward(batch, len(rows))
+                    slopes = self._backward(scores, nudges, len(rows))
+                for name, array in layers.items():
+                    key = f"{label}: {name}" if label and len(layers) > 1 else label or name
+                    values[key] = array[:count]
+                    for column, arrays in slopes.items():
+                        gradients.setdefault(column, {})[key] = arrays[name][:count]
+            yield ids, values, gradients
+
+    def _forward(self, batch: Any, size: int) -> tuple[Arrays, dict[Site, Trial], Any]:
         values: Arrays = {}
-        masks: _Masks = {}
-        nudges: dict[Site, torch.Tensor] = {}
+        nudges: dict[Site, Trial] = {}
+        scores = None
 
-        def visit(module: str, call: int, value: Any) -> Any:
-            parts = dict(tensors(value))
-            wanted = [t for t in self.taps if t.site[:2] == (module, call) and t.site.part in parts]
-            own = packed_masks(value, mask)
-            for tap in wanted:
-                masks[tap.site] = own.get(tap.site.part, mask)
-                values[tap.name] = self._copy(tap, parts[tap.site.part], size, masks[tap.site])
-            if self.scores is None:
-                return None
-
-            def nudged(part: str, tensor: torch.Tensor) -> torch.Tensor:
+        def visit(site: Site, trial: Trial) -> torch.Tensor:
+            nonlocal scores
+            tensor, taps = trial.tensor, [tap for tap in self._taps.values() if tap.site == site]
+            for tap in taps:
+                # The next module may overwrite the tensor, so the copy cannot wait.
+                values[tap.name] = tap.read(*trial).to("cpu", copy=True).numpy()
+                if site.module != self._network.input:
+                    rows = tap.rows_first(tensor.detach(), size)
+                    pooling.warn_of_padding(rows, tap.pool, trial.mask, tap.name, self._notes)
+            if self._scores and taps and tensor.is_floating_point():
                 # The gradient by an added zero is that by this module's output alone: it is
                 # defined in a frozen model, survives an in-place ReLU, and leaves out a skip
                 # connection that shares the tensor.
-                site = Site(module, call, part)
-                if not tensor.is_floating_point() or all(tap.site != site for tap in wanted):
-                    return tensor
-                nudges[site] = tensor.new_zeros(()).expand(tensor.shape).requires_grad_()
-                return tensor + nudges[site]
+                zero = tensor.new_zeros(()).expand(tensor.shape).requires_grad_()
+                nudges[site], tensor = trial._replace(tensor=zero), tensor + zero
+            if self._scores and site == self._scores.site:
+                scores = tensor
+            return tensor
 
-            return map_tensors(value, nudged)
+        calls = self._survey.run(batch, size, self._modules, visit)
+        for name, tap in self._taps.items():
+            if calls[tap.site.module] != self._survey.calls[tap.site.module] or name not in values:
+                raise uneven_calls(tap.site.module)
+        return {name: values[name] for name in self._taps}, nudges, scores
 
-        modules = {tap.site.module for tap in self.taps}
-        output, calls = self.network.run(
-            batch, modules, visit, spread=self.spread, notes=self.notes
-        )
-        for tap in self.taps:
-            module = tap.site.module
-            if calls[module] != self.calls[module] or tap.name not in values:
-                raise uneven_calls(module)
-        return {tap.name: values[tap.name] for tap in self.taps}, nudges, masks, output
-
-    def _copy(
-        self, tap: Tap, tensor: torch.Tensor, size: int, mask: torch.Tensor | None
-    ) -> NDArray[Any]:
-        rows = tap.read(tensor, size, mask)
-        if tap.site.module != self.network.input:
-            warn_of_padding(
-                tap.rows_first(tensor.detach(), size), tap.pool, mask, tap.name, self.notes
-            )
-        # The next module may overwrite the tensor, so the copy cannot wait. Fresh memory for it in
-        # every pass would fragment the heap and slow the model's own allocations.
-        buffer = self._buffers.get(tap.name)
-        if buffer is None or (buffer.shape, buffer.dtype) != (rows.shape, rows.dtype):
-            buffer = self._buffers[tap.name] = torch.empty(
-                rows.shape, dtype=rows.dtype, device="cpu"
-            )
-        return buffer.copy_(rows).numpy()
-
-    def _backward(
-        self, output: Any, nudges: dict[Site, torch.Tensor], size: int, masks: _Masks
-    ) -> dict[str, Arrays]:
-        if self.scores is None:
+    def _backward(self, scores: Any, nudges: dict[Site, Trial], size: int) -> dict[str, Arrays]:
+        if self._scores is None:
             return {}
-        scoring = self.scores.tap
-        scores = scoring.rows_first(dict(tensors(output))[scoring.site.part], size)
-        gradients = {}
-        for column in self.scores.columns:
+        scores, gradients = self._scores.rows_first(scores, size).reshape(size, -1), {}
+        for column in self._classes:
             # The rows are independent, so one backward pass of their sum serves them all.
-            slopes = _differentiate(scores.reshape(size, -1)[:, column].sum(), nudges)
-            if cut := [tap.name for tap in self.taps if tap.site not in slopes]:
+            slopes = _differentiate(scores[:, column].sum(), nudges)
+            if cut := [name for name, tap in self._taps.items() if tap.site not in slopes]:
                 raise InputError(
                     f"The output has no gradient by {quoted(cut)}. Such a layer holds integers, "
                     "does not lead to the output, or is followed by detach() or no_grad(). Leave "
                     "it out, or capture without gradients."
                 )
-            rows = {
-                tap.name: tap.read(slopes[tap.site], size, masks[tap.site], gradient=True)
-                for tap in self.taps
+            gradients[str(int(column))] = {
+                name: tap.read(*slopes[tap.site], gradient=True).cpu().numpy()
+                for name, tap in self._taps.items()
             }
-            gradients[str(column)] = {name: slope.cpu().numpy() for name, slope in rows.items()}
         return gradients
 
 
-def _differentiate(
-    score: torch.Tensor, nudges: dict[Site, torch.Tensor]
-) -> dict[Site, torch.Tensor]:
+def _differentiate(score: torch.Tensor, nudges: dict[Site, Trial]) -> dict[Site, Trial]:
     if not nudges or not score.requires_grad:
         return {}
     try:
-        slopes = torch.autograd.grad(
-            score, list(nudges.values()), retain_graph=True, allow_unused=True
-        )
+        zeros = [nudge.tensor for nudge in nudges.values()]
+        slopes = torch.autograd.grad(score, zeros, retain_graph=True, allow_unused=True)
     except RuntimeError as error:
         raise InputError(
             f"The model's output cannot be differentiated ({str(error).splitlines()[0]}). Capture "
             "later layers, or capture without gradients."
         ) from error
-    return {site: slope for site, slope in zip(nudges, slopes, strict=True) if slope is not None}
+    found = zip(nudges, slopes, strict=True)
+    return {site: nudges[site]._replace(tensor=slope) for site, slope in found if slope is not None}
+
+
+def _batch_ids(batch: Any, key: str, size: int) -> tuple[str, ...]:
+    if not isinstance(batch, Mapping):
+        raise InputError(
+            f"{arg('ids', key)} names a key of dict samples, but these samples are not dicts. Give "
+            f"the ids themselves, as in ids=table[{key!r}]."
+        )
+    if key not in batch:
+        raise unknown_name("key", key, batch)
+    ids = as_ids(batch[key], f"key {key!r} of a batch", unique=False)
+    if len(ids) != size:
+        raise InputError(f"Key {key!r} has {len(ids)} ids in a batch of {size}. Give one per row.")
+    return ids

@@ -1,17 +1,15 @@
 """From the user's names and patterns to the tensors of a forward pass."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar
 
 from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
-from icon_stats.networks._torch import torch
-from icon_stats.networks.network import Network
+from icon_stats._util.spelling import arg, call
 
+T = TypeVar("T")
 Layers = str | Iterable[str] | Mapping[str, str] | None
 
 _SYNTAX = re.compile(r"(?P<module>.+?)(?:#(?P<call>\d+))?(?P<part>(?:\[[^\[\]]+\])*)", re.DOTALL)
@@ -23,6 +21,10 @@ class Site(NamedTuple):
     module: str
     call: int
     part: str
+
+
+class RowsError(InputError):
+    """A layer does not hold one set of numbers for each row."""
 
 
 @dataclass(frozen=True)
@@ -48,69 +50,36 @@ def matches(pattern: str, name: str) -> bool:
     return re.fullmatch("".join(wild.get(p, re.escape(p)) for p in pieces), name) is not None
 
 
-def parse(layers: Layers, network: Network) -> list[Request]:
-    """Read `layers`, refusing a name that the model lacks."""
+def parse(layers: Layers, names: Sequence[str], default: Iterable[str]) -> list[Request]:
+    """Read `layers` against a model's `names`, which begin with its input and end in its output."""
     if layers is None:
-        return [Request("", (*_main_modules(network), network.output))]
-    return [_request(text, network, alias) for text, alias in asked_for(layers)]
-
-
-def asked_for(layers: Layers) -> list[tuple[str, str | None]]:
-    """Each name or pattern in `layers`, with the user's own name for it if there is one."""
-    asked: list[tuple[str, str | None]]
-    if layers is None:
-        return []
+        return [Request("", tuple(default))]
+    asked: list[tuple[Any, str | None]]
     if isinstance(layers, Mapping):
         asked = [(text, str(alias)) for alias, text in layers.items()]
     else:
         several = isinstance(layers, Iterable) and not isinstance(layers, str)
-        asked = [(text, None) for text in (layers if several else [cast(str, layers)])]
-    if not asked:
-        raise InputError("layers is empty. Name a layer; list_layers(model, data) shows them.")
-    for text, _ in asked:
-        if not isinstance(text, str) or not text:
-            raise InputError(
-                f"A layer is named by text, such as 'fc' or '0', not by {type(text).__name__} "
-                f"{str(text)[:40]!r}. list_layers(model, data) shows the names."
-            )
-    return asked
+        asked = [(text, None) for text in (layers if several else [layers])]
+    if not asked or not all(isinstance(text, str) and text for text, _ in asked):
+        raise InputError(
+            f"{arg('layers')} must name at least one layer, by text such as 'fc' or '0'. "
+            f"{call('list_layers')} shows the names."
+        )
+    return [_request(text, names, alias) for text, alias in asked]
 
 
-def _main_modules(network: Network, prefix: str = "") -> list[str]:
-    """The model's children; a container, which never runs itself, gives its members."""
-    names = []
-    for name, module in network.modules.items():
-        if module is not None and matches(f"{prefix}*", name) and network.can_hook(name):
-            container = isinstance(module, torch.nn.ModuleList | torch.nn.ModuleDict)
-            names += _main_modules(network, f"{name}.") if container else [name]
-    return names
-
-
-def _request(text: str, network: Network, alias: str | None) -> Request:
+def _request(text: str, names: Sequence[str], alias: str | None) -> Request:
     found = _SYNTAX.fullmatch(text)
-    if text in network.modules or found is None:
-        name, call, part = text, None, ""
-    else:
+    name, number, part = text, None, ""
+    if text not in names and found is not None:
         name, part = found["module"], re.sub("['\"]", "", found["part"])
-        call = int(found["call"]) if found["call"] else None
-
-    exact = name in network.modules or not set("*?") & set(name)
-    if exact:
-        modules = [name] if name in network.modules else []
-    else:
-        inner = (key for key, module in network.modules.items() if module is not None)
-        modules = [key for key in inner if matches(name, key)]
+        number = int(found["call"]) if found["call"] else None
+    exact = name in names or not set("*?") & set(name)
+    modules = [name] if name in names else [key for key in names[1:-1] if matches(name, key)]
     if not modules:
-        error = unknown_name("module" if exact else "module that matches", name, network.modules)
-        raise InputError(f"{error} list_layers(model, data) shows every name.")
-    for module in modules:
-        if not network.can_hook(module):
-            raise InputError(
-                f"Module {module!r} is TorchScript, whose inner layers cannot be observed: only "
-                f"{network.input!r} and {network.output!r} can. Use the model as it was before "
-                "torch.jit, or save it with torch.export."
-            )
-    return Request(text, tuple(modules), call, part, exact, alias)
+        error = unknown_name("module" if exact else "module that matches", name, names)
+        raise InputError(f"{error} {call('list_layers')} shows every name.")
+    return Request(text, tuple(modules), number, part, exact, alias)
 
 
 def full_names(sites: Iterable[Site], calls: Mapping[str, int]) -> dict[Site, str]:
@@ -160,6 +129,23 @@ def choose(
     return dict(sorted(chosen.items(), key=lambda item: sites.index(item[1][0])))
 
 
+def readable(
+    chosen: Mapping[str, tuple[Site, bool]], read: Callable[[str, Site], T], notes: Notes
+) -> dict[str, T]:
+    """What `read` gives of each layer. Only one that was named exactly must have values."""
+    found, rowless = {}, list[str]()
+    for name, (site, exact) in chosen.items():
+        try:
+            found[name] = read(name, site)
+        except RowsError:
+            if exact or len(rowless) == len(chosen) - 1:
+                raise
+            rowless.append(name)
+    if rowless:
+        notes.warn(f"Left out, as they have no real values for each row: {quoted(rowless)}.")
+    return found
+
+
 def _nothing_found(request: Request, offered: list[str], calls: Mapping[str, int]) -> InputError:
     if offered:
         return InputError(f"There is no layer {request.text!r}. Found: {quoted(offered, 10)}.")
@@ -167,7 +153,7 @@ def _nothing_found(request: Request, offered: list[str], calls: Mapping[str, int
         return InputError(f"Layer {request.text!r} holds no tensor. Choose another.")
     return InputError(
         f"Module {request.text!r} never ran in the forward pass. It may be a container, be used "
-        "only in training, or have its weights used directly. list_layers(model, data) shows "
+        f"only in training, or have its weights used directly. {call('list_layers')} shows "
         "those that run."
     )
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from icon_stats.baselines.result import TITLES, Comparison
 from icon_stats.data.ids import id_text
-from icon_stats.data.store.reader import Store
+from icon_stats.data.layers.stored import Store
 from icon_stats.display.text import Summary
 from icon_stats.patterns.result import Exploration
 from icon_stats.rbridge._wire import S3, Matrix

@@ -18,9 +18,9 @@ from icon_stats.core.blocks import block_jobs, working_type
 from icon_stats.core.types import Floats
 from icon_stats.data.layers.arrays import is_instance
 from icon_stats.data.layers.feature_tables import feature_names
+from icon_stats.data.layers.grid import Grid
 from icon_stats.data.layers.layer import Layer
-from icon_stats.data.nifti.grid import Grid
-from icon_stats.data.store.reader import Store
+from icon_stats.data.layers.stored import Store
 from icon_stats.data.store.writer import StoreWriter
 from icon_stats.data.tables.source import column_name
 

@@ -15,10 +15,9 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import open_cohort
 from icon_stats.data.layers.layer import Layer
+from icon_stats.data.layers.stored import StoredLayer, open_store
 from icon_stats.data.one_layer import column_order, read_layer, table_rows
 from icon_stats.data.options import TableOptions
-from icon_stats.data.store.reader import store_at
-from icon_stats.data.store.stored_layer import StoredLayer
 from icon_stats.data.tables import open_table
 from icon_stats.networks._torch import torch
 from icon_stats.networks.edits import Edit, edited
@@ -126,7 +125,7 @@ class Eraser(Results):
             else:
                 scores = self._labels(values, source, concepts, options, notes)
             erased = Shifted(values, scores, self._effects[:, order])
-            read = store_at(values._folder) if isinstance(values, StoredLayer) else None
+            read = open_store(values._folder) if isinstance(values, StoredLayer) else None
             if read is None and out is None:
                 return in_memory(erased, source, options.id)
             if read and out is not None and check_path("out", out).resolve() == read.path:

@@ -18,10 +18,10 @@ from icon_stats.core.blocks import block_jobs, blocks, working_type
 from icon_stats.core.moments import covariances
 from icon_stats.core.types import Floats
 from icon_stats.data.layer_design import prepare
+from icon_stats.data.layers.grid import Grid
 from icon_stats.data.layers.layer import Layer
-from icon_stats.data.nifti.grid import Grid
+from icon_stats.data.layers.stored import Store, open_store
 from icon_stats.data.options import Joining, TableOptions
-from icon_stats.data.store.reader import Store, store_at
 from icon_stats.data.types import (
     DaskClient,
     FilePath,
@@ -89,7 +89,7 @@ def voxel_map(
     if out is not None and not str(out).endswith((".nii", ".nii.gz")):
         raise InputError(f"Cannot write a map to {out}: the name must end in .nii or .nii.gz.")
     if isinstance(store, str | os.PathLike):
-        store = store_at(store)
+        store = open_store(store)
     if not isinstance(store, Store) or store.grid is None:
         raise InputError("A map needs the images' grid. Pass the whole store that read_nifti made.")
     with warned() as notes:

@@ -49,8 +49,8 @@ def test_layers_come_in_the_order_of_computation(model, x, layers, names):
         ("haed", "Did you mean 'head'"),
         ("encoder.*", "no module that matches"),
         ("blocks", "never ran"),
-        ([], "layers is empty"),
-        ([0], "named by text"),
+        ([], "at least one layer"),
+        ([0], "by text"),
         ({"both": "blocks.*"}, "matches 2 layers"),
     ],
 )

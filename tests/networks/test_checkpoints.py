@@ -110,8 +110,8 @@ def test_bad_files_and_arguments(x, tmp_path):
         ([file, file], "do not tell them apart"),
         ([tmp_path], "is not a file"),
         (tmp_path / "*.pth", "No checkpoint matches"),
-        (model.state_dict(), "checkpoints must be"),
-        ([], "checkpoints must be"),
+        (model.state_dict(), "checkpoints= must be"),
+        ([], "checkpoints= must be"),
     ]:
         with pytest.raises(InputError, match=message):
             capture(model, x, "1", checkpoints=checkpoints)

@@ -141,7 +141,7 @@ def test_a_step_that_mixes_rows_is_not_run_in_batches():
 def test_layers_without_numbers():
     steps = SimpleImputer(strategy="most_frequent"), OneHotEncoder(), Ridge()
     model = make_pipeline(*steps).fit(TABLE[["site"]].astype(object), AMOUNT)
-    with pytest.warns(IconWarning, match="'simpleimputer' is left out"):
+    with pytest.warns(IconWarning, match="Left out.*'simpleimputer'"):
         assert list(capture(model, TABLE)) == ["onehotencoder", "output"]
     with pytest.raises(IconError, match="other things than numbers"):
         capture(model, TABLE, "simpleimputer")
@@ -160,8 +160,8 @@ def test_layers_without_numbers():
         ({"data": "features.csv"}, "Cannot take rows"),
         ({"data": X[:0]}, "no rows"),
         ({"layers": "hiden1"}, "Did you mean 'hidden1'"),
-        ({"layers": {"h": "hidden*"}}, "is given one name"),
-        ({"layers": []}, "empty"),
+        ({"layers": {"h": "hidden*"}}, "is given the one name"),
+        ({"layers": []}, "at least one layer"),
         ({"ids": "subject"}, "no column of ids"),
         ({"ids": range(5)}, "5 ids for 60"),
         ({"gradients": 0}, "gradients= is for PyTorch"),

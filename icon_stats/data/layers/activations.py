@@ -25,8 +25,8 @@ from icon_stats.data.layers.feature_tables import (
     list_places,
 )
 from icon_stats.data.layers.layer import Layer
-from icon_stats.data.store.manifest import FORMAT, MANIFEST
-from icon_stats.data.store.reader import store_at
+from icon_stats.data.layers.manifest import FORMAT, MANIFEST
+from icon_stats.data.layers.stored import open_store
 from icon_stats.data.tables import Table, load_table
 from icon_stats.data.tables.arrow import ArrowSource, arrow_file, arrow_object
 from icon_stats.data.tables.cell_options import CellOptions
@@ -70,14 +70,10 @@ class _Reader:
         elif isinstance(source, Table):
             numbers = replace(source, value_labels={})
             source = load_table(numbers, self.options, strict=True, notes=self.notes)
-        if isinstance(source, Mapping):
-            return self._mapping(source, name, where)
-        found = self._layers(source, where)
-        if len(found) == 1:
-            return {LONE_LAYER if name is None else name: found.popitem()[1]}
-        return self._mapping(found, name, where)
-
-    def _mapping(self, source: Mapping[Any, Any], name: str | None, where: str) -> dict[str, Layer]:
+        if not isinstance(source, Mapping):
+            source = self._layers(source, where)
+            if len(source) == 1:
+                return {LONE_LAYER if name is None else name: source.popitem()[1]}
         if not source:
             raise InputError(f"There are no layers in {where}. Give at least one.")
         layers: dict[str, Layer] = {}
@@ -140,7 +136,7 @@ class _Reader:
         with file_errors(path):
             arrow = None if (path / MANIFEST).exists() else arrow_file(path)
         if path.is_dir() and not arrow:
-            return store_at(path)
+            return open_store(path)
         if arrow and FORMAT.encode() in (arrow.schema.metadata or {}):
             raise InputError(f"{path} is part of a store. Give the store's folder, {path.parent}.")
         return arrow or self._load_table(replace(open_table(path), value_labels={}), self.id)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import position
+from icon_stats._util.spelling import call, position
 from icon_stats.data.layers.layer import ArrayLayer, Layer
 
 
@@ -21,15 +21,12 @@ def is_instance(value: object, module: str, name: str) -> bool:
 
 def array_layer(values: Any, where: str) -> Layer:
     """Anything shaped like an array, rows first. `where` names it in messages."""
-    layer: Layer
     if is_instance(values, "torch", "Tensor"):
-        layer = _tensor_layer(values, where)
-    elif "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
+        return _tensor_layer(values, where)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
         _check_dtype(values.dtype, where)
-        layer = _SparseLayer(values)
-    else:
-        layer = ArrayLayer(as_numbers(values, where))
-    return layer
+        return _SparseLayer(values)
+    return ArrayLayer(as_numbers(values, where))
 
 
 def as_numbers(values: Any, where: str) -> NDArray[Any]:
@@ -67,7 +64,7 @@ def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
     if rows and isinstance(rows[0], str):
         raise InputError(
             f"There is text in {where}, such as {rows[0]!r}, where numbers are needed. For several "
-            "files give a mapping of name to path; for images use read_nifti."
+            f"files give a mapping of name to path; for images use {call('read_nifti')}."
         )
     try:
         arrays = [_one_row(row, number, where) for number, row in enumerate(rows)]
@@ -78,9 +75,9 @@ def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
     for number, row in enumerate(arrays):
         if row.shape != arrays[0].shape:
             raise InputError(
-                f"The rows of {where} differ in shape: row 0 is {arrays[0].shape} and row {number} "
-                f"is {row.shape}. Pad or pool them to one shape. If these are several layers, "
-                "give a mapping of name to layer."
+                f"The rows of {where} differ in shape: the first is {arrays[0].shape} and row "
+                f"{position(number)} is {row.shape}. Pad or pool them to one shape. If these are "
+                "several layers, give a mapping of name to layer."
             )
     return np.array(arrays)
 
@@ -89,63 +86,53 @@ def _one_row(row: Any, number: int, where: str) -> NDArray[Any]:
     if is_instance(row, "torch", "Tensor"):
         return np.asarray(as_numbers(row[None], where)[0])
     if np.ma.is_masked(row):
-        raise InputError(f"There are masked values in row {number} of {where}. Fill them first.")
+        raise InputError(
+            f"There are masked values in row {position(number)} of {where}. Fill them first."
+        )
     return np.asarray(row)
 
 
 def _check_dtype(dtype: np.dtype[Any], where: str) -> None:
     if dtype.kind == "c":
-        raise _complex(where)
+        raise InputError(
+            f"The values of {where} are complex. Give their magnitudes, or their real and "
+            "imaginary parts as separate columns."
+        )
     if dtype.kind not in "biuf":
         found = "text" if dtype.kind in "UST" else f"of type {dtype}"
         raise InputError(f"The values of {where} are {found}. Convert them to numbers first.")
 
 
-def _complex(where: str) -> InputError:
-    return InputError(
-        f"The values of {where} are complex. Give their magnitudes, or their real and imaginary "
-        "parts as separate columns."
-    )
-
-
 def _tensor_layer(tensor: Any, where: str) -> Layer:
     torch = sys.modules["torch"]
     if tensor.is_complex():
-        raise _complex(where)
+        _check_dtype(np.dtype(complex), where)
     if tensor.is_meta or tensor.is_nested or tensor.ndim == 0:
         raise InputError(
             f"The tensor given as {where} is a scalar, nested, or on the meta device. Give a "
             "tensor of values with one row per sample."
         )
     tensor = tensor.detach()
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    if tensor.layout != torch.strided:
-        tensor = tensor.to_dense()
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
     known = tensor.dtype in (torch.float16, torch.float32, torch.float64)
     if tensor.device.type == "cpu" and (known or not tensor.is_floating_point()):
         return ArrayLayer(tensor.resolve_neg().numpy())
     return _TensorLayer(tensor)
 
 
-class _TensorLayer(Layer):
+class _TensorLayer(ArrayLayer):
     """A tensor that NumPy cannot view (bfloat16, or on a GPU), fetched block by block."""
 
     def __init__(self, tensor: Any) -> None:
         self.shape = tuple(tensor.shape)
         flat = tensor.ndim <= 2 or tensor.is_contiguous()
-        self._tensor = tensor.reshape(self.n_rows, self.n_columns) if flat else tensor
+        self._values = tensor.reshape(self.n_rows, self.n_columns) if flat else tensor
         self.dtype = self.block(0, 0).dtype
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
-        if self._tensor.ndim == 2:
-            part = self._tensor[:, start:stop].cpu()
-        else:
-            places = np.unravel_index(np.arange(start, min(stop, self.n_columns)), self.shape[1:])
-            part = self._tensor[(slice(None), *(place.tolist() for place in places))].cpu()
+        part: Any = super().block(start, stop)
         narrow = part.is_floating_point() and part.element_size() < 4
-        values: NDArray[Any] = (part.float() if narrow else part).numpy()
-        return values
+        return np.asarray((part.float() if narrow else part).cpu())
 
 
 class _SparseLayer(Layer):

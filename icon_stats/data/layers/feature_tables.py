@@ -1,6 +1,5 @@
 """Tables as layers: all the columns as one layer, or one per list column."""
 
-from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -42,10 +41,14 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
                 f"{quoted(unused)}. If one of them identifies the rows, pass it as {arg('id')}."
             )
         _refuse_repeats([names[place] for place in lists], where)
-        layers = {
-            names[place]: _list_layer(frame.iloc[:, place], f"column {names[place]!r} of {where}")
-            for place in lists
-        }
+        layers = {}
+        for place in lists:
+            column, within = frame.iloc[:, place], f"column {names[place]!r} of {where}"
+            layers[names[place]] = (
+                _ListLayer(column, within)
+                if _arrow_lists(column)
+                else array_layer([*column], within)
+            )
     else:
         types = list(frame.dtypes)
         dtypes = {place: _frame_dtype(frame, place, types[place]) for place in places}
@@ -121,10 +124,6 @@ def feature_names(layer: Layer) -> Sequence[str]:
 class _NamedLayer(Layer):
     names: Sequence[str] = ()
 
-    @abstractmethod
-    def column(self, place: int) -> pd.Series:
-        """One column in its own type, in which long ids are not rounded."""
-
 
 def _features(labels: Iterable[object], id: str | None, where: str) -> tuple[list[str], list[int]]:
     """The names as the concepts have them, and the positions of all but `id`."""
@@ -152,7 +151,7 @@ def _not_numeric(names: list[str], first: pd.Series, where: str) -> InputError:
     if pd.api.types.is_string_dtype(first.dtype):
         odd = first.notna() & pd.to_numeric(first.astype(str), errors="coerce").isna()
         for row in np.flatnonzero(odd)[:1]:
-            found = f"holds {first.iloc[row]!r:.40} in row {row}, counting from 0"
+            found = f"holds {first.iloc[row]!r:.40} in row {position(row)}"
     return InputError(
         f"Some columns of {where} are not real numbers: {quoted(names)} ({names[0]!r} {found}). "
         f"Correct the values, pass the column as {arg('id')} if it identifies the rows, or leave "
@@ -171,16 +170,18 @@ def _screened(
         return layer
 
     def is_whole(place: int) -> bool:
-        column = layer.column(place)
-        return column.dtype.kind in "iuf" and bool((column == column.round()).all())
+        column = layer.block(place, place + 1)
+        return bool((column == column.round()).all())
 
     suspects = [
         place for place, name in enumerate(names) if is_id_name(name) or not column_name(name)
     ]
-    if ids is None and len(names) > 1 and layer.column(1).dtype.kind == "f" and not is_whole(1):
+    if ids is None and len(names) > 1 and not is_whole(1):
         suspects.insert(0, 0)
     for place in filter(is_whole, suspects):
-        if layer.column(place).is_unique:
+        column = layer.block(place, place + 1)
+        # Among fractions, long ids have been rounded to equal values.
+        if len(np.unique(column)) == len(column) or column.min() > 2**53:
             notes.warn(
                 f"Column {names[place]!r} of {where} looks like an id but is used as a feature. If "
                 f"it identifies the rows, pass it as {arg('id')} or leave it out."
@@ -217,9 +218,6 @@ class _FrameLayer(_NamedLayer):
         self.shape, self.dtype = (len(frame), len(places)), dtype
         self._frame, self._places = frame, places
 
-    def column(self, place: int) -> pd.Series:
-        return self._frame.iloc[:, self._places[place]]
-
     def block(self, start: int, stop: int) -> NDArray[Any]:
         places = self._places[start:stop]
         adjacent = places and places[-1] - places[0] == len(places) - 1
@@ -238,9 +236,6 @@ class _ArrowLayer(_NamedLayer):
         kinds = {(column.type, column.null_count > 0): column for column in columns}
         self.dtype = _common_dtype(column.to_numpy().dtype for column in kinds.values())
 
-    def column(self, place: int) -> pd.Series:
-        return pd.Series(self._columns[place].to_numpy())
-
     def block(self, start: int, stop: int) -> NDArray[Any]:
         columns = [column.to_numpy() for column in self._columns[start:stop]]
         return np.array(columns, self.dtype).reshape(-1, self.n_rows).T
@@ -250,19 +245,13 @@ def _arrow_lists(column: pd.Series) -> bool:
     return is_list(getattr(column.dtype, "pyarrow_dtype", None))
 
 
-def _list_layer(column: pd.Series, where: str) -> Layer:
-    if _arrow_lists(column):
-        return _ListLayer(pa.chunked_array(pa.array(column.array)), where)
-    return array_layer(column.tolist(), where)
-
-
 class _ListLayer(Layer):
     """A column of equally long, possibly nested, lists: a view of each of its chunks."""
 
-    def __init__(self, column: pa.ChunkedArray, where: str) -> None:
+    def __init__(self, column: pd.Series, where: str) -> None:
         self._chunks: list[NDArray[Any]] = []
         shape: list[int] = []
-        for chunk in filter(len, column.chunks):
+        for chunk in filter(len, pa.chunked_array(pa.array(column.array)).chunks):
             first_row = sum(map(len, self._chunks))
             values, depth = getattr(chunk, "storage", chunk), 0
             while is_list(values.type) and len(values):

@@ -1,10 +1,12 @@
 """A layer: a rows-by-columns matrix that is read one block of columns at a time."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from icon_stats._util.spelling import position
 
 
 class Layer(ABC):
@@ -50,15 +52,14 @@ class Layer(ABC):
 
     def describe_row(self, row: int) -> str:
         """Name a row for a message, as the user who supplied the layer would find it."""
-        label = "" if self.ids is None else f", id {self.ids[row]!r}"
-        return f"row {row} (counting from 0{label})"
+        return f"row {position(row)}" + ("" if self.ids is None else f", id {self.ids[row]!r}")
 
     def __len__(self) -> int:
         return self.n_rows
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         values = self.block(0, self.n_columns).reshape(self.shape)
-        return np.array(values, dtype=dtype, copy=copy)
+        return np.array(values, dtype=dtype, copy=None if self.fresh_blocks else copy)
 
 
 class RowSubset(Layer):
@@ -93,4 +94,4 @@ class ArrayLayer(Layer):
             return self._values[:, start:stop]
         places = np.unravel_index(np.arange(start, min(stop, self.n_columns)), self.shape[1:])
         index: tuple[Any, ...] = (slice(None), *places)
-        return np.asarray(self._values[index])
+        return cast(NDArray[Any], self._values[index])

@@ -20,11 +20,6 @@ def is_image_name(path: Path) -> bool:
     return _SUFFIX.search(path.name) is not None
 
 
-def is_search(path: Path) -> bool:
-    """Whether the path is a folder or a pattern rather than one file."""
-    return path.is_dir() or (not path.exists() and re.search(r"[*?\[]", str(path)) is not None)
-
-
 def search(path: Path, skip: Collection[Path] = ()) -> list[Path]:
     """The images in a folder or that match a pattern, by name, with 2 before 10."""
     if not path.is_dir():
@@ -48,11 +43,6 @@ def _matching(pattern: str, skip: Collection[Path]) -> list[Path]:
     matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (absolute patterns)
     files = [file for file in matches if is_image_name(file) and file.resolve() not in skip]
     return sorted(one_per_pair(files), key=natural_key)
-
-
-def order_is_ambiguous(files: Sequence[Path]) -> bool:
-    """Whether sorting the names as text gives another order: scan10 before scan2."""
-    return list(map(str, files)) != sorted(map(str, files))
 
 
 def one_per_pair(files: Sequence[Path]) -> list[Path]:
@@ -106,19 +96,14 @@ def check_ids_against_names(ids: Sequence[str], files: Sequence[Path], notes: No
                 f"{arg('ids')} gives {file} the id {given!r}, which is in the name of "
                 f"{owners[given]}. Leave {arg('ids')} out to take the ids from the names. {advice}"
             )
-    numbers, own = ([_first_number(text) for text in texts] for texts in (ids, names))
-    if numbers != own and Counter(numbers) == Counter(own) and None not in own:
+    numbers, own = ([tuple(map(int, re.findall(r"\d+", t)[:1])) for t in of] for of in (ids, names))
+    if numbers != own and Counter(numbers) == Counter(own) and all(own):
         row = next(row for row, number in enumerate(numbers) if number != own[row])
         notes.warn(
             f"{arg('ids')} holds the numbers in the files' names in another order: {files[row]} "
             f"gets the id {ids[row]!r}. If the numbers mean the same, the rows are mislabelled. "
             f"{advice}"
         )
-
-
-def _first_number(text: str) -> int | None:
-    match = re.search(r"\d+", text)
-    return int(match[0]) if match else None
 
 
 def _differing_parts(paths: list[tuple[str, ...]]) -> list[str]:

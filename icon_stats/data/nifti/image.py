@@ -6,7 +6,7 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import IconError, InputError, Notes, quoted
-from icon_stats.data.nifti.grid import Grid
+from icon_stats.data.layers.grid import Grid
 
 _ALIGNED = 2  # NIfTI's code for a world that has no name
 _GRID_TOLERANCE = 0.01  # of a voxel: far above the rounding of a header, far below any resampling
@@ -98,6 +98,7 @@ class Image:
                 "number a voxel."
             )
         self.dtype, self.step = stored, 0.0
+        self._volume_bytes = math.prod(self.grid.shape) * stored.itemsize
         if on_disk:
             self._check_length()
             if (data.slope, data.inter) != (1, 0):
@@ -109,7 +110,7 @@ class Image:
     def _check_length(self) -> None:
         """Find a file that was cut short now, and not hours into the reading."""
         file = Path(self._data.file_like)
-        needed = self._data.offset + self.n_volumes * self._volume_bytes()
+        needed = self._data.offset + self.n_volumes * self._volume_bytes
         if file.suffix.lower() == ".gz":
             with file.open("rb") as handle:
                 handle.seek(-4, os.SEEK_END)
@@ -124,9 +125,6 @@ class Image:
             found = file.stat().st_size
         if found < needed:
             raise EOFError(f"it holds {found:,} of {needed:,} bytes")
-
-    def _volume_bytes(self) -> int:
-        return math.prod(self.grid.shape) * int(self._data.dtype.itemsize)
 
     def align(self, to: "Image") -> None:
         """Have volumes come out on the grid of `to`, if reordering and flipping axes gives that."""
@@ -165,13 +163,12 @@ class Image:
             stacked = np.moveaxis(data.reshape(*self.grid.shape, self.n_volumes), 3, 0)
             yield from (volume.astype(self.dtype) for volume in stacked)
             return
-        n_bytes = self._volume_bytes()
         opener: Any = ImageOpener
         with opener(str(data.file_like)) as stream:
             stream.seek(data.offset)
             for number in range(self.n_volumes):
-                raw = stream.read(n_bytes)
-                if len(raw) < n_bytes:
+                raw = stream.read(self._volume_bytes)
+                if len(raw) < self._volume_bytes:
                     raise EOFError(f"it ends within volume {number}")
                 # gzip tests its checksum only at the very end, where nibabel does not go: without
                 # this a damaged file gives wrong values and no error.
@@ -222,8 +219,8 @@ def _forms_disagree(header: Any, sform: NDArray[np.float64]) -> bool:
     return bool(one @ other < 0.5)
 
 
-def check_units(images: Iterable[Image]) -> None:
-    """Refuse images whose headers name different units of length. One that names none fits any."""
+def align(images: Sequence[Image], notes: Notes) -> None:
+    """Turn the images to match the first. A header that names no unit of length fits any."""
     units = {image.grid.unit: image.name for image in images if image.grid.unit != "unknown"}
     if len(units) > 1:
         found = "; ".join(f"{unit} in {name}" for unit, name in units.items())
@@ -231,10 +228,8 @@ def check_units(images: Iterable[Image]) -> None:
             f"The images' spatial units differ: {found}. Convert them to one unit, or correct the "
             "header that is wrong with header.set_xyzt_units."
         )
-
-
-def warn_of_mirroring(images: Iterable[Image], notes: Notes) -> None:
-    """Say which images have a header that contradicts itself about left and right."""
+    for image in images:
+        image.align(images[0])
     if mirrored := [image.name for image in images if image.mirrored]:
         notes.warn(
             f"The sform and qform of {quoted(mirrored, 3)} disagree about left and right. The "

@@ -1,18 +1,28 @@
 """`read_nifti`: a cohort's images as a store with one layer."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any, TypeVar
 
+import numpy as np
 from nibabel.spatialimages import SpatialImage
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import warned
-from icon_stats.data.nifti.scans import find_scans
-from icon_stats.data.nifti.voxel_rows import select_voxels, write_rows
-from icon_stats.data.store.reader import Store
+from icon_stats._util.errors import InputError, Notes, quoted, warned
+from icon_stats._util.progress import progress
+from icon_stats._util.spelling import arg
+from icon_stats._util.threads import run_on_threads
+from icon_stats.data.layers.grid import Grid
+from icon_stats.data.layers.stored import Store
+from icon_stats.data.nifti.image import Image, align
+from icon_stats.data.nifti.scans import Scans, find_scans
+from icon_stats.data.store.writer import StoreWriter
 from icon_stats.data.types import FilePath
 
+T = TypeVar("T")
 NiftiLike = FilePath | SpatialImage
 
 
@@ -64,4 +74,148 @@ def read_nifti(
     paths = [check_path(name, item) for name, item in given if isinstance(item, str | os.PathLike)]
     with warned() as notes:
         scans = find_scans(images, ids, notes, skip={path.resolve() for path in paths})
-        return write_rows(scans, select_voxels(scans, mask, atlas, notes), out)
+        grid = _select_voxels(scans, mask, atlas, notes)
+        # Lesion maps and segmentations are often saved as floats. As bytes they take a quarter of
+        # the disk, and any other kind of image shows what it is within the first row or two.
+        if grid.atlas is None and scans.dtype.itemsize > 1:
+            with suppress(_NotBytesError):
+                return _write(scans, grid, np.dtype(np.uint8), out)
+        return _write(scans, grid, scans.dtype, out)
+
+
+class _NotBytesError(Exception):
+    """An image holds something other than whole numbers from 0 to 255."""
+
+
+def _each_volume(
+    scans: Scans, work: Callable[[int, NDArray[Any]], T], label: str
+) -> Generator[T, None, None]:
+    results: Iterable[T]
+    if len(scans.images) == 1:
+        results = (work(row, volume) for row, volume in enumerate(scans))
+    else:
+        results = run_on_threads(
+            lambda row: work(row, *scans.images[row].volumes()), range(len(scans))
+        )
+    yield from progress(results, label, len(scans))
+
+
+def _write(scans: Scans, grid: Grid, dtype: np.dtype[Any], out: FilePath | None) -> Store:
+    """A store with one row for each image: its voxels on `grid`, or its regions' means."""
+    region = None
+    if grid.atlas is not None:
+        _, region, sizes = np.unique(grid.atlas[grid.mask], return_inverse=True, return_counts=True)
+
+    def to_row(row: int, volume: NDArray[Any]) -> NDArray[Any]:
+        values = volume if grid.mask is None else volume[grid.mask]
+        if not np.can_cast(values.dtype, dtype):
+            with np.errstate(invalid="ignore"):
+                narrow = values.astype(dtype)
+            if not np.array_equal(narrow, values):
+                raise _NotBytesError
+            return narrow.ravel()
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise _not_finite(scans.describe(row), volume, grid)
+        if region is not None:
+            return np.asarray(np.bincount(region, weights=values) / sizes)
+        return values.astype(dtype, order="C").ravel()
+
+    rows = _each_volume(scans, to_row, "Reading images")
+    with StoreWriter(out, grid=grid) as writer, closing(rows):
+        for number, row in enumerate(rows):
+            writer.append({"voxels": row[None]}, ids=scans.ids and [scans.ids[number]])
+        return writer.finish()
+
+
+def _not_finite(name: str, volume: NDArray[Any], grid: Grid) -> InputError:
+    bad = np.argwhere(~np.isfinite(volume) & (True if grid.mask is None else grid.mask))
+    inside = " inside the mask" if grid.atlas is None else " inside the atlas"
+    return InputError(
+        f"{name} has NaN or infinite voxels{inside * (grid.mask is not None)}: {len(bad):,}, the "
+        f"first at {tuple(bad[0].tolist())}. Give a mask that leaves them out; "
+        f"{arg('mask', 'finite')} keeps the voxels that are finite in every image."
+    )
+
+
+def _select_voxels(scans: Scans, mask: Any, atlas: Any, notes: Notes) -> Grid:
+    """The scans' grid, with the voxels that `mask` and `atlas` choose."""
+    inside: NDArray[np.bool_] | None = None
+    labels = None if atlas is None else _read_atlas(atlas, scans, notes)
+    if isinstance(mask, str) and mask == "finite":
+        inside = np.ones(scans.grid.shape, bool)
+        for finite in _each_volume(scans, lambda _, volume: np.isfinite(volume), "Finding NaN"):
+            inside &= finite
+        if not inside.any():
+            raise InputError(
+                "No voxel is finite in every image. Look for an image that is all NaN."
+            )
+    elif mask is not None:
+        inside = _read_mask(mask, scans, notes)
+    if labels is not None:
+        if inside is not None:
+            lost = np.setdiff1d(labels, np.append(labels[inside], 0))
+            labels = np.where(inside, labels, 0)
+            if not labels.any():
+                raise InputError("No region of the atlas lies inside the mask. Check both.")
+            if lost.size:
+                notes.warn(
+                    f"Some regions lie wholly outside the mask and are left out: {quoted(lost)}."
+                )
+        inside = labels != 0
+    return replace(scans.grid, mask=inside, atlas=labels)
+
+
+def _read_mask(mask: Any, scans: Scans, notes: Notes) -> NDArray[np.bool_]:
+    values, name, _ = _read_companion(mask, "mask", scans, notes)
+    inside: NDArray[np.bool_] = np.ascontiguousarray(values != 0)
+    low, high = values[inside].min(), values[inside].max()
+    if low != high:
+        notes.warn(
+            f"The mask, {name}, is not binary: all its non-zero voxels, from {low:.3g} to "
+            f"{high:.3g}, count as inside. Threshold it, or for region means pass it as "
+            f"{arg('atlas')}."
+        )
+    return inside
+
+
+def _read_atlas(atlas: Any, scans: Scans, notes: Notes) -> NDArray[np.int64]:
+    values, name, step = _read_companion(atlas, "atlas", scans, notes)
+    labels = np.round(values.astype(np.float64))
+    # Scaling to integers moves a label by up to half a step, which rounding undoes below 1.
+    slack = 1e-3 + (step / 2 if step < 1 else 0)
+    if np.abs(labels).max() > 2**53 or np.abs(values - labels).max() > slack:
+        way_out = (
+            f"Its header scales them in steps of {step:.3g}, which has lost the labels: save it "
+            "again from the original, as int32 and without scaling."
+            if step >= 1
+            else "Give one label a region, and resample an atlas by nearest neighbour only."
+        )
+        raise InputError(f"The atlas, {name}, has labels that are not whole numbers. {way_out}")
+    return labels.astype(np.int64, order="C")
+
+
+def _read_companion(
+    source: Any, role: str, scans: Scans, notes: Notes
+) -> tuple[NDArray[Any], str, float]:
+    """A mask's or atlas's values on the scans' grid, with 0 for NaN; its name; its `Image.step`."""
+    step = 0.0
+    if isinstance(source, np.ndarray):
+        values, name = source, "an array"
+        if values.shape != scans.grid.shape or values.dtype.kind not in "biuf":
+            raise InputError(
+                f"The {role} is an array of {values.dtype} with shape {values.shape}, and the "
+                f"images have shape {scans.grid.shape}. Give numbers in that shape, or a file."
+            )
+    else:
+        image = Image(source, f"the {role}")
+        name, step = str(image.path or "an image"), image.step
+        if image.n_volumes > 1:
+            raise InputError(f"The {role}, {name}, has {image.n_volumes} volumes. Give a 3D image.")
+        align([*scans.images, image], notes)
+        (values,) = image.volumes()
+    if values.dtype.kind == "f":
+        # With an intercept in the header, the background comes back only nearly zero.
+        values = np.where(np.isnan(values) | (np.abs(values) <= step * 0.501), 0, values)
+    if not values.any():
+        raise InputError(f"The {role}, {name}, is zero everywhere. Give one that selects voxels.")
+    return values, name, step

@@ -15,16 +15,9 @@ from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg, position
 from icon_stats.data.ids import as_ids, index_labels
-from icon_stats.data.nifti.files import (
-    check_ids_against_names,
-    ids_from_names,
-    is_search,
-    one_per_pair,
-    order_is_ambiguous,
-    search,
-)
-from icon_stats.data.nifti.grid import Grid
-from icon_stats.data.nifti.image import Image, check_units, warn_of_mirroring
+from icon_stats.data.layers.grid import Grid
+from icon_stats.data.nifti import files as names
+from icon_stats.data.nifti.image import Image, align
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ class Scans:
     def __len__(self) -> int:
         return len(self.images) * self.images[0].n_volumes
 
-    def volumes(self) -> Iterator[NDArray[Any]]:
+    def __iter__(self) -> Iterator[NDArray[Any]]:
         """Every row's volume, which may be read-only."""
         for image in self.images:
             yield from image.volumes()
@@ -70,31 +63,29 @@ def find_scans(images: Any, ids: Any, notes: Notes, *, skip: Collection[Path] = 
         Image(source, f"image {position(number)}")
         for number, source in enumerate(progress(sources, "Checking headers"))
     ]
-    check_units(opened)
     for image in opened:
         if len(opened) > 1 and image.n_volumes > 1:
             raise InputError(
                 f"{image.name} has {image.n_volumes:,} volumes. Give 3D images, one a row, or a "
                 "single 4D image; reduce a time series to one map first."
             )
-        image.align(opened[0])
-    warn_of_mirroring(opened, notes)
+    align(opened, notes)
 
     paths = [image.path for image in opened if image.path is not None]
     n_rows = len(opened) * opened[0].n_volumes
     if ids is None and len(paths) == n_rows:
-        ids = ids_from_names(paths)
+        ids = names.ids_from_names(paths)
     labels = None if ids is None else given_ids(ids, n_rows, "images")
     if by_position and labels is not None and len(paths) == n_rows:
-        check_ids_against_names(labels, paths, notes)
+        names.check_ids_against_names(labels, paths, notes)
     return Scans(opened, labels)
 
 
 def given_ids(ids: Any, n_rows: int, rows: str, hint: str = "") -> tuple[str, ...]:
     """The `ids` option as text, once it is known to have one for each of `n_rows` `rows`."""
-    if isinstance(ids, str | set | frozenset | pd.DataFrame) or not np.iterable(ids):
-        raise InputError(f"ids must be a list in row order, not a {type(ids).__name__}.")
-    texts = as_ids(ids, f"{arg('ids')}")
+    if isinstance(ids, str | Set | Mapping | pd.DataFrame) or not np.iterable(ids):
+        raise InputError(f"{arg('ids')} must be a list in row order, not a {type(ids).__name__}.")
+    texts = as_ids(ids, arg("ids"))
     if len(texts) != n_rows:
         raise InputError(
             f"There are {len(texts):,} ids for {n_rows:,} {rows}. Give one for each, in their "
@@ -106,10 +97,10 @@ def given_ids(ids: Any, n_rows: int, rows: str, hint: str = "") -> tuple[str, ..
 def _sources(images: Any, skip: Collection[Path], has_ids: bool, notes: Notes) -> list[Any]:
     if isinstance(images, str | os.PathLike):
         path = check_path("images", images)
-        if not is_search(path):
+        if not path.is_dir() and (path.exists() or not set("*?[") & set(str(path))):
             return [path]
-        files = search(path, skip)
-        if order_is_ambiguous(files):
+        files = names.search(path, skip)
+        if list(map(str, files)) != sorted(map(str, files)):
             problem = f"The names in {images} sort differently as numbers (2, 10) and as text"
             if has_ids:
                 raise InputError(
@@ -130,5 +121,5 @@ def _sources(images: Any, skip: Collection[Path], has_ids: bool, notes: Notes) -
     if not sources:
         raise InputError("The list of images is empty. Check the pattern or folder it came from.")
     if all(isinstance(source, str | os.PathLike) for source in sources):
-        return list(one_per_pair([Path(source) for source in sources]))
+        return list(names.one_per_pair([Path(source) for source in sources]))
     return list(sources)

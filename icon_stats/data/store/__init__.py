@@ -1,1 +1,1 @@
-"""The store: a folder of Arrow files that holds layers larger than memory."""
+"""Writing a store: a folder of Arrow files that holds layers larger than memory."""

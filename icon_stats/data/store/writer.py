@@ -4,33 +4,29 @@ import io
 import math
 import os
 import re
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import IconError, InputError, quoted
+from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg
 from icon_stats.data.ids import as_ids
-from icon_stats.data.layers.arrays import as_numbers
-from icon_stats.data.nifti.grid import Grid
-from icon_stats.data.store.folder import Destination
-from icon_stats.data.store.manifest import (
+from icon_stats.data.layers.grid import Grid
+from icon_stats.data.layers.manifest import (
     CHECKSUMS,
     VERSION,
     Entry,
     GridEntry,
     Manifest,
-    crc,
     ids_checksum,
 )
-from icon_stats.data.store.reader import Store
+from icon_stats.data.layers.stored import Store
+from icon_stats.data.store.folder import Destination
 
 # Rows wait in memory, in this much for all layers together, until they fill a record batch. With
 # at most _MAX_PANELS panels across it, a reader of columns finds long runs on disk (128 kB).
@@ -42,7 +38,7 @@ Key = tuple[str | None, str]
 """An output's label, or None for the activations themselves, and a layer's name."""
 
 
-class StoreWriter:
+class StoreWriter(Destination):
     """A context in which a store is written. Leaving it without `finish` discards the rows.
 
     With ``out=None`` the store is temporary. A store already at `out` stays whole until the new
@@ -56,178 +52,69 @@ class StoreWriter:
     """
 
     def __init__(self, out: str | os.PathLike[str] | None, *, grid: Grid | None = None) -> None:
-        self._out, self._grid, self._token = out, grid, uuid.uuid4().hex
+        super().__init__(out)
+        self._grid, self.n_rows = grid, 0
         self._files: dict[Key, _LayerFile] = {}
         self._ids: list[str] = []
-        self._seen: set[str] = set()
-        self._n_rows, self._finished = 0, False
-        self._done: list[Entry] = []
-        self._done_rows: tuple[int, list[str]] | None = None
-
-    def __enter__(self) -> Self:
-        with _writing(self._out or "a temporary folder"):
-            self._place = Destination(self._out, self._token)
-            try:
-                self._place.claim()
-            except BaseException:
-                self._place.release()
-                raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._files = {}
-        self._place.release()
-        if self._place.temporary and not self._finished:
-            self._place.temporary.delete()
 
     def append(
         self,
         layers: Mapping[str, NDArray[Any]],
         *,
-        ids: Iterable[object] | None = None,
+        ids: Sequence[str] | None = None,
         gradients: Mapping[str, Mapping[str, NDArray[Any]]] | None = None,
     ) -> None:
         """Copy in some rows of every layer, and of each output's gradients by layer."""
-        given: dict[Key, Any] = {(None, name): values for name, values in layers.items()}
+        batch: dict[Key, NDArray[Any]] = {(None, name): values for name, values in layers.items()}
         for output, by_layer in (gradients or {}).items():
-            given |= {(str(output), name): values for name, values in by_layer.items()}
-        batch = {key: as_numbers(values, _describe(key)) for key, values in given.items()}
-        labels = None if ids is None else as_ids(ids, f"the batch from row {self._n_rows:,}")
-        n_rows = self._check(batch, labels)
-        if n_rows == 0:
-            return
-        with _writing(self._place.folder):
-            if not self._files:
-                self._start(batch, labels is not None)
-            self._ids += labels or ()
-            self._seen.update(labels or ())
+            batch |= {(output, name): values for name, values in by_layer.items()}
+        self._ids.extend(() if ids is None else ids)
+        with self._writing():
             for key, values in batch.items():
+                if key not in self._files:
+                    self._files[key] = self._start(key, values, _BUFFER_BYTES // len(batch))
                 self._files[key].append(values)
-        self._n_rows += n_rows
-
-    def next_layers(self) -> None:
-        """Close the layers so far. Later batches bring other layers, from the first row again."""
-        if not self._files:
-            return
-        if self._done_rows not in (None, (self._n_rows, self._ids)):
-            raise InputError(
-                f"The rows of {_describe(next(iter(self._files)))} are not those of the layers "
-                "before it. Every pass over the data must give the same rows in the same order."
-            )
-        with _writing(self._place.folder):
-            self._done += [file.finish(self._n_rows) for file in self._files.values()]
-        self._done_rows = self._n_rows, self._ids
-        self._files, self._ids, self._seen, self._n_rows = {}, [], set(), 0
+        self.n_rows += len(values)
 
     def finish(self) -> Store:
         """Put the store in place and open it."""
-        self.next_layers()
-        if self._done_rows is None:
-            raise InputError("There are no rows to store. Check that the data are not empty.")
-        entries, (n_rows, ids) = self._done, self._done_rows
-        with _writing(self._place.folder):
+        ids, grid = as_ids(self._ids, "the data"), self._grid
+        with self._writing():
+            entries = [file.finish() for file in self._files.values()]
             manifest = Manifest(
                 token=self._token,
-                rows=n_rows,
+                rows=self.n_rows,
                 ids_checksum=ids_checksum(ids) if ids else None,
                 layers=[entry for entry in entries if entry.output is None],
                 gradients=[entry for entry in entries if entry.output is not None],
-                grid=self._write_grid(self._grid) if self._grid else None,
+                grid=GridEntry.written(grid, self._free_path("mask")) if grid else None,
             )
-            self._place.commit(manifest)
-        self._finished = True
-        return Store(self._place.folder, self._place.temporary)
+            self._commit(manifest)
+        return Store(self.folder, self._temporary)
 
-    def _check(self, batch: dict[Key, NDArray[Any]], ids: tuple[str, ...] | None) -> int:
-        """The number of rows in a batch, once it is known to agree with those before it."""
-        at = f"the batch from row {self._n_rows:,}"
-        if not any(output is None for output, _ in batch):
-            raise InputError(f"There are no layers in {at}. Give at least one.")
-        if self._files and (odd := set(batch) ^ set(self._files)):
-            raise InputError(
-                f"Every batch must have the same layers, but {at} and the first differ in "
-                f"{', '.join(sorted(map(_describe, odd)))}."
-            )
-        n_rows = len(next(iter(batch.values())))
-        for key, values in batch.items():
-            if len(values) != n_rows:
-                raise InputError(
-                    f"In {at}, {_describe(key)} has {len(values):,} rows and "
-                    f"{_describe(next(iter(batch)))} has {n_rows:,}. Rows must be the first axis."
-                )
-            if 0 in values.shape[1:]:
-                raise InputError(f"There are no columns in {_describe(key)}. Leave it out.")
-            if values.shape != getattr(batch.get((None, key[1])), "shape", None):
-                raise InputError(f"The shape of {_describe(key)} is not that of a stored layer.")
-            if self._files:
-                self._files[key].check(values, f"In {at}, {_describe(key)}")
-        if self._files and (ids is None) == bool(self._ids):
-            raise InputError("Some batches have ids and others do not. Give ids for all or none.")
-        if ids is not None and len(ids) != n_rows:
-            raise InputError(f"There are {len(ids):,} ids for the {n_rows:,} rows of {at}.")
-        if repeated := [label for label in ids or () if label in self._seen]:
-            raise InputError(f"Some ids are repeated: {quoted(repeated)}. Give each row its own.")
-        return n_rows
-
-    def _start(self, batch: dict[Key, NDArray[Any]], with_ids: bool) -> None:
-        if twice := [entry.name for entry in self._done if (entry.output, entry.name) in batch]:
-            raise InputError(f"Two layers are named {twice[0]!r}. Rename one of them.")
-        for number, ((output, name), values) in enumerate(batch.items(), len(self._done)):
-            label = name if output is None else f"gradient-{output}-{name}"
-            stem = f"{number:03}-{re.sub(r'[^A-Za-z0-9-]+', '_', label)[:60]}"
-            width = _MIN_PANEL_WIDTH
-            while width * _MAX_PANELS < values[0].size:
-                width *= 2
-            entry = Entry(
-                name=name,
-                output=output,
-                file=self._place.free_name(stem),
-                bytes=0,
-                shape=list(values.shape[1:]),
-                dtype=_stored_dtype(values.dtype).name,
-                panel_width=width,
-                checksums=[],
-            )
-            self._files[output, name] = _LayerFile(
-                self._place.draft / entry.file,
-                entry,
-                entry.schema(self._token, with_ids),
-                self._ids,
-                _BUFFER_BYTES // len(batch),
-            )
-
-    def _write_grid(self, grid: Grid) -> GridEntry:
-        file = checksum = None
-        if grid.mask is not None:
-            voxels = np.array(np.nonzero(grid.mask), np.int32)
-            columns: dict[str, NDArray[Any]] = dict(zip("ijk", voxels, strict=True))
-            if grid.atlas is not None:
-                columns["region"] = grid.atlas[grid.mask]
-            path = self._place.draft / self._place.free_name("mask")
-            table = pa.table(columns)
-            with pa.ipc.new_file(str(path), table.schema) as writer:
-                writer.write_table(table)
-            file, checksum = path.name, crc(path.read_bytes())
-        shape = [int(size) for size in grid.shape]
-        return GridEntry(shape, grid.affine.tolist(), grid.space, grid.unit, file, checksum)
+    def _start(self, key: Key, values: NDArray[Any], n_bytes: int) -> "_LayerFile":
+        output, name = key
+        label = name if output is None else f"gradient-{output}-{name}"
+        path = self._free_path(f"{len(self._files):03}-{re.sub('[^A-Za-z0-9-]+', '_', label)[:60]}")
+        width = _MIN_PANEL_WIDTH
+        while width * _MAX_PANELS < values[0].size:
+            width *= 2
+        dtype = _stored_dtype(values.dtype).name
+        entry = Entry(name, output, path.name, 0, list(values.shape[1:]), dtype, width, [])
+        schema = entry.schema(self._token, with_ids=bool(self._ids))
+        return _LayerFile(path, entry, schema, self._ids, n_bytes)
 
 
 class _Sink(io.RawIOBase):
-    """A file that is open only while it is written to, since a process may have few open."""
+    """Where Arrow writes: a file that is opened anew each time, as a process may have few open."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        with self.path.open("ab") as self._file:
-            yield
+    file: Any
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        return self._file.write(data)
+        return int(self.file.write(data))
 
 
 class _LayerFile:
@@ -236,7 +123,7 @@ class _LayerFile:
     def __init__(
         self, path: Path, entry: Entry, schema: pa.Schema, ids: list[str], n_bytes: int
     ) -> None:
-        self._entry, self._schema, self._ids = entry, schema, ids
+        self._path, self._entry, self._schema, self._ids = path, entry, schema, ids
         n_columns, dtype = math.prod(entry.shape), np.dtype(entry.dtype)
         capacity = min(max(1, n_bytes // (n_columns * dtype.itemsize)), 1 << 16)
         n_full, rest = divmod(n_columns, entry.panel_width)
@@ -244,23 +131,13 @@ class _LayerFile:
         self._rest = np.empty((capacity, rest), dtype)
         self._checksums = [CHECKSUMS[VERSION]() for _ in range(n_full + bool(rest))]
         self._waiting = self._written = 0
-        self._sink = _Sink(path)
-        with self._sink.opened():
+        self._sink = _Sink()
+        with path.open("ab") as self._sink.file:
             self._writer = pa.ipc.new_file(self._sink, schema)
 
-    def check(self, values: NDArray[Any], subject: str) -> None:
-        if list(values.shape[1:]) != self._entry.shape:
-            raise InputError(
-                f"{subject} has rows of shape {values.shape[1:]}, and earlier batches had "
-                f"{tuple(self._entry.shape)}. Pad, resize or pool the inputs to one shape."
-            )
-        if not np.can_cast(_stored_dtype(values.dtype), self._entry.dtype):
-            raise InputError(
-                f"{subject} is {values.dtype}, and earlier batches were {self._entry.dtype}, "
-                "which cannot hold it. Give every batch one type."
-            )
-
     def append(self, values: NDArray[Any]) -> None:
+        if list(values.shape[1:]) != self._entry.shape:
+            raise changed_shape(self._entry.name, self._entry.shape, values.shape[1:])
         n_full, capacity, width = self._full.shape
         while len(values):
             count = min(len(values), capacity - self._waiting)
@@ -273,15 +150,13 @@ class _LayerFile:
             if self._waiting == capacity:
                 self._flush()
 
-    def finish(self, n_rows: int) -> Entry:
+    def finish(self) -> Entry:
         if self._waiting:
             self._flush()
-        if self._written != n_rows:
-            raise IconError("A batch was only partly written. Write the store again.")
-        with self._sink.opened():
+        with self._path.open("ab") as self._sink.file:
             self._writer.close()
         checksums = [checksum.hexdigest() for checksum in self._checksums]
-        return replace(self._entry, bytes=self._sink.path.stat().st_size, checksums=checksums)
+        return replace(self._entry, bytes=self._path.stat().st_size, checksums=checksums)
 
     def _flush(self) -> None:
         count = self._waiting
@@ -290,7 +165,7 @@ class _LayerFile:
         if self._ids:
             ids = self._ids[self._written : self._written + count]
             columns.insert(0, pa.array(ids, pa.string()))
-        with self._sink.opened():
+        with self._path.open("ab") as self._sink.file:
             self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=self._schema))
         for checksum, tile in zip(self._checksums, tiles, strict=True):
             checksum.update(tile.data)
@@ -307,18 +182,9 @@ def _stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.uint8 if dtype.kind == "b" else dtype.name)
 
 
-def _describe(key: Key) -> str:
-    output, name = key
-    return f"layer {name!r}" if output is None else f"the gradient of {output!r} at {name!r}"
-
-
-@contextmanager
-def _writing(place: object) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise IconError(
-            f"Cannot write a store to {place}: {cause}. Whatever was there is unchanged. Make "
-            f"room, or name another folder as {arg('out')}."
-        ) from error
+def changed_shape(name: str, first: Sequence[int], second: Sequence[int]) -> InputError:
+    """The error for a layer whose rows differ in shape."""
+    return InputError(
+        f"Layer {name!r} has shape {tuple(first)} for some rows and {tuple(second)} for others, so "
+        f"its columns do not line up. Pool it with {arg('pool')}, or give inputs of one size."
+    )

@@ -217,7 +217,7 @@ def test_na_values_apply_to_feature_tables():
         (["a.npy", "b.npy"], "mapping of name to path"),
         (np.arange(3).astype("datetime64[D]"), "datetime64"),
         (np.array([{}, {}]), "object"),
-        ([[1, 2], [3]], r"row 0 is \(2,\) and row 1 is \(1,\)"),
+        ([[1, 2], [3]], r"first is \(2,\) and row 1 .* is \(1,\)"),
         ([[[1], [2, 3]]], "differ in length"),
         (np.ma.masked_equal([[1, 2], [3, 4]], 3), "masked values .* row 1"),
         (FRAME.assign(site="a"), "not real numbers: 'site'"),

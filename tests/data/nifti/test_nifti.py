@@ -67,7 +67,7 @@ def test_a_4d_image_has_a_row_for_each_volume(tmp_path):
     for source in (save(tmp_path / "all.nii.gz", stacked), image(stacked)):
         store = read_nifti(source)
         np.testing.assert_array_equal(voxels(store), ROWS)
-        np.testing.assert_array_equal(list(find_scans(source, None, Notes()).volumes()), SCANS)
+        np.testing.assert_array_equal(list(find_scans(source, None, Notes())), SCANS)
         assert store.ids is None
     assert read_nifti(save(tmp_path / "one.nii", stacked[..., :1])).ids == ("one",)
 

@@ -39,7 +39,7 @@ def test_a_checksum_is_the_hash_of_a_panels_rows(tmp_path):
 
 @pytest.mark.parametrize("held", [0, 1 << 20])
 def test_any_block_matches_the_array(held, monkeypatch):
-    monkeypatch.setattr("icon_stats.data.store.stored_layer._MOST_HELD_BYTES", held)
+    monkeypatch.setattr("icon_stats.data.layers.stored._MOST_HELD_BYTES", held)
     layer = write(None)["z/wide"]
     edges = [0, 1, 127, 128, 255, 256, 257, 512, 602, 603, 700]
     for start in edges:
@@ -101,37 +101,15 @@ def test_every_version_opens(folder):
     assert (store.grid.regions.tolist(), store.grid.space, store.grid.unit) == ([4, 9], 4, "mm")
 
 
-def test_layers_in_several_passes():
-    with StoreWriter(None) as writer:
-        for epoch in (1, 2):
-            writer.append({f"epoch {epoch}": FLAT[:9] * epoch}, ids=IDS[:9])
-            writer.append({f"epoch {epoch}": FLAT[9:] * epoch}, ids=IDS[9:])
-            writer.next_layers()
-        store = writer.finish()
-    np.testing.assert_array_equal(store["epoch 2"], FLAT * 2)
-    assert (list(store), store.ids) == (["epoch 1", "epoch 2"], IDS)
-    with pytest.raises(IconError, match="same rows"), StoreWriter(None) as writer:
-        writer.append({"a": FLAT}, ids=IDS)
-        writer.next_layers()
-        writer.append({"b": FLAT}, ids=IDS[::-1])
-        writer.finish()
-
-
 @pytest.mark.parametrize(
-    ("second", "message"),
-    [
-        ({"layers": {"b": FLAT[:1]}, "ids": ["y"]}, "same layers"),
-        ({"layers": {"a": VALUES[:1]}, "ids": ["y"]}, r"shape \(3, 201\)"),
-        ({"layers": {"a": FLAT[:1].astype(float)}, "ids": ["y"]}, "float64"),
-        ({"layers": {"a": FLAT[:1]}}, "all or none"),
-        ({"layers": {"a": FLAT[:2]}, "ids": ["y"]}, "1 ids for the 2 rows"),
-        ({"layers": {"a": FLAT[:1]}, "ids": ["x"]}, "repeated: 'x'"),
-    ],
+    ("values", "label", "message"),
+    [(VALUES, "y", r"\(603,\) for some rows and \(3, 201\)"), (FLAT, "x", "repeated: 'x'")],
 )
-def test_batches_must_agree(second, message, tmp_path):
+def test_batches_must_agree(values, label, message, tmp_path):
     with pytest.raises(IconError, match=message), StoreWriter(tmp_path / "s") as writer:
         writer.append({"a": FLAT[:1]}, ids=["x"])
-        writer.append(**second)
+        writer.append({"a": values[:1]}, ids=[label])
+        writer.finish()
     assert not any(tmp_path.iterdir())
 
 

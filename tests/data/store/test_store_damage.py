@@ -8,7 +8,7 @@ import pytest
 
 import icon_stats
 from icon_stats import IconError, open_store
-from icon_stats.data.store import manifest as store_format
+from icon_stats.data.layers import manifest as store_format
 from tests.data.store.stores import FLAT, IDS, VALUES, VERSION_1, VERSION_2, write
 
 

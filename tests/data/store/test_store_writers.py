@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from icon_stats import IconError, open_store
+from icon_stats.data.layers import manifest as store_format
 from icon_stats.data.store import folder as store_folder
-from icon_stats.data.store import manifest as store_format
 from icon_stats.data.store.writer import StoreWriter
 from tests.data.store.stores import FLAT, VALUES, listing, posix, write
 

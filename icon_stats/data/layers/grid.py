@@ -45,18 +45,14 @@ class Grid:
         """The atlas's labels in rising order, which is the order of the columns."""
         return None if self.atlas is None else np.unique(self.atlas[self.mask])
 
-    @property
-    def _n_columns(self) -> int:
-        if (regions := self.regions) is not None:
-            return len(regions)
-        return math.prod(self.shape) if self.mask is None else int(np.count_nonzero(self.mask))
-
     def volume(self, values: ArrayLike) -> NDArray[Any]:
         """One value per column of the layer, put back in space, with 0 outside the mask."""
         values = np.asarray(values)
-        if values.shape != (self._n_columns,):
+        n_voxels = math.prod(self.shape) if self.mask is None else np.count_nonzero(self.mask)
+        n_columns = n_voxels if self.regions is None else len(self.regions)
+        if values.shape != (n_columns,):
             raise InputError(
-                f"The layer has {self._n_columns:,} columns, but the values have shape "
+                f"The layer has {n_columns:,} columns, but the values have shape "
                 f"{values.shape}. Give one value for each column, in the columns' order."
             )
         if self.mask is None:

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import feather
 from xxhash import xxh3_64
 
 from icon_stats._util.errors import IconError, InputError
+from icon_stats.data.layers.grid import Grid
 
 FORMAT = "icon_stats.store"
 VERSION = 2
@@ -59,6 +61,34 @@ class GridEntry:
     file: str | None
     checksum: str | None
 
+    @classmethod
+    def written(cls, grid: Grid, path: Path) -> "GridEntry":
+        """The entry of a grid, whose mask, if it has one, is written to `path`."""
+        file = checksum = None
+        if grid.mask is not None:
+            columns = dict(zip("ijk", np.array(np.nonzero(grid.mask), np.int32), strict=True))
+            regions = {} if grid.atlas is None else {"region": grid.atlas[grid.mask]}
+            feather.write_feather(pa.table(columns | regions), path, "uncompressed")
+            file, checksum = path.name, _crc(path.read_bytes())
+        return cls(list(grid.shape), grid.affine.tolist(), grid.space, grid.unit, file, checksum)
+
+    def read(self, folder: Path) -> Grid:
+        mask = atlas = None
+        with reading(folder, self.file or MANIFEST):
+            if self.file is not None:
+                data = (folder / self.file).read_bytes()
+                if _crc(data) != self.checksum:
+                    raise ValueError("its voxels are not those that were written")
+                table = pa.ipc.open_file(data).read_all()
+                voxels = tuple(table[axis].to_numpy() for axis in "ijk")
+                mask = np.zeros(self.shape, bool)
+                mask[voxels] = True
+                if "region" in table.column_names:
+                    atlas = np.zeros(self.shape, np.int64)
+                    atlas[voxels] = table["region"].to_numpy()
+            affine = np.array(self.affine, float)
+            return Grid(tuple(self.shape), affine, self.space, self.unit, mask, atlas)
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -96,15 +126,10 @@ def read_manifest(folder: Path) -> Manifest:
             )
         if fields.pop("checksum") != _fields_checksum(fields):
             raise ValueError("its contents have changed")
-        manifest = Manifest(
-            token=fields["token"],
-            rows=fields["rows"],
-            ids_checksum=fields["ids_checksum"],
-            layers=[Entry(**entry) for entry in fields["layers"]],
-            gradients=[Entry(**entry) for entry in fields["gradients"]],
-            grid=fields["grid"] and GridEntry(**fields["grid"]),
-            version=fields["version"],
-        )
+        for key in ("layers", "gradients"):
+            fields[key] = [Entry(**entry) for entry in fields[key]]
+        del fields["format"]
+        manifest = Manifest(**fields | {"grid": fields["grid"] and GridEntry(**fields["grid"])})
         # These files are deleted when the store is replaced, so none may lie outside it.
         if not all(re.fullmatch(r"\w[\w.-]*\.arrow", file) for file in manifest.files()):
             raise ValueError("it names a file that cannot belong to a store")
@@ -148,13 +173,13 @@ CHECKSUMS: dict[int, Callable[[], Any]] = {1: _WordSum, 2: xxh3_64}
 """Each version's checksum of a panel. XXH3 runs at the speed of memory, as a CRC does not."""
 
 
-def crc(data: bytes) -> str:
+def _crc(data: bytes) -> str:
     return f"{zlib.crc32(data):08x}"
 
 
 def ids_checksum(ids: Sequence[str]) -> str:
-    return crc(json.dumps(list(ids)).encode())
+    return _crc(json.dumps(list(ids)).encode())
 
 
 def _fields_checksum(fields: dict[str, Any]) -> str:
-    return crc(json.dumps(fields, sort_keys=True).encode())
+    return _crc(json.dumps(fields, sort_keys=True).encode())
