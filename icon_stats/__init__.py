@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from icon_stats.patterns.result import Exploration
     from icon_stats.performance.result import SubgroupResults
     from icon_stats.performance.subgroups import subgroups
-    from icon_stats.reliance.balance import balance
-    from icon_stats.reliance.balance_weights import balance_weights
+    from icon_stats.reliance.balance import balance, balance_weights
     from icon_stats.reliance.ood_test import ood_test
     from icon_stats.reliance.partial_r2_test import partial_r2_test
     from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
@@ -105,7 +104,7 @@ _HOMES = {
     "ValidationResults": "reliance.results",
     "audit": "auditing.audit",
     "balance": "reliance.balance",
-    "balance_weights": "reliance.balance_weights",
+    "balance_weights": "reliance.balance",
     "capture": "networks.capture",
     "combine": "shares.combine",
     "compare": "baselines.compare",

@@ -11,7 +11,8 @@ from icon_stats.data.layers.activations import LONE_LAYER
 from icon_stats.display.text import TextTable
 from icon_stats.display.wording import count, p_equals, percent, unbroken
 from icon_stats.reliance.results import OodResults, ValidationResults
-from icon_stats.reliance.verdicts import MEANINGS, Check, Verdict, judged, weak_caution
+from icon_stats.reliance.summaries import MEANINGS, weak_caution
+from icon_stats.reliance.verdicts import Check, Verdict, judged
 from icon_stats.shares.result import IconResults
 
 _NOTABLE = 0.01

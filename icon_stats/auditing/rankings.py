@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.spelling import call
 from icon_stats.baselines.result import Comparison
 from icon_stats.data.concepts.model import UNEXPLAINED
 from icon_stats.data.tables import is_table_path, load_table
@@ -46,7 +47,9 @@ def gather(results: Any, methods: Sequence[str], notes: Notes) -> list[FoldScore
     """Every table of scores in `results`, or those of `methods` if any are named."""
     found = list(_walk(results, notes))
     if not found:
-        raise InputError("results is empty. Give what fit or compare returned.")
+        raise InputError(
+            f"results is empty. Give what {call('fit')} or {call('compare')} returned."
+        )
     names = dict.fromkeys(scores.method for scores in found)
     for method in methods:
         if method not in names:
@@ -92,8 +95,8 @@ def _walk(results: Any, notes: Notes) -> Iterator[FoldScores]:
             yield from _walk(item, notes)
     else:
         raise InputError(
-            "results must be what fit or compare returns, a list of those (folds) or a mapping of "
-            f"names to either (methods); got a {type(results).__name__}."
+            f"results must be what {call('fit')} or {call('compare')} returns, a list of those "
+            f"(folds) or named ones (methods); got a {type(results).__name__}."
         )
 
 
@@ -135,7 +138,7 @@ def rank(found: Sequence[FoldScores], layer: str | int | None) -> dict[str, Rank
                 odd = sorted(set(table.index) ^ set(first.index)) or [name]
                 raise InputError(
                     f"The results in a list are folds, but not all have {quoted(odd)}. To rank by "
-                    'each of them, give a mapping: {"first": ..., "second": ...}.'
+                    "each of them, give each a name."
                 )
         folds = pd.concat([table[name] for table in tables], axis=1)
         rankings[method] = Ranking(name, len(tables), folds.mean(axis=1, skipna=False))

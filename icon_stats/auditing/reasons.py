@@ -3,7 +3,7 @@
 from icon_stats.auditing.audit_verdicts import SERIOUS, AuditVerdict, Signs
 from icon_stats.display.wording import percent
 from icon_stats.reliance.results import OodResults, PartialR2Results
-from icon_stats.reliance.verdicts import Verdict, judge_partial_r2
+from icon_stats.reliance.verdicts import Verdict, judged
 from icon_stats.shares.result import IconResults
 
 _LARGE = 0.05
@@ -50,7 +50,7 @@ def reasons(
     if kind == AuditVerdict.INSEPARABLE:
         return f"It overlaps heavily with {other}. Taken alone, it shows no sign of use."
     if signs.joint in (Verdict.INCONCLUSIVE, Verdict.NOT_TESTED):
-        return str(judge_partial_r2(joint, name)["verdict"])
+        return str(judged(joint)["verdict"][name])
     if kind == AuditVerdict.INCONCLUSIVE and varies:
         text = "The prediction varies with it, but not clearly once the other concepts are fixed."
         lost = joint.nobs - joint.to_frame()["n"].min()

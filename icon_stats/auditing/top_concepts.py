@@ -1,42 +1,39 @@
 """Which concepts `validate` tests, and the columns and options that the results imply for them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.errors import InputError, Notes, unknown_name
+from icon_stats._util.spelling import arg
 from icon_stats.auditing.rankings import FoldScores
 from icon_stats.data.concepts.formula import Formula
 from icon_stats.data.tables.missing import NaValues
 
 
-def inherited_column(option: str, names: Collection[str], known: Sequence[str]) -> str | None:
+def agreed(option: str, values: Iterable[Any]) -> Any:
+    """The value that the results agree on for an option, if any of them records one."""
+    first, *others = [value for value in values if value is not None] or [None]
+    if any(value != first for value in others):
+        raise InputError(f"The results differ in their {option}. Give {arg(option)}.")
+    return first
+
+
+def column(role: str, found: Sequence[FoldScores], known: Sequence[str]) -> str | None:
     """The column that the results agree on for a role, if they name one."""
-    if len(names) > 1:
-        raise InputError(
-            f"The results differ in their {option}: {quoted(sorted(names))}. Give {option}=."
-        )
-    name = next(iter(names), None)
+    name: str | None = agreed(role, (getattr(scores, role) for scores in found))
     if name is not None and name not in known:
         raise InputError(
-            f"The results' {option} is {name!r}, and the data has no such column. Give {option}=."
+            f"The results' {role} is {name!r}, and the data has no such column. Give {arg(role)}."
         )
     return name
 
 
-def fitted_option(option: str, found: Sequence[FoldScores]) -> Any:
-    """The value that the results agree on for an option of `fit`, if they record one."""
-    values = [value for scores in found if (value := scores.settings.get(option)) is not None]
-    if any(value != values[0] for value in values):
-        raise InputError(f"The results differ in their {option}. Give {option}=.")
-    return values[0] if values else None
-
-
-def fitted_codes(found: Sequence[FoldScores], known: Sequence[str]) -> Any:
+def missing_codes(found: Sequence[FoldScores], known: Sequence[str]) -> Any:
     """The results' codes for a missing value, less those of columns that the data lacks."""
-    codes = fitted_option("na_values", found)
+    codes = agreed("na_values", (scores.settings.get("na_values") for scores in found))
     if not isinstance(codes, Mapping):
         return codes if codes is None or isinstance(codes, list) else [codes]
     absent = set(NaValues(codes).by_column) - set(known)
@@ -72,7 +69,7 @@ def concept_columns(
     return columns, factors, terms
 
 
-def fitted_formula(
+def formula_of(
     found: Sequence[FoldScores], terms: Sequence[str], known: Sequence[str]
 ) -> str | None:
     """A formula that has `terms`, and those of lower order that were fitted beside them."""

@@ -4,35 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 
-from icon_stats._util.arguments import check_count, check_flag, choose_seed
+from icon_stats._util.arguments import check_count, choose_seed
 from icon_stats._util.errors import InputError, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.spelling import arg
+from icon_stats.auditing import top_concepts as fitted
 from icon_stats.auditing.rankings import gather, rank
-from icon_stats.auditing.top_concepts import (
-    concept_columns,
-    fitted_codes,
-    fitted_formula,
-    fitted_option,
-    inherited_column,
-    tested_names,
-    top_concepts,
-)
 from icon_stats.baselines.result import Comparison
 from icon_stats.data.cohort import open_cohort
 from icon_stats.data.concepts.groups import read_groups
 from icon_stats.data.options import TableOptions
 from icon_stats.data.sample import outcome_name, prediction_columns, read_folds, read_sample
 from icon_stats.data.tables.source import as_names
-from icon_stats.data.types import (
-    FilePath,
-    Names,
-    Prediction,
-    Seed,
-    TableLike,
-)
+from icon_stats.data.types import FilePath, Names, Prediction, Seed, TableLike
 from icon_stats.reliance import verdicts
 from icon_stats.reliance.ood_sets import SEVERAL
 from icon_stats.reliance.ood_test import OodKeywords, ood_analysis
@@ -118,55 +105,46 @@ def validate(
     """
     options = TableOptions.among(locals())
     seed, top = choose_seed(seed), check_count("top", top, 1)
-    ood_correction = check_correction(ood_correction)
-    robust, correction = check_flag("robust", robust), check_correction(correction)
+    ood_correction, correction = check_correction(ood_correction), check_correction(correction)
     predicted = prediction_columns(read_folds(prediction))
     with warned() as notes:
         found = gather(results, as_names(methods, "methods"), notes)
         table = open_cohort(data, options)
-        outcomes = {scores.outcome for scores in found if scores.outcome}
-        clusters = {scores.cluster for scores in found if scores.cluster}
-        if outcome is None and not outcomes:
+        known, settings = table.names, [scores.settings for scores in found]
+        if outcome is None and (outcome := fitted.column("outcome", found, known)) is None:
             raise InputError(f"The results name no outcome. Give its column as {arg('outcome')}.")
-        outcome = inherited_column("outcome", outcomes, table.names) if outcome is None else outcome
         outcome = outcome_name(outcome)
-        cluster = options.cluster or inherited_column(
-            "cluster", clusters, [*table.names, *table.index_names]
-        )
-        members = read_groups(options.groups, {}) or read_groups(fitted_option("groups", found), {})
-        if (na_values := options.na_values) is None and (
-            na_values := fitted_codes(found, table.names)
-        ):
+        cluster = options.cluster or fitted.column("cluster", found, [*known, *table.index_names])
+        groups = options.groups or fitted.agreed("groups", (own.get("groups") for own in settings))
+        members, na_values = read_groups(groups, {}), options.na_values
+        if na_values is None and (na_values := fitted.missing_codes(found, known)):
             notes.add(f"As in the fit, these values mean missing: {na_values}.")
 
         rankings = rank(found, layer)
         scores = pd.DataFrame({method: each.importance for method, each in rankings.items()})
-        columns, factors, terms = concept_columns(found, members, table.names)
+        columns, factors, terms = fitted.concept_columns(found, members, known)
         roles = {outcome, event, *predicted}
         own = [name for name, used in columns.items() if used and roles >= set(used)]
-        scores = scores.drop([*outcomes, *own], errors="ignore")
-        frame = top_concepts(scores, top)
-        chosen = list(frame["concept"])
-        whole = [*members, *terms]
-        tested = tested_names({name: columns[name] for name in chosen}, whole, table.names, notes)
+        scores = scores.drop([*own, *(each.outcome for each in found)], errors="ignore")
+        frame = fitted.top_concepts(scores, top)
+        chosen = {name: columns[name] for name in frame["concept"]}
+        tested = fitted.tested_names(chosen, [*members, *terms], known, notes)
         options = replace(
             options,
             groups=members,
-            formula=fitted_formula(found, [name for name in terms if name in chosen], table.names),
+            formula=fitted.formula_of(found, [name for name in terms if name in chosen], known),
             cluster=cluster,
             categorical=[*options.factors, *factors],
             na_values=na_values,
         )
 
         # What the fit bent keeps its own name, and is tested as a spline too.
-        splines = {name for each in found for name, kind in each.kinds.items() if kind == "spline"}
-        bent = (
-            set(tested.values()) if options.curved is True else {*(options.curved or ()), *splines}
-        )
+        bent = {name for each in found for name, kind in each.kinds.items() if kind == "spline"}
+        bent.update(tested.values() if options.curved is True else options.curved or ())
         bent -= set(terms)
 
         reasons = dict.fromkeys(chosen, SEVERAL)
-        rows: dict[str, dict[str, Any]] = {}
+        rows: dict[Any, dict[Any, Any]] = {}
         ood = partial = None
         if tested:
             sample = read_sample(
@@ -191,9 +169,7 @@ def validate(
                 drawing=shared,
             )
             reasons |= dict(zip(ood.sets.index, ood.sets["reason"], strict=True))
-            rows |= {
-                name: verdicts.judge_ood(ood, name) for name in tested.values() if not reasons[name]
-            }
+            rows |= verdicts.judged(ood)[ood.sets["feasible"]].to_dict("index")
         if rest := [name for name in tested.values() if name not in rows]:
             left = replace(
                 sample.part(),
@@ -203,8 +179,10 @@ def validate(
             partial = partial_r2_analysis(
                 left, joint=False, log_odds=False, robust=robust, alpha=alpha, correction=correction
             )
-            rows |= {name: verdicts.judge_partial_r2(partial, name) for name in rest}
-        untested = verdicts.untested(f"{SEVERAL}; list them in {arg('groups')}")
+            rows |= verdicts.judged(partial).to_dict("index")
+        why = f"Not tested: {SEVERAL}; list them in {arg('groups')}."
+        blank = "none", 0, np.nan, np.nan, False, why, str(verdicts.Verdict.NOT_TESTED)
+        untested = dict(zip(verdicts.COLUMNS, blank, strict=True))
         names = [tested.get(name, name) for name in chosen]
         judged = [{**rows.get(name, untested), "reason": reasons[name]} for name in names]
 

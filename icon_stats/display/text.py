@@ -46,6 +46,16 @@ def pvalue(value: float) -> str:
     return f"{value:.1e}" if value < 0.001 else share(value, 3)
 
 
+def effect(value: float, sign: str = "", digits: int = 4) -> str:
+    """A figure in the outcome's units, which may be of any size."""
+    return "n/a" if pd.isna(value) else f"{value:{sign}#.{digits}g}".rstrip(".")
+
+
+def interval(lower: float, upper: float) -> str:
+    """An interval in the outcome's units, for a table."""
+    return "n/a" if pd.isna(lower) else f"{effect(lower, digits=3)} to {effect(upper, digits=3)}"
+
+
 def _one_line(text: object) -> str:
     """Spell out control characters, which could break a row or drive a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(text))
@@ -115,6 +125,14 @@ class TextTable(table.SimpleTable):  # type: ignore[misc]
         rows = [[_number_or_text(cell) for cell in row] for row in self._rows]
         titled = [self.title, *[""] * (len(self._align) - 1)]
         return to_csv(pd.DataFrame(rows, columns=self._headers or titled))
+
+
+def settings_table(title: str, result: Any, facts: Sequence[tuple[str, object]]) -> TextTable:
+    """The table that opens the summary of a result with an `outcome`, `nobs` and a `cluster`."""
+    rows = [("Outcome", result.outcome), ("Rows", f"{result.nobs:,}"), *facts]
+    if result.cluster is not None:
+        rows.insert(2, ("Clustered by", result.cluster))
+    return TextTable(rows, title=title, align="ll")
 
 
 class Summary(summary.Summary):  # type: ignore[misc]

@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from icon_stats.display.text import Summary, TextTable, pvalue
+from icon_stats.display.text import Summary, TextTable, effect, interval, pvalue, settings_table
 from icon_stats.display.wording import confidence
 from icon_stats.performance.result import ALL, SubgroupResults
-from icon_stats.reliance.summaries import effect, interval, settings_table
 from icon_stats.scoring.metric_names import METRIC_NAMES
 
 _GUIDES = {

@@ -1,6 +1,5 @@
-"""A subsample to retrain on, in which a concept says nothing about the outcome."""
+"""Rows and weights to retrain on, under which concepts say nothing about the outcome."""
 
-from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -9,26 +8,24 @@ import pandas as pd
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, warned
 from icon_stats._util.keywords import with_keywords
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, call
 from icon_stats._util.threads import serial_blas
 from icon_stats.core.basis import block_basis
 from icon_stats.data.options import Reading, TableOptions
-from icon_stats.data.sample import NO_VARIATION, column_name, read_sample
+from icon_stats.data.sample import NO_VARIATION, column_name, column_names, read_sample
 from icon_stats.data.tables import load_table
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import Names, TableLike
+from icon_stats.reliance import sides
 from icon_stats.reliance.matched_sets import Limits, Matcher, Pair
-from icon_stats.reliance.outcome_bins import outcome_bins
-from icon_stats.reliance.sides import named_separation
-from icon_stats.reliance.strata import balanceable_rows, concept_levels
-from icon_stats.reliance.whole_clusters import ClusterMatcher
+from icon_stats.reliance.statistics import association
+from icon_stats.reliance.weights import training_weights
 
 _LEAST_ROWS = 20
-_CONCEPT_BINS = 5
 # The twin and the balanced sample share their bin counts, so their likeness to the whole table
 # need not be as close as a test's sets are to its reference.
-_MEAN_IN_SD = 0.02
-_VARIANCE = 0.05
+_MEAN_IN_SD, _VARIANCE = 0.02, 0.05
+_NEGLIGIBLE, _HARDLY_LESS, _FEW = 0.03, 0.95, 0.25
 
 
 @with_keywords
@@ -101,43 +98,137 @@ def balance(
             data, options, notes, outcome=outcome, folds={}, concepts=names, required=names
         )
 
-        pair = Pair.refused(NO_VARIATION)
-        if (typed := sample.concept(name)[1]) is not None:
-            bins = outcome_bins(sample)
+        pair, (every, typed) = Pair(NO_VARIATION), sample.concept(name)
+        if typed is not None:
+            bins = sides.outcome_bins(sample)
             mean = None if bins.sd is None else _MEAN_IN_SD * bins.sd
+            least = size or max(_LEAST_ROWS, len(every) // 10)
             columns = [bins.basis[:, :0]]
             for other in filter(None, (sample.concept(other)[1] for other in others)):
                 columns += [other.basis, other.basis**2] if other.codes is None else [other.basis]
-            kept, left_out = balanceable_rows(typed, bins)
+            kept, left_out = sides.balanceable_rows(typed, bins)
             if left_out:
                 notes.warn(left_out)
-            draw = (
-                Matcher if sample.clusters is None else partial(ClusterMatcher, sample.units(kept))
-            )
-            matcher = draw(
-                bins.take(kept),
-                concept_levels(typed, _CONCEPT_BINS).take(kept),
-                Limits(
-                    correlation,
-                    size or max(_LEAST_ROWS, len(bins.codes) // 10),
-                    mean,
-                    _VARIANCE,
-                    size,
-                ),
-                covariates=block_basis(np.hstack(columns))[kept],
-            )
             with serial_blas():
-                pair = matcher.draw(rng).within(kept)
+                pair = Matcher(
+                    bins.take(kept),
+                    sides.concept_side(sample, typed, every, bins.basis).take(kept),
+                    Limits(correlation, least, mean, _VARIANCE, size),
+                    covariates=block_basis(np.hstack(columns))[kept],
+                    clusters=None if sample.clusters is None else sample.units(kept),
+                ).draw(rng)
         if pair.reason:
-            every = np.arange(len(sample.table))
-            apart = "" if typed is None else named_separation(sample, typed, every)
+            apart = "" if typed is None else sides.named_separation(sample, typed, every)
             raise InputError(
                 f"No subsample balances {name!r} against {sample.outcome.name!r} "
-                f"({'; '.join(filter(None, [pair.reason, apart]))}). Try balance_weights, a "
+                f"({'; '.join(filter(None, [pair.reason, apart]))}). Try {call('balance_weights')}, a "
                 f"smaller {arg('size')}, a larger {arg('max_correlation')} or fewer levels, or "
                 "keep only the range of the outcome in which every level occurs."
             )
-        rows = sample.cohort.positions[pair.control if twin else pair.balanced]
+        rows = sample.cohort.positions[kept[pair.sets[twin]]]
         if not isinstance(data, pd.DataFrame):
             data = load_table(data, options, categorical=sample.cohort.factors, notes=notes)
         return pd.DataFrame(data.iloc[rows], copy=True)
+
+
+@with_keywords
+def balance_weights(
+    data: TableLike,
+    *,
+    outcome: str,
+    concepts: Names,
+    event: str | None = None,
+    positive: object = None,
+    max_weight: float = 30.0,
+    **shared: Unpack[Reading],
+) -> "pd.Series[float]":
+    """Weight every row so that several concepts at once are uncorrelated with the outcome.
+
+    The outcome and each concept keep their distribution. Give the weights to a loss or a sampler,
+    and a model gains nothing from using those concepts as a stand-in. Where they overlap the
+    outcome too little for that, the weights remove what they can, and a warning says what is left.
+
+    Parameters
+    ----------
+    data : table or path
+        The training rows.
+    outcome : str
+    concepts : str or list of str
+        Columns of any type. A row that lacks one is balanced on the others.
+    event, positive : optional
+        As in `ood_test`.
+    max_weight : float
+        No row counts more than this many average rows. A lower bound is used where it is enough.
+
+    Returns
+    -------
+    Series
+        A weight for each row, with mean one, on a pandas table's index or else by position. A row
+        without an outcome has weight one.
+
+    Examples
+    --------
+    >>> import icon_stats
+    >>> data = icon_stats.datasets.brain_age().data
+    >>> weights = icon_stats.balance_weights(data, outcome="age", concepts=["site", "sex"])
+    >>> by_site = (data.age * weights).groupby(data.site).sum() / weights.groupby(data.site).sum()
+    >>> bool(by_site.std() < 0.001), float(weights.mean().round(9))
+    (True, 1.0)
+    """
+    options = TableOptions.among(locals())
+    bound, names = check_between("max_weight", max_weight, 1.1), column_names("concepts", concepts)
+    with warned() as notes:
+        sample = read_sample(
+            data,
+            options,
+            notes,
+            outcome=outcome,
+            folds={},
+            concepts=names,
+            event=event,
+            positive=positive,
+        )
+        target = sides.outcome_side(sample, np.arange(len(sample.table)))
+        found, balanced = [], []
+        for name in names:
+            rows, concept = sample.concept(name)
+            if concept is None:
+                raise InputError(f"{name!r} cannot be balanced: {NO_VARIATION}.")
+            found.append((rows, concept))
+            side = sides.concept_side(sample, concept, rows, target.basis[rows])
+            balanced.append(side.among(rows, len(sample.table)))
+        with serial_blas():
+            weights = training_weights(target, balanced, bound)
+
+        remains, reduced, given = [], False, ", beside the other concepts" * (len(names) > 1)
+        for rows, concept in found:
+            before, after = (
+                abs(association(target.basis[rows], concept.basis, each[rows]))
+                for each in (np.ones(len(weights)), weights)
+            )
+            reduced |= before > _NEGLIGIBLE and after < _HARDLY_LESS * before
+            if after > _NEGLIGIBLE:
+                apart = sides.named_separation(sample, concept, rows)
+                remains.append(
+                    f"The correlation of {concept.name!r} with {sample.outcome.name} goes from "
+                    f"{before:.2f} only to {after:.2f}: "
+                    + (f"{apart}." if apart else f"too few rows break it{given}.")
+                )
+        if remains and not reduced:
+            way_out = (
+                f"No weights up to {bound:g} help. Leave out such a concept, or add other rows."
+            )
+            raise InputError(" ".join([*remains, way_out]))
+        for text in remains:
+            notes.warn(text)
+        if (size := len(weights) / np.mean(np.square(weights))) < _FEW * len(weights):
+            notes.warn(
+                f"The weights make {len(weights):,} rows worth about {size:,.0f}. Fewer concepts "
+                f"or a lower {arg('max_weight')} would keep more."
+            )
+        index = (
+            data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(sample.cohort.n_read)
+        )
+        every = np.ones(len(index))
+        every[sample.cohort.positions] = weights
+        return pd.Series(every, index, name="weight")

@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import call
 from icon_stats.display.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
 from icon_stats.display.labels import BODY, LITERAL, SMALL, label, labels
 from icon_stats.display.palette import OTHERS_STYLE, in_turn
@@ -162,7 +163,7 @@ def _checked_test(result: object) -> OodResults:
     test = result.ood if isinstance(result, ValidationResults) else result
     if not isinstance(test, OodResults):
         raise InputError(
-            "Expected what icon_stats.ood_test or icon_stats.validate returns; found a "
+            f"Expected what {call('ood_test')} or {call('validate')} returns; found a "
             f"{type(result).__name__} without an out-of-distribution test."
         )
     return test

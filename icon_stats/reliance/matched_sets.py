@@ -3,47 +3,30 @@
 Nothing here is given a prediction, so no draw can depend on one.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.optimize import brentq
+from scipy import sparse
+from scipy.optimize import brentq, linprog
+from scipy.special import logit
 
 from icon_stats.core.types import Floats, Indices
-from icon_stats.reliance.draws import (
-    Factored,
-    association,
-    calibrate,
-    factor_association,
-    imbalance,
-    round_along,
-    round_table,
-    take_from_cells,
-)
-from icon_stats.reliance.statistics import products
-from icon_stats.reliance.strata import MEAN_TOLERANCE_IN_SD, Bins, Levels, by_first_row
+from icon_stats.reliance.sides import Bins, Side
+from icon_stats.reliance.statistics import association, solve_logistic, unit_sums
 
 # Exact balance in every bin is impossible in the outcome's tails, where some levels are absent.
 # Sizes are tried at which these shares of the rows must come from another level of their bin.
-_SHORTFALLS = (0.05, 0.01, 0.0)
-_LAST_SHORTFALL = 0.1
-_SHRINK = 0.7
+_SHORTFALLS, _LAST_SHORTFALL, _SHRINK = (0.05, 0.01, 0.0), 0.1, 0.7
 # Other bins lean the opposite way to cancel the tails' correlation. Unchecked, that gives a set
 # that is uncorrelated but no nearer to balance than the data.
-_GOOD_IMBALANCE = (0.05, 0.1)
-_IMBALANCE_MARGIN = 0.02
-_WORST_IMBALANCE = 0.2
-# A set that is nearly the whole pool leaves no choice of rows.
-_LARGEST_SHARE = 0.9
+_GOOD_IMBALANCE, _IMBALANCE_MARGIN, _WORST_IMBALANCE = (0.05, 0.1), 0.02, 0.2
+_LARGEST_SHARE = 0.9  # A set that is nearly the whole pool leaves no choice of rows.
 _NO_DRAW = "balance: no draw gives each of the outcome's bins its rows and each level its share"
-_DRAWS = 60
-_ROUNDINGS = 64
+_DRAWS, _NEAR_MISS, _ROUNDINGS, _SHARPENING = 6, 1.3, 64, (3, 5, 5)
 _MANY_LEVELS = 12
-_TRIAL_DRAWS, _SURE = 5, 5
-_CLASS_TOLERANCE = 0.01
-_CONTROL_TOLERANCE = 0.03
+_CLASS_TOLERANCE, _CONTROL_TOLERANCE = 0.01, 0.03
+_MEAN_IN_SD = 0.05 / 7.5  # the paper's 0.05 years, for ages whose SD is 7.5 years
 
 
 @dataclass(frozen=True)
@@ -59,133 +42,104 @@ class Limits:
 
 @dataclass(frozen=True)
 class Pair:
-    """The two sets, as positions in the pool, or the reason that there are none.
+    """The two sets, as positions in the pool, or the `reason` that there are none.
 
-    An infeasible pair has no rows, and the figures of the nearest miss if anything was drawn.
+    `figures` are columns of `OodResults.sets`: those of the nearest miss, if there is a reason.
     """
 
-    balanced: Indices
-    control: Indices
     reason: str
-    correlation_natural: float
-    correlation_control: float = np.nan
-    correlation_balanced: float = np.nan
-    mean_gap: float = np.nan
-    variance_gap: float = np.nan
-
-    @classmethod
-    def refused(cls, reason: str, natural: float = np.nan, *figures: float) -> "Pair":
-        return cls(np.empty(0, np.intp), np.empty(0, np.intp), reason, natural, *figures)
-
-    def within(self, rows: Indices) -> "Pair":
-        """The same pair as positions in a larger table, of which the pool is `rows`."""
-        return replace(self, balanced=rows[self.balanced], control=rows[self.control])
+    figures: dict[str, float] = field(default_factory=dict)
+    sets: tuple[Indices, ...] = ()
 
 
-@dataclass(frozen=True)
-class DrawPlan:
-    """How to draw one set: each row's chance, and the counts to aim for."""
-
-    chances: Floats
-    by_bin: Indices
-    by_cell: Floats
-    by_level: Indices
-
-
+@dataclass
 class Matcher:
-    """Draws matched pairs from one pool.
+    """Draws a balanced set and its control from one pool.
 
-    Parameters
+    Attributes
     ----------
-    keep_distribution : bool
+    keep : bool
         Whether the balanced set has the control's mix of levels, or equally many of each.
     covariates : ndarray, shape (n, k), optional
         Standardised columns whose means should be the same in both sets.
+    clusters : ndarray, shape (n,), optional
+        Units whose rows are all drawn, or none. The sets' counts then agree only closely.
     """
 
-    def __init__(
-        self,
-        bins: Bins,
-        levels: Levels,
-        limits: Limits,
-        *,
-        keep_distribution: bool = True,
-        covariates: Floats | None = None,
-    ) -> None:
-        bins, levels = by_first_row(bins, levels)
-        self.bins, self.levels, self.limits, self.keep = bins, levels, limits, keep_distribution
-        self.covariates = bins.basis[:, :0] if covariates is None else covariates
+    bins: Bins
+    levels: Side
+    limits: Limits
+    keep: bool = True
+    covariates: Floats | None = None
+    clusters: Indices | None = None
+
+    def __post_init__(self) -> None:
+        bins, levels = self.bins, self.levels
         self.shape = (len(bins.labels), len(levels.labels))
         self.cells = bins.codes * self.shape[1] + levels.codes
-        self.available = self._table(None).astype(np.intp)
+        self.available = self._table(np.ones(len(self.cells)))
         self.in_bin = self.available.sum(axis=1)
         self.weights = bins.shares[bins.codes] / self.in_bin[bins.codes]
-        self.many = self.shape[1] > _MANY_LEVELS and not levels.moments.shape[1]
         self.natural = self._association(self.weights) if self.weights.any() else np.nan
         self.moments = bins.basis[:, :0] if bins.sd is None else bins.basis ** [1, 2] - [0, 1]
 
+        of_bins, of_levels = map(_indicators, (bins.codes, levels.codes), self.shape)
+        concept = sparse.csr_array(levels.basis) if not levels.exact else of_levels
+        concept = concept / np.sqrt((concept**2).mean(axis=0))
+        cross = [concept * column[:, None] for column in bins.basis.T]
+        kept = [] if self.covariates is None else [self.covariates]
+        kept += [levels.basis, levels.basis**2 / 2] if self.keep and not levels.exact else []
+        self.n_cross = concept.shape[1] * len(cross)
+        features = sparse.hstack([of_bins, of_levels, self.moments, *cross, *kept], format="csr")
+        is_sparse = self.shape[1] > _MANY_LEVELS and self.clusters is None
+        self.features = features if is_sparse else features.toarray()
+
     def draw(self, rng: np.random.Generator) -> Pair:
         """The largest pair found that meets the limits."""
-        sizes = self._sizes()
+        sizes, natural = self._sizes(), {"correlation_natural": self.natural}
         if sizes[0] < self.limits.min_size:
-            return Pair.refused(self._too_few(sizes[0]), self.natural)
+            return Pair(self._too_few(sizes[0]), natural)
 
-        smallest = self._balanced_plan(sizes[-1], rng)
-        if (best := imbalance(smallest.by_cell)) > _WORST_IMBALANCE:
-            reason = (
-                f"balance: {best:.0%} of the rows stay unbalanced, above {_WORST_IMBALANCE:.0%}"
-            )
-            return Pair.refused(reason, self.natural)
-        good = np.clip(imbalance(self._table(self.weights)) * 2 / 3, *_GOOD_IMBALANCE)
+        counts = [self._bin_counts(size, rng) for size in sizes]
+        smallest = self._chances(counts[-1], balanced=True)
+        if (best := _imbalance(self._table(smallest))) > _WORST_IMBALANCE:
+            reason = f"{best:.0%} of the rows stay unbalanced, above {_WORST_IMBALANCE:.0%}"
+            return Pair(f"balance: {reason}", natural)
+        good = np.clip(_imbalance(self._table(self.weights)) * 2 / 3, *_GOOD_IMBALANCE)
         goal = max(good, best + _IMBALANCE_MARGIN)
 
-        nearest, failed, facts = np.inf, _NO_DRAW, [np.nan] * 4
-        for size in sizes:
-            plan = smallest if size == sizes[-1] else self._balanced_plan(size, rng)
-            left = abs(self._association(plan.chances)) / self.limits.correlation
+        nearest, failed = np.inf, Pair(_NO_DRAW, natural)
+        for by_bin in counts:
+            plan = smallest if by_bin is counts[-1] else self._chances(by_bin, balanced=True)
+            left = abs(self._association(plan)) / self.limits.correlation
             # A smaller set that removes the association outright beats one that barely passes.
-            if plan is not smallest and (left > 1 / 3 or imbalance(plan.by_cell) > goal):
+            if plan is not smallest and (left > 1 / 3 or _imbalance(self._table(plan)) > goal):
                 continue
-            natural = cache(partial(self._plan, plan.by_bin, balanced=False))
-            seen: list[float] = []
-            for take in self.draws(_DRAWS if left < 2 else 1, rng):
-                if self._out_of_reach(seen, nearest) or (balanced := take(plan)) is None:
+            plans = plan, self._chances(by_bin, balanced=False)
+            by_level = [_rounded(self._table(each).sum(axis=0)) for each in plans]
+            margins = np.r_[by_bin, by_level[0]], np.r_[by_bin, by_level[not self.keep]]
+            for _ in range(_DRAWS):
+                # Shared luck makes the sets differ only where they must. Rows in both cancel
+                # from the difference in error, which lowers its variance.
+                luck = self._luck(rng)
+                drawn = np.array(list(map(self._take, plans, margins, [luck, luck])))
+                if not drawn.any(axis=1).all():
                     continue
-                seen.append(abs(self._correlation(balanced)) / self.limits.correlation)
-                # The control matters only to a draw that could pass, or be the nearest miss.
-                if seen[-1] >= nearest:
-                    continue
-                if (control := take(natural())) is None:
-                    continue
-                figures = self._figures(balanced, control)
-                miss, reason = self._judge(size, *figures)
-                if not reason:
-                    return Pair(balanced, control, "", self.natural, *figures)
+                miss, pair = self._judge(drawn)
+                if not pair.reason:
+                    return pair
                 if miss < nearest:
-                    nearest, failed, facts = miss, reason, list(figures)
-        return Pair.refused(failed, self.natural, *facts)
+                    nearest, failed = miss, pair
+                if miss > _NEAR_MISS:
+                    break
+        return failed
 
-    def _out_of_reach(self, seen: list[float], nearest: float) -> bool:
-        """Whether no further draw will come below `nearest`, given the correlations `seen`.
-
-        Over many levels chance evens out, and every draw of one size leaves much the same.
-        """
-        if not self.many or len(seen) < _TRIAL_DRAWS:
-            return False
-        spread = max(np.std(seen, ddof=1), np.mean(seen) / np.sqrt(2 * self.shape[1]))
-        return bool(np.mean(seen) - _SURE * spread > nearest)
-
-    def _table(self, weights: Floats | None) -> Floats:
+    def _table(self, weights: Floats) -> Floats:
         totals = np.bincount(self.cells, weights, minlength=self.shape[0] * self.shape[1])
         return totals.reshape(self.shape).astype(np.float64)
 
     def _association(self, weights: Floats) -> float:
-        if self.many:
-            return factor_association(self.bins.basis, self.levels.codes, weights)
         return association(self.bins.basis, self.levels.basis, weights)
-
-    def _correlation(self, rows: Indices) -> float:
-        return self._association(np.bincount(rows, minlength=len(self.cells)).astype(np.float64))
 
     def _mix(self, weights: Floats) -> Floats:
         """The share of each level in the balanced set, given the control's weights."""
@@ -195,10 +149,9 @@ class Matcher:
 
     def _sizes(self) -> list[int]:
         """The sizes to try, largest first."""
-        limits = self.limits
-        if not self.weights.any():
+        limits, usable = self.limits, int(np.count_nonzero(self.weights))
+        if not usable:
             return [0]
-        usable = int(np.count_nonzero(self.weights))
         most = max(_LARGEST_SHARE * usable, min(usable, limits.min_size))
         if not self.keep:
             most = min(most, self.shape[1] * self.available.sum(axis=0).min())
@@ -232,7 +185,7 @@ class Matcher:
             return "size: too many of the outcome's bins lack some of the concept's levels"
         return f"size: {size:,} of the {pool:,} rows can be balanced, fewer than {least:,}"
 
-    def _bin_counts(self, size: int, rng: np.random.Generator) -> Indices:
+    def _bin_counts(self, size: int, rng: np.random.Generator) -> Floats:
         """Rows for each bin. Of several roundings, the one that best keeps mean and variance."""
         shares, room = self.bins.shares, np.where(self.bins.shares > 0, self.in_bin, 0)
         expected, full = np.zeros(len(room)), room == 0
@@ -242,92 +195,74 @@ class Matcher:
             if (expected <= room).all():
                 break
             full |= expected > room
-        options = round_along(np.minimum(expected, room), rng.random((_ROUNDINGS, 1)))
-        sums = np.zeros((len(room), self.moments.shape[1]))
-        np.add.at(sums, self.bins.codes, self.moments)
+        favour = np.r_[np.ones((1, len(room))), rng.lognormal(size=(_ROUNDINGS, len(room)))]
+        options = _rounded(np.minimum(expected, room), favour)
+        sums = _indicators(self.bins.codes, len(room)).T @ self.moments
         errors = options @ (sums / np.maximum(self.in_bin, 1)[:, None])
-        return np.asarray(np.minimum(options[np.square(errors).sum(axis=1).argmin()], room))
+        return np.asarray(options[np.square(errors).sum(axis=1).argmin()])
 
-    @cached_property
-    def features(self) -> Floats | Factored:
-        """Each row's bin, level, outcome moments, cross-products, and what is to be kept."""
-        bins, levels, n = self.bins, self.levels, len(self.cells)
-        of_bins, of_levels = (
-            sparse.csr_array((np.ones(n), (np.arange(n), codes)), (n, width))
-            for codes, width in zip((bins.codes, levels.codes), self.shape, strict=True)
-        )
-        kept = np.hstack([self.covariates, levels.moments])
-        if not self.many:
-            cross = products(bins.basis, levels.basis)
-            return np.hstack([of_bins.toarray(), of_levels.toarray(), self.moments, cross, kept])
-        by_level = [of_levels.multiply(column[:, None]) for column in bins.basis.T]
-        each_level = levels.basis[np.unique(levels.codes, return_index=True)[1]]
-        before, after = np.eye(sum(self.shape) + self.moments.shape[1]), np.eye(kept.shape[1])
-        return Factored(
-            sparse.hstack([of_bins, of_levels, self.moments, *by_level, kept], format="csr"),
-            linalg.block_diag(before, *[each_level] * len(by_level), after),
-        )
-
-    def _plan(self, counts: Indices, *, balanced: bool) -> DrawPlan:
-        bins, levels, size = self.bins, self.levels, counts.sum()
-        natural = counts[bins.codes] / self.in_bin[bins.codes]
-        by_level, start = self._table(natural).sum(axis=0), natural
+    def _chances(self, counts: Floats, *, balanced: bool) -> Floats:
+        """Each row's chance of being drawn, by logit calibration to the totals that a set needs."""
+        bins, size, first = self.bins, counts.sum(), sum(self.shape)
+        start = natural = counts[bins.codes] / self.in_bin[bins.codes]
+        totals = natural @ self.features
         if balanced:
             mix = self._mix(natural)
-            by_level = size * mix
-            start = counts[bins.codes] * mix[levels.codes] / self.available.ravel()[self.cells]
-
-        free, features = (natural > 0) & (natural < 1), self.features
-        if balanced and not self.keep and levels.moments.shape[1]:
-            assert not isinstance(features, Factored)
-            features = features[:, : -levels.moments.shape[1]]
-        totals, first = natural @ features, sum(self.shape)
-        totals[:first] = np.r_[counts, by_level]
-        zeroed = self.moments.shape[1] + balanced * bins.basis.shape[1] * levels.basis.shape[1]
-        totals[first : first + zeroed] = 0
+            totals[len(counts) : first] = size * mix
+            start = counts[bins.codes] * mix[self.levels.codes] / self.available.ravel()[self.cells]
+        last = first + self.moments.shape[1] + self.n_cross
+        totals[first:last] = (not balanced) * size * (self.weights @ self.features)[first:last]
+        totals[first : last - self.n_cross] = 0
         # The bins' counts are firm, the levels' nearly so, and the rest is judged after the draw.
         slack = np.full(len(totals), 2e-4 * size)
-        slack[: sum(self.shape)] = np.repeat([1e-4, 1e-2], self.shape)
-        chances = natural.copy()
-        left = totals - natural[~free] @ features[~free]
-        chances[free] = calibrate(start[free], features[free], left, slack)
-        return DrawPlan(chances, counts, self._table(chances), round_along(by_level, 0.5 + 1e-6))
+        slack[:first] = np.repeat([1e-4, 1e-2], self.shape)
+        free, chances = (natural > 0) & (natural < 1), natural.copy()
+        totals -= (natural * ~free) @ self.features
+        offset = logit(np.clip(start[free], 1e-9, 0.95))
+        chances[free] = solve_logistic(offset, self.features[free], totals, slack)[0]
+        return np.asarray(chances)
 
-    def _balanced_plan(self, size: int, rng: np.random.Generator) -> DrawPlan:
-        return self._plan(self._bin_counts(size, rng), balanced=True)
+    def _luck(self, rng: np.random.Generator) -> Floats:
+        """Logistic noise for each unit, spread evenly in a cell so that it gets its count."""
+        if self.clusters is not None:
+            return rng.logistic(size=int(self.clusters.max()) + 1)
+        own, sizes = rng.random((2, len(self.cells))), self.available.ravel()
+        places = np.argsort(np.argsort(self.cells + own[0])) - (sizes.cumsum() - sizes)[self.cells]
+        return np.asarray(logit((places + own[1]) / sizes[self.cells]))
 
-    def draws(
-        self, count: int, rng: np.random.Generator
-    ) -> Iterator[Callable[[DrawPlan], Indices | None]]:
-        """Each gives a plan's rows, or None if its bins cannot be filled."""
-        for _ in range(count):
-            # Shared randomness makes the sets differ only where they must. Rows in both cancel
-            # from the difference in error, which lowers its variance.
-            luck, shift = rng.logistic(size=len(self.cells)), rng.random((self.shape[0], 1))
-            yield partial(self._take, luck, shift)
+    def _take(self, chances: Floats, margins: Floats, luck: Floats) -> Floats:
+        """1 for each row drawn, or all 0 if the bins and levels cannot get their `margins`.
 
-    def _take(self, luck: Floats, shift: Floats, plan: DrawPlan) -> Indices | None:
-        table = round_table(plan.by_cell, self.available, plan.by_level, shift)
-        if (table.sum(axis=1) != plan.by_bin).any():
-            return None
-        return take_from_cells(self.cells, table.ravel(), plan.chances, luck)
+        A row is drawn if its log odds beat its luck. Chance would leave the totals off, so the
+        rule is made sharp by degrees, and calibrated again at each.
+        """
+        features, totals = self.features, chances @ self.features
+        totals[: len(margins)] = margins
+        if (units := self.clusters) is not None:
+            features = unit_sums(features, units)
+            chances = unit_sums(chances, units) / np.bincount(units)
+        scores = logit(np.clip(chances, 1e-9, 1 - 1e-9)) - luck
+        slack = np.full(len(totals), 1e-2)
+        for factor in _SHARPENING:
+            scores *= factor
+            scores += features @ solve_logistic(scores, features, totals, slack, tolerance=0.1)[1]
+        drawn = (scores > 0).astype(np.float64)
+        if units is not None:
+            return _nearer(drawn, features, totals)[units]
+        # The few doubtful rows make the counts exact: a transport problem, whose answer is whole.
+        doubtful = np.argsort(np.abs(scores))[: 100 + 4 * len(totals)]
+        drawn[doubtful] = 0
+        wanted = margins - (drawn @ features)[: len(margins)]
+        counted = features[doubtful][:, : len(margins)].T
+        found = linprog(-scores[doubtful], A_eq=counted, b_eq=wanted, bounds=(0, 1))
+        drawn[doubtful] = found.x.round() if found.success else 0
+        return np.asarray(drawn * found.success)
 
-    def _figures(self, balanced: Indices, control: Indices) -> tuple[float, float, float, float]:
-        """Each set's correlation, and the larger of their gaps to the reference."""
-        bins, sets = self.bins, (control, balanced)
-        of_control, of_balanced = map(self._correlation, sets)
-        if bins.sd is None:
-            shares = [np.bincount(bins.codes[r], minlength=self.shape[0]) / len(r) for r in sets]
-            return of_control, of_balanced, float(np.abs(shares - bins.shares).max()), np.nan
-        mean = max(abs(float(bins.basis[rows].mean())) for rows in sets) * bins.sd
-        variance = max(abs(float(bins.basis[rows].var()) - 1) for rows in sets)
-        return of_control, of_balanced, mean, variance
-
-    def _judge(
-        self, size: int, control: float, balanced: float, mean: float, variance: float
-    ) -> tuple[float, str]:
-        """The worst figure as a ratio to its limit, and the limits that were missed."""
-        limits, sd = self.limits, self.bins.sd
+    def _judge(self, drawn: Floats) -> tuple[float, Pair]:
+        """The worst figure as a ratio to its limit, and the pair. `drawn` is (2, n)."""
+        bins, limits, sets = self.bins, self.limits, tuple(map(np.flatnonzero, drawn))
+        balanced, control = map(self._association, drawn)
+        tables = np.array([self._table(each) / each.sum() for each in drawn])
         checks = [
             ("correlation: {:.3f} remains, above {:.3g}", abs(balanced), limits.correlation),
             (
@@ -336,13 +271,57 @@ class Matcher:
                 max(limits.correlation, _CONTROL_TOLERANCE),
             ),
         ]
-        if sd is None:
+        if bins.sd is None:
+            mean, variance = np.abs(tables.sum(axis=2) - bins.shares).max(), np.nan
             wording = "class shares: {:.3f} from the reference's, more than {:.3g}"
-            checks.append((wording, mean, max(_CLASS_TOLERANCE, 1 / size)))
+            checks.append((wording, mean, max(_CLASS_TOLERANCE, 1 / len(sets[0]))))
         else:
+            mean = max(abs(bins.basis[rows].mean()) for rows in sets) * bins.sd
+            variance = max(abs(bins.basis[rows].var() - 1) for rows in sets)
             wording = "mean: {:.3g} from the reference's, more than {:.3g}"
-            checks.append((wording, mean, limits.mean or MEAN_TOLERANCE_IN_SD * sd))
+            checks.append((wording, mean, limits.mean or _MEAN_IN_SD * bins.sd))
             wording = "variance: {:.2%} from the reference's, more than {:.2%}"
             checks.append((wording, variance, limits.variance))
-        missed = [text.format(found, limit) for text, found, limit in checks if found > limit]
-        return max(found / limit for _, found, limit in checks), "; ".join(missed)
+        figures = {"correlation_natural": self.natural, "correlation_control": control}
+        figures |= {"correlation_ood": balanced, "mean_gap": mean, "variance_gap": variance}
+        if missed := [text.format(found, most) for text, found, most in checks if found > most]:
+            return max(found / most for _, found, most in checks), Pair("; ".join(missed), figures)
+        figures |= {"n": len(sets[0]), "n_shared": int(drawn[0] @ drawn[1])}
+        figures["imbalance"] = _imbalance(tables[0])
+        figures["mix_shift"] = np.abs(np.diff(tables.sum(axis=1), axis=0)).sum() / 2
+        return 0.0, Pair("", figures, sets)
+
+
+def _nearer(drawn: Floats, features: Floats, totals: Floats) -> Floats:
+    """Add or drop the unit that brings the totals nearest, while one does."""
+    squares = np.square(features).sum(axis=1)
+    while True:
+        changes = 2 * (1 - 2 * drawn) * (features @ (drawn @ features - totals)) + squares
+        if changes[best := changes.argmin()] > -1e-9:
+            return drawn
+        drawn[best] = 1 - drawn[best]
+
+
+def _indicators(codes: Indices, width: int) -> Any:
+    return sparse.eye_array(width, format="csr")[codes]
+
+
+def _rounded(expected: Floats, favour: Floats | float = 1.0) -> Floats:
+    """Whole numbers with the same sum. The largest remainders, times `favour`, go up.
+
+    >>> _rounded(np.array([0.4, 0.6, 2.0])).tolist()
+    [0.0, 1.0, 2.0]
+    """
+    whole, rest = np.divmod(expected, 1)
+    ranks = np.argsort(np.argsort(-rest * favour))
+    return np.asarray(whole + (ranks < round(rest.sum())))
+
+
+def _imbalance(table: Floats) -> float:
+    """The share of a table's rows that would have to move for its two ways to be independent.
+
+    >>> _imbalance(np.array([[3.0, 1.0], [1.0, 3.0]]))
+    0.25
+    """
+    shares = table / table.sum()
+    return float(np.abs(shares - np.outer(shares.sum(axis=1), shares.sum(axis=0))).sum() / 2)

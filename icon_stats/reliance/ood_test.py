@@ -1,8 +1,11 @@
 """The paper's first validation: does the error rise when a concept stops tracking the outcome?"""
 
+import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, TypedDict, Unpack
 
+import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
@@ -12,13 +15,13 @@ from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
 from icon_stats.data.options import TableOptions, Testing
-from icon_stats.data.sample import column_names, read_folds, read_sample
+from icon_stats.data.sample import Sample, column_names, read_folds, read_sample
+from icon_stats.data.tables import load_table
 from icon_stats.data.types import Names, Prediction, Seed, TableLike
 from icon_stats.reliance.matched_sets import Limits
-from icon_stats.reliance.ood_sets import draw_sets, remark_on_sets
-from icon_stats.reliance.ood_weights import weigh_rows
-from icon_stats.reliance.outcome_bins import outcome_bins, read_reference
+from icon_stats.reliance.ood_sets import draw_sets, remark_on_sets, weigh_rows
 from icon_stats.reliance.results import OodResults
+from icon_stats.reliance.sides import outcome_bins
 from icon_stats.scoring.corrections import check_correction, corrected
 from icon_stats.scoring.metric_names import METRIC_NAMES
 from icon_stats.scoring.scorer import SUITED, TESTED, Scorer
@@ -209,7 +212,7 @@ def ood_analysis(
     )
     metric = scorer.checked("metric", SUITED[sample.type][0] if metric is None else metric, TESTED)
     scored = {fold: scorer(fold, metric) for fold in sample.folds}
-    target = None if reference is None else read_reference(reference, sample, options)
+    target = None if reference is None else _read_reference(reference, sample)
     bins, cases = outcome_bins(sample, target, width), next(iter(scored.values())).cases
 
     tests, by_class, contrasts = [], [], {}
@@ -246,3 +249,33 @@ def ood_analysis(
         seed=None if reweight else seed,
         notes=notes.texts(),
     )
+
+
+def _read_reference(reference: Any, sample: Sample) -> "pd.Series[Any]":
+    """The outcome's values in the reference: a table with that column, or the values alone."""
+    name = sample.outcome.name
+    if sample.events is not None:
+        raise InputError(
+            f"{arg('reference')} does not go with {arg('event')}: censored times have no "
+            "distribution to copy, since follow-up differs between samples. Leave it out."
+        )
+    is_table = isinstance(reference, str | os.PathLike | Mapping) or hasattr(reference, "columns")
+    if not is_table and not hasattr(reference, "names"):
+        if np.ndim(reference) != 1:
+            raise InputError(
+                f"reference must be a table with the column {name!r}, or a vector of its values; "
+                f"got a {type(reference).__name__} of shape {np.shape(reference)}."
+            )
+        reference = {name: reference}
+    try:
+        options, factors = replace(sample.cohort.options, id=None), sample.cohort.factors
+        column = load_table(
+            reference, options, columns=[name], categorical=factors, strict=True, notes=sample.notes
+        )[name]
+    except InputError as error:
+        raise InputError(f"In the reference: {error}") from error
+    if missing := int(column.isna().sum()):
+        sample.notes.warn(f"{missing:,} rows of the reference lack {name!r} and are left out.")
+    if column.nunique() < 2:
+        raise InputError(f"The reference needs at least two different values of {name!r}.")
+    return column.dropna()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -17,16 +17,36 @@ if TYPE_CHECKING:
 
     from icon_stats.display.text import Summary
 
-WEAK_CORRELATION = 0.1
-"""Below this natural correlation, an OOD test that finds nothing says next to nothing."""
-
 
 def _in_every_fold(table: pd.DataFrame, passed: "pd.Series[bool]") -> "pd.Series[bool]":
     return passed.groupby(table["concept"], sort=False).all().rename("significant")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class OodResults(Results):
+class _Tests(Results):
+    _table: pd.DataFrame
+    outcome: str
+    nobs: int
+    cluster: str | None
+    alpha: float
+    notes: tuple[str, ...]
+
+    def summary(self) -> "Summary":
+        """Each concept's effect and p-value, and how to read them."""
+        from icon_stats.reliance.summaries import summarise
+
+        return summarise(self)
+
+    def plot(self, **options: Any) -> "Figure":
+        """Each concept's effect, one point a fold. `ax` is the one option."""
+        from icon_stats.reliance import figures
+
+        draw: Any = figures.ood if isinstance(self, OodResults) else figures.effects
+        return cast("Figure", draw(self, **options))
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class OodResults(_Tests):
     """What `ood_test` found. Each access to a table gives a new copy.
 
     Attributes
@@ -43,18 +63,12 @@ class OodResults(Results):
         Every remark and warning.
     """
 
-    _table: pd.DataFrame
     _sets: pd.DataFrame
     _rows: Mapping[str, pd.DataFrame]
-    outcome: str
     metric: str
-    nobs: int
-    cluster: str | None
     keep_distribution: bool
-    alpha: float
     correction: str | None
     seed: int | None
-    notes: tuple[str, ...]
     reweight: bool = False
     _by_class: pd.DataFrame | None = None
 
@@ -128,21 +142,9 @@ class OodResults(Results):
             table["can_move"] = table["se"] > 0
         return table
 
-    def summary(self) -> "Summary":
-        """The effect in each fold, and how well the sets are matched."""
-        from icon_stats.reliance.summaries import summarise_ood
-
-        return summarise_ood(self)
-
-    def plot(self, **options: Any) -> "Figure":
-        """Each concept's effect on the error. `options` go to `plots.ood`."""
-        from icon_stats.reliance.figures import ood
-
-        return ood(self, **options)
-
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class PartialR2Results(Results):
+class PartialR2Results(_Tests):
     """What `partial_r2_test` found. Each access to a table gives a new copy.
 
     Attributes
@@ -156,14 +158,8 @@ class PartialR2Results(Results):
         Every remark and warning.
     """
 
-    _table: pd.DataFrame
-    outcome: str
-    nobs: int
-    cluster: str | None
     robust: bool
-    alpha: float
     correction: str | None
-    notes: tuple[str, ...]
     joint: bool = False
     _by_class: pd.DataFrame | None = None
 
@@ -185,21 +181,9 @@ class PartialR2Results(Results):
         """One row for each concept and fold. Where ``defined`` is False, ``reason`` says why."""
         return self._table.copy()
 
-    def summary(self) -> "Summary":
-        """The effect and its tests in each fold."""
-        from icon_stats.reliance.summaries import summarise_partial_r2
-
-        return summarise_partial_r2(self)
-
-    def plot(self, **options: Any) -> "Figure":
-        """Each concept's partial R², one point a fold. `ax` is the one option."""
-        from icon_stats.reliance.figures import effects
-
-        return effects(self, **options)
-
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class ValidationResults(Results):
+class ValidationResults(_Tests):
     """What `validate` found. Each access to a table gives a new copy.
 
     Attributes
@@ -214,18 +198,12 @@ class ValidationResults(Results):
         Every remark and warning.
     """
 
-    _table: pd.DataFrame
     methods: tuple[str, ...]
     layers: tuple[str, ...]
     n_folds: tuple[int, ...]
     ood: OodResults | None
     partial_r2: PartialR2Results | None
-    outcome: str
-    nobs: int
-    cluster: str | None
-    alpha: float
     seed: int | None
-    notes: tuple[str, ...]
 
     @property
     def significant(self) -> "pd.Series[bool]":
@@ -244,15 +222,3 @@ class ValidationResults(Results):
         largest of those that decide. ``kind`` is the verdict as one word, for programs.
         """
         return self._table.copy()
-
-    def summary(self) -> "Summary":
-        """The table of concepts, then the verdicts."""
-        from icon_stats.reliance.summaries import summarise_validation
-
-        return summarise_validation(self)
-
-    def plot(self, **options: Any) -> "Figure":
-        """Each concept's effect, in a panel for each test. `ax` is the one option."""
-        from icon_stats.reliance.figures import effects
-
-        return effects(self, **options)

@@ -1,26 +1,87 @@
-"""A sample's outcome and concepts in the form that weights are found for."""
+"""A sample's outcome and concepts in the forms that are balanced: columns, levels and bins."""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2, rankdata
+from scipy.stats import rankdata
 
-from icon_stats._util.errors import Notes
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.core.basis import number_basis
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.columns import to_concept
-from icon_stats.data.concepts.curves import curve, is_straight
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.concepts.separation import separation
-from icon_stats.data.sample import Sample
-from icon_stats.reliance.draws import association
-from icon_stats.reliance.results import WEAK_CORRELATION
+from icon_stats.data.sample import Sample, class_names
 from icon_stats.reliance.statistics import curve_basis, time_basis
-from icon_stats.reliance.weights import Side
 from icon_stats.scoring.metrics import excess_events
 
 _BINS = 5
-_FALSE_ALARMS = 1e-4
+_BIN_WIDTH_IN_SD = 2 / 7.5  # the paper's 2 years, for ages whose SD is 7.5 years
+_RARE = 0.05
+
+
+@dataclass(frozen=True)
+class Side:
+    """The outcome or a concept, as it is balanced. All columns are of order one.
+
+    Attributes
+    ----------
+    basis : ndarray, shape (n, k)
+        What must be uncorrelated with the other side's.
+    margins : ndarray, shape (n, m)
+        What must keep its mean. It spans `basis`.
+    codes : ndarray, shape (n,)
+        Each row's level or bin, among `labels`. Rows without overlap are left out by these.
+    exact : bool
+        Whether `basis` spans the levels.
+    """
+
+    basis: Floats
+    margins: Floats
+    codes: Indices
+    labels: tuple[str, ...]
+    exact: bool = False
+
+    def take(self, rows: Indices) -> "Side":
+        present, codes = np.unique(self.codes[rows], return_inverse=True)
+        labels = tuple(self.labels[at] for at in present)
+        return Side(self.basis[rows], self.margins[rows], codes, labels, self.exact)
+
+    def among(self, rows: Indices, n: int) -> "Side":
+        """A side that is known on `rows` only, on all `n`. Being unknown keeps its share."""
+        own = np.c_[self.basis - self.basis.mean(axis=0), self.margins, np.ones(len(rows))]
+        columns, codes = np.zeros((n, own.shape[1])), np.full(n, len(self.labels))
+        columns[rows], codes[rows] = own, self.codes
+        return Side(columns[:, : self.basis.shape[1]], columns, codes, (*self.labels, "unknown"))
+
+
+@dataclass(frozen=True)
+class Bins:
+    """The outcome of the pool, binned, and the distribution that a drawn set should have.
+
+    Attributes
+    ----------
+    codes : ndarray, shape (n,)
+        Each row's position in `labels`.
+    shares : ndarray, shape (bins,)
+        The share of the reference in each bin.
+    basis : ndarray, shape (n, k)
+        Columns that span the outcome, with mean zero in the reference. A numeric outcome has
+        one, with unit variance in the reference.
+    sd : float or None
+        The standard deviation of the reference; None for classes.
+    """
+
+    codes: Indices
+    labels: tuple[str, ...]
+    shares: Floats
+    basis: Floats
+    sd: float | None = None
+
+    def take(self, rows: Indices) -> "Bins":
+        return replace(self, codes=self.codes[rows], basis=self.basis[rows])
 
 
 def outcome_side(sample: Sample, rows: Indices, cases: object = None) -> Side:
@@ -43,18 +104,20 @@ def outcome_side(sample: Sample, rows: Indices, cases: object = None) -> Side:
     return Side(_signed(basis, codes), basis, codes, outcome.levels, True)
 
 
-def concept_side(sample: Sample, concept: Concept, rows: Indices, outcome: Side) -> Side:
-    """A concept that was encoded on `rows`, which are those of `outcome` too."""
+def concept_side(
+    sample: Sample, concept: Concept, rows: Indices, outcome: Floats, n_bins: int = _BINS
+) -> Side:
+    """A concept that was encoded on `rows`. `outcome` is the outcome's basis on those."""
     basis = concept.basis
     if concept.codes is not None:
         return Side(_signed(basis, concept.codes), basis, concept.codes, concept.levels, True)
     parts = sample.parts(concept.name, rows) if concept.kind == "group" else [concept]
     margins = np.hstack([basis, *(flexible(part) for part in parts)])
     if concept.values is not None:
-        return Side(basis, margins, *quantile_bins(concept.values, _BINS))
+        return Side(basis, margins, *quantile_bins(concept.values, n_bins))
     # Several columns overlap least along the direction that goes most with the outcome.
-    leading = np.linalg.svd(basis.T @ np.c_[outcome.basis, np.zeros(len(basis))])[0][:, 0]
-    codes, labels = quantile_bins(basis @ leading, _BINS)
+    leading = np.linalg.svd(basis.T @ outcome)[0][:, 0]
+    codes, labels = quantile_bins(basis @ leading, n_bins)
     return Side(basis, margins, codes, tuple(f"Q{at + 1}" for at in range(len(labels))))
 
 
@@ -94,21 +157,84 @@ def named_separation(sample: Sample, concept: Concept, rows: Indices) -> str:
     return separation(to_concept(name, column, categorical=factor, notes=Notes()), concept)
 
 
-def warn_of_curved_link(sample: Sample, concept: Concept, rows: Indices, outcome: Floats) -> None:
-    """Say so if most of a number's link with the outcome is one that a correlation misses."""
-    if not is_straight(concept):
-        return
-    bent, ones = curve([concept], True, {})[0].basis, np.ones(len(rows))
-    line, whole = (abs(association(outcome, basis, ones)) for basis in (concept.basis, bent))
-    chance = chi2.isf(_FALSE_ALARMS, bent.shape[1] * outcome.shape[1]) / (
-        sample.units(rows).max() + 1
+def balanceable_rows(concept: Concept, bins: Bins) -> tuple[Indices, str]:
+    """All rows but those of a factor's rare levels that part of the outcome's range lacks.
+
+    No draw can balance such a level, and it would stop the others from being balanced. The text
+    says which rows were left out, if any.
+    """
+    if concept.codes is None or len(concept.levels) < 3:
+        return np.arange(len(bins.codes)), ""
+    occurs = np.zeros((len(bins.labels), len(concept.levels)), dtype=bool)
+    occurs[bins.codes, concept.codes] = True
+    lacking, sizes = bins.shares @ ~occurs > _RARE, np.bincount(concept.codes)
+    # Levels of equal size go or stay together.
+    up_to_size = (sizes <= sizes[:, None]) @ (sizes * lacking)
+    dropped = lacking & (up_to_size <= _RARE * len(bins.codes))
+    if not dropped.any() or (~dropped).sum() < 2:
+        return np.arange(len(bins.codes)), ""
+    left_out = (
+        f"{sizes[dropped].sum():,} rows with {concept.name} = "
+        f"{quoted(np.array(concept.levels)[dropped])} are left out of the draw: too rare to be "
+        "balanced across the outcome."
     )
-    if whole > 2 * line and whole**2 - line**2 > max(chance, WEAK_CORRELATION**2):
-        sample.notes.warn(
-            f"The link of {concept.name!r} with {sample.outcome.name} is curved: its correlation "
-            f"is {line:.2f} as a line and {whole:.2f} as a spline. This test removes only the "
-            f"line; {arg('reweight', True)} with {arg('curved', True)} removes the curve."
+    return np.flatnonzero(~dropped[concept.codes]), left_out
+
+
+def outcome_bins(
+    sample: Sample, reference: "pd.Series[Any] | None" = None, width: float | None = None
+) -> Bins:
+    """Bin the sample's outcome. Without a reference, the sample is its own."""
+    outcome = sample.outcome
+    if sample.events is not None:
+        return _time_bins(np.asarray(outcome.values), sample.events)
+    if outcome.codes is None:
+        values = outcome.values
+        if reference is not None:
+            values = to_concept(outcome.name, reference, notes=sample.notes).values
+        if values is None:
+            raise InputError(f"{outcome.name!r} is a number in the data, but not in the reference.")
+        return _number_bins(np.asarray(outcome.values), values, width)
+
+    code_of = dict(zip(sample.classes, outcome.codes, strict=True))
+    names = sample.classes if reference is None else class_names(reference)
+    if unknown := sorted(set(names) - set(code_of)):
+        raise InputError(
+            f"The reference has {outcome.name} = {quoted(unknown)}, which no row of the data has. "
+            "Use the same labels in both, or leave those rows out of the reference."
         )
+    shares = np.bincount([code_of[name] for name in names], minlength=len(code_of)) / len(names)
+    present = np.flatnonzero(shares)
+    # The second of two classes gives a correlation its sign. More are all kept, so that none is
+    # singled out by its label.
+    kept = present[1:] if len(present) == 2 else present
+    basis = ((outcome.codes[:, None] == kept) - shares[kept]) / np.sqrt(shares * (1 - shares))[kept]
+    return Bins(outcome.codes, outcome.levels, shares, basis)
+
+
+def _number_bins(values: Floats, reference: Floats, width: float | None) -> Bins:
+    """Bins of equal width that start at its multiples; only those that hold a row are kept."""
+    sd = float(reference.std())
+    width = width or _BIN_WIDTH_IN_SD * sd
+    starts, codes = np.unique(np.floor(np.r_[values, reference] / width), return_inverse=True)
+    digits = 3 + int(np.log10(np.abs(starts).max() + 1))
+    labels = tuple(f"{at * width:.{digits}g} to {(at + 1) * width:.{digits}g}" for at in starts + 0)
+    shares = np.bincount(codes[len(values) :], minlength=len(starts)) / len(reference)
+    basis = ((values - reference.mean()) / sd)[:, None]
+    return Bins(codes[: len(values)], labels, shares, basis, sd)
+
+
+def _time_bins(times: Floats, events: Mask) -> Bins:
+    """Quantile bins of the time, for events and for censored rows apart."""
+    keys = np.zeros(len(times))
+    for first, state in ((0, events), (_BINS, ~events)):
+        keys[state] = first + (rankdata(times[state]) - 0.5) * _BINS // max(state.sum(), 1)
+    found, codes = np.unique(keys.astype(np.intp), return_inverse=True)
+    labels = tuple(
+        f"{'censored' if at >= _BINS else 'event'} Q{at % _BINS + 1}" for at in found
+    )
+    basis = number_basis(excess_events(times, events))
+    return Bins(codes, labels, np.bincount(codes) / len(codes), basis)
 
 
 def _signed(basis: Floats, codes: Indices) -> Floats:

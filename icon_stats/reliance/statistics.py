@@ -1,11 +1,13 @@
 """The test statistics: arrays in, numbers out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 from scipy.interpolate import BSpline
+from scipy.special import expit
 
 from icon_stats.core.basis import block_basis
 from icon_stats.core.types import Floats, Indices
@@ -13,6 +15,7 @@ from icon_stats.core.types import Floats, Indices
 # A residual this small, beside the values' spread, is rounding error even from float32.
 NO_RESIDUAL = 1e-6
 _WILD = 3
+_NEWTON_STEPS, _HALVINGS = 50, 30
 
 
 def error_gap(
@@ -149,6 +152,66 @@ def effective_df(pulls: Floats) -> float:
     squares = np.square(pulls / (np.abs(pulls).max() or 1))
     spread = np.square(squares - squares.mean()).sum()
     return float(np.clip(2 * squares.sum() ** 2 / max(spread, 1e-12), 1, max(len(pulls) - 1, 1)))
+
+
+def association(first: Floats, second: Floats, weights: NDArray[Any]) -> float:
+    """The weighted correlation of two columns, or the largest canonical one of two blocks.
+
+    For a number and a factor the latter is the correlation ratio.
+    """
+    rows = np.flatnonzero(weights)
+    shares = weights[rows] / weights.sum()
+    cross = whiten(first[rows], shares).T @ whiten(second[rows], shares)
+    if cross.size <= 1:
+        return float(cross.sum())
+    return float(np.linalg.norm(cross, 2))
+
+
+def whiten(block: Floats, shares: Floats) -> Floats:
+    """Orthonormal columns for the weighted span of a block whose columns are of order one."""
+    centred = (block - shares @ block) * np.sqrt(shares)[:, None]
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    kept = variances > 1e-12
+    return np.asarray(centred @ (axes[:, kept] / np.sqrt(variances[kept])))
+
+
+def solve_logistic(
+    offset: Floats,
+    features: Any,
+    totals: Floats,
+    slack: Floats,
+    *,
+    tolerance: float = 1e-3,
+    hopeless: float = -np.inf,
+) -> tuple[Floats, Floats]:
+    """``expit(offset + features @ multipliers)`` that gives `totals`, and those multipliers.
+
+    Newton's method on the dual, which falls without end where the totals cannot be met. It gives
+    up once the dual is below `hopeless`. `features` is (n, d), and may be sparse. `slack` is a
+    ridge on each multiplier: where totals conflict, those with more of it give way.
+    """
+
+    def dual(multipliers: Floats) -> float:
+        spent = np.logaddexp(0, offset + features @ multipliers).sum()
+        return float(spent + (slack * multipliers / 2 - totals) @ multipliers)
+
+    multipliers = np.zeros(len(totals))
+    value = dual(multipliers)
+    for _ in range(_NEWTON_STEPS):
+        chances: Floats = expit(offset + features @ multipliers)
+        gradient = chances @ features - totals + slack * multipliers
+        if np.abs(gradient).max() < tolerance or value < hopeless:
+            break
+        scaled = features * np.sqrt(chances * (1 - chances))[:, None]
+        step = np.linalg.solve(scaled.T @ scaled + np.diag(slack), gradient)
+        for _ in range(_HALVINGS):
+            if (lower := dual(multipliers - step)) < value:
+                break
+            step /= 2
+        else:
+            break
+        multipliers, value = multipliers - step, lower
+    return chances, multipliers
 
 
 def curve_basis(values: Floats, n_units: float = 0) -> Floats:

@@ -1,16 +1,44 @@
-"""Summaries of the validation tests."""
+"""The words for the validation tests: each verdict's sentence, and the summaries."""
 
-from collections.abc import Sequence
+from functools import singledispatch
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
 from icon_stats._util.errors import quoted
-from icon_stats.display.text import Summary, TextTable, pvalue, share
+from icon_stats._util.spelling import arg, call
+from icon_stats.display.text import (
+    Summary,
+    TextTable,
+    effect,
+    interval,
+    pvalue,
+    settings_table,
+    share,
+)
 from icon_stats.display.wording import confidence
-from icon_stats.performance.result import SubgroupResults
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
-from icon_stats.reliance.verdicts import Check, Verdict, judged
+from icon_stats.reliance.verdicts import WEAK_CORRELATION, Verdict, harmed_classes, judged
+from icon_stats.scoring.metric_names import METRIC_NAMES
+
+MEANINGS = {
+    Verdict.WORSE: "The model may use it, or something that goes with it, as a stand-in for "
+    "{outcome}; or those rows are just harder to predict.",
+    Verdict.BETTER: "That is not how a stand-in for {outcome} behaves.",
+    Verdict.LEVELS_CHANGED: "Its levels were also made equally common, and either change may be "
+    "the cause.",
+    Verdict.PREDICTION_VARIES: "The model may use it, or something that goes with it.",
+    Verdict.NO_EVIDENCE: "That does not show that the model ignores a concept.",
+    Verdict.INCONCLUSIVE: "Its results disagree: see the section on validation tests.",
+    Verdict.UNINFORMATIVE: "It works by removing a concept's link with the outcome, and there is "
+    "hardly one here.",
+    Verdict.INSENSITIVE: "Its metric could hardly have changed for this prediction; another, such "
+    "as the AUC, may.",
+    Verdict.NOT_TESTED: "The section on validation tests says why.",
+}
+"""What a report adds after stating a result of each kind."""
 
 _ALSO_HARDER = (
     "The error also changes if some combinations of concept and outcome are just harder, as when "
@@ -20,8 +48,90 @@ _ALSO_HARDER = (
 _NOT_PROOF = "A result that is not significant does not show that the model ignores the concept."
 
 
-def summarise_ood(result: OodResults) -> Summary:
-    """The summary of `ood_test`."""
+def sentence(test: OodResults | PartialR2Results, folds: pd.DataFrame, kind: Verdict) -> str:
+    """A verdict in words that claim no more than its test. `folds` are the concept's rows."""
+    if kind == Verdict.NOT_TESTED:
+        return f"Not tested: {next(filter(None, folds['reason']))}."
+    passed = int((folds["pvalue_adj"] < test.alpha).sum())
+    if isinstance(test, OodResults):
+        sets = test.sets.to_dict("index")[folds["concept"].iloc[0]]
+        text = _ood_sentence(test, folds, kind, passed, sets)
+        if lost := sets.get("n_left_out"):
+            text += f" It leaves out {lost:,} rows without overlap: those with {sets['left_out']}."
+        return text
+    same = test.outcome + " and other concepts" * test.joint
+    if kind == Verdict.PREDICTION_VARIES:
+        return (
+            f"At the same {same}, the prediction varies with it ({folds['partial_r2'].mean():.1%} "
+            f"of the remaining variance). {MEANINGS[kind]}"
+        )
+    if kind == Verdict.NO_EVIDENCE:
+        return f"No evidence that the prediction varies with it at the same {same}."
+    if passed < len(folds):
+        return f"Inconclusive: the F-test is significant in {passed} of {len(folds)} folds."
+    return (
+        "Inconclusive: the F-test is significant, but not the test that allows for a curved "
+        "prediction and unequal variances."
+    )
+
+
+def _ood_sentence(
+    test: OodResults, folds: pd.DataFrame, kind: Verdict, passed: int, sets: dict[Any, Any]
+) -> str:
+    metric, concept = test.metric, folds["concept"].iloc[0]
+    worsens, improves = ("falls", "rises") if test.higher_is_better else ("rises", "falls")
+    is_rate = metric == METRIC_NAMES["error"]
+    if test.significant[concept]:
+        return (
+            f"The {metric} {worsens if folds['delta'].mean() > 0 else improves} when the concept's "
+            f"correlation with {test.outcome} is removed. "
+            + MEANINGS[kind].format(outcome=test.outcome)
+            + weak_caution(test, concept)
+        )
+    if passed:
+        which = "opposite directions" if passed == len(folds) else f"{passed} of {len(folds)} folds"
+        return f"Inconclusive: the {metric} changes in {which}."
+    if kind == Verdict.INCONCLUSIVE:
+        return (
+            f"Inconclusive: the {metric} over all classes does not clearly change, but that of "
+            f"{quoted(harmed_classes(test, concept))} {worsens}. Name one class with "
+            f"{arg('positive')} to test it alone."
+        )
+    if kind == Verdict.INSENSITIVE:
+        return f"Uninformative: the {metric} could hardly have changed, since " + (
+            f"nearly every row is given the same class. Use {arg('metric', 'auc')}, or another "
+            f"{arg('threshold')}."
+            if is_rate
+            else f"it is the same on any of these rows. Use {call('partial_r2_test')}."
+        )
+    if kind == Verdict.UNINFORMATIVE:
+        return (
+            f"Uninformative: its correlation with {test.outcome} is only "
+            f"{sets['correlation_natural']:z.2f}, so this test removes little. "
+            f"{call('partial_r2_test')} can show whether the prediction varies with it."
+        )
+    z = stats.norm.isf(test.alpha / 2)
+    # Few wrong classes give a standard error near zero. As in Wilson's interval, none in n rows
+    # still allows a rate of z² / n.
+    margin = z * np.hypot(folds["se"], is_rate * z / sets["n"])
+    return (
+        f"No evidence of use as a proxy. The data allow a {worsens[:-1]} in {metric} of up to "
+        f"{np.fmax(folds['upper'], folds['delta'] + margin).max():.2g} "
+        f"({confidence(test.alpha)} limit)."
+    )
+
+
+def weak_caution(result: OodResults, concept: str) -> str:
+    """A sentence to follow a significant result where there was hardly a correlation to remove."""
+    natural = result.sets["correlation_natural"][concept]
+    if abs(natural) >= WEAK_CORRELATION:
+        return ""
+    return f" But the correlation was only {natural:z.2f}, so this may be chance."
+
+
+@singledispatch
+def summarise(result: Any) -> Summary:
+    """The summary of `ood_test`, or of the test that is registered below."""
     mix = "kept" if result.keep_distribution else "equal levels in the OOD set"
     facts = [
         ("Metric", result.metric),
@@ -40,7 +150,7 @@ def summarise_ood(result: OodResults) -> Summary:
                 interval(row["lower"], row["upper"]),
                 pvalue(row["pvalue_adj"]),
             ]
-            for row in _records(frame)
+            for row in frame.to_dict("records")
         ]
 
     verdicts = judged(result)
@@ -106,12 +216,8 @@ def _heading(row: dict[Any, Any]) -> list[str]:
     ]
 
 
-def interval(lower: float, upper: float) -> str:
-    """An interval in the outcome's units, for a table."""
-    return "n/a" if pd.isna(lower) else f"{effect(lower, digits=3)} to {effect(upper, digits=3)}"
-
-
-def summarise_partial_r2(result: PartialR2Results) -> Summary:
+@summarise.register
+def _partial_r2(result: PartialR2Results) -> Summary:
     """The summary of `partial_r2_test`."""
     table, significant = result.to_frame(), result.significant
 
@@ -126,7 +232,7 @@ def summarise_partial_r2(result: PartialR2Results) -> Summary:
                 pvalue(row["pvalue_adj"]),
                 pvalue(row["pvalue_robust_adj"]),
             ]
-            for row in _records(frame)
+            for row in frame.to_dict("records")
         ]
 
     rows = [
@@ -155,7 +261,8 @@ def summarise_partial_r2(result: PartialR2Results) -> Summary:
     return Summary(tables, result.notes, guide=guide)
 
 
-def summarise_validation(result: ValidationResults) -> Summary:
+@summarise.register
+def _validation(result: ValidationResults) -> Summary:
     """The summary of `validate`."""
     sources = zip(result.methods, result.layers, result.n_folds, strict=True)
     facts: list[tuple[str, object]] = [
@@ -164,7 +271,7 @@ def summarise_validation(result: ValidationResults) -> Summary:
     ]
     metric = result.ood.metric if result.ood else "error"
     tests = {"ood": f"OOD, delta {metric}", "partial_r2": "Partial R²", "none": "none"}
-    records = _records(result.to_frame())
+    records = result.to_frame().to_dict("records")
     rows = [
         [
             row["concept"],
@@ -204,33 +311,12 @@ def summarise_validation(result: ValidationResults) -> Summary:
     return Summary(tables, result.notes, guide=guide)
 
 
-def settings_table(
-    title: str,
-    result: Check | SubgroupResults,
-    facts: Sequence[tuple[str, object]],
-) -> TextTable:
-    """The table that opens a summary."""
-    rows = [("Outcome", result.outcome), ("Rows", f"{result.nobs:,}"), *facts]
-    if result.cluster is not None:
-        rows.insert(2, ("Clustered by", result.cluster))
-    return TextTable(rows, title=title, align="ll")
-
-
-def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    return table.to_dict("records")
-
-
 def _once(rows: list[list[str]]) -> list[list[str]]:
     """Leave a concept's name and decision to the first of its folds."""
     return [
         ["", *row[1:-1], "" if row[-1] == above[-1] else row[-1]] if row[0] == above[0] else row
         for above, row in zip([[""], *rows], rows, strict=False)
     ]
-
-
-def effect(value: float, sign: str = "", digits: int = 4) -> str:
-    """A figure in the outcome's units, which may be of any size."""
-    return "n/a" if pd.isna(value) else f"{value:{sign}#.{digits}g}".rstrip(".")
 
 
 def _ranked(importance: float, rank: float) -> str:

@@ -5,53 +5,61 @@ Nothing here is given a prediction, so no weight can depend on one.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import logit
 
 from icon_stats.core.types import Floats, Indices
-from icon_stats.reliance.draws import solve_logistic, whiten
-from icon_stats.reliance.statistics import products
+from icon_stats.reliance.sides import Side
+from icon_stats.reliance.statistics import (
+    NO_RESIDUAL,
+    effective_df,
+    products,
+    solve_logistic,
+    unit_sums,
+    whiten,
+)
+from icon_stats.scoring.metrics import Metric
 
 BOUNDS = (5.0, 12.0, 30.0)
 """The largest weights to try, as multiples of the mean. A lower bound wastes fewer rows."""
 
 _MET = 1e-3  # of one row
+_LENT_DF = 10
 # The share of a level or a bin that may find no partners, from the first attempt to the last.
 _SHORTFALLS = (1.0, 0.5, 0.3, 0.1, 0.0)
-_LEAST_ROWS, _LEAST_SHARE = 30, 0.05
+LEAST_ROWS, _LEAST_SHARE = 30, 0.05
 # Removing the last of a correlation that the rows hardly allow would put all weight on a few.
 _GIVES, _LEAST_WORTH = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0), 1 / 3
 
 
 @dataclass(frozen=True)
-class Side:
-    """The outcome or a concept, as weights see it. All columns are of order one.
+class Change:
+    """A metric with the natural association and without it, and their difference's error."""
 
-    Attributes
-    ----------
-    basis : ndarray, shape (n, k)
-        What must be uncorrelated with the other side's.
-    margins : ndarray, shape (n, m)
-        What must keep its mean. It spans `basis`.
-    codes : ndarray, shape (n,)
-        Each row's level or bin, among `labels`. Rows without overlap are left out by these.
-    exact : bool
-        Whether `basis` spans the levels.
-    """
+    natural: float = np.nan
+    balanced: float = np.nan
+    se: float = np.nan
+    df: float = np.inf
 
-    basis: Floats
-    margins: Floats
-    codes: Indices
-    labels: tuple[str, ...]
-    exact: bool = False
 
-    def among(self, rows: Indices, n: int) -> "Side":
-        """A side that is known on `rows` only, on all `n`. Being unknown keeps its share."""
-        own = np.c_[self.basis - self.basis.mean(axis=0), self.margins, np.ones(len(rows))]
-        columns, codes = np.zeros((n, own.shape[1])), np.full(n, len(self.labels))
-        columns[rows], codes[rows] = own, self.codes
-        return Side(columns[:, : self.basis.shape[1]], columns, codes, (*self.labels, "unknown"))
+class _Regression:
+    """Weighted least squares on fixed columns, with the factor that undoes each unit's leverage."""
+
+    def __init__(self, columns: Floats, weights: Floats, units: Indices) -> None:
+        variances, axes = np.linalg.eigh(columns.T * weights @ columns)
+        kept = variances > 1e-10 * variances[-1]
+        self._axes, self._weights = axes[:, kept] / np.sqrt(variances[kept]), weights
+        self._columns = columns
+        by_unit = unit_sums(columns @ self._axes * np.sqrt(weights)[:, None], units)
+        leverage = np.square(by_unit).sum(axis=1) / np.bincount(units)
+        self.inflation = 1 / np.sqrt(np.maximum(1 - leverage, 0.01))[units]
+
+    def __call__(self, values: Floats) -> tuple[Floats, Floats]:
+        """The coefficients, and the inflated residuals."""
+        coefficients = self._axes @ (self._weights * values @ self._columns @ self._axes)
+        return coefficients, (values - self._columns @ coefficients) * self.inflation
 
 
 @dataclass(frozen=True)
@@ -62,8 +70,8 @@ class Weighting:
     ----------
     margins, cross : ndarray, shape (rows, columns)
         The columns whose sums are as under `base`, and those whose sums are zero.
-    bins : ndarray, shape (rows,)
-        Each row's class, or its bin of the outcome.
+    bins, units : ndarray, shape (rows,)
+        Each row's class or bin of the outcome, and its cluster.
     """
 
     rows: Indices
@@ -73,16 +81,64 @@ class Weighting:
     margins: Floats
     cross: Floats
     bins: Indices
+    units: Indices
 
-    @property
-    def effective_size(self) -> float:
-        return float(self.weights.sum() ** 2 / np.square(self.weights).sum())
+    @cached_property
+    def _on_margins(self) -> _Regression:
+        return _Regression(self.margins, np.ones(len(self.units)), self.units)
+
+    @cached_property
+    def _on_all(self) -> _Regression:
+        freedom = self.weights * (1 - self.weights / self.bound)
+        return _Regression(np.hstack([self.margins, self.cross]), freedom, self.units)
+
+    def change(self, metric: Metric) -> Change:
+        """What the weights do to a metric on their rows.
+
+        The variance has two parts. The first holds where the concept has no effect, however few
+        rows a level has. The second is what estimating the weights adds where it has one.
+        """
+        base, weights, units = self.base, self.weights, self.units
+        natural, balanced = metric.value(np.array([base, weights]))
+        if np.isnan(natural - balanced):
+            return Change()
+        before, after = metric.slopes(base), metric.slopes(weights)
+        residuals = self._on_margins(after)[1]
+        pulls = unit_sums(weights * residuals - base * self._on_margins(before)[1], units)
+        sandwich = pulls @ pulls
+        if np.sqrt(sandwich) <= NO_RESIDUAL * np.linalg.norm(before) + 1e-14 * abs(natural):
+            return Change(natural, natural, 0.0)
+        # With few events a handful of heavy rows make the sandwich, and their luck makes it too
+        # small or too large. It borrows a little from the spread of all rows like them.
+        own, lent = effective_df(pulls), min(effective_df(unit_sums(residuals, units)), _LENT_DF)
+        variance = (own * sandwich + lent * self._pooled(residuals)) / (own + lent)
+
+        (coefficients, left), margins = self._on_all(after), self.margins
+        kept = margins @ coefficients[: margins.shape[1]]
+        pulls = unit_sums(weights * left + base * (kept - before), units)
+        variance += max(float(pulls @ pulls - sandwich), 0.0)
+        return Change(natural, balanced, float(np.sqrt(variance)), own + lent)
+
+    def _pooled(self, residuals: Floats) -> float:
+        """The variance if rows of one outcome bin had one spread, and clusters one correlation."""
+        bins = self.bins
+        spreads = np.sqrt(np.bincount(bins, np.square(residuals))[bins] / np.bincount(bins)[bins])
+
+        def within_units(values: Floats) -> float:
+            return float(
+                np.sum(unit_sums(values, self.units) ** 2 - unit_sums(values**2, self.units))
+            )
+
+        alike = within_units(spreads)
+        correlation = np.clip(within_units(residuals) / alike, 0, 1) if alike > 0 else 0.0
+        pulls = (self.weights - self.base) * spreads
+        return float(pulls @ pulls + correlation * within_units(pulls))
 
 
-def reweight(outcome: Side, concept: Side, base: Floats) -> Weighting | None:
+def reweight(outcome: Side, concept: Side, base: Floats, units: Indices) -> Weighting | None:
     """Weights for as many rows as overlap, under the lowest bound that allows them."""
     for rows in _overlaps(outcome, concept, base):
-        if len(rows) < max(_LEAST_ROWS, _LEAST_SHARE * len(base)):
+        if len(rows) < max(LEAST_ROWS, _LEAST_SHARE * len(base)):
             break
         start = base[rows] / base[rows].mean()
         margins, cross = _constraints(outcome, [concept], rows, start)
@@ -92,7 +148,8 @@ def reweight(outcome: Side, concept: Side, base: Floats) -> Weighting | None:
             bound = max(bound, 2 * start.max())
             weights, met = _calibrated(start, margins, cross, bound)
             if met:
-                return Weighting(rows, start, weights, bound, margins, cross, outcome.codes[rows])
+                groups = outcome.codes[rows], np.unique(units[rows], return_inverse=True)[1]
+                return Weighting(rows, start, weights, bound, margins, cross, *groups)
     return None
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats.core.types import Floats, Indices
-from icon_stats.reliance.draws import solve_logistic
+from icon_stats.reliance.statistics import solve_logistic
 from icon_stats.scoring.predictions import bounded_log_odds
 
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
