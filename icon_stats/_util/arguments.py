@@ -9,16 +9,22 @@ from pathlib import Path
 import numpy as np
 
 from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import arg
 
 _SEEDS = 2**31 - 1
 # More would only fill the memory: the error from sampling is negligible long before.
 _MOST = {"n_boot": 1_000_000, "n_perm": 10_000_000, "n_orders": 1_000_000}
 
 
+def _named(subject: str) -> str:
+    """The subject of a sentence: an option's bare name as the front end spells it, or a phrase."""
+    return arg(subject).rstrip("= ") if subject.isidentifier() else subject
+
+
 def check_flag(name: str, value: object) -> bool:
     """Refuse text such as "False", which would count as true."""
     if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False; got {value!r}.")
+        raise InputError(f"{_named(name)} must be True or False; got {value!r}.")
     return bool(value)
 
 
@@ -31,9 +37,9 @@ def check_count(name: str, value: object, least: int = 0) -> int:
         and int(value) >= least
     ):
         if name in _MOST and int(value) > _MOST[name]:
-            raise InputError(f"{name} can be at most {_MOST[name]:,}; got {value!r:.30}.")
+            raise InputError(f"{_named(name)} can be at most {_MOST[name]:,}; got {value!r:.30}.")
         return int(value)
-    raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+    raise InputError(f"{_named(name)} must be a whole number, {least} or more; got {value!r}.")
 
 
 def choose_seed(seed: object) -> int:
@@ -49,7 +55,7 @@ def choose_seed(seed: object) -> int:
 def check_path(name: str, value: object) -> Path:
     """A file's or folder's path, with ``~`` expanded."""
     if not isinstance(value, str | os.PathLike) or value == "" or "\0" in str(value):
-        raise InputError(f"{name} must be a path; got {value!r:.60}.")
+        raise InputError(f"{_named(name)} must be a path; got {value!r:.60}.")
     return Path(os.path.expanduser(value))  # noqa: PTH111 (Path's own raises on "~$cohort.xlsx")
 
 
@@ -58,10 +64,12 @@ def check_between(option: str, value: object, low: float = 0, high: float = np.i
     if isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high:
         return float(value)
     limits = [f" above {low:g}"] * (low > -np.inf) + [f" below {high:g}"] * (high < np.inf)
-    raise InputError(f"{option} must be a number{' and'.join(limits)}; got {value!r}.")
+    raise InputError(f"{_named(option)} must be a number{' and'.join(limits)}; got {value!r}.")
 
 
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
     """One of a few words."""
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+        raise InputError(
+            f"{_named(option)} must be {' or '.join(map(repr, choices))}, not {value!r}."
+        )

@@ -1,27 +1,37 @@
 """The audit report: one HTML file that needs nothing else."""
 
 import os
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from icon_stats._util.arguments import check_path
+from icon_stats._util.atomic import write_text
 from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import call
 from icon_stats._version import __version__
-from icon_stats.auditing import findings, sections
+from icon_stats.auditing import sections
 from icon_stats.auditing import summary as audit_summary
 from icon_stats.auditing.methods_text import Methods, left_out
-from icon_stats.auditing.pictures import Categories
 from icon_stats.auditing.result import Audit
 from icon_stats.baselines.result import Comparison
-from icon_stats.display.export import write_text
 from icon_stats.display.text import TextTable
-from icon_stats.display.wording import confidence, count
-from icon_stats.reliance.verdicts import Check
+from icon_stats.display.wording import Finding, confidence, count, layer_name, percent
+from icon_stats.reliance.verdicts import Check, judged
+from icon_stats.repair.eraser import Eraser
+from icon_stats.repair.erasure_results import ErasureResults
 from icon_stats.shares.interval_figures import chosen_layer
 from icon_stats.shares.result import IconResults
-from icon_stats.shares.summary import DIRECT
+
+_PAGES = Environment(
+    loader=PackageLoader("icon_stats.auditing"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def write_report(
@@ -31,9 +41,9 @@ def write_report(
     title: str | None = None,
     description: str | None = None,
     layer: str | None = None,
-    categories: Categories = None,
-    comparison: Comparison | None = None,
-    checks: Check | Sequence[Check] = (),
+    categories: Any = None,
+    comparison: object = None,
+    checks: object = (),
     associations: object = None,
     images: object = None,
     repair: object = (),
@@ -41,13 +51,13 @@ def write_report(
 ) -> Path:
     """Write the report to `path`. The results' ``report`` methods describe the options."""
     target = checked_target(path)
-    tests = _checked_tests(checks)
-    if comparison is not None and not isinstance(comparison, Comparison):
-        found = type(comparison).__name__
-        raise InputError(f"comparison must be what icon_stats.compare returns; found a {found}.")
+    tests = _listed("checks", checks, Check, "validate", "ood_test", "partial_r2_test")
+    repairs = _listed(
+        "repair", repair, Eraser | ErasureResults | Audit, "erase", "erasure_test", "audit"
+    )
+    comparisons = _listed("comparison", comparison, Comparison, "compare")
     if not isinstance(alpha, float) or not 0 < alpha <= 0.5:
         raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
-    repairs = sections.repairs(repair)
     if isinstance(result, Audit):
         audit, fit, layer = result, result.fit, result.validation.layers[0]
         tests = [test for test in (result.validation.partial_r2, result.validation.ood) if test]
@@ -55,22 +65,25 @@ def write_report(
         audit, fit, layer = None, result, chosen_layer(result, layer)
 
     main = sections.fit_part(fit, layer, categories, associations, alpha)
-    main = main if audit is None else sections.audit_part(audit, main)
+    if audit is None:
+        opening = _fit_opening(fit, layer, main, tests)
+        main = replace(main, tables=main.tables[:1], guide=())
+    else:
+        opening, main = _audit_opening(audit), sections.audit_part(audit, main)
     parts = {
         **_audit_parts(audit, images),
         "repairs": [sections.repair_part(item) for item in repairs],
-        "baselines": [sections.comparison_part(c, layer, categories) for c in [comparison] if c],
-        "checks": [sections.check_part(test, brief=audit is not None) for test in tests],
+        "baselines": [sections.comparison_part(item, layer, categories) for item in comparisons],
+        "checks": list(map(sections.summary_part if audit else sections.check_part, tests)),
     }
     every = [main, *(part for group in parts.values() for part in group)]
-    page = _template().render(
+    page = _PAGES.get_template("report.html").render(
         title="Audit report" if title is None else title,
         description=description,
         version=__version__,
         facts=_facts(fit),
-        **(_fit_opening(fit, layer, tests, alpha) if audit is None else _audit_opening(audit)),
-        intervals=confidence(alpha) if fit.n_boot else "",
-        cautions=findings.cautions(fit),
+        fit=fit,
+        **opening,
         main=main,
         **parts,
         notes=list(dict.fromkeys(note for part in every for note in part.notes)),
@@ -82,27 +95,26 @@ def write_report(
     return target
 
 
-def _fit_opening(fit: IconResults, layer: str, tests: list[Check], alpha: float) -> dict[str, Any]:
-    guide = "Share: the part of the layer's variance that is credited to the concept. "
-    guide += f"{DIRECT} " * hasattr(fit, "direct") + "Unique: what it explains beyond the others."
-    guide += " Its p-value is corrected for the number of concepts." * bool(fit.n_perm)
-    if tests:
-        guide += (
-            " Of a concept's tests, the gravest result is shown, with the p-value that it gave."
-        )
-    return {
-        "opening": findings.fit_table(fit, layer, tests, alpha),
-        "findings": findings.fit_findings(fit, layer, tests, alpha),
-        "guide": [guide],
-        "reasons": None,
-    }
+def _fit_opening(
+    fit: IconResults, layer: str, part: sections.Part, tests: list[Check]
+) -> dict[str, Any]:
+    """The layer's table from the fit's summary, and the tests' own verdicts."""
+    supplied, explained = count(len(fit.importance), "concept"), 1 - fit.unexplained[layer]
+    total = f"The {supplied} supplied can explain {percent(explained)} of {layer_name(layer)}"
+    verdicts = dict.fromkeys(row for test in tests for row in judged(test)["verdict"].items())
+    table = TextTable(
+        list(verdicts), ["Concept", "What a test of the predictions shows"], align="ll"
+    )
+    opening = [part.tables[1], *[table] * bool(verdicts)]
+    return {"findings": [Finding(total)], "opening": opening, "guide": part.guide, "reasons": None}
 
 
 def _audit_opening(audit: Audit) -> dict[str, Any]:
+    intervals = [f"Brackets hold {confidence(audit.alpha)} intervals."] * bool(audit.fit.n_boot)
     return {
-        "opening": audit_summary.evidence_table(audit, verdicts=True),
+        "opening": [audit_summary.evidence_table(audit, verdicts=True)],
         "findings": audit_summary.audit_findings(audit),
-        "guide": audit_summary.table_guide(audit),
+        "guide": [*audit_summary.table_guide(audit), *intervals],
         "reasons": audit_summary.reasons_table(audit),
     }
 
@@ -115,15 +127,13 @@ def _audit_parts(audit: Audit | None, images: object) -> dict[str, list[sections
     if audit is not None and audit.exploration is not None:
         parts["patterns"].append(sections.pattern_part(audit.exploration, images))
     elif images is not None:
-        raise InputError("images shows the patterns of a layer, and this audit explored none.")
+        raise InputError("The images are for a layer's patterns, and this audit explored none.")
     return parts
 
 
 def checked_target(path: str | os.PathLike[str]) -> Path:
     """`path`, unless its ending says that it is something else, such as the saved result."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Give the report's file name; found a {type(path).__name__}.")
-    target = Path(path).expanduser()
+    target = check_path("The report's name", path)
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(
             f"The report is an HTML file, so end the name {str(path)!r} in .html. For a PDF, "
@@ -132,26 +142,16 @@ def checked_target(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def _checked_tests(checks: Any) -> list[Check]:
-    tests = [] if checks is None else list(checks) if isinstance(checks, list | tuple) else [checks]
-    for test in tests:
-        if not isinstance(test, Check):
+def _listed(option: str, value: object, kind: Any, *makers: str) -> list[Any]:
+    """An option that takes one result of a `kind`, or several, as a list."""
+    items = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    for item in items:
+        if not isinstance(item, kind):
             raise InputError(
-                "checks must be what icon_stats.validate, ood_test or partial_r2_test returns, "
-                f"or a list of those; found a {type(test).__name__}."
+                f"{option} must be what {' or '.join(map(call, makers))} returns, or a list of "
+                f"those; found a {type(item).__name__}."
             )
-    return tests
-
-
-def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader("icon_stats.auditing"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("report.html")
+    return items
 
 
 def _facts(result: IconResults) -> list[str]:

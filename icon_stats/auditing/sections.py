@@ -1,28 +1,43 @@
-"""What each kind of result adds to the report."""
+"""What each kind of result adds to the report: its figures, tables and words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import base64
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from icon_stats._util.errors import InputError, quoted
-from icon_stats.auditing import pictures
+from matplotlib.figure import Figure
+
+from icon_stats._util.errors import quoted
 from icon_stats.auditing import summary as audit_summary
-from icon_stats.auditing.pictures import Categories, Picture, picture
 from icon_stats.auditing.result import Audit
 from icon_stats.baselines.result import Comparison
-from icon_stats.display.text import Summary, TextTable
+from icon_stats.display.canvas import page_style
+from icon_stats.display.text import TextTable
+from icon_stats.display.wording import confidence
+from icon_stats.inspection.figure import associations as association_map
 from icon_stats.patterns.result import Exploration
 from icon_stats.performance.result import SubgroupResults
 from icon_stats.reliance.results import OodResults, ValidationResults
-from icon_stats.reliance.verdicts import Check, Verdict, judged
+from icon_stats.reliance.verdicts import Check
 from icon_stats.repair.eraser import Eraser
 from icon_stats.repair.erasure_results import ErasureResults
+from icon_stats.shares.interval_figures import across_layers, intervals
 from icon_stats.shares.result import IconResults
 
 _MOST_APPENDIX_ROWS = 5000
 _MOST_SPLITS, _MOST_LEVELS, _MOST_METRICS = 4, 45, 3
 _MOST_SHEETS, _SHEET = 4, 10
+_PIXELS_PER_INCH = 112
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str
+    width: int
+    title: str
+    caption: str
 
 
 @dataclass(frozen=True)
@@ -37,24 +52,66 @@ class Part:
     appendix: Sequence[TextTable] = ()
 
 
-def _guide(summary: Summary) -> list[str]:
-    return [line for line in summary.guide if line]
+def picture(draw: Callable[[], Figure], title: str, caption: str) -> Picture:
+    """A figure as an image that a page can hold."""
+    file = io.BytesIO()
+    with page_style():
+        figure = draw()
+        for ax in figure.axes:
+            # A browser prints each hatched shape with an image of its own, which bloats the PDF.
+            if any(patch.get_hatch() for patch in ax.patches):
+                for patch in ax.patches:
+                    patch.set_rasterized(True)
+        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", dpi=200, metadata=unsigned)
+    source = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    return Picture(source, round(figure.get_figwidth() * _PIXELS_PER_INCH), title, caption)
 
 
-def fit_part(
-    result: IconResults, layer: str, categories: Categories, associations: object, alpha: float
-) -> Part:
+def summary_part(result: Any, *figures: Picture, **options: Any) -> Part:
+    """A result's own summary, whose first table is its settings."""
+    summary = result.summary(**options)
+    settings, *tables = summary.tables
+    return Part(figures, tables, list(filter(None, summary.guide)), result.notes, settings)
+
+
+def fit_part(result: IconResults, layer: str, categories: Any, related: Any, alpha: float) -> Part:
+    """Its tables are the overview and that of `layer`. `related` is an inspection."""
+    lines = f" The thin line is a {confidence(alpha)} interval." * bool(result.n_boot)
+    figures = [
+        picture(
+            partial(result.plot, categories=categories),
+            "What each layer varies with.",
+            "Each bar is one layer, and the first is at the bottom. A segment's length is a "
+            "concept's share; grey is what no concept explains. Shares above 5% are labelled.",
+        ),
+        picture(
+            partial(intervals, result, layer, alpha=alpha),
+            "How firm the shares are.",
+            f"The dot is the share of the layer that the title names.{lines} The pale bar runs "
+            "from what a concept explains beyond all the others (unique) to what it explains alone "
+            "(marginal). A long bar means that the concept overlaps with others, and its share "
+            "depends on which is credited first.",
+        ),
+    ]
     others = [name for name in result.importance.columns if name != layer]
+    if len(others) > 1:
+        caption = "A line that falls is a concept that takes up less of each later layer."
+        draw = partial(across_layers, result, alpha=alpha)
+        figures.append(picture(draw, "From layer to layer.", caption))
+    if related is not None:
+        caption = (
+            "At 0 two concepts are unassociated, and at 1 one tells the other. The darker a "
+            "square, the harder it is to divide credit between the two."
+        )
+        draw = partial(association_map, related)
+        figures.append(picture(draw, "Which concepts go together.", caption))
     shown = others if result.importance.size <= _MOST_APPENDIX_ROWS else []
-    summary = result.summary(layers=[layer, *shown], alpha=alpha)
-    settings, overview, chosen, *appendix = summary.tables
-    guide = _guide(summary)
-    if shown != others:
-        guide.append("The other layers' tables are too long to print: to_frame() has them.")
-    figures = pictures.fit_pictures(result, layer, categories, alpha)
-    if associations is not None:
-        figures.append(pictures.association_picture(associations))
-    return Part(figures, [overview, chosen], guide, result.notes, settings, appendix)
+    part = summary_part(result, *figures, layers=[layer, *shown], alpha=alpha)
+    rest = ["The other layers' tables are too long to print."] * (shown != others)
+    return replace(
+        part, tables=part.tables[:2], guide=[*part.guide, *rest], appendix=part.tables[2:]
+    )
 
 
 def audit_part(audit: Audit, fitted: Part) -> Part:
@@ -68,40 +125,36 @@ def audit_part(audit: Audit, fitted: Part) -> Part:
     )
     own = audit.prediction_fit.summary(alpha=audit.alpha).tables[2:]
     tables = [*fitted.tables, *(own if audit_summary.has_layers(audit) else [])]
-    figures = [evidence, *fitted.figures]
-    return Part(figures, tables, fitted.guide, audit.notes, fitted.settings, fitted.appendix)
+    return replace(fitted, figures=[evidence, *fitted.figures], tables=tables, notes=audit.notes)
 
 
-def comparison_part(comparison: Comparison, layer: str, categories: Categories) -> Part:
-    summary = comparison.summary()
-    settings, *tables = summary.tables
-    layers = list(comparison.importance[comparison.methods[0]].columns)
+def comparison_part(comparison: Comparison, layer: str, categories: Any) -> Part:
+    figure = picture(
+        partial(comparison.plot, categories=categories),
+        "The methods side by side.",
+        "Only ICON has an unexplained share. The scores of any other method are scaled to fill "
+        "the bar, however small they are, so compare the order of concepts and not the numbers.",
+    )
+    part = summary_part(comparison, figure)
+    tables, layers = list(part.tables), list(comparison.importance[comparison.methods[0]].columns)
     chosen = tables.pop(layers.index(layer) if layer in layers else -1)
-    figure = pictures.comparison_picture(comparison, categories)
-    return Part([figure], [chosen], _guide(summary), comparison.notes, settings, tables)
+    return replace(part, tables=[chosen], appendix=tables)
 
 
-def check_part(test: Check, *, brief: bool = False) -> Part:
-    """`brief` leaves out the test's figure and verdicts, where an audit has given its own."""
-    summary = test.summary()
-    settings, *tables = summary.tables
+def check_part(test: Check) -> Part:
     ood = test.ood if isinstance(test, ValidationResults) else test
-    figures = [pictures.ood_picture(ood)] if isinstance(ood, OodResults) and not brief else []
-    guide = _guide(summary)
-    if not isinstance(test, ValidationResults) and not brief:
-        # The summary already says why a concept was not tested.
-        table = judged(test)
-        verdicts = table.loc[table["kind"] != Verdict.NOT_TESTED, "verdict"]
-        guide = list(
-            dict.fromkeys([*(f"{name}: {text}" for name, text in verdicts.items()), *guide])
-        )
-    return Part(figures, tables, guide, test.notes, settings)
+    if not isinstance(ood, OodResults):
+        return summary_part(test)
+    caption = (
+        "Left: the control keeps a concept's correlation with the outcome, and the balanced (OOD) "
+        f"rows remove it. Right: how much worse the {ood.metric} is in the balanced rows."
+    )
+    return summary_part(test, picture(ood.plot, "The out-of-distribution test.", caption))
 
 
 def subgroup_part(result: SubgroupResults, ranked: Sequence[str], flagged: Sequence[str]) -> Part:
     """In full for a few concepts: the `flagged`, then those whose levels differ, then the rest."""
-    summary, frame, differs = result.summary(), result.to_frame(), result.significant
-    settings, *tables = summary.tables
+    frame, differs = result.to_frame(), result.significant
     by = list(frame["by"].unique())
     order = sorted((n for n in ranked if n in by), key=lambda n: (n not in flagged, not differs[n]))
     shown, metrics = order[:_MOST_SPLITS], list(frame["metric"].unique()[:_MOST_METRICS])
@@ -115,51 +168,31 @@ def subgroup_part(result: SubgroupResults, ranked: Sequence[str], flagged: Seque
             "quarters.",
         )
     ]
-    if result.calibration is not None and (
-        calibrated := [n for n in shown if n in set(result.calibration["by"])]
-    ):
-        figures.append(
-            picture(
-                partial(result.plot, "calibration", by=calibrated[:2]),
-                "Calibration.",
-                "On the diagonal, predictions are right on average.",
-            )
-        )
-    guide = _guide(summary)
+    curves = () if result.calibration is None else set(result.calibration["by"])
+    if calibrated := [name for name in shown if name in curves]:
+        caption = "On the diagonal, predictions are right on average."
+        draw = partial(result.plot, "calibration", by=calibrated[:2])
+        figures.append(picture(draw, "Calibration.", caption))
+    part = summary_part(result)
+    guide = list(part.guide)
     if rest := order[_MOST_SPLITS:]:
         named = quoted((name for name in rest if differs[name]), 20) or "none of them"
         guide.append(f"Of {len(rest)} more concepts, the levels differ for {named}.")
-    own = [tables[by.index(name)] for name in shown]
-    return Part(figures, tables[len(by) :], guide, (), settings, own)
+    own = [part.tables[by.index(name)] for name in shown]
+    return Part(figures, part.tables[len(by) :], guide, (), part.settings, own)
 
 
 def pattern_part(result: Exploration, images: Any) -> Part:
-    summary, figures = result.summary(), []
-    settings, patterns, *_ = summary.tables
+    figures = []
     if result.repeating:
         caption = "A filled bar is a pattern that two halves of the data each give."
         figures.append(picture(result.plot, f"Patterns in {result.layer!r}.", caption))
     for name in result.repeating[:_MOST_SHEETS] if images is not None else ():
-        figures.append(
-            picture(
-                partial(result.plot_images, name, images, _SHEET),
-                f"{name}.",
-                "If these images share something, label it and add it to the concepts.",
-            )
-        )
-    return Part(figures, [patterns], _guide(summary), (), settings)
-
-
-def repairs(repair: Any) -> list[Eraser | ErasureResults | Audit]:
-    """The option ``repair`` as a list."""
-    items = [] if repair is None else list(repair) if isinstance(repair, list | tuple) else [repair]
-    for item in items:
-        if not isinstance(item, Eraser | ErasureResults | Audit):
-            raise InputError(
-                "repair must be what icon_stats.erase, erasure_test or audit returns, or a list "
-                f"of those; found a {type(item).__name__}."
-            )
-    return items
+        caption = "If these images share something, label it and add it to the concepts."
+        draw = partial(result.plot_images, name, images, _SHEET)
+        figures.append(picture(draw, f"{name}.", caption))
+    part = summary_part(result, *figures)
+    return replace(part, tables=part.tables[:1], notes=())
 
 
 def repair_part(result: Eraser | ErasureResults | Audit) -> Part:
@@ -167,13 +200,10 @@ def repair_part(result: Eraser | ErasureResults | Audit) -> Part:
         table = audit_summary.evidence_table(result, verdicts=True, title="After the repair")
         findings = " ".join(map(str, audit_summary.audit_findings(result)))
         return Part([], [table], [findings], result.notes, None)
-    summary = result.summary()
-    settings, *tables = summary.tables
     title = f"Erasing {quoted(result.removed)} from {result.layer!r}."
     caption = (
         "Each concept's share before and after, on the rows that the eraser was fitted on."
         if isinstance(result, Eraser)
         else "The change in the model's output and performance, beside that for random directions."
     )
-    figure = picture(result.plot, title, caption)
-    return Part([figure], tables, _guide(summary), result.notes, settings)
+    return summary_part(result, picture(result.plot, title, caption))

@@ -7,10 +7,19 @@ import pandas as pd
 
 from icon_stats._util.errors import quoted
 from icon_stats.auditing.audit_verdicts import SERIOUS, UNDECIDED, AuditVerdict
-from icon_stats.auditing.findings import Finding, layer_name, share_with_interval
 from icon_stats.auditing.result import Audit
 from icon_stats.display.text import Summary, TextTable
-from icon_stats.display.wording import confidence, count, p_equals, percent, size, unbroken
+from icon_stats.display.wording import (
+    Finding,
+    confidence,
+    count,
+    layer_name,
+    p_equals,
+    percent,
+    share_with_interval,
+    size,
+    unbroken,
+)
 from icon_stats.performance.result import ALL
 from icon_stats.scoring.metric_names import METRIC_NAMES
 
@@ -180,7 +189,7 @@ def _performance(result: Audit) -> list[Finding]:
 
 def _unexplained(result: Audit) -> Finding:
     fit, layer, found = result.fit, result.validation.layers[0], result.exploration
-    where = layer_name(fit, layer) if has_layers(result) else f"the {layer}"
+    where = layer_name(layer) if has_layers(result) else f"the {layer}"
     claim = f"The concepts leave {percent(fit.unexplained[layer])} of {where} unexplained"
     if found is None:
         return Finding(claim)

@@ -89,6 +89,7 @@ def validate(
     ood_correction : str, optional
         The `correction` of `ood_test`, such as ``"holm"``. By default none, as in the paper.
     alpha : float
+        The level of the tests.
 
     Returns
     -------

@@ -1,38 +1,90 @@
 """The ``icon-stats`` command. Internal."""
 
+import inspect
 import io
-import re
+import shlex
 import sys
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Annotated, Any
 
 import typer
 
 from icon_stats._util.errors import IconError
+from icon_stats._util.spelling import Dialect, speaking
 from icon_stats._version import __version__
+from icon_stats.cli import analyses, writers  # noqa: F401  (they fill COMMANDS)
+from icon_stats.cli.flags import COMMANDS, SWITCHED, Flag
 
-_OPTION = re.compile(
-    r"\b(id|cluster|outcome|categorical|groups|na_values|date_format|decimal|sheet|missing|join"
-    r"|n_boot|n_perm|encoding|sep|label_rows|given|curved|select|scale|weights|event|metric"
-    r"|positive|threshold|reweight|prediction|keep)=(?:\['([\w.]+)'\])?"
-)
+_RENAMED = {"inspect_table": "inspect", "capture": "extract", "read_nifti": "extract"}
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
 
-_COMMANDS = (
-    *("demo", "audit", "inspect", "extract", "fit", "combine", "compare"),
-    *("validate", "subgroups", "explore", "erase", "report"),
-)
-for _name in _COMMANDS:
-    app.command(_name)(import_module(f"{__name__}.{_name}_command").command)
+class Shell(Dialect):
+    """The command line's spelling.
+
+    >>> Shell().option("na_values", {"age": [0, 99]}), Shell().option("scale", False)
+    ('--na-values age=0,99', '--no-scale')
+    """
+
+    def option(self, name: str, value: object) -> str:
+        flag = name.replace("_", "-")
+        if isinstance(value, bool) and name in SWITCHED:
+            value = "all" if value else "none"
+        if value is ... or isinstance(value, bool):
+            return f"--{flag}" if value else f"--no-{flag}"
+        if value is None:
+            return f"no --{flag}"
+        parts = value.items() if isinstance(value, Mapping) else [("", value)]
+        words = [f"{key}=" * bool(key) + _listed(part) for key, part in parts]
+        return " ".join(f"--{flag} {shlex.quote(word)}" for word in words)
+
+    def function(self, name: str) -> str:
+        if name == "to_frame()":
+            return "--format csv"
+        command = _RENAMED.get(name, name)
+        return f"'icon-stats {command}'" if command in COMMANDS else f"Python's {name}"
+
+    def position(self, index: int) -> str:
+        return f"{index + 1} (counting from 1)"
+
+    def phrase(self, python: str, r: str | None, shell: str | None) -> str:
+        return python if shell is None else shell
+
+
+def _listed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def application(wanted: Collection[str]) -> typer.Typer:
+    """The commands. Only the `wanted` get their flags, since that imports their functions."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    for name, (function, parts) in COMMANDS.items():
+        flags: dict[str, Flag] = {}
+        for part in parts if name in wanted else ():
+            for flag in [part] if isinstance(part, Flag) else part.flags(flags):
+                flags.setdefault(flag.name, flag)
+        app.command(name, help=inspect.getdoc(function))(_taking(flags, function))
+    return app
+
+
+def _taking(flags: dict[str, Flag], function: Callable[[Any], None]) -> Callable[..., None]:
+    def run(**values: Any) -> None:
+        from icon_stats.cli.given import Given
+
+        given = Given(flags, {k: value for k, value in values.items() if value not in (None, [])})
+        given.check_targets()
+        function(given)
+
+    run.__signature__ = inspect.Signature([f.parameter() for f in flags.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = {name: flag.type for name, flag in flags.items()}
+    return run
 
 
 def _print_version(wanted: bool) -> None:
@@ -41,42 +93,26 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Audit a neural network: split each layer's variance among concepts."""
-
-
-def _with_flags(message: object) -> str:
-    """Messages spell options as Python does, so add their spelling on the command line.
-
-    >>> _with_flags("Pass categorical=['site'] or na_values=[-9].")
-    "Pass categorical=['site'] or na_values=[-9]. (Here: --categorical site, --na-values.)"
-    """
-    flags: dict[str, str] = {}
-    for name, value in _OPTION.findall(str(message)):
-        flags.setdefault(name, f"--{name.replace('_', '-')} {value}".strip())
-    return f"{message} (Here: {', '.join(flags.values())}.)" if flags else str(message)
-
-
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    typer.echo(f"Warning: {_with_flags(message)}", err=True)
+    """Audit a neural network for shortcuts."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line and exit: with 0, with 1 on a refusal, or with 2 on wrong usage."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A console that cannot show a name must not lose the whole result.
         sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+    with warnings.catch_warnings(), speaking(Shell()):
+        warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
         try:
             # On Windows a pattern of columns would otherwise be expanded as one of files.
-            app(args=arguments, prog_name="icon-stats", windows_expand_args=False)
+            application(words[:1])(args=words, prog_name="icon-stats", windows_expand_args=False)
         except (IconError, OSError, MemoryError) as error:
-            typer.echo(f"Error: {_with_flags(error) or 'there is not enough memory.'}", err=True)
+            typer.echo(f"Error: {str(error) or 'there is not enough memory.'}", err=True)
             sys.exit(1)

@@ -1,21 +1,27 @@
-"""statsmodels summaries in which a user's text stays text, in every output format.
+"""Summaries and tables in which a user's text stays text, in every output format.
 
 statsmodels escapes HTML and LaTeX only in part, and differently between its versions, so the
 tables are rendered here.
 """
 
 import html
+import json
+import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from statsmodels.iolib import summary, table
 
-from icon_stats.display.export import to_csv
+from icon_stats._version import __version__
 
+JSON_VERSION = 1
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
 _WIDTH = 88
 _LATEX = str.maketrans(
     {
@@ -183,3 +189,48 @@ class Summary(summary.Summary):  # type: ignore[misc]
             else []
         )
         return "\n".join(part.as_csv() for part in [*self.tables, *notes])
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """A table without its index. An apostrophe guards text that a spreadsheet would evaluate.
+
+    >>> print(to_csv(pd.DataFrame({"=a": ["-b"], "c": [-1.5]})), end="")
+    '=a,c
+    '-b,-1.5
+    """
+    safe = frame.astype(object).map(_guarded).rename(columns=_guarded)
+    # With CRLF as the terminator, the writer quotes a cell that holds either character.
+    text = safe.to_csv(index=False, lineterminator="\r\n")
+    return text.replace("\r\n", "\n")
+
+
+def to_json(frame: pd.DataFrame, **facts: object) -> str:
+    """A versioned document with `facts` and the table's ``rows``. NaN and infinity become null."""
+    document = {
+        "format_version": JSON_VERSION,
+        "icon_stats_version": __version__,
+        **facts,
+        "rows": frame.to_dict("records"),
+    }
+    return json.dumps(_plain(document), indent=2, allow_nan=False) + "\n"
+
+
+def _guarded(cell: Any) -> Any:
+    risky = isinstance(cell, str) and (
+        cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))
+    )
+    return f"'{cell}" if risky else cell
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    return value if isinstance(value, str | int) else str(value)

@@ -1,7 +1,10 @@
-"""Numbers as they stand in a sentence or a legend."""
+"""Numbers and names as they stand in a sentence or a legend."""
 
 import math
 import re
+from dataclasses import dataclass
+
+from icon_stats.data.layers.activations import LONE_LAYER
 
 
 def percent(share: float) -> str:
@@ -56,3 +59,33 @@ def unbroken(cell: str) -> str:
     """A page's table cell, in which no line ends inside an interval or a p-value."""
     parts = r"\([-\d.,]+ to [-\d.,]+\)|\bp [=<] "
     return re.sub(parts, lambda found: found[0].replace(" ", "\N{NO-BREAK SPACE}"), cell)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One sentence: a claim, and the rest, which supports or qualifies it."""
+
+    claim: str
+    rest: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.claim}{self.rest}."
+
+
+def share_with_interval(share: float, *limits: float) -> str:
+    """A share for a table.
+
+    >>> share_with_interval(0.123, 0.0812, 0.17), share_with_interval(0.0002, 0, 0.004)
+    ('12% (8.1 to 17)', '0.0% (0.0 to 0.4)')
+    """
+    if math.isnan(share):
+        return "n/a"
+    texts = [f"{100 * value:.{int(value < 0.0995)}f}" for value in (share, *limits)]
+    return f"{texts[0]}%" + (
+        " ({1} to {2})".format(*texts) if not all(map(math.isnan, limits)) else ""
+    )
+
+
+def layer_name(layer: str) -> str:
+    """A layer in a sentence."""
+    return "the layer" if layer == LONE_LAYER else f"the layer {layer!r}"

@@ -4,6 +4,7 @@ A result is saved as the fields of its dataclass, so a field that is added with 
 migration. docs/api.md describes the format.
 """
 
+import base64
 import dataclasses
 import io
 import json
@@ -16,16 +17,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError
 from icon_stats._version import __version__
-from icon_stats.results import version_1
+from icon_stats.data.ids import id_text
 from icon_stats.results.base import Results
-from icon_stats.results.members import array_bytes, frame_bytes, read_array, read_frame
 
-FORMAT = "icon_stats.fit"
-"""For every kind of result: the first release knows this name, and so asks to be upgraded."""
-VERSION = 2
+FORMAT, VERSION = "icon_stats.result", 3
 
 REGISTRY = {
     "Audit": "auditing.result",
@@ -63,6 +62,17 @@ _DAMAGE = (
 # Large members are not compressed, so only a damaged file unpacks to both limits at once.
 _LARGE_MEMBER = 2**20
 _MOST_UNPACKED, _MOST_RATIO = 2**29, 100
+# Version 1 kept a verdict only as its sentence, whose wording is therefore fixed.
+_KINDS = {
+    "^Not tested": "not_tested",
+    "^Inconclusive": "inconclusive",
+    "^Uninformative": "uninformative",
+    "^No evidence": "no_evidence",
+    "^At the same": "prediction_varies",
+    "^The .*made equally common": "levels_changed",
+    "^The (?:MAE|error rate) rises": "worse",
+    "^The (?:MAE|error rate) falls": "better",
+}
 
 
 def to_bytes(result: Results) -> bytes:
@@ -85,16 +95,17 @@ def from_bytes(data: bytes, source: str = "The saved result") -> Results:
     """
     try:
         if data.startswith(b"{"):
-            return version_1.from_r_state(json.loads(data), from_bytes, _class_of)
+            result: Results = _unpack_r_state(json.loads(data)["result"])
+            return result
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
             if unpacked > max(_MOST_UNPACKED, _MOST_RATIO * len(data)):
                 raise ValueError(f"its {len(data):,} bytes claim to hold {unpacked:,}")
             manifest = json.loads(archive.read(_MANIFEST))
-            if manifest["format"] != FORMAT:
+            if manifest["format"] != (FORMAT if manifest["version"] > 2 else "icon_stats.fit"):
                 raise ValueError(f"its format is {manifest['format']!r}")
             if manifest["version"] <= VERSION:
-                packed = version_1.packed_fit(manifest) if "fit" in manifest else manifest["result"]
+                packed = _packed_fit(manifest) if "fit" in manifest else manifest["result"]
                 if not isinstance(result := _unpack(packed, archive), Results):
                     raise ValueError("it holds no result")
                 return result
@@ -125,12 +136,12 @@ def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
             fields = {key: _pack(getattr(value, key), key.lstrip("_"), members) for key in names}
             return {"class": type(value).__name__, "fields": fields}
         case pd.DataFrame():
-            return {"table": member(".arrow", frame_bytes(value))}
+            return {"table": member(".arrow", _frame_bytes(value))}
         case pd.Series():
-            content = frame_bytes(value.to_frame("values"))
+            content = _frame_bytes(value.to_frame("values"))
             return {"series": member(".arrow", content), "name": value.name}
         case np.ndarray():
-            return {"array": member(".npy", array_bytes(value))}
+            return {"array": member(".npy", _array_bytes(value))}
         case Mapping():
             return {"mapping": {key: _pack(item, key, members) for key, item in value.items()}}
         case list() | tuple():
@@ -150,13 +161,85 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
         case {"class": name, "fields": fields}:
             return _class_of(name)(**{key: _unpack(item, archive) for key, item in fields.items()})
         case {"table": member}:
-            return read_frame(archive.read(member))
+            return _read_frame(archive.read(member))
         case {"series": member, "name": name}:
-            return read_frame(archive.read(member))["values"].rename(name)
+            return _read_frame(archive.read(member))["values"].rename(name)
         case {"array": member}:
-            return read_array(archive.read(member))
+            return _read_array(archive.read(member))
         case {"mapping": items}:
             return {key: _unpack(item, archive) for key, item in items.items()}
         case list():
             return tuple(_unpack(item, archive) for item in value)
+    return value
+
+
+def _read_frame(content: bytes) -> pd.DataFrame:
+    """A pandas table from Arrow's stream format."""
+    table = pa.ipc.open_stream(content).read_all()
+    table.validate(full=True)
+    frame: pd.DataFrame = table.to_pandas()
+    return frame
+
+
+def _frame_bytes(frame: pd.DataFrame) -> bytes:
+    """A pandas table in Arrow's stream format."""
+    # Row labels may be tuples or of mixed types, which Arrow cannot hold. They become ids.
+    mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
+    table = pa.Table.from_pandas(frame.assign(**{str(n): frame[n].map(id_text) for n in mixed}))
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def _read_array(content: bytes) -> NDArray[Any]:
+    """A view of the member's bytes, so that a false shape allocates nothing."""
+    file = io.BytesIO(content)
+    np.lib.format.read_magic(file)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    values = np.frombuffer(content, dtype, offset=file.tell())
+    return values.reshape(shape, order="F" if fortran else "C")
+
+
+def _array_bytes(array: NDArray[Any]) -> bytes:
+    """An array in NumPy's format."""
+    buffer = io.BytesIO()
+    np.save(buffer, np.asarray(array, order="C"), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _packed_fit(manifest: dict[str, Any]) -> dict[str, Any]:
+    """A manifest of version 1, which held a fit, in today's form."""
+    facts = manifest["fit"]
+    names = ["importance", "importance_raw", "unique", "marginal", "rsquared", "rsquared_adj"]
+    names += ["replicates", "interval_df"] * bool(facts["n_boot"])
+    names += ["pvalues"] * bool(facts["n_perm"])
+    fields = facts | {
+        "concepts": [{"class": "ConceptRecord", "fields": item} for item in facts["concepts"]],
+        "layers": [{"class": "LayerRecord", "fields": item} for item in facts["layers"]],
+        "arrays": {"mapping": {name: {"array": f"{name}.npy"} for name in names}},
+        "versions": {"mapping": facts["versions"]},
+    }
+    record = {"class": "FitRecord", "fields": fields}
+    return {"class": "IconResults", "fields": {"_record": record}}
+
+
+def _unpack_r_state(value: Any) -> Any:
+    """The JSON in which R kept results beside files of version 1."""
+    match value:
+        case {"fit": text}:
+            return from_bytes(base64.b64decode(text))
+        case {"class": name, "fields": packed}:
+            fields = _unpack_r_state(packed)
+            if name == "ValidationResults":
+                verdicts = fields["_table"]["verdict"]
+                cases = {kind: verdicts.str.contains(words) for words, kind in _KINDS.items()}
+                fields["_table"]["kind"] = pd.DataFrame(cases).idxmax(axis=1)
+            return _class_of(name)(**fields)
+        case {"table": text}:
+            return _read_frame(base64.b64decode(text))
+        case {"mapping": items}:
+            return {key: _unpack_r_state(item) for key, item in items.items()}
+        case list():
+            return tuple(value)
     return value

@@ -10,7 +10,7 @@ import numpy as np
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.progress import with_progress
 from icon_stats._util.spelling import arg
-from icon_stats._util.threads import Runner, run_on_threads, serial_blas
+from icon_stats._util.threads import Runner, dask_runner, run_on_threads, serial_blas
 from icon_stats.core.backward_selection import Selection, residual_dimensions
 from icon_stats.core.blocks import NonFiniteError, Rescaled
 from icon_stats.core.chance import Clusters, effective_units
@@ -140,6 +140,4 @@ def runner_for(client: Any) -> Runner:
     """Threads, or the workers of a Dask client."""
     if client is None:
         return run_on_threads
-    from icon_stats._util.dask_runner import dask_runner
-
     return dask_runner(client)

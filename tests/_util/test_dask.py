@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, get_task_stream
 
 import icon_stats
 from icon_stats import IconError, voxel_map
-from icon_stats._util.dask_runner import dask_runner
+from icon_stats._util.threads import dask_runner
 from icon_stats.data.layers.layer import Layer
 
 N = 32

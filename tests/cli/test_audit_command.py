@@ -68,7 +68,6 @@ def test_it_writes_a_report_and_a_saved_audit(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("table.csv --prediction predicted_age", "--outcome"),
         (f"table.csv {ROLES} --report page.pdf", "end the name"),
         (f"table.csv {ROLES} --report absent/page.html", "there is no folder"),
         (f"table.csv {ROLES} --images jpg", "Add --report"),

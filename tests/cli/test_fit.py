@@ -148,7 +148,7 @@ def test_warnings_are_plain_lines_and_notes(run, table):
         ("all.csv -a lh_a", "'id' has 40 levels"),
         ("all.csv -a lh_a -c age --groups g", "NAME=COLUMNS"),
         ("all.csv -a lh_a -c age --layers fc", "no store"),
-        ("all.csv -a lh_a -c age --n-boot -1", "n_boot"),
+        ("all.csv -a lh_a -c age --n-boot -1", "--n-boot must be"),
         ("all.csv -a none.npy -c age", "no file"),
         ("none.csv -a lh_a", "no file"),
         ("all.csv -a lh_a -c age --save all.csv", "uses it too"),

@@ -35,8 +35,11 @@ def test_from_a_saved_result_with_validation(result, tmp_path):
     assert run("audit.icon", "--data", "cohort.csv", "--prediction", "guess", "--title", "T1") == 0
     page = html.unescape((tmp_path / "icon-report.html").read_text("utf-8"))
     assert "<h1>T1</h1>" in page
-    assert f"the credit goes to 'site' {result.importance.at['site', 'layer']:.0%}" in page
-    assert "For 'site', the prediction varies with it at a fixed age" in page
+    opening = page[page.index('id="findings"') : page.index('id="figures"')]
+    assert f"can explain {1 - result.unexplained['layer']:.0%} of the layer" in opening
+    assert f">{result.importance.at['site', 'layer']:.4f}<" in opening
+    tests = icon_stats.validate(result, "cohort.csv", prediction="guess", seed=0)
+    assert tests.verdicts["site"] in opening
 
 
 def test_the_seed_on_an_unseeded_page_repeats_all_of_it(result, tmp_path):
@@ -52,10 +55,8 @@ def test_from_the_data_with_a_baseline(result, tmp_path):
     options = ["--methods", "partial_r2", "--n-boot", "20", "--categories", "person=age,sex"]
     assert run(*FIT, *options, "--alpha", "0.1", "-o", "audit.html") == 0
     page = html.unescape((tmp_path / "audit.html").read_text("utf-8"))
-    share = f"{result.importance.at['site', 'layer']:.0%}"
-    (row, *_) = re.findall(r">site</td>.*?</tr>", page, re.S)
-    assert re.search(rf">{share}\s\(\d+\sto\s\d+\)<", row)
-    assert "Brackets hold 90% intervals" in page
+    assert f">{result.importance.at['site', 'layer']:.4f}<" in page
+    assert ">90% interval</th>" in page
     assert ">partial_r2</th>" in page
 
 

@@ -49,7 +49,9 @@ def test_both_commands_give_what_python_gives(data, words, options):
     result = icon_stats.fit(data.p_a, data[["age"]])
     result.save("fit.icon")
     metric = "concordance" if "event" in options else "auc"
-    line = f"validate rows.csv -r fit.icon --reweight --curved --metric {metric} --outcome {words}"
+    line = (
+        f"validate rows.csv -r fit.icon --reweight --curved all --metric {metric} --outcome {words}"
+    )
     assert run(f"{line} -o v.csv") == 0
     table = icon_stats.validate(result, data, reweight=True, curved=True, metric=metric, **options)
     assert_allclose(pd.read_csv("v.csv").effect, table.to_frame().effect)

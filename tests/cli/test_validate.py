@@ -1,4 +1,3 @@
-import inspect
 import json
 
 import pandas as pd
@@ -7,7 +6,6 @@ from numpy.testing import assert_allclose
 
 import icon_stats
 from icon_stats.cli import main
-from icon_stats.cli.validate_command import Matching
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 
@@ -60,8 +58,3 @@ def test_named_files_and_the_table_of_compare(saved, capsys):
 def test_a_refusal_is_a_message(saved, capsys, line, message):
     assert run(line) != 0
     assert message in capsys.readouterr().err
-
-
-def test_the_defaults_are_those_of_ood_test():
-    parameters = inspect.signature(icon_stats.ood_test).parameters
-    assert vars(Matching()) == {name: parameters[name].default for name in vars(Matching())}

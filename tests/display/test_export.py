@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from icon_stats.display.export import to_csv, to_json
+from icon_stats.display.text import to_csv, to_json
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t1", "\r=1"])

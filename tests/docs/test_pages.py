@@ -1,16 +1,15 @@
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 import icon_stats
+from validation.released_docs import run_page
 
 pytest.importorskip("torch")
 
 ROOT = Path(__file__).parents[2]
 TUTORIALS = ("tutorial.md", "tutorial-classifier.md")
-BLOCK = re.compile(r"(<!-- needs: [^>]*-->\s*)?```python\n(.*?)```", re.DOTALL)
 PAGES = [
     page
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
@@ -22,19 +21,8 @@ PAGES = [
 def run(tmp_path, monkeypatch):
     """Runs a page's blocks in order, and only compiles those that need something."""
 
-    def blocks(page):
-        names = {"__name__": "page"}
-        for needs, block in BLOCK.findall(page.read_text("utf-8")):
-            code = compile(block, str(page), "exec")
-            for name in re.findall(r"\bicon_stats\.(\w+)", block):
-                assert hasattr(icon_stats, name)
-            if not needs:
-                exec(code, names)
-        return names
-
     monkeypatch.chdir(tmp_path)
-    yield blocks
-    plt.close("all")
+    return lambda page: run_page(page.read_text("utf-8"), str(page))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
