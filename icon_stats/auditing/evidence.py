@@ -19,7 +19,7 @@ from icon_stats.reliance.results import OodResults, ValidationResults
 from icon_stats.reliance.rivals import Rivals
 from icon_stats.reliance.sides import flexible
 from icon_stats.reliance.verdicts import Verdict, judged
-from icon_stats.scoring.metric_names import RANKINGS
+from icon_stats.scoring.metrics import RANKINGS
 from icon_stats.shares.result import IconResults
 
 _CLEARLY_ABOVE_ZERO = 0.01

@@ -21,7 +21,7 @@ from icon_stats.display.wording import (
     unbroken,
 )
 from icon_stats.performance.result import ALL
-from icon_stats.scoring.metric_names import METRIC_NAMES
+from icon_stats.scoring.metrics import METRIC_NAMES
 
 _MOST_NAMED = 4
 

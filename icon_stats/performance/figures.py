@@ -15,7 +15,7 @@ from icon_stats.display.labels import BODY, LITERAL, SMALL, label, labels
 from icon_stats.display.palette import COLORS
 from icon_stats.display.wording import confidence
 from icon_stats.performance.result import ALL, SubgroupResults
-from icon_stats.scoring.metric_names import METRIC_NAMES
+from icon_stats.scoring.metrics import METRIC_NAMES
 
 _Names = str | Sequence[str] | None
 _IDEAL = {"bias": 0, "calibration_intercept": 0, "calibration_slope": 1}

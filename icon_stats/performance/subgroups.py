@@ -5,24 +5,47 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.threads import serial_blas
+from icon_stats.core.types import Indices
+from icon_stats.data.concepts.columns import level_codes
 from icon_stats.data.options import Reading, TableOptions
-from icon_stats.data.sample import column_names, outcome_name, read_folds, read_sample
+from icon_stats.data.sample import (
+    OutcomeType,
+    Sample,
+    column_names,
+    outcome_name,
+    read_folds,
+    read_sample,
+)
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import Names, Prediction, Seed, TableLike
-from icon_stats.performance.level_estimates import replicate_totals, resampled_weights
+from icon_stats.performance.estimates import LEAST_UNITS, Estimate, Level, Range, Strata
 from icon_stats.performance.result import ALL, SubgroupResults
-from icon_stats.performance.subgroup_tables import Measure, Split, calibration_points, splits
+from icon_stats.reliance.sides import quantile_bins
+from icon_stats.scoring import predictions
 from icon_stats.scoring.corrections import check_correction, corrected
-from icon_stats.scoring.metric_names import METRIC_NAMES, RANKINGS
-from icon_stats.scoring.scorer import Scorer
+from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS
+from icon_stats.scoring.scorer import Scored, Scorer
 
 _COLUMNS = ["by", "level", "metric", "n", "estimate", "lower", "upper"]
 _COLUMNS += ["fold", "class", "events", "rest", "pvalue", "pvalue_adj", "reason"]
+_GAP = ["pooled", "within", "gap", "lower", "upper"]
+_MISSING = "(missing)"
+_LEAST_ROWS = 10
+_ROWS_A_POINT, _MOST_POINTS = 40, 10
+_RANGES = {
+    **dict.fromkeys(("error", "sensitivity", "specificity"), Range.PROPORTION),
+    **dict.fromkeys(RANKINGS, Range.UNIT),
+    **dict.fromkeys(("mae", "brier", "log_loss"), Range.POSITIVE),
+}
+_COUNTED = {OutcomeType.NUMBER: "", OutcomeType.TIME: " with an event"}
+
+Split = dict[str, Level]
 
 
 @with_keywords
@@ -66,11 +89,9 @@ def subgroups(
     bins : int
         The number of quantile bins for a number, up to 100.
     cluster : str, optional
-        The column of repeated units, such as the person, which are resampled whole.
-    n_boot : int
-        Resamples for the intervals and p-values: 50 to 100,000, or 0 for estimates alone.
-    seed : int or numpy.random.Generator, optional
-        By default a new one, which the result records.
+        The column of repeated units, such as the person, which are counted whole.
+    n_boot, seed
+        They have no effect: intervals and p-values need no resampling.
     alpha : float
         One less the intervals' coverage, and the level of the tests.
     correction : str or None
@@ -86,7 +107,7 @@ def subgroups(
     >>> import icon_stats
     >>> data = icon_stats.datasets.brain_age().data
     >>> table = icon_stats.subgroups(
-    ...     data, outcome="age", prediction="predicted_age", by="sex", metrics="mae", seed=0
+    ...     data, outcome="age", prediction="predicted_age", by="sex", metrics="mae"
     ... ).to_frame()
     >>> table["level"].tolist()
     ['(all)', 'female', 'male']
@@ -120,6 +141,7 @@ def subgroups(
         )
 
 
+@serial_blas()
 def subgroup_analysis(
     scorer: Scorer,
     names: Sequence[str],
@@ -135,34 +157,45 @@ def subgroup_analysis(
     """The analysis behind `subgroups`, which describes the arguments."""
     sample, notes, options = scorer.sample, scorer.sample.notes, scorer.sample.cohort.options
     seed, n_boot = choose_seed(seed), check_count("n_boot", n_boot)
-    if n_boot and not 50 <= n_boot <= 100_000:
-        raise InputError(f"n_boot must be 0, or from 50 to 100,000; got {n_boot:,}.")
     if (bins := check_count("bins", bins, 2)) > 100:
         raise InputError(f"bins can be at most 100; got {bins:,}.")
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
     asked = as_names(metrics, "metrics") or scorer.reported()
     asked = [scorer.checked("metrics", name, tuple(METRIC_NAMES)) for name in asked]
-    measures = []
-    for fold, name in ((fold, name) for fold in sample.folds for name in asked):
-        whole = scorer(fold, name)
-        measures += [
-            Measure(sample, {"metric": name, "fold": fold, "class": label}, scored, alpha)
-            for label, scored in [(ALL, whole), *whole.by_class.items()]
-        ]
+    everyone = _level(sample, np.arange(len(sample.table)))
     found = splits(sample, names, bins, check_flag("intersect", intersect))
-    with serial_blas():
-        table, within = _tables(measures, found, n_boot, seed)
+    rows, gaps = [], []
+    for fold, name in ((fold, name) for fold in sample.folds for name in asked):
+        of_all = scorer(fold, name)
+        for label, scored in [(ALL, of_all), *of_all.by_class.items()]:
+            head, kind = (
+                {"metric": name, "fold": fold, "class": label},
+                _RANGES.get(name, Range.REAL),
+            )
+            whole = Strata(scored, kind, [everyone])
+            first = head | _row(sample, scored, ALL, everyone, whole.estimates[0], alpha)
+            for by, split in found.items():
+                strata = Strata(scored, kind, list(split.values()))
+                rows.append(first | {"by": by})
+                for at, (level, own) in enumerate(split.items()):
+                    row = head | _row(sample, scored, level, own, strata.estimates[at], alpha)
+                    if len(own.rows) >= _LEAST_ROWS:
+                        row["rest"], row["pvalue"] = strata.against_rest(at, alpha)
+                    rows.append(row | {"by": by})
+                if name in RANKINGS and label == ALL:
+                    gap = dict(zip(_GAP, strata.gap(whole, alpha), strict=True))
+                    gaps.append(head | gap | {"by": by})
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    table = table.iloc[np.argsort(pd.factorize(table["by"])[0], kind="stable")]
     overall = table["class"] == ALL
-    table["pvalue_adj"] = np.nan
     for _, family in table[table["level"] != ALL].groupby(["by", overall]):
         # A level too small to test still counts: those that are large enough were selected.
         adjusted = corrected(family.fillna({"pvalue": 1.0}), "pvalue", correction)
         table.loc[family.index, "pvalue_adj"] = np.where(family["pvalue"].isna(), np.nan, adjusted)
-    table = table[_COLUMNS]
     return SubgroupResults(
         _table=table[overall].drop(columns="class").reset_index(drop=True),
         _by_class=None if overall.all() else table[~overall].reset_index(drop=True),
-        _within=within,
+        _within=pd.DataFrame(gaps, columns=["by", "metric", "fold", *_GAP]),
         _calibration=calibration_points(scorer, found),
         outcome=sample.outcome.name,
         outcome_type=sample.type.name.lower(),
@@ -176,29 +209,88 @@ def subgroup_analysis(
     )
 
 
-def _tables(
-    measures: Sequence[Measure], found: dict[str, Split], n_boot: int, seed: int
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each level and measure, and each concept's pooled and within-level ranking."""
-    everyone = np.arange(len(measures[0].sample.table))
-    subsets: dict[Any, Any] = {ALL: everyone}
-    for by, split in found.items():
-        subsets |= {(by, level): rows for level, rows in split.items()}
-    blocks = resampled_weights(measures[0].sample.units(everyone), n_boot, seed)
-    metrics = [each.scored.metric for each in measures]
-    totals = dict(
-        zip(subsets, replicate_totals(metrics, list(subsets.values()), blocks), strict=True)
-    )
+def _row(
+    sample: Sample, scored: Scored, name: str, level: Level, estimate: Estimate, alpha: float
+) -> dict[str, Any]:
+    """A level's counts and its estimate with an interval, or the reason that it has none."""
+    cases = None if scored.cases is None else scored.cases[level.rows]
+    row = {"level": name, "n": len(level.rows), "events": np.nan if cases is None else cases.sum()}
+    if len(level.rows) < _LEAST_ROWS:
+        return row | {"reason": f"fewer than {_LEAST_ROWS} rows"}
+    if np.isnan(estimate.value):
+        if sample.events is not None:
+            return row | {"reason": "no event comes before another row's time"}
+        if cases is None or cases.all() or not cases.any():
+            return row | {"reason": "one class only"}
+        return row | {"reason": "the prediction is constant or separates the classes completely"}
+    row["estimate"] = estimate.value
+    if estimate.support < LEAST_UNITS:
+        unit = "rows" if sample.clusters is None else "clusters"
+        unit += _COUNTED.get(sample.type, " in a class that it rests on")
+        return row | {"reason": f"no interval: there are fewer than {LEAST_UNITS} {unit}"}
+    lower, upper = estimate.interval(alpha)
+    return row | {"lower": lower, "upper": upper, "reason": ""}
 
-    rows, gaps = [], []
-    for at, each in enumerate(measures):
-        whole = list(each.rows({ALL: everyone}, [totals[ALL][at]], compare=False))
+
+def _level(sample: Sample, rows: Indices) -> Level:
+    return Level.of(rows, sample.cohort.weights, sample.clusters)
+
+
+def splits(sample: Sample, by: Sequence[str], bins: int, intersect: bool) -> dict[str, Split]:
+    """Each concept's levels, then the combinations of them all that occur."""
+    coded = {name: _levels(sample, name, bins) for name in by}
+    if intersect and len(by) > 1:
+        block = np.column_stack([codes for codes, _ in coded.values()])
+        found, crossed = np.unique(block, axis=0, return_inverse=True)
+        names = [labels for _, labels in coded.values()]
+        joined = [" & ".join(n[at] for n, at in zip(names, row, strict=True)) for row in found]
+        coded[" & ".join(by)] = crossed.ravel(), joined
+    return {
+        name: {
+            label: _level(sample, np.flatnonzero(codes == at)) for at, label in enumerate(labels)
+        }
+        for name, (codes, labels) in coded.items()
+    }
+
+
+def _levels(sample: Sample, name: str, bins: int) -> tuple[Indices, Sequence[str]]:
+    """Each row's level, and the levels. Rows without a value are one: they may fare worst."""
+    column, concept = sample.table[name], sample.outcome
+    rows, (codes, labels) = np.flatnonzero(column.notna()), level_codes(column)
+    if len(labels) > 1:
+        concept = concept if name == concept.name else sample.parts(name, rows)[0]
+        if concept.codes is None:
+            codes[rows], labels = quantile_bins(np.asarray(concept.values), bins)
+        if concept.kind == "date":
+            ends = column.iloc[rows].groupby(codes[rows]).agg(["min", "max"]).astype(str)
+            labels = tuple(ends["min"] + " to " + ends["max"])
+    names = [repr(label) if label in (ALL, _MISSING) else label for label in labels]
+    return np.where(codes < 0, len(names), codes), names + [_MISSING] * (len(rows) < len(codes))
+
+
+def calibration_points(scorer: Scorer, found: dict[str, Split]) -> pd.DataFrame | None:
+    """Mean prediction and mean outcome in bins of the prediction, where they share a scale."""
+    sample, points = scorer.sample, []
+    for fold in sample.folds if sample.events is None else ():
+        if sample.type is OutcomeType.NUMBER:
+            predicted, observed = predictions.measurements(sample, fold), sample.outcome.values
+        elif (own := predictions.class_scores(sample, fold, scorer.positive)) is None or (
+            not own.are_probabilities
+        ):
+            continue
+        elif own.scores.ndim == 1:
+            predicted, observed = own.scores, own.truth.astype(np.float64)
+        else:
+            predicted, observed = own.scores.max(axis=1), 1.0 * (own.scores.argmax(1) == own.truth)
         for by, split in found.items():
-            own = [totals[by, level][at] for level in split]
-            rows += [{"by": by} | row for row in (*whole, *each.rows(split, own))]
-            if each.head["metric"] in RANKINGS and each.head["class"] == ALL:
-                gaps.append({"by": by} | each.gap(totals[ALL][at], own))
-    table = pd.DataFrame(rows)
-    table = table.iloc[np.argsort(pd.factorize(table["by"])[0], kind="stable")]
-    columns = ["by", "metric", "fold", "pooled", "within", "gap", "lower", "upper"]
-    return table.reset_index(drop=True), pd.DataFrame(gaps, columns=columns)
+            parts = {level: own.rows for level, own in split.items()}
+            for level, rows in {ALL: np.arange(len(predicted)), **parts}.items():
+                count = np.clip(len(rows) // _ROWS_A_POINT, 1, _MOST_POINTS)
+                codes = (stats.rankdata(predicted[rows]) - 0.5) * count // len(rows)
+                _, codes, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+                means = (
+                    np.bincount(codes, np.asarray(v)[rows]) / sizes for v in (predicted, observed)
+                )
+                points += [(by, level, fold, *row) for row in zip(sizes, *means, strict=True)]
+    columns = ["by", "level", "fold", "n", "predicted", "observed"]
+    return pd.DataFrame(points, columns=columns) if points else None

@@ -23,7 +23,7 @@ from icon_stats.reliance.ood_sets import draw_sets, remark_on_sets, weigh_rows
 from icon_stats.reliance.results import OodResults
 from icon_stats.reliance.sides import outcome_bins
 from icon_stats.scoring.corrections import check_correction, corrected
-from icon_stats.scoring.metric_names import METRIC_NAMES
+from icon_stats.scoring.metrics import METRIC_NAMES
 from icon_stats.scoring.scorer import SUITED, TESTED, Scorer
 
 _KEEP = Keyword(

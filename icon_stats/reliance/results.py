@@ -10,7 +10,7 @@ import pandas as pd
 from icon_stats._util.errors import InputError, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.results.base import Results
-from icon_stats.scoring.metric_names import METRIC_NAMES, RANKINGS
+from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

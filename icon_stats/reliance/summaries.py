@@ -21,7 +21,7 @@ from icon_stats.display.text import (
 from icon_stats.display.wording import confidence
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
 from icon_stats.reliance.verdicts import WEAK_CORRELATION, Verdict, harmed_classes, judged
-from icon_stats.scoring.metric_names import METRIC_NAMES
+from icon_stats.scoring.metrics import METRIC_NAMES
 
 MEANINGS = {
     Verdict.WORSE: "The model may use it, or something that goes with it, as a stand-in for "

@@ -4,35 +4,83 @@ A metric is prepared once for its rows. It then gives its value for many sets of
 and its slope in each row's weight, from which every standard error here is made.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from icon_stats.core.types import Floats, Indices
-from icon_stats.reliance.statistics import solve_logistic
 from icon_stats.scoring.predictions import bounded_log_odds
 
+METRIC_NAMES = {
+    "mae": "MAE",
+    "error": "error rate",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "log_loss": "log loss",
+    "concordance": "concordance",
+    "bias": "bias",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "calibration_intercept": "calibration intercept",
+    "calibration_slope": "calibration slope",
+}
+RANKINGS = ("auc", "concordance")
+"""These compare pairs of rows, and are better when higher."""
+
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
+_NEWTON_STEPS = 100
 
 
-class Metric(Protocol):
+class Expansion(NamedTuple):
+    """A metric to first order around some weights.
+
+    Attributes
+    ----------
+    slopes : ndarray, shape (n,)
+        The derivative of `value` in each weight: the influence function.
+    mass : float
+        What it counts for when strata are pooled: the weight of its rows, or of its pairs.
+    growth : ndarray, shape (n,), or 0
+        For pairs, the derivative of `mass`.
+    """
+
+    value: float
+    slopes: Floats
+    mass: float
+    growth: Floats | float = 0.0
+
+
+@dataclass(frozen=True)
+class Metric(ABC):
     """A figure that does not change when all weights are scaled alike. NaN where undefined."""
+
+    @abstractmethod
+    def expand(self, weights: Floats) -> Expansion:
+        """The value and its derivatives at one set of weights: (n,)."""
 
     def value(self, weights: Floats) -> Floats:
         """(..., n) to (...)."""
-
-    def totals(self, weights: Floats) -> Floats:
-        """What `pooled` makes the value of: (..., n) to (2, parts, ...). Strata's totals add up."""
+        return np.apply_along_axis(lambda each: self.expand(each).value, -1, weights)
 
     def slopes(self, weights: Floats) -> Floats:
         """The derivative of `value` in each weight: (n,) to (n,)."""
+        return self.expand(weights).slopes
 
-    def take(self, rows: Indices) -> "Metric":
+    def take(self, rows: Indices) -> Self:
         """The same metric on some of the rows."""
+
+        def taken(part: Any) -> Any:
+            if isinstance(part, list):
+                return list(map(taken, part))
+            return part.take(rows) if isinstance(part, Metric | np.ndarray) else part
+
+        return replace(self, **{f.name: taken(getattr(self, f.name)) for f in fields(self)})
 
 
 def measure(metric: Metric, n: int, weights: Floats | None = None) -> float:
@@ -44,28 +92,17 @@ def measure(metric: Metric, n: int, weights: Floats | None = None) -> float:
     return float(metric.value(np.ones(n) if weights is None else weights))
 
 
-def _ratio(above: Any, below: Any) -> Floats:
+def ratio(above: Any, below: Any) -> Floats:
+    """NaN unless `below` is positive."""
     return np.asarray(above / np.where(below > 0, below, np.nan))
 
 
-def pooled(totals: Floats) -> Floats:
-    """The mean of the parts' ratios, leaving out those that are undefined."""
-    ratios = _ratio(totals[0], totals[1])
-    if len(ratios) == 1:
-        return np.asarray(ratios[0])
-    return _ratio(np.nansum(ratios, axis=0), np.isfinite(ratios).sum(axis=0))
-
-
-class _Pooled:
-    def totals(self, weights: Floats) -> Floats:
-        raise NotImplementedError
-
-    def value(self, weights: Floats) -> Floats:
-        return pooled(self.totals(weights))
+def _mean_of_defined(parts: Sequence[Any]) -> Floats:
+    return ratio(np.nansum(parts, axis=0), np.isfinite(parts).sum(axis=0))
 
 
 @dataclass(frozen=True)
-class Mean(_Pooled):
+class Mean(Metric):
     """The mean of `values` over the rows that are `counted` (1, or else 0)."""
 
     values: Floats
@@ -76,14 +113,12 @@ class Mean(_Pooled):
         kept = np.ones(len(values)) if counted is None else counted.astype(np.float64)
         return cls(values.astype(np.float64), kept)
 
-    def totals(self, weights: Floats) -> Floats:
-        return np.array([[weights @ (self.values * self.counted)], [weights @ self.counted]])
+    def value(self, weights: Floats) -> Floats:
+        return ratio(weights @ (self.values * self.counted), weights @ self.counted)
 
-    def slopes(self, weights: Floats) -> Floats:
-        return _ratio(self.counted * (self.values - self.value(weights)), weights @ self.counted)
-
-    def take(self, rows: Indices) -> "Mean":
-        return Mean(self.values[rows], self.counted[rows])
+    def expand(self, weights: Floats) -> Expansion:
+        value, mass = float(self.value(weights)), float(weights @ self.counted)
+        return Expansion(value, ratio(self.counted * (self.values - value), mass), mass)
 
 
 class _Outranked:
@@ -98,20 +133,21 @@ class _Outranked:
     ) -> None:
         self._passes = []
         span = int(ranks.max(initial=0)) + 1
+        order = np.argsort(stages // 2 * span + ranks)
         for digit in range(int(stages.max(initial=0)).bit_length()):
-            is_later, floor = (stages >> digit) % 2 == 1, (stages >> (digit + 1)) * span
+            is_later, floor = (stages >> digit) & 1 == 1, (stages >> (digit + 1)) * span
             keys = floor + ranks
-            rows, later = np.flatnonzero(asking & ~is_later), np.flatnonzero(answering & is_later)
-            later = later[np.argsort(keys[later])]
-            ends = np.searchsorted(keys[later], [floor[rows], keys[rows], keys[rows] + 1])
-            self._passes.append(
-                (rows, later, ends, np.searchsorted(keys[later], floor[rows] + span))
-            )
+            # The last pass left sorted runs, which a stable sort merges in linear time.
+            order = order[np.argsort(keys[order], kind="stable")]
+            rows, later = order[(asking & ~is_later)[order]], order[(answering & is_later)[order]]
+            start, own = floor[rows], keys[rows]
+            ends = np.searchsorted(keys[later], [start, own, own + 1, start + span])
+            self._passes.append((rows, later, ends))
 
     def __call__(self, weights: Floats) -> tuple[Floats, Floats]:
         """That weight, and the weight of all answering rows at a later stage."""
         lower, every = np.zeros(weights.shape), np.zeros(weights.shape)
-        for rows, later, (first, below, through), last in self._passes:
+        for rows, later, (first, below, through, last) in self._passes:
             sums = np.zeros((*weights.shape[:-1], len(later) + 1))
             np.cumsum(weights.take(later, axis=-1), axis=-1, out=sums[..., 1:])
             start = sums[..., first]
@@ -121,7 +157,7 @@ class _Outranked:
 
 
 @dataclass(frozen=True)
-class Concordance(_Pooled):
+class Concordance(Metric):
     """Of the pairs in which one row has its event first, the share in which it scores higher."""
 
     stages: Indices
@@ -141,76 +177,62 @@ class Concordance(_Pooled):
         stages, ranks = (each.max(initial=0) - each for each in (self.stages, self._ranks))
         return _Outranked(stages, ranks, np.ones_like(self.events), self.events)
 
-    def totals(self, weights: Floats) -> Floats:
-        return np.array([[np.einsum("...i,...i", weights, s)] for s in self._as_first(weights)])
+    def value(self, weights: Floats) -> Floats:
+        return ratio(*(np.einsum("...i,...i", weights, s) for s in self._as_first(weights)))
 
-    def slopes(self, weights: Floats) -> Floats:
+    def expand(self, weights: Floats) -> Expansion:
         concordant, partners = np.add(self._as_first(weights), self._as_second(weights))
-        share = _ratio(weights @ concordant, weights @ partners)
-        return 2 * _ratio(concordant - share * partners, weights @ partners)
-
-    def take(self, rows: Indices) -> "Concordance":
-        return Concordance(self.stages[rows], self.events[rows], self.scores[rows])
+        pairs = float(weights @ partners) / 2
+        share = float(ratio(weights @ concordant, 2 * pairs))
+        return Expansion(share, ratio(concordant - share * partners, pairs), pairs, partners)
 
 
 @dataclass(frozen=True)
-class Average(_Pooled):
+class Average(Metric):
     """The plain mean of several metrics, leaving out those that are undefined on these rows."""
 
-    parts: Sequence[Metric]
+    parts: list[Metric]
 
-    def totals(self, weights: Floats) -> Floats:
-        return np.concatenate([part.totals(weights) for part in self.parts], axis=1)
+    def value(self, weights: Floats) -> Floats:
+        return _mean_of_defined([part.value(weights) for part in self.parts])
 
-    def slopes(self, weights: Floats) -> Floats:
-        slopes = np.array([part.slopes(weights) for part in self.parts])
-        return _ratio(np.nansum(slopes, axis=0), np.isfinite(slopes).sum(axis=0))
-
-    def take(self, rows: Indices) -> "Average":
-        return Average([part.take(rows) for part in self.parts])
+    def expand(self, weights: Floats) -> Expansion:
+        values, slopes, masses, _ = zip(*(part.expand(weights) for part in self.parts), strict=True)
+        return Expansion(float(_mean_of_defined(values)), _mean_of_defined(slopes), sum(masses))
 
 
 @dataclass(frozen=True)
-class Recalibration(_Pooled):
+class Recalibration(Metric):
     """A coefficient of the logistic regression of `truth` on a prediction's log-odds.
 
-    It is the slope, or else the intercept with the slope held at one. Weights move it by
-    a single Newton step, which is all that a standard error needs.
+    It is the slope, or else the intercept with the slope held at one.
     """
 
     truth: Floats
     log_odds: Floats
     slope: bool
 
-    @cached_property
-    def _fit(self) -> tuple[float, Floats, float]:
-        """The coefficient, each row's pull on it, and its information: zero if it is infinite."""
-        failed = 0.0, np.zeros(len(self.truth)), 0.0
-        cases, controls = (self.log_odds[self.truth == value] for value in (1, 0))
+    def expand(self, weights: Floats) -> Expansion:
+        truth, log_odds = self.truth, self.log_odds
+        undefined = Expansion(np.nan, np.full(len(truth), np.nan), 0.0)
+        cases, controls = (log_odds[(truth == value) & (weights > 0)] for value in (1, 0))
         if not len(cases) or not len(controls):
-            return failed
+            return undefined
         if self.slope and (cases.min() >= controls.max() or cases.max() <= controls.min()):
-            return failed
-        design = np.c_[np.ones(len(self.truth)), self.log_odds][:, : 1 + self.slope]
-        offset = np.zeros(len(design)) if self.slope else self.log_odds
-        # Matching a logistic regression's totals is the same problem as calibrating chances.
-        fitted, coefficients = solve_logistic(
-            offset, design, self.truth @ design, np.full(design.shape[1], 1e-12), tolerance=1e-6
-        )
-        inverse = np.linalg.pinv(design.T * (fitted * (1 - fitted)) @ design)
-        pulls = design @ inverse[-1] * (self.truth - fitted)
-        return (coefficients[-1], pulls, 1 / inverse[-1, -1]) if inverse[-1, -1] > 0 else failed
-
-    def totals(self, weights: Floats) -> Floats:
-        coefficient, pulls, information = self._fit
-        moved = coefficient + weights @ pulls
-        return np.array([[information * moved], [np.full_like(moved, information)]])
-
-    def slopes(self, weights: Floats) -> Floats:
-        return self._fit[1]
-
-    def take(self, rows: Indices) -> "Recalibration":
-        return Recalibration(self.truth[rows], self.log_odds[rows], self.slope)
+            return undefined
+        design = np.array([np.ones(len(truth)), log_odds][: 1 + self.slope])
+        offset = 0 if self.slope else log_odds
+        # From a flat line the curvature only falls, so Newton's steps seldom overshoot.
+        coefficients = np.zeros(len(design))
+        for _ in range(_NEWTON_STEPS):
+            fitted = expit(offset + coefficients @ design)
+            inverse = np.linalg.pinv(design * (weights * fitted * (1 - fitted)) @ design.T)
+            step = inverse @ (design @ (weights * (truth - fitted)))
+            coefficients += step / max(1, np.abs(step / (2 + np.abs(coefficients))).max())
+            if np.abs(step).max() < 1e-7 and inverse[-1, -1] > 0:
+                slopes = inverse[-1] @ design * (truth - fitted)
+                return Expansion(coefficients[-1], slopes, 1 / inverse[-1, -1])
+        return undefined
 
 
 def recalibration(truth: NDArray[Any], probabilities: Floats, *, slope: bool) -> Recalibration:

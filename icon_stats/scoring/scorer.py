@@ -1,6 +1,6 @@
 """Which metrics suit an outcome, and each of them on a fold's prediction."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from icon_stats._util.arguments import check_between, check_choice
 from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg
+from icon_stats.core.types import Mask
 from icon_stats.data.sample import OutcomeType, Sample
 from icon_stats.scoring import metrics, predictions
-from icon_stats.scoring.metric_names import METRIC_NAMES, RANKINGS
-from icon_stats.scoring.metrics import Mean, Metric, measure
+from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS, Mean, Metric, measure
 from icon_stats.scoring.predictions import ClassScores
 
 TESTED = ("mae", "error", "auc", "brier", "log_loss", "concordance")
@@ -43,6 +43,8 @@ class Scored:
     ----------
     by_class : mapping
         With several classes, the metric of each against the rest.
+    rests_on : sequence of ndarray, shape (n,)
+        The kinds of row whose number limits its precision. By default all rows.
     cases : ndarray, shape (n,), or None
         The rows with the event, or of the positive class.
     can_move : bool
@@ -53,6 +55,7 @@ class Scored:
     cases: NDArray[np.bool_] | None = None
     can_move: bool = True
     by_class: Mapping[str, "Scored"] = field(default_factory=dict)
+    rests_on: Sequence[Mask] = ()
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ class Scorer:
         if sample.events is not None:
             risks, times = predictions.measurements(sample, fold), np.asarray(sample.outcome.values)
             metric = metrics.concordance(times, sample.events, risks)
-            found = Scored(metric, sample.events, bool(np.ptp(risks)))
+            found = Scored(metric, sample.events, bool(np.ptp(risks)), rests_on=[sample.events])
             hint = "A high prediction must mean an early event: negate a predicted survival."
         else:
             found = _of_scores(name, self._scores(fold, name))
@@ -192,12 +195,13 @@ def _of_calls(name: str, truth: NDArray[Any], called: NDArray[Any]) -> Scored:
     if truth.dtype == bool:
         counted = {"error": None, "sensitivity": truth, "specificity": ~truth}[name]
         metric = Mean.of((called != truth) if name == "error" else (called == truth), counted)
-        return Scored(metric, truth, _calls_vary(truth, called))
+        return Scored(metric, truth, _calls_vary(truth, called), rests_on=[metric.counted > 0])
     classes = sorted(set(truth))
     by_class = {label: _of_calls(name, truth == label, called == label) for label in classes}
     parts = [each.metric for each in by_class.values()]
     whole = metrics.error_rate(truth, called) if name == "error" else metrics.Average(parts)
-    return Scored(whole, None, _calls_vary(truth, called), by_class)
+    kinds = [np.ones(len(truth), bool)] if name == "error" else [truth == c for c in classes]
+    return Scored(whole, None, _calls_vary(truth, called), by_class, kinds)
 
 
 def _calls_vary(truth: NDArray[Any], called: NDArray[Any]) -> bool:
@@ -224,4 +228,6 @@ def _of_scores(name: str, scored: ClassScores) -> Scored:
         metric = metrics.auc(truth, scores)
     else:
         metric = metrics.recalibration(truth, scores, slope=name == "calibration_slope")
-    return Scored(metric, None if by_class else truth == 1, np.ptp(scores, axis=0).any(), by_class)
+    kinds = [] if by_class and isinstance(metric, Mean) else [truth == c for c in np.unique(truth)]
+    can_move = np.ptp(scores, axis=0).any()
+    return Scored(metric, None if by_class else truth == 1, can_move, by_class, kinds)
