@@ -12,7 +12,8 @@ from enum import Enum, auto
 import numpy as np
 from scipy.special import betaincinv, gammaln, ndtri, stdtr, stdtrit
 
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.types import Floats, Indices, Mask
+from icon_stats.data.sample import Sample
 from icon_stats.reliance.statistics import effective_df
 from icon_stats.scoring.metrics import Average, ratio
 from icon_stats.scoring.scorer import Scored
@@ -39,13 +40,12 @@ class Level:
     units: Indices
 
     @classmethod
-    def of(cls, rows: Indices, weights: Floats | None, clusters: Indices | None) -> "Level":
-        own = np.ones(len(rows)) if weights is None else weights[rows]
-        if clusters is None:
-            return cls(rows, own, rows, np.arange(len(rows)))
-        return cls(rows, own, *np.unique(clusters[rows], return_inverse=True))
+    def of(cls, sample: Sample, rows: Indices) -> "Level":
+        weights = np.ones(len(rows)) if (given := sample.cohort.weights) is None else given[rows]
+        units = rows if sample.clusters is None else sample.clusters[rows]
+        return cls(rows, weights, *np.unique(units, return_inverse=True))
 
-    def sums(self, values: Floats | float) -> Floats:
+    def sums(self, values: Floats | Mask | float) -> Floats:
         """Each unit's weighted sum."""
         return np.asarray(np.bincount(self.units, self.weights * values), np.float64)
 
@@ -123,10 +123,13 @@ class Strata:
         self._sums = np.sum([(e.support, e.worth, e.most) for e in self.estimates], axis=0)
 
     def _estimate(self, scored: Scored, kind: Range, at: int, pulls: Floats) -> Estimate:
-        level, mix = self._levels[at], _even(self._masses[at] > 0)
+        level, mix = (
+            self._levels[at],
+            ratio(self._masses[at] > 0, np.count_nonzero(self._masses[at])),
+        )
         kinds = [rows[level.rows] for rows in scored.rests_on]
         kinds = [rows for rows in kinds if rows.any()] if len(mix) > 1 else kinds
-        shares = np.array([level.sums(rows * 1.0) for rows in kinds or [np.ones(1)]])
+        shares = np.array([level.sums(rows) for rows in kinds] or [level.sums(1)])
         support = int(np.count_nonzero(shares, axis=1).min())
         shares = np.nan_to_num(ratio(shares, shares.sum(axis=1, keepdims=True)))
         worth = 1 / max(np.square(shares).sum(axis=1).max(), 1e-12) if support else 0.0
@@ -142,14 +145,15 @@ class Strata:
             # A few cases may by luck include no hard one, and then overstate their own precision.
             # At chance an AUC is as precise as three rows for each case; more earn more trust.
             df, most = effective_df(pulls), np.count_nonzero(mix) * worth * (2.5 + worth / 50)
-        return Estimate(kind, mix @ self._values[at], pulls @ pulls, df, support, worth, most)
+        return Estimate(kind, mix @ self._values[at], pulls.dot(pulls), df, support, worth, most)
 
     def against_rest(self, at: int, alpha: float) -> tuple[float, float]:
         """The metric in the other levels, and the two-sided p-value for a level's difference."""
         own, masses, pulls = self.estimates[at], self._masses[at], self._pulls[at]
         left = np.delete(self._masses, at, axis=0)
         # A class that the level lacks is left out of the rest too.
-        mix = _even((masses > 0) & left.any(axis=0))
+        kept = (masses > 0) & left.any(axis=0)
+        mix = ratio(kept, kept.sum())
         scale = mix / np.where(left.any(axis=0), left.sum(axis=0), 1)
         value = float(scale @ (left * np.delete(self._values, at, axis=0)).sum(axis=0))
         support, worth, most = self._sums - (own.support, own.worth, own.most)
@@ -167,7 +171,7 @@ class Strata:
     def gap(self, whole: "Strata", alpha: float) -> tuple[float, ...]:
         """A ranking over all pairs and within levels, their difference, and its interval."""
         masses = self._masses.sum(axis=0)
-        mix, masses = _even(masses > 0), np.where(masses > 0, masses, 1)
+        mix, masses = ratio(masses > 0, np.count_nonzero(masses)), np.where(masses > 0, masses, 1)
         within = (self._masses * self._values).sum(axis=0) / masses
         total = self._total.copy()
         for level, values, growth in zip(self._levels, self._values, self._growth, strict=True):
@@ -176,10 +180,6 @@ class Strata:
         pooled, margin = mix @ whole._values[0], -ndtri(alpha / 2) * np.sqrt(pulls @ pulls)
         gap = pooled - mix @ within
         return pooled, mix @ within, gap, gap - margin, gap + margin
-
-
-def _even(kept: Floats) -> Floats:
-    return ratio(kept, kept.sum())
 
 
 def _pvalue(own: Estimate, rest: Estimate, covariance: float, share: float, alpha: float) -> float:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_choice
 from icon_stats.display.text import Summary, TextTable, pvalue
-from icon_stats.display.wording import confidence
+from icon_stats.display.wording import confidence, size
 from icon_stats.results.base import Results
 from icon_stats.scoring.metrics import METRIC_NAMES
 
@@ -97,7 +97,64 @@ class SubgroupResults(Results):
 
     def summary(self) -> Summary:
         """Each metric by level, with its interval and its test against the rest."""
-        return _summary(self)
+        table, within = self.to_frame(), self.within
+        facts = {"Outcome": self.outcome, "Rows": f"{self.nobs:,}", "Clustered by": self.cluster}
+        facts["Correction"] = self.correction or "none"
+        settings = [row for row in facts.items() if row[1]]
+        tables = [TextTable(settings, title="Performance by subgroup", align="ll")]
+        folds, events = int(table["fold"].nunique() > 1), int(table["events"].notna().any())
+        ends = f"{confidence(self.alpha)} CI"
+        for by, part in table.groupby("by", sort=False):
+            rows = [
+                [
+                    METRIC_NAMES[row["metric"]] * (row["level"] == ALL),
+                    *[row["fold"] * (row["level"] == ALL)] * folds,
+                    row["level"],
+                    f"{row['n']:,}",
+                    *[f"{row['events']:,.0f}"] * events,
+                    size(row["estimate"], row["estimate"]),
+                    " to ".join(
+                        dict.fromkeys(size(row[end], row[end]) for end in ("lower", "upper"))
+                    ),
+                    "" if pd.isna(row["pvalue"]) else pvalue(row["pvalue_adj"]),
+                    "*" * (row["pvalue_adj"] < self.alpha) or row["reason"].partition(":")[0],
+                ]
+                for row in part.to_dict("records")
+            ]
+            headers = ["Metric", *["Fold"] * folds, "Level", "n", *["Events"] * events, "Estimate"]
+            align = "l" * (2 + folds) + "r" * (4 + events) + "l"
+            tables.append(TextTable(rows, [*headers, ends, "p", ""], title=f"By {by}", align=align))
+        guide = [
+            f"p tests a level against the others; * marks p < {self.alpha:g}. A difference may "
+            "come from the model or from the people: some cases are harder for any model.",
+            *(text for name, text in _GUIDES.items() if name in set(table["metric"])),
+            *(f"{why.capitalize()}." for why in table["reason"].unique() if ":" in why),
+        ]
+        if len(within):
+            rows = [
+                [
+                    row["by"],
+                    *[row["fold"]] * folds,
+                    *(size(row[key], 0.5) for key in ("pooled", "within")),
+                    f"{row['gap']:+z.3f}" if pd.notna(row["gap"]) else "n/a",
+                    f"{row['lower']:z.3f} to {row['upper']:z.3f}"
+                    if pd.notna(row["lower"])
+                    else "n/a",
+                ]
+                for row in within.to_dict("records")
+            ]
+            name = METRIC_NAMES[within["metric"].iloc[0]]
+            headers = ["Concept", *["Fold"] * folds, "Pooled", "Within", "Gap", ends]
+            tables.append(TextTable(rows, headers, title=f"The {name}, pooled and within levels"))
+            guide.append(
+                f"The within-level {name} compares only rows of the same level. The gap is what "
+                "the model gains from telling the levels apart."
+            )
+        if self.by_class is not None:
+            guide.append(
+                "The AUC is the mean over the classes that a level has. by_class has each."
+            )
+        return Summary(tables, self.notes, guide=guide)
 
     def plot(self, kind: str = "forest", **options: Any) -> "Figure":
         """Draw each level's metrics with their intervals, or its calibration curve.
@@ -109,73 +166,7 @@ class SubgroupResults(Results):
             ``by`` picks concepts, and ``ax`` gives one Axes for each panel. The forest takes
             ``metrics``, and the calibration plot ``fold`` (by default the first).
         """
-        from icon_stats.performance import figures as subgroup_panels
+        from icon_stats.performance import figures
 
         check_choice("kind", kind, ("forest", "calibration"))
-        draw: Any = subgroup_panels.forest if kind == "forest" else subgroup_panels.calibration
-        figure: Figure = draw(self, **options)
-        return figure
-
-
-def _summary(result: SubgroupResults) -> Summary:
-    """A table for each concept, then the pooled and within-level rankings."""
-    table, within = result.to_frame(), result.within
-    facts = {"Outcome": result.outcome, "Rows": f"{result.nobs:,}", "Clustered by": result.cluster}
-    facts["Correction"] = result.correction or "none"
-    settings = [row for row in facts.items() if row[1]]
-    tables = [TextTable(settings, title="Performance by subgroup", align="ll")]
-    folds, events = int(table["fold"].nunique() > 1), int(table["events"].notna().any())
-    ends = f"{confidence(result.alpha)} CI"
-    for by, part in table.groupby("by", sort=False):
-        rows = [
-            [
-                METRIC_NAMES[row["metric"]] * (row["level"] == ALL),
-                *[row["fold"] * (row["level"] == ALL)] * folds,
-                row["level"],
-                f"{row['n']:,}",
-                *[f"{row['events']:,.0f}"] * events,
-                _figure(row["estimate"]),
-                _ends(row),
-                "" if pd.isna(row["pvalue"]) else pvalue(row["pvalue_adj"]),
-                "*" * (row["pvalue_adj"] < result.alpha) or row["reason"].partition(":")[0],
-            ]
-            for row in part.to_dict("records")
-        ]
-        headers = ["Metric", *["Fold"] * folds, "Level", "n", *["Events"] * events, "Estimate"]
-        align = "l" * (2 + folds) + "r" * (4 + events) + "l"
-        tables.append(TextTable(rows, [*headers, ends, "p", ""], title=f"By {by}", align=align))
-    guide = [
-        f"p tests a level against the others; * marks p < {result.alpha:g}. A difference may come "
-        "from the model or from the people: some cases are harder for any model.",
-        *(text for name, text in _GUIDES.items() if name in set(table["metric"])),
-        *(f"{why.capitalize()}." for why in table["reason"].unique() if ":" in why),
-    ]
-    if len(within):
-        rows = [
-            [
-                row["by"],
-                *[row["fold"]] * folds,
-                *(_figure(row[key]) for key in ("pooled", "within")),
-                f"{row['gap']:+z.3f}" if pd.notna(row["gap"]) else "n/a",
-                f"{row['lower']:z.3f} to {row['upper']:z.3f}" if pd.notna(row["lower"]) else "n/a",
-            ]
-            for row in within.to_dict("records")
-        ]
-        name = METRIC_NAMES[within["metric"].iloc[0]]
-        headers = ["Concept", *["Fold"] * folds, "Pooled", "Within", "Gap", ends]
-        tables.append(TextTable(rows, headers, title=f"The {name}, pooled and within levels"))
-        guide.append(
-            f"The within-level {name} compares only rows of the same level. The gap is what the "
-            "model gains from telling the levels apart."
-        )
-    if result.by_class is not None:
-        guide.append("The AUC is the mean over the classes that a level has. by_class has each.")
-    return Summary(tables, result.notes, guide=guide)
-
-
-def _figure(value: float) -> str:
-    return "n/a" if pd.isna(value) else f"{value:#.3g}".rstrip(".")
-
-
-def _ends(row: dict[Any, Any]) -> str:
-    return "n/a" if pd.isna(row["lower"]) else f"{_figure(row['lower'])} to {_figure(row['upper'])}"
+        return (figures.forest if kind == "forest" else figures.calibration)(self, **options)

@@ -5,7 +5,6 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, warned
@@ -112,11 +111,9 @@ def subgroups(
     >>> table["level"].tolist()
     ['(all)', 'female', 'male']
     """
-    options, names, outcome = (
-        TableOptions.among(locals()),
-        column_names("by", by),
-        outcome_name(outcome),
-    )
+    options = TableOptions.among(locals())
+    names, outcome = column_names("by", by), outcome_name(outcome)
+    how: Any = {"metrics": metrics, "intersect": intersect, "bins": bins, "correction": correction}
     with warned() as notes:
         sample = read_sample(
             data,
@@ -128,17 +125,8 @@ def subgroups(
             event=event,
             positive=positive,
         )
-        return subgroup_analysis(
-            Scorer(sample, positive, threshold),
-            names,
-            metrics=metrics,
-            intersect=intersect,
-            bins=bins,
-            n_boot=n_boot,
-            seed=seed,
-            alpha=alpha,
-            correction=correction,
-        )
+        scorer = Scorer(sample, positive, threshold)
+        return subgroup_analysis(scorer, names, n_boot=n_boot, seed=seed, alpha=alpha, **how)
 
 
 @serial_blas()
@@ -155,23 +143,20 @@ def subgroup_analysis(
     correction: str | None = "holm",
 ) -> SubgroupResults:
     """The analysis behind `subgroups`, which describes the arguments."""
-    sample, notes, options = scorer.sample, scorer.sample.notes, scorer.sample.cohort.options
+    sample = scorer.sample
     seed, n_boot = choose_seed(seed), check_count("n_boot", n_boot)
     if (bins := check_count("bins", bins, 2)) > 100:
         raise InputError(f"bins can be at most 100; got {bins:,}.")
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
     asked = as_names(metrics, "metrics") or scorer.reported()
     asked = [scorer.checked("metrics", name, tuple(METRIC_NAMES)) for name in asked]
-    everyone = _level(sample, np.arange(len(sample.table)))
+    everyone = Level.of(sample, np.arange(len(sample.table)))
     found = splits(sample, names, bins, check_flag("intersect", intersect))
     rows, gaps = [], []
     for fold, name in ((fold, name) for fold in sample.folds for name in asked):
-        of_all = scorer(fold, name)
+        of_all, kind = scorer(fold, name), _RANGES.get(name, Range.REAL)
         for label, scored in [(ALL, of_all), *of_all.by_class.items()]:
-            head, kind = (
-                {"metric": name, "fold": fold, "class": label},
-                _RANGES.get(name, Range.REAL),
-            )
+            head = {"metric": name, "fold": fold, "class": label}
             whole = Strata(scored, kind, [everyone])
             first = head | _row(sample, scored, ALL, everyone, whole.estimates[0], alpha)
             for by, split in found.items():
@@ -200,12 +185,12 @@ def subgroup_analysis(
         outcome=sample.outcome.name,
         outcome_type=sample.type.name.lower(),
         nobs=len(sample.table),
-        cluster=options.cluster,
+        cluster=sample.cohort.options.cluster,
         n_boot=n_boot,
         alpha=alpha,
         correction=correction,
         seed=seed,
-        notes=notes.texts(),
+        notes=sample.notes.texts(),
     )
 
 
@@ -218,11 +203,9 @@ def _row(
     if len(level.rows) < _LEAST_ROWS:
         return row | {"reason": f"fewer than {_LEAST_ROWS} rows"}
     if np.isnan(estimate.value):
-        if sample.events is not None:
-            return row | {"reason": "no event comes before another row's time"}
-        if cases is None or cases.all() or not cases.any():
-            return row | {"reason": "one class only"}
-        return row | {"reason": "the prediction is constant or separates the classes completely"}
+        why = "the prediction is constant or separates the classes completely"
+        why = "one class only" if cases is None or cases.all() or not cases.any() else why
+        return row | {"reason": why if sample.events is None else "no event precedes another time"}
     row["estimate"] = estimate.value
     if estimate.support < LEAST_UNITS:
         unit = "rows" if sample.clusters is None else "clusters"
@@ -230,10 +213,6 @@ def _row(
         return row | {"reason": f"no interval: there are fewer than {LEAST_UNITS} {unit}"}
     lower, upper = estimate.interval(alpha)
     return row | {"lower": lower, "upper": upper, "reason": ""}
-
-
-def _level(sample: Sample, rows: Indices) -> Level:
-    return Level.of(rows, sample.cohort.weights, sample.clusters)
 
 
 def splits(sample: Sample, by: Sequence[str], bins: int, intersect: bool) -> dict[str, Split]:
@@ -247,7 +226,7 @@ def splits(sample: Sample, by: Sequence[str], bins: int, intersect: bool) -> dic
         coded[" & ".join(by)] = crossed.ravel(), joined
     return {
         name: {
-            label: _level(sample, np.flatnonzero(codes == at)) for at, label in enumerate(labels)
+            label: Level.of(sample, np.flatnonzero(codes == at)) for at, label in enumerate(labels)
         }
         for name, (codes, labels) in coded.items()
     }
@@ -282,15 +261,12 @@ def calibration_points(scorer: Scorer, found: dict[str, Split]) -> pd.DataFrame 
             predicted, observed = own.scores, own.truth.astype(np.float64)
         else:
             predicted, observed = own.scores.max(axis=1), 1.0 * (own.scores.argmax(1) == own.truth)
+        pairs = pd.DataFrame({"predicted": predicted, "observed": observed})
         for by, split in found.items():
-            parts = {level: own.rows for level, own in split.items()}
-            for level, rows in {ALL: np.arange(len(predicted)), **parts}.items():
-                count = np.clip(len(rows) // _ROWS_A_POINT, 1, _MOST_POINTS)
-                codes = (stats.rankdata(predicted[rows]) - 0.5) * count // len(rows)
-                _, codes, sizes = np.unique(codes, return_inverse=True, return_counts=True)
-                means = (
-                    np.bincount(codes, np.asarray(v)[rows]) / sizes for v in (predicted, observed)
-                )
-                points += [(by, level, fold, *row) for row in zip(sizes, *means, strict=True)]
+            for level, each in {ALL: Level.of(sample, np.arange(len(pairs))), **split}.items():
+                part, n = pairs.take(each.rows), len(each.rows)
+                count = np.clip(n // _ROWS_A_POINT, 1, _MOST_POINTS)
+                bins = part.groupby((part["predicted"].rank() - 0.5) * count // n)
+                points.append(bins.mean().assign(by=by, level=level, fold=fold, n=bins.size()))
     columns = ["by", "level", "fold", "n", "predicted", "observed"]
-    return pd.DataFrame(points, columns=columns) if points else None
+    return pd.concat(points, ignore_index=True)[columns] if points else None

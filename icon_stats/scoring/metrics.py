@@ -5,7 +5,6 @@ and its slope in each row's weight, from which every standard error here is made
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,7 +14,6 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from icon_stats.core.types import Floats, Indices
-from icon_stats.scoring.predictions import bounded_log_odds
 
 METRIC_NAMES = {
     "mae": "MAE",
@@ -95,10 +93,6 @@ def measure(metric: Metric, n: int, weights: Floats | None = None) -> float:
 def ratio(above: Any, below: Any) -> Floats:
     """NaN unless `below` is positive."""
     return np.asarray(above / np.where(below > 0, below, np.nan))
-
-
-def _mean_of_defined(parts: Sequence[Any]) -> Floats:
-    return ratio(np.nansum(parts, axis=0), np.isfinite(parts).sum(axis=0))
 
 
 @dataclass(frozen=True)
@@ -193,12 +187,11 @@ class Average(Metric):
 
     parts: list[Metric]
 
-    def value(self, weights: Floats) -> Floats:
-        return _mean_of_defined([part.value(weights) for part in self.parts])
-
     def expand(self, weights: Floats) -> Expansion:
-        values, slopes, masses, _ = zip(*(part.expand(weights) for part in self.parts), strict=True)
-        return Expansion(float(_mean_of_defined(values)), _mean_of_defined(slopes), sum(masses))
+        found = [each for part in self.parts if (each := part.expand(weights)).mass]
+        if not found:
+            return self.parts[0].expand(weights)
+        return Expansion(*(np.mean(field, axis=0) for field in zip(*found, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -208,7 +201,7 @@ class Recalibration(Metric):
     It is the slope, or else the intercept with the slope held at one.
     """
 
-    truth: Floats
+    truth: Indices
     log_odds: Floats
     slope: bool
 
@@ -233,11 +226,6 @@ class Recalibration(Metric):
                 slopes = inverse[-1] @ design * (truth - fitted)
                 return Expansion(coefficients[-1], slopes, 1 / inverse[-1, -1])
         return undefined
-
-
-def recalibration(truth: NDArray[Any], probabilities: Floats, *, slope: bool) -> Recalibration:
-    """The calibration slope or intercept. A probability of 0 or 1 counts as the nearest other."""
-    return Recalibration(truth.astype(np.float64), bounded_log_odds(probabilities), slope)
 
 
 def mae(truth: Floats, predicted: Floats) -> Mean:

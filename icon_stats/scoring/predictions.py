@@ -164,10 +164,7 @@ def class_scores(sample: Sample, fold: str, positive: object) -> ClassScores | N
     """The scores for an outcome of classes; None if the prediction names classes."""
     truth, columns = sample.classes, sample.folds[fold]
     if not columns:
-        if _labels(sample, fold) is not None:
-            return None
-        event, numbers = _positive_class(sample, fold, positive), _score(sample, fold)
-        return ClassScores((truth == event).astype(np.intp), numbers, (event,))
+        return _one_score(sample, fold, positive) if _labels(sample, fold) is None else None
     found, classes = sorted(set(truth)), tuple(columns)
     if positive is None and len(classes) > 1:
         if lacking := [name for name in found if name not in classes]:
@@ -178,11 +175,10 @@ def class_scores(sample: Sample, fold: str, positive: object) -> ClassScores | N
         if len(classes) > 2:
             block = np.column_stack([_score(sample, column) for column in columns.values()])
             return ClassScores(pd.Index(classes).get_indexer(pd.Index(truth)), block, classes)
-    if positive is None:
-        positive = classes[0] if len(classes) == 1 else likely_positive(sample)
-    event = class_name(positive)
-    if event not in found or event not in classes:
-        raise unknown_name("predicted class named", event, set(found) & set(classes) or found)
+    only = classes[0] if len(classes) == 1 else None
+    event = positive_class(sample, only if positive is None else positive)
+    if event not in classes:
+        raise unknown_name("predicted class named", event, classes)
     numbers = _score(sample, columns[event])
     if len(classes) == 2 and not are_probabilities(numbers):
         # Each of two logits means nothing by itself.
@@ -198,27 +194,22 @@ def calls(
     # Any guess that ignores the rows has a mean recall of one over the number of classes.
     recalls = pd.Series(called == truth).groupby(truth).mean()
     if recalls.sum() < 1 - _WORSE_THAN_CHANCE:
-        sample.notes.warn(
-            f"{named(sample, fold)} is worse than chance: its balanced accuracy is "
-            f"{recalls.mean():.0%}. {mismatch_hint(sample, fold)}"
-        )
+        warn_below_chance(sample, fold, f"balanced accuracy is {recalls.mean():.0%}")
     return truth, called
 
 
-def named(sample: Sample, fold: str) -> str:
-    """A fold, to open a message."""
-    columns = sample.folds[fold].values()
-    return f"The prediction in {quoted(columns)}" if columns else repr(fold)
-
-
-def mismatch_hint(sample: Sample, fold: str) -> str:
-    """What to check when a prediction of classes is worse than chance."""
+def warn_below_chance(sample: Sample, fold: str, figure: str) -> None:
+    """Say what to check when a prediction points the wrong way."""
+    subject, hint = repr(fold), "High must mean an early event: negate a predicted survival."
     if sample.folds[fold]:
-        return f"Check that {arg('prediction')} gives each class its own column."
-    return (
-        f"Check that it codes the classes as {sample.outcome.name!r} does; for scores, "
-        f"{arg('positive')} names the class that a high one stands for."
-    )
+        subject = f"The prediction in {quoted(sample.folds[fold].values())}"
+        hint = f"Check that {arg('prediction')} gives each class its own column."
+    elif sample.events is None:
+        hint = (
+            f"Check that it codes the classes as {sample.outcome.name!r} does; for scores, "
+            f"{arg('positive')} names the class that a high one stands for."
+        )
+    sample.notes.warn(f"{subject} is worse than chance: its {figure}. {hint}")
 
 
 def _calls(
@@ -230,17 +221,10 @@ def _calls(
         labels = class_names(sample.table[fold])
         if positive is None and sample.type is OutcomeType.CLASSES:
             return truth, labels
-        event = (
-            likely_positive(sample) if positive is None else _positive_class(sample, fold, positive)
-        )
+        event = positive_class(sample, positive)
         return truth == event, labels == event
     if scored is None:
-        if (numbers := sample.numbers(fold)) is None:
-            raise InputError(
-                f"{arg('threshold')} cuts scores, and {fold!r} holds none. Leave it out."
-            )
-        event = _positive_class(sample, fold, positive)
-        scored = ClassScores((truth == event).astype(np.intp), numbers, (event,))
+        scored = _one_score(sample, fold, positive)
     if scored.scores.ndim == 2:
         if threshold is not None:
             raise InputError(
@@ -307,7 +291,7 @@ def bounded_log_odds(probabilities: Floats) -> Floats:
 def _score(sample: Sample, column: str) -> Floats:
     if (numbers := sample.numbers(column)) is None:
         raise InputError(
-            f"The prediction {column!r} must hold a class's probability, but it holds "
+            f"The prediction {column!r} must hold scores or probabilities, but it holds "
             f"{quoted(sample.table[column].unique(), 3)}."
         )
     return numbers
@@ -339,33 +323,32 @@ def _labels(sample: Sample, fold: str) -> NDArray[np.object_] | None:
     return labels
 
 
-def likely_positive(sample: Sample) -> str:
-    """Of two classes that no score tells apart: the larger code, or else the rarer label."""
-    counts = pd.Series(sample.classes).value_counts().sort_index()
-    with suppress(ValueError):
-        return str(max(counts.index, key=float))
-    return str(counts.idxmin())
-
-
-def _positive_class(sample: Sample, fold: str, positive: object) -> str:
-    """The class that a high score stands for."""
-    name, truth = sample.outcome.name, sample.classes
-    classes = sorted(set(truth))
-    if positive is not None:
-        if (given := class_name(positive)) not in classes:
-            raise unknown_name(f"class of {name!r} named", positive, classes)
-        return given
-    if len(classes) > 2:
+def _one_score(sample: Sample, fold: str, positive: object) -> ClassScores:
+    """One column of scores, with the class that a high one stands for."""
+    name, truth, numbers = sample.outcome.name, sample.classes, _score(sample, fold)
+    if positive is None and len(classes := sorted(set(truth))) > 2:
         raise InputError(
             f"{name!r} has {len(classes)} classes ({quoted(classes)}), and {fold!r} holds scores. "
             f"Map each class to its column in {arg('prediction')}, or name the class that is "
             f"scored with {arg('positive')}. If one of them means unknown, list it in "
             f"{arg('na_values')}."
         )
+    event = positive_class(sample, positive, numbers)
+    return ClassScores((truth == event).astype(np.intp), numbers, (event,))
+
+
+def positive_class(sample: Sample, positive: object, scores: Floats | None = None) -> str:
+    """The class that is named, the larger code, the one that scores higher, or the rarer."""
+    name, counts = sample.outcome.name, pd.Series(sample.classes).value_counts().sort_index()
+    if positive is not None:
+        if class_name(positive) not in counts.index:
+            raise unknown_name(f"class of {name!r} named", positive, counts.index)
+        return class_name(positive)
     with suppress(ValueError):
-        return str(max(classes, key=float))
-    # The order of text labels says nothing about which one a model scores.
-    event = str(pd.Series(sample.numbers(fold)).groupby(truth).mean().idxmax())
+        return str(max(counts.index, key=float))
+    if scores is None:
+        return str(counts.idxmin())
+    event = str(pd.Series(scores).groupby(sample.classes).mean().idxmax())
     sample.notes.warn(
         f"High scores are taken to mean {name} = {event}, whose rows score higher. Give "
         f"{arg('positive')} to say so, or to name the other class."

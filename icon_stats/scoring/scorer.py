@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,18 @@ from icon_stats.core.types import Mask
 from icon_stats.data.sample import OutcomeType, Sample
 from icon_stats.scoring import metrics, predictions
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS, Mean, Metric, measure
-from icon_stats.scoring.predictions import ClassScores
+from icon_stats.scoring.predictions import ClassScores, bounded_log_odds
 
 TESTED = ("mae", "error", "auc", "brier", "log_loss", "concordance")
 """The metrics of the OOD test."""
 
-_OF_CLASSES = ("error", "auc", "brier", "log_loss")
 _AT_A_THRESHOLD = ("error", "sensitivity", "specificity")
 _CALIBRATION = ("calibration_intercept", "calibration_slope")
+_OF_CLASSES = ("error", "auc", "brier", "log_loss", *_AT_A_THRESHOLD[1:], *_CALIBRATION)
 SUITED = {
     OutcomeType.NUMBER: ("mae", "bias"),
-    OutcomeType.BINARY: (*_OF_CLASSES, *_AT_A_THRESHOLD[1:], *_CALIBRATION),
-    OutcomeType.CLASSES: (*_OF_CLASSES, *_AT_A_THRESHOLD[1:], *_CALIBRATION),
+    OutcomeType.BINARY: _OF_CLASSES,
+    OutcomeType.CLASSES: _OF_CLASSES,
     OutcomeType.TIME: ("concordance",),
 }
 """The first of each is the default of `ood_test`."""
@@ -120,7 +120,14 @@ class Scorer:
     def __call__(self, fold: str, name: str) -> Scored:
         sample = self.sample
         if name not in TESTED and sample.type is OutcomeType.BINARY and self.positive is None:
-            self._warn_of_assumed_class(fold)
+            # Sensitivity and its kin change with the positive class, which text labels leave open.
+            label, given = predictions.positive_class(sample, None), sample.folds[fold]
+            is_open = len(given) == 2 or predictions.class_scores(sample, fold, None) is None
+            if is_open and pd.isna(pd.to_numeric(label, errors="coerce")):
+                sample.notes.warn(
+                    f"The rarer class, {sample.outcome.name} = {label}, is taken as positive. Give "
+                    f"{arg('positive')} to say so, or to name the other."
+                )
         if name in _AT_A_THRESHOLD:
             return _of_calls(name, *predictions.calls(sample, fold, self.positive, self.threshold))
         if name in ("mae", "bias"):
@@ -129,29 +136,16 @@ class Scorer:
             risks, times = predictions.measurements(sample, fold), np.asarray(sample.outcome.values)
             metric = metrics.concordance(times, sample.events, risks)
             found = Scored(metric, sample.events, bool(np.ptp(risks)), rests_on=[sample.events])
-            hint = "A high prediction must mean an early event: negate a predicted survival."
         else:
             found = _of_scores(name, self._scores(fold, name))
-            hint = predictions.mismatch_hint(sample, fold)
+        if name == "log_loss" and (certain := (cast(Mean, found.metric).values > 36).sum()):
+            sample.notes.warn(
+                f"{fold!r} gives the true class a probability of 0 in {certain:,} rows. Each has a "
+                "log loss of 36, and they may decide the result; 'brier' is bounded."
+            )
         if name in RANKINGS and (value := measure(found.metric, len(sample.table))) < _BELOW_CHANCE:
-            sample.notes.warn(
-                f"{predictions.named(sample, fold)} is worse than chance: its "
-                f"{METRIC_NAMES[name]} is {value:.2f}. {hint}"
-            )
+            predictions.warn_below_chance(sample, fold, f"{METRIC_NAMES[name]} is {value:.2f}")
         return found
-
-    def _warn_of_assumed_class(self, fold: str) -> None:
-        """Sensitivity and its kin change with the positive class, which text labels leave open."""
-        sample = self.sample
-        label = predictions.likely_positive(sample)
-        is_open = (
-            len(sample.folds[fold]) == 2 or predictions.class_scores(sample, fold, None) is None
-        )
-        if is_open and pd.isna(pd.to_numeric(label, errors="coerce")):
-            sample.notes.warn(
-                f"The rarer class, {sample.outcome.name} = {label}, is taken as positive. Give "
-                f"{arg('positive')} to say so, or to name the other."
-            )
 
     def _of_numbers(self, fold: str, name: str) -> Scored:
         sample, truth = self.sample, np.asarray(self.sample.outcome.values)
@@ -181,13 +175,6 @@ class Scorer:
                 + f", and {fold!r} runs from {scored.scores.min():.3g} to "
                 f"{scored.scores.max():.3g}. Convert logits first, or use the metric 'auc'."
             )
-        if name == "log_loss":
-            losses = metrics.log_loss(scored.truth, scored.scores).values
-            if certain := int((losses > 36).sum()):
-                self.sample.notes.warn(
-                    f"{fold!r} gives the true class a probability of 0 in {certain:,} rows. Each "
-                    "has a log loss of 36, and they may decide the result; 'brier' is bounded."
-                )
         return scored
 
 
@@ -227,7 +214,7 @@ def _of_scores(name: str, scored: ClassScores) -> Scored:
     elif name == "auc":
         metric = metrics.auc(truth, scores)
     else:
-        metric = metrics.recalibration(truth, scores, slope=name == "calibration_slope")
+        metric = metrics.Recalibration(truth, bounded_log_odds(scores), name == "calibration_slope")
     kinds = [] if by_class and isinstance(metric, Mean) else [truth == c for c in np.unique(truth)]
     can_move = np.ptp(scores, axis=0).any()
     return Scored(metric, None if by_class else truth == 1, can_move, by_class, kinds)
