@@ -27,8 +27,7 @@ from icon_stats.reliance.sides import (
 from icon_stats.reliance.statistics import association, error_gap
 from icon_stats.reliance.verdicts import WEAK_CORRELATION
 from icon_stats.reliance.weights import LEAST_ROWS, Change, reweight
-from icon_stats.scoring.metrics import RANKINGS
-from icon_stats.scoring.metrics import Mean, Metric
+from icon_stats.scoring.metrics import RANKINGS, Mean, Metric
 from icon_stats.scoring.scorer import Scored
 
 SEVERAL = "it is several columns"

@@ -11,14 +11,14 @@ import pandas as pd
 from icon_stats._util.arguments import check_between, check_flag
 from icon_stats._util.errors import quoted, warned
 from icon_stats._util.keywords import with_keywords
+from icon_stats.core.types import Floats, Indices
+from icon_stats.data.concepts.model import Concept
 from icon_stats.data.options import TableOptions, Testing
 from icon_stats.data.sample import NO_VARIATION, Sample, column_names, read_folds, read_sample
 from icon_stats.data.types import Names, Prediction, TableLike
-from icon_stats.core.types import Floats, Indices
-from icon_stats.data.concepts.model import Concept
+from icon_stats.reliance.results import PartialR2Results
 from icon_stats.reliance.sides import flexible
 from icon_stats.reliance.statistics import FTest, Nested, curve_basis, time_basis
-from icon_stats.reliance.results import PartialR2Results
 from icon_stats.scoring import predictions
 from icon_stats.scoring.corrections import check_correction, corrected
 
