@@ -13,7 +13,7 @@ from icon_stats._util.spelling import call
 from icon_stats.baselines.result import Comparison
 from icon_stats.data.concepts.model import UNEXPLAINED
 from icon_stats.data.tables import is_table_path, load_table
-from icon_stats.data.tables.cell_options import CellOptions
+from icon_stats.data.tables.source import CellOptions
 from icon_stats.results.load import load
 from icon_stats.shares.result import IconResults
 

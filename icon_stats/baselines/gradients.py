@@ -15,7 +15,7 @@ from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.layer import Layer, RowSubset
 from icon_stats.data.layers.manifest import MANIFEST
 from icon_stats.data.layers.stored import Store, open_store
-from icon_stats.data.tables.cell_options import CellOptions
+from icon_stats.data.tables.source import CellOptions
 
 HOW_TO_GET = (
     f"Capture them with capture(..., {arg('gradients', True)}), or pass {arg('gradients')} with "

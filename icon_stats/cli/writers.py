@@ -105,7 +105,7 @@ def _inputs(words: list[str], model: str | None) -> Any:
 
     from icon_stats._util.errors import Notes
     from icon_stats.data.layers.activations import as_layers
-    from icon_stats.data.tables.cell_options import CellOptions
+    from icon_stats.data.tables.source import CellOptions
 
     arrays = {k: np.asarray(v) for k, v in as_layers(words[0], CellOptions(), Notes()).items()}
     return arrays if len(arrays) > 1 else next(iter(arrays.values()))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import Notes, unknown_name
+from icon_stats._util.errors import Notes
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.columns import level_codes, on_rows, to_concept
 from icon_stats.data.concepts.model import Concept
@@ -17,6 +17,7 @@ from icon_stats.data.options import TableOptions
 from icon_stats.data.tables import Table, load_table, open_table, table_ids
 from icon_stats.data.tables.frames import with_id
 from icon_stats.data.tables.problems import take_rows
+from icon_stats.data.tables.source import require_columns as require_columns
 
 
 @dataclass(frozen=True)
@@ -141,12 +142,5 @@ def read_cohort(
         frame = frame.assign(**{cluster: frame.index.get_level_values(cluster).array})
     ids, n = None if id is None else np.array(table_ids(frame, id, table), object), len(frame)
     labelled = ids is not None or index_labels(frame.index) is not None
-    return Cohort(
-        table, frame, options, frozenset(factors), np.arange(n), n, ids, labelled, n_joined=n
-    )
-
-
-def require_columns(names: Iterable[str | None], known: Collection[str]) -> None:
-    """Refuse a name that is not among `known`, suggesting the nearest."""
-    for name in sorted(set(filter(None, names)) - set(known)):
-        raise unknown_name("column", name, filter(None, known))
+    factors = frozenset(factors)
+    return Cohort(table, frame, options, factors, np.arange(n), n, ids, labelled, n_joined=n)

@@ -1,14 +1,16 @@
-"""Row ids as text, made the same way for activations and concepts so that the two can be joined."""
+"""Row ids as text, made the same way for every input, and the matching of two lists of them."""
 
 import datetime
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, quoted
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.spelling import arg, position
 
 NUMBERED = r"(?: ?(?:id|no|nr|num|number|code))?$"
@@ -52,10 +54,9 @@ def as_ids(values: Iterable[object], where: str, *, unique: bool = True) -> tupl
 
     `where` names the column for a message, as in "column 'subject' of layer 'fc'".
     """
-    for unwrap in ("to_pylist", "tolist"):  # Arrow and torch do not iterate over plain values.
-        if hasattr(values, unwrap) and not isinstance(values, np.ndarray):
-            values = getattr(values, unwrap)()
-            break
+    # Arrow and torch do not iterate over plain values.
+    unwrap = getattr(values, "to_pylist", getattr(values, "tolist", None))
+    values = unwrap() if unwrap and not isinstance(values, np.ndarray) else values
     texts = [id_text(value) for value in values]
     ids = tuple(text for text in texts if text is not None)
     if len(ids) < len(texts):
@@ -92,3 +93,75 @@ def is_id_name(name: str) -> bool:
     [True, True, False, False]
     """
     return name_says(name, _ID_NAME) and not name_says(name, MEASURE_NAME)
+
+
+class Labels(NamedTuple):
+    """The ids of some rows, and what to call their source in a message."""
+
+    ids: tuple[str, ...]
+    where: str
+
+
+def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.intp]:
+    """For each id on the left, its position on the right, or -1 under an inner join."""
+    if left.ids == right.ids:
+        return np.arange(len(left.ids))
+    for side in (left, right):
+        as_ids(side.ids, side.where)
+    places = pd.Index(right.ids, dtype=object).get_indexer(pd.Index(left.ids, dtype=object))
+    shared = int((places >= 0).sum())
+    if shared == len(left.ids) == len(right.ids):
+        return places
+
+    left_ids, right_ids = set(left.ids), set(right.ids)
+    only_left = [text for text in left.ids if text not in right_ids]
+    only_right = [text for text in right.ids if text not in left_ids]
+    sides = "; ".join(
+        f"{len(only):,} of the {len(side.ids):,} in {side.where} are unmatched ({quoted(only, 3)})"
+        for side, only in ((left, only_left), (right, only_right))
+        if only
+    )
+    hint = _near_misses(only_left, only_right)
+    if join == "inner" and shared:
+        costly = hint or 5 * len(only_right) > len(right.ids)
+        used = f"Only the {shared:,} ids on both sides are used: {sides}. {hint}"
+        notes.add(used.strip(), warning=bool(costly))
+        return places
+    way_out = f"To use the {shared:,} rows on both sides, pass {arg('join', 'inner')}."
+    if not shared:
+        way_out = f"No id is on both sides: check what {arg('id')} or the index names."
+    raise InputError(f"The ids do not match: {sides}. {hint or way_out}")
+
+
+def _unpadded(text: str) -> str:
+    return re.sub(r"(?<!\d)0+(?=\d)", "", text)
+
+
+def _unprefixed(text: str) -> str:
+    return re.sub(r"^(?:(?i:sub(?:ject|j)?)[-_ ]?|[^\W\d_]+[-_]?(?=\d+$))", "", text)
+
+
+def _near_misses(left: Sequence[str], right: Sequence[str]) -> str:
+    """Say so where unmatched ids differ only in their spelling.
+
+    >>> print(_near_misses(["0506"], ["506"]))  # doctest: +ELLIPSIS
+    Some differ only in leading zeros (padding), as '0506' and '506' do. ...
+    """
+    prefix = "a prefix such as 'sub-'"
+    for cause, plain in (
+        ("leading zeros (padding)", _unpadded),
+        ("upper and lower case", str.casefold),
+        (prefix, _unprefixed),
+        (f"{prefix} and leading zeros (padding)", lambda text: _unpadded(_unprefixed(text))),
+    ):
+        others = {plain(text): text for text in right}
+        for text in left:
+            other = others.get(plain(text))
+            # P01 and C01 are two people, whereas P01 and 01 may be one.
+            is_bare = other and (text == _unprefixed(text) or other == _unprefixed(other))
+            if other and (prefix not in cause or is_bare):
+                return (
+                    f"Some differ only in {cause}, as {text!r} and {other!r} do. Ids are compared "
+                    "as text: spell them alike."
+                )
+    return ""

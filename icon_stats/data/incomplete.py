@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.spelling import arg
 from icon_stats.core.basis import joint_basis
 from icon_stats.core.gaps import fill_gaps, gap_marker
-from icon_stats.core.types import Mask
+from icon_stats.core.types import Floats, Mask
 from icon_stats.data.concepts.columns import is_factor, level_codes
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.tables.problems import describe_row
@@ -27,54 +27,29 @@ def complete_rows(gaps: pd.DataFrame, notes: Notes, missing: str | None) -> NDAr
     """
     cells = gaps.to_numpy(bool)
     keep = np.asarray(~cells.any(axis=1))
-    if missing is None:
-        _report_left_out(gaps, int(keep.sum()), notes)
-    if missing is None or keep.all():
-        return keep
-    counts = dict(zip(gaps.columns, cells.sum(axis=0), strict=True))
     lost, total = int((~keep).sum()), len(keep)
+    if not lost:
+        return keep
+    counts = listed(dict(zip(gaps.columns, cells.sum(axis=0), strict=True)))
     if missing == "raise":
         row = describe_row(gaps.iloc[:, 0], int(keep.argmin()))
         raise InputError(
-            f"There are missing values in {lost:,} of {total:,} rows, first in {row}: "
-            f"{listed(counts)}. Complete them, or pass {arg('missing', 'drop')}."
+            f"There are missing values in {lost:,} of {total:,} rows, first in {row}: {counts}. "
+            f"Complete them, or pass {arg('missing', 'drop')}."
         )
-    way_out = "Leave out the concepts with most gaps"
-    way_out += (
-        "." if missing in ("impute", "multiple") else f", or fit with {arg('missing', 'multiple')}."
-    )
-    if not keep.any():
-        raise InputError(f"Every row has a missing value: {listed(counts)}. {way_out}")
-    report = f"Dropped {lost:,} of {total:,} rows for missing values: {listed(counts)}."
-    if 5 * lost > total:
-        notes.warn(
-            f"{report} That is {lost / total:.0%} of the cohort, and the rows left may not be "
-            f"typical of it. {way_out}"
+    way_out = {
+        None: "If each fold predicts different rows, merge the predictions into one column.",
+        "drop": f"Leave out the concepts with most gaps, or pass {arg('missing', 'impute')}.",
+    }.get(missing, "")
+    if lost == total:
+        raise InputError(f"Every row has a missing value: {counts}. {way_out}".strip())
+    report = f"Dropped {lost:,} of {total:,} rows for missing values: {counts}."
+    if is_costly := 5 * lost > total:
+        report += (
+            f" That is {lost / total:.0%} of the cohort, so the rest may not be typical. {way_out}"
         )
-    else:
-        notes.add(report)
+    notes.add(report.strip(), warning=is_costly or missing is None)
     return keep
-
-
-def _report_left_out(gaps: pd.DataFrame, kept: int, notes: Notes) -> None:
-    lacking = quoted(gaps.columns[gaps.any()])
-    if kept < 2:
-        way_out = (
-            f"Values are missing in {lacking}. If each fold predicts different rows, merge the "
-            "predictions into one column."
-        )
-        raise InputError(
-            f"{kept} of the {len(gaps):,} rows can be used. "
-            + (way_out if lacking else "Give a table with more rows.")
-        )
-    if dropped := len(gaps) - kept:
-        notes.warn(f"{dropped:,} of {len(gaps):,} rows are left out: they lack {lacking}.")
-
-
-def refuse_empty(gaps: pd.DataFrame) -> None:
-    """Refuse columns with no value at all."""
-    if len(empty := gaps.columns[np.flatnonzero(gaps.to_numpy(bool).all(axis=0))]):
-        raise InputError(f"Every value is missing in {quoted(empty)}. Leave out such columns.")
 
 
 def filled_concepts(
@@ -91,23 +66,21 @@ def filled_concepts(
     )
     blocks = fill_gaps([concept.basis for concept in concepts], present)
     complete = [block for block, rows in zip(blocks, present, strict=True) if rows.all()]
-    found = []
-    for concept, block, rows in zip(concepts, blocks, present, strict=True):
-        if not rows.all():
-            values, codes = concept.values, concept.codes
-            commonest = None if codes is None else np.bincount(codes).argmax()
-            if values is not None:
-                usual = values.mean() if codes is None else values[codes == commonest][0]
-                values = _spread(values, rows, usual)
-            concept = replace(
-                concept,
-                basis=joint_basis([block, gap_marker(rows, complete)]),
-                values=values,
-                codes=None if codes is None else _spread(codes, rows, commonest),
-                present=rows,
-            )
-        found.append(concept)
-    return found
+    return [
+        concept if rows.all() else _filled(concept, [block, gap_marker(rows, complete)], rows)
+        for concept, block, rows in zip(concepts, blocks, present, strict=True)
+    ]
+
+
+def _filled(concept: Concept, blocks: list[Floats], rows: Mask) -> Concept:
+    values, codes = concept.values, concept.codes
+    usual = None if codes is None else np.bincount(codes).argmax()
+    if values is not None:
+        values = _spread(
+            values, rows, values.mean() if codes is None else values[codes == usual][0]
+        )
+    codes = None if codes is None else _spread(codes, rows, usual)
+    return replace(concept, basis=joint_basis(blocks), values=values, codes=codes, present=rows)
 
 
 def _spread(known: NDArray[Any], present: Mask, filler: Any) -> NDArray[Any]:
@@ -116,15 +89,11 @@ def _spread(known: NDArray[Any], present: Mask, filler: Any) -> NDArray[Any]:
     return values
 
 
-def _has_levels(column: pd.Series, categorical: Collection[str]) -> bool:
-    return is_factor(column, column.name in categorical) or column.nunique() <= 2
-
-
-def as_numbers(
-    frame: pd.DataFrame, categorical: Collection[str]
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def as_numbers(frame: pd.DataFrame, categorical: Collection[str]) -> tuple[Floats, Mask]:
     """The columns as numbers, days or codes, with NaN in the gaps; and which hold codes."""
-    is_coded = np.array([_has_levels(column, categorical) for _, column in frame.items()])
+    is_coded = np.array(
+        [is_factor(c, n in categorical) or c.nunique() <= 2 for n, c in frame.items()]
+    )
     values = np.empty(frame.shape)
     for at, (_, column) in enumerate(frame.items()):
         if is_coded[at]:
@@ -137,10 +106,7 @@ def as_numbers(
 
 
 def filled_with(
-    frame: pd.DataFrame,
-    values: NDArray[np.float64],
-    is_coded: NDArray[np.bool_],
-    bounded: Collection[str],
+    frame: pd.DataFrame, values: Floats, is_coded: Mask, bounded: Collection[str]
 ) -> pd.DataFrame:
     """Undo `as_numbers` for the gaps. The `bounded` columns stay within their observed range."""
     filled = frame.copy(deep=False)

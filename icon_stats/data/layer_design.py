@@ -12,17 +12,16 @@ from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
-from icon_stats.data.concepts.columns import count_columns, refuse_infinite, refuse_too_many
+from icon_stats.data.concepts.columns import (
+    is_factor,
+    refuse_identifier,
+    refuse_infinite,
+    refuse_too_many,
+)
 from icon_stats.data.concepts.curves import curve
 from icon_stats.data.concepts.groups import merge_groups, read_groups
 from icon_stats.data.concepts.model import UNEXPLAINED, Concept, Gaps
-from icon_stats.data.incomplete import (
-    as_numbers,
-    complete_rows,
-    filled_concepts,
-    filled_with,
-    refuse_empty,
-)
+from icon_stats.data.incomplete import as_numbers, complete_rows, filled_concepts, filled_with
 from icon_stats.data.joined import OUTCOME, with_layers
 from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.layers.layer import Layer
@@ -101,9 +100,8 @@ class Design:
     @property
     def cells(self) -> pd.DataFrame:
         """The concepts' columns as they were read, and the cluster's."""
-        return self.cohort.cells[
-            list(dict.fromkeys(filter(None, [*self.plan.columns, self.cluster])))
-        ]
+        names = dict.fromkeys(filter(None, [*self.plan.columns, self.cluster]))
+        return self.cohort.cells[list(names)]
 
 
 def prepare(
@@ -124,27 +122,39 @@ def prepare(
     table = open_cohort(concepts, options)
     is_vector = not (outcome is None or isinstance(outcome, str | Integral))
     vector = as_column(outcome, "The outcome") if is_vector else None
-    if vector is not None and vector.dtype.kind == "O" and 0 < len(vector) <= len(table.names):
-        _refuse_names(list(vector), table)
+    is_short = vector is not None and vector.dtype.kind == "O" and len(vector) <= len(table.names)
+    if is_short and 0 < len(set(table.names).intersection(map(str, outcome))) == len(outcome):
+        raise InputError(
+            "The outcome is a list of columns. Name one, or make them a group: "
+            f"{arg('outcome', 'y')}, {arg('groups', {'y': list(outcome)})}."
+        )
     name = OUTCOME if is_vector else one_name(outcome, "outcome")
     plan = plan_concepts(table, name, options, is_vector=is_vector, others=also)
     check_na_columns(options.na_values, plan, table, activations)
     read = [*(name for name in plan.columns if not (is_vector and name == OUTCOME)), *also]
-    cohort = read_cohort(
-        table, options, notes, concepts=read, factors=plan.factors, whole=plan.formula is None
-    )
-    return design_of(
-        with_layers(cohort, activations, notes, outcome if is_vector else None), plan, notes
-    )
+    whole = plan.formula is None
+    cohort = read_cohort(table, options, notes, concepts=read, factors=plan.factors, whole=whole)
+    cohort = with_layers(cohort, activations, notes, outcome if is_vector else None)
+    return design_of(cohort, plan, notes)
 
 
 def design_of(cohort: Cohort, plan: Plan, notes: Notes) -> Design:
     """The planned concepts, on the cohort's rows that are complete or whose gaps are filled."""
     cohort = cohort.take(_usable_rows(cohort, plan, notes))
     encoded, weights = _concepts(cohort, plan, notes), cohort.weights
-    _check_size(sum(concept.df for concept in encoded), len(cohort))
+    width = sum(concept.df for concept in encoded)
+    refuse_too_many(width, "The concepts")
+    if len(cohort) < (needed := max(width, 1) + 2):
+        raise InputError(
+            f"The concepts take {width:,} columns and there are only {len(cohort):,} usable rows, "
+            f"so they would explain any layer fully. They need at least {needed:,} rows: use fewer "
+            "concepts, or merge the levels of factors."
+        )
     taken = {name: layer.take(cohort.layer_rows[name]) for name, layer in cohort.layers.items()}
     _warn_of_own_columns(taken, cohort.frame, plan, notes)
+    names = [concept.name for concept in encoded]
+    for name in set(cohort.options.given) - set(names):
+        raise unknown_name("concept", name, names)
     offered = next((layer.n_rows for layer in cohort.layers.values()), cohort.n_read)
     return Design(
         cohort=cohort,
@@ -154,23 +164,9 @@ def design_of(cohort: Cohort, plan: Plan, notes: Notes) -> Design:
         rows=cohort.layer_rows,
         n_dropped=offered - len(cohort),
         weights=None if weights is None else weights / weights.mean(),
-        given=_places(cohort.options.given, [concept.name for concept in encoded]),
+        given=tuple(map(names.index, cohort.options.given)),
         gaps=_gaps(cohort, plan, encoded) if cohort.options.missing == "multiple" else None,
     )
-
-
-def _refuse_names(outcome: list[Any], table: Table) -> None:
-    if len(set(table.names).intersection(map(str, outcome))) == len(outcome):
-        raise InputError(
-            "The outcome is a list of columns. Name one, or make them a group: "
-            f"{arg('outcome', 'y')}, groups={{'y': {outcome}}}."
-        )
-
-
-def _places(wanted: list[str], names: list[str]) -> tuple[int, ...]:
-    for name in set(wanted) - set(names):
-        raise unknown_name("concept", name, names)
-    return tuple(map(names.index, wanted))
 
 
 def plan_concepts(
@@ -217,9 +213,7 @@ def plan_concepts(
             f"gets. Rename the column, or pass {arg('outcome', OUTCOME)} to use it."
         )
     if not columns:
-        raise InputError(
-            f"There are no concepts in {table.where} or the formula. Give at least one."
-        )
+        raise InputError(f"There are no concepts in {table.where} or the formula. Give one.")
     if UNEXPLAINED in (*columns, *members):
         raise InputError(f"The name {UNEXPLAINED!r} is kept for the unexplained share. Rename it.")
     refuse_too_many(len(columns), "The concepts")
@@ -230,7 +224,8 @@ def _usable_rows(cohort: Cohort, plan: Plan, notes: Notes) -> Indices:
     options = cohort.options
     cluster = [options.cluster] if options.cluster else []
     gaps = cohort.cells[list(dict.fromkeys([*plan.columns, *cluster]))].isna()
-    refuse_empty(gaps)
+    if len(empty := gaps.columns[gaps.all()]):
+        raise InputError(f"Every value is missing in {quoted(empty)}. Leave out such columns.")
     if plan.formula is not None:
         gaps = gaps.assign(**_undefined_terms(cohort, plan.formula, notes))
     if options.keeps_gaps:
@@ -279,14 +274,16 @@ def _concepts(cohort: Cohort, plan: Plan, notes: Notes) -> tuple[Concept, ...]:
     """Each concept on the rows that have it, then on all."""
     cells, options = cohort.cells, cohort.options
     if (formula := plan.formula) is None:
-        widths = (count_columns(name, cells[name], name in plan.factors) for name in plan.columns)
-        refuse_too_many(sum(widths), "The concepts")
+        factors = (name for name in plan.columns if is_factor(cells[name], name in plan.factors))
+        levels = {name: cells[name].nunique() for name in factors}
+        for name, count in levels.items():
+            refuse_identifier(name, count, len(cells))
+        refuse_too_many(len(plan.columns) + sum(n - 2 for n in levels.values()), "The concepts")
         concepts = [cohort.concept(name, notes) for name in plan.columns]
         present = list(cells[plan.columns].notna().to_numpy(bool).T)
     else:
-        present = [
-            cohort.has(c for f in term for c in f.columns) for term in formula.terms.values()
-        ]
+        terms = formula.terms.values()
+        present = [cohort.has(c for factor in term for c in factor.columns) for term in terms]
         by_name = dict(zip(formula.terms, present, strict=True))
         whole = formula.with_terms([name for name, has in by_name.items() if has.all()])
         found = {c.name: c for c in whole.encode(whole.evaluate(cells), plan.factors, notes)}
@@ -306,22 +303,16 @@ def _warn_of_own_columns(
     """Name the concepts that are features too. A prediction may share only its target's name."""
     wanted = set(plan.columns)
     for label, layer in layers.items():
-        own = [
-            name
-            for place, name in enumerate(feature_names(layer))
-            if name in wanted and _same(frame[name], layer.block(place, place + 1)[:, 0])
-        ]
+        own = []
+        for at, name in (item for item in enumerate(feature_names(layer)) if item[1] in wanted):
+            numbers = pd.to_numeric(frame[name].astype(object), errors="coerce").astype(float)
+            own += [name] * np.allclose(numbers, layer.block(at, at + 1)[:, 0], 1e-6, 0)
         if own:
             notes.warn(
                 f"Layer {label!r} has concepts among its own columns, where they explain "
                 f"themselves: {quoted(own)}. Unless that is meant, leave them out of one or the "
                 "other."
             )
-
-
-def _same(concept: pd.Series, feature: Any) -> bool:
-    numbers = pd.to_numeric(concept.astype(object), errors="coerce").to_numpy(np.float64)
-    return np.allclose(numbers, feature, rtol=1e-6, atol=0)
 
 
 def _undefined_terms(cohort: Cohort, formula: "Formula", notes: Notes) -> dict[str, Any]:
@@ -358,15 +349,3 @@ def check_na_columns(na_values: Any, plan: Plan, table: Table, activations: Any)
         if is_table_path(source) or isinstance(source, Table) or hasattr(source, "columns"):
             known.update(open_table(source).header)
     require_columns(wanted, known)
-
-
-def _check_size(n_columns: int, n_rows: int) -> None:
-    refuse_too_many(n_columns, "The concepts")
-    if n_rows < 3:
-        raise InputError(f"At least 3 complete rows are needed, but only {n_rows} can be used.")
-    if n_columns >= n_rows - 1:
-        raise InputError(
-            f"The concepts take {n_columns:,} columns and there are only {n_rows:,} usable rows, "
-            f"so they would explain any layer fully. That many columns need at least "
-            f"{n_columns + 2:,} rows: use fewer concepts, or merge the levels of factors."
-        )

@@ -11,7 +11,7 @@ from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.core.types import Indices
 from icon_stats.data.cohort import Cohort, read_cohort
 from icon_stats.data.ids import id_text
-from icon_stats.data.joins import Joiner
+from icon_stats.data.joined import Joiner
 from icon_stats.data.layer_design import Design
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.feature_tables import feature_names

@@ -12,8 +12,7 @@ from icon_stats._util.arguments import check_choice, check_flag
 from icon_stats._util.errors import InputError
 from icon_stats._util.keywords import Keyword
 from icon_stats._util.spelling import arg
-from icon_stats.data.tables.cell_options import CellOptions
-from icon_stats.data.tables.source import as_names, one_name
+from icon_stats.data.tables.source import CellOptions, as_names, one_name
 from icon_stats.data.types import Groups, JoinRule, MissingCodes, Names
 
 _ID = Keyword(

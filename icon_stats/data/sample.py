@@ -53,11 +53,13 @@ def column_names(option: str, value: object) -> list[str]:
     return as_names(items, option)
 
 
-def column_name(option: str, value: object) -> str:
+def column_name(option: str, value: object, hint: str = "") -> str:
     """An option that names exactly one column."""
     name, *others = column_names(option, value)
     if others:
-        raise InputError(f"{option} takes one column; got {quoted([name, *others])}.")
+        raise InputError(
+            f"{option} takes one column; got a list of {quoted([name, *others])}.{hint}"
+        )
     return name
 
 
@@ -104,17 +106,14 @@ def read_labels(outcome: object, prediction: object) -> dict[str, dict[str, dict
     {'a': {'p_a': {}}, 'b': {'p_b': {}}}
     """
     labels = column_names("outcome", outcome)
-    given = (
-        {class_name(k): v for k, v in prediction.items()} if isinstance(prediction, Mapping) else {}
-    )
+    by_label = prediction if isinstance(prediction, Mapping) else {}
+    given = {class_name(label): columns for label, columns in by_label.items()}
     if len(labels) == 1 and (isinstance(outcome, str) or list(given) != labels):
         return {labels[0]: read_folds(prediction)}
     if lacking := [label for label in labels if label not in given]:
         raise InputError(
-            "With several outcomes, prediction maps each to its column, and lacks "
-            f"{quoted(lacking)}. For a censored time, give the time as {arg('outcome')} and the "
-            f"status as {arg('event')}. For classes that exclude each other, give one column of "
-            "labels."
+            f"With several outcomes, {arg('prediction')} maps each to its column, and lacks "
+            f"{quoted(lacking)}.{_single_outcome()}"
         )
     if extra := [label for label in given if label not in labels]:
         raise InputError(f"prediction names {quoted(extra)}, which {arg('outcome')} does not.")
@@ -128,15 +127,14 @@ def prediction_columns(folds: Mapping[str, Mapping[str, str]]) -> list[str]:
 
 def outcome_name(outcome: object) -> str:
     """The option `outcome`."""
-    name, *others = column_names("outcome", outcome)
-    if others:
-        raise InputError(
-            f"outcome takes one column; got a list of {quoted([name, *others])}. For a censored "
-            f"time, give the time as {arg('outcome')} and the status as {arg('event')}. For "
-            "classes that exclude each other, give one column of labels. Otherwise, test each "
-            "outcome by itself."
-        )
-    return name
+    return column_name("outcome", outcome, _single_outcome())
+
+
+def _single_outcome() -> str:
+    return (
+        f" For a censored time, give the time as {arg('outcome')} and the status as "
+        f"{arg('event')}. For classes that exclude each other, give one column of labels."
+    )
 
 
 @dataclass(frozen=True)
@@ -282,12 +280,9 @@ def read_sample(
     if target in (*predicted, *status):
         role = "the event" if target in status else "a prediction"
         raise InputError(f"{target!r} is both the outcome and {role}. Name two columns.")
-    if clash := [
-        column
-        for name, columns in members.items()
-        for column in columns
-        if column in predicted or (column in (target, *status) and name not in terms)
-    ]:
+    # A term may hold the outcome, as in sex:age.
+    plain = [column for name in members if name not in terms for column in members[name]]
+    if clash := [c for c in tested if c in predicted or (c in (target, *status) and c in plain)]:
         raise InputError(
             f"{quoted(clash)} cannot be tested as a concept, being the outcome or a prediction. "
             "Leave it out of the concepts."
@@ -339,12 +334,9 @@ def _terms(
     if options.formula is None:
         return {}
     whole = Formula(options.formula, header, outcome, [options.id, options.cluster])
-    terms = {}
-    for name in names:
-        if name not in whole.terms:
-            raise unknown_name("column or term", name, [*whole.terms, *header])
-        terms[name] = whole.up_to(name)
-    return terms
+    for name in sorted(set(names) - set(whole.terms)):
+        raise unknown_name("column or term", name, [*whole.terms, *header])
+    return {name: whole.up_to(name) for name in names}
 
 
 def _events(column: "pd.Series[Any]", time: Concept, positive: object) -> NDArray[np.bool_]:
@@ -352,8 +344,7 @@ def _events(column: "pd.Series[Any]", time: Concept, positive: object) -> NDArra
     if time.values is None or time.kind == "date":
         raise InputError(
             f"With {arg('event')}, the outcome is the time until the event or the end of "
-            f"follow-up, as a number; {time.name!r} holds "
-            f"{'dates' if time.kind == 'date' else 'labels'}."
+            f"follow-up, as a number; {time.name!r} holds dates or labels."
         )
     names = class_names(column)
     found = sorted(set(names))

@@ -1,12 +1,10 @@
-"""One measure of association for numbers and factors.
+"""How two concepts go together: one measure of association, and where they never meet.
 
-It is the root mean square of the canonical correlations between two encoded concepts. That is
-|r| for two numbers, the correlation ratio for a number and a factor, and Cramér's V for two
-factors.
+The measure is the root mean square of their canonical correlations: |r| for two numbers, the
+correlation ratio for a number and a factor, and Cramér's V for two factors.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,44 +12,36 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import betaincc
 
-from icon_stats.core.types import Floats
+from icon_stats.core.types import Floats, Mask
+from icon_stats.data.concepts.model import Concept
 
 # Of a sum of squares, this little is what rounding leaves of a constant.
 _NO_VARIANCE = 1e-12
 # Up to this many levels for each factor, dense products of the indicators are the faster.
 _DENSE_LEVELS = 12
+_BY_CHANCE = 1e-4
+_CLAUSES = 3
+_STRONG, _ALPHA = 0.5, 0.001
 
 
-@dataclass(frozen=True)
-class Associations:
-    """Square tables for every pair of columns, each over the `n` rows that the two share.
-
-    ``df[a, b]`` is the degrees of freedom of column a on the rows that column b has too.
-    """
-
-    values: Floats
-    n: Floats
-    df: Floats
-
-    def beyond_chance(self) -> Floats:
-        """The values after subtracting what independent columns would give on average."""
-        chance = np.maximum(self.df, self.df.T) / np.maximum(self.n - 1, 1)
-        excess = np.nan_to_num(self.values**2 - chance).clip(0)
-        return np.asarray(np.sqrt(excess / np.where(chance < 1, 1 - chance, np.inf)))
-
-    def pvalues(self, pairs: NDArray[np.bool_]) -> Floats:
-        """For some pairs, under independence, from the F approximation to Pillai's trace."""
-        few, many = np.sort([self.df[pairs], self.df.T[pairs]], axis=0)
-        rest = self.n[pairs] - 1 - many
-        return np.asarray(betaincc(few * many / 2, few * rest / 2, self.values[pairs] ** 2))
+def strong_pairs(values: Floats, n: Floats, df: Floats) -> Mask:
+    """Where, above the diagonal, what `associations` gives is strong beyond chance."""
+    few, many = np.sort([df, df.T], axis=0)
+    chance = many / np.maximum(n - 1, 1)
+    # The p-value is the F approximation to Pillai's trace, which needs a few rows for each level.
+    pairs = np.triu((n >= 4 * (many + 1)) & (values**2 - chance >= _STRONG**2 * (1 - chance)), 1)
+    shape = (few * many)[pairs] / 2, (few * (n - 1 - many))[pairs] / 2
+    pairs[pairs.copy()] = betaincc(*shape, values[pairs] ** 2) < _ALPHA
+    return np.asarray(pairs)
 
 
-def associations(columns: Sequence[NDArray[Any]]) -> Associations:
+def associations(columns: Sequence[NDArray[Any]]) -> tuple[Floats, Floats, Floats]:
     """Every pair of columns at once, from products of the whole table with itself.
 
-    A column is either standardised floats with NaN for a gap, or a factor's codes with -1.
+    A column is either standardised floats with NaN for a gap, or a factor's codes with -1. The
+    square results are the associations, the rows that a pair shares, and the first's df on those.
 
-    >>> associations([np.array([-1.0, -1.0, 1.0, 1.0]), np.array([0, 0, 1, 1])]).values[0, 1]
+    >>> associations([np.array([-1.0, -1.0, 1.0, 1.0]), np.array([0, 0, 1, 1])])[0][0, 1]
     np.float64(1.0)
     """
     is_factor = np.array([column.dtype.kind == "i" for column in columns])
@@ -90,7 +80,7 @@ def associations(columns: Sequence[NDArray[Any]]) -> Associations:
 
     defined = np.triu((n >= 3) & (df > 0) & (df.T > 0), 1)
     upper = np.triu(np.sqrt(np.where(defined, squared, np.nan).clip(0, 1)), 1)
-    return Associations(upper + upper.T + np.eye(len(n)), n, df)
+    return upper + upper.T + np.eye(len(n)), n, df
 
 
 def _indicators(codes: NDArray[np.intp]) -> tuple[Any, NDArray[np.intp]]:
@@ -103,3 +93,57 @@ def _indicators(codes: NDArray[np.intp]) -> tuple[Any, NDArray[np.intp]]:
     is_small = counts.mean() <= _DENSE_LEVELS
     owners = np.repeat(np.arange(len(codes)), counts)
     return indicators.toarray() if is_small else indicators.tocsr(), owners
+
+
+def separation(outcome: Concept, concept: Concept) -> str:
+    """A clause that names where two concepts on the same rows do not overlap; "" if they do.
+
+    A rare level that lacks a class by chance is not named.
+
+    >>> dx = Concept("dx", "binary", np.eye(0), None, np.arange(100) // 70, ("nevus", "mel"))
+    >>> proof = Concept("proof", "binary", np.eye(0), None, np.arange(100) // 50, ("eye", "histo"))
+    >>> separation(dx, proof)
+    "every row with dx 'mel' has proof 'histo'"
+    """
+    if outcome.codes is None or concept.codes is None:
+        clauses = _apart(outcome, concept) + _apart(concept, outcome)
+    else:
+        clauses = _confined(outcome, concept) or _confined(concept, outcome)
+    return "; ".join(clauses[:_CLAUSES])
+
+
+def _confined(first: Concept, second: Concept) -> list[str]:
+    """The levels of `first` that occur with one level of `second` only, largest first."""
+    assert first.codes is not None and second.codes is not None
+    counts = np.zeros((len(first.levels), len(second.levels)))
+    np.add.at(counts, (first.codes, second.codes), 1)
+    sizes, homes = counts.sum(axis=1), counts.argmax(axis=1)
+    log_chance = sizes * np.log(counts.sum(axis=0)[homes] / counts.sum())
+    named = (counts.max(axis=1) == sizes) & (log_chance < np.log(_BY_CHANCE / len(sizes)))
+    by_home: dict[int, list[str]] = {}
+    for at in np.flatnonzero(named)[np.argsort(-sizes[named], kind="stable")]:
+        by_home.setdefault(homes[at], []).append(first.levels[at])
+    return [
+        f"every row with {first.name} {' or '.join(map(repr, levels[:_CLAUSES]))}"
+        + f" or one of {len(levels) - _CLAUSES} more" * (len(levels) > _CLAUSES)
+        + f" has {second.name} {second.levels[home]!r}"
+        for home, levels in by_home.items()
+    ]
+
+
+def _apart(number: Concept, factor: Concept) -> list[str]:
+    """The levels of `factor` whose values of `number` all lie beyond those of the other rows."""
+    if number.kind != "numeric" or number.values is None or factor.codes is None:
+        return []
+    clauses = []
+    for side, sign in (("above", 1), ("below", -1)):
+        values = sign * number.values
+        level = factor.codes[values.argmax()]
+        own = factor.codes == level
+        is_chance = own.sum() * np.log(own.mean()) > np.log(_BY_CHANCE / len(factor.levels))
+        if not is_chance and values[own].min() > (edge := values[~own].max()):
+            clauses.append(
+                f"every row with {factor.name} {factor.levels[level]!r} has {number.name} {side} "
+                f"{sign * edge:.4g}, and no other row has"
+            )
+    return clauses[: len(factor.levels) - 1]

@@ -18,14 +18,12 @@ _MOST_ANNOTATED = 16
 _COLORMAP = colormaps["Blues"].with_extremes(bad="#dddddd")
 
 
-def association_table(source: object) -> pd.DataFrame:
+def _square_table(source: object) -> pd.DataFrame:
     """The square table in `source`, once it is known to be one."""
     table = source if isinstance(source, pd.DataFrame) else getattr(source, "associations", None)
     if (
         not isinstance(table, pd.DataFrame)
-        or table.empty
-        or not table.index.equals(table.columns)
-        or table.index.has_duplicates
+        or not (len(table) and table.index.is_unique and table.index.equals(table.columns))
         or not all(map(pd.api.types.is_numeric_dtype, table.dtypes))
         or (table.abs() > 1 + 1e-6).any(axis=None)
     ):
@@ -61,13 +59,11 @@ def associations(source: object, *, top: int | None = 60, ax: Axes | None = None
     >>> figure.axes[0].images[0].get_array().shape
     (5, 5)
     """
-    table = association_table(source)
+    table = _square_table(source)
     total = len(table)
     if top is not None:
-        strongest = ranked(table.mask(np.eye(total, dtype=bool))).index[
-            : check_count("top", top, 1)
-        ]
-        kept = table.index.isin(strongest)
+        strongest = ranked(table.mask(np.eye(total, dtype=bool))).index
+        kept = table.index.isin(strongest[: check_count("top", top, 1)])
         table = table.loc[kept, kept]
     count = len(table)
     few = count <= _MOST_ANNOTATED

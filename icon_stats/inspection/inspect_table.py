@@ -1,6 +1,8 @@
 """`inspect_table`: how a table will be read, before anything is fitted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Unpack
 
 import numpy as np
@@ -9,24 +11,25 @@ import pandas as pd
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.spelling import arg
+from icon_stats.core.types import Indices
+from icon_stats.data.concepts.columns import is_factor, level_codes, to_concept
+from icon_stats.data.concepts.model import Concept
+from icon_stats.data.ids import id_text
 from icon_stats.data.options import Reading, TableOptions
 from icon_stats.data.tables import open_table, requested, table_ids
 from icon_stats.data.tables.frames import load
+from icon_stats.data.tables.problems import take_rows
 from icon_stats.data.tables.source import one_name
-from icon_stats.data.types import (
-    TableLike,
-)
-from icon_stats.inspection.column_facts import (
-    ColumnFacts,
-    associate_columns,
-    describe_column,
-    note_separation,
-)
+from icon_stats.data.types import TableLike
+from icon_stats.inspection.association import associations, separation, strong_pairs
 from icon_stats.inspection.result import Inspection
 
 # The associations take time in proportion to the rows and to the square of the columns.
 _MOST_ASSOCIATED = 300
 _MOST_ROWS = 20_000
+_SHOWN_LEVELS = 30
+_PAIRS_TRIED, _PAIRS_NAMED = 30, 5
+_FACTS = ["column", "type", "df", "missing", "distinct", "values", "remark"]
 
 
 @with_keywords
@@ -83,8 +86,7 @@ def inspect_table(
     opened = requested(opened, options, columns, factors)
     if outcome is not None and outcome not in opened.names:
         opened = opened.select([*opened.names, outcome])
-    loaded = load(opened, options, factors, notes)
-    frame = loaded.frame
+    frame, problems = load(opened, options, factors, notes)
     if id is not None:
         try:
             table_ids(frame, id, opened)
@@ -93,16 +95,29 @@ def inspect_table(
                 raise
             notes.add(str(error))
 
-    rows = np.unique(np.linspace(0, len(frame) - 1, _MOST_ROWS).round().astype(np.intp))
     described, usable = [], {}
     for name in frame.columns:
-        problem = loaded.problems.get(name)
-        facts, column = describe_column(
-            name, frame[name], name == id, name in factors, problem, notes
-        )
-        described.append(facts)
-        if column is not None:
-            usable[name] = column
+        column, own, concept = frame[name], Notes(), None
+        filled = take_rows(column, np.flatnonzero(column.notna()))
+        try:
+            if name in problems:
+                own.add(problems[name].message)
+            elif name != id and len(filled):
+                concept = to_concept(name, filled, categorical=name in factors, notes=own)
+        except InputError as error:
+            own.add(str(error))
+        notes.include(own)
+        kind, df = "id" if name == id else "refused" if len(filled) else "empty", 0
+        if concept:
+            kind, df = concept.kind if concept.df else "constant", concept.df
+        if concept and df:
+            # A factor's indicators are not needed again, and a wide table's would fill the memory.
+            basis, present = concept.basis[:, :1].copy(), column.notna().to_numpy()
+            usable[name] = replace(concept, basis=basis, present=present)
+        counts = df, len(column) - len(filled), filled.nunique()
+        values = _values(filled, is_factor(column, name in factors) or kind == "binary")
+        described.append((name, kind, *counts, values, " ".join(own.texts())))
+    rows = np.unique(np.linspace(0, len(frame) - 1, _MOST_ROWS).round().astype(np.intp))
     if len(rows) < len(frame):
         notes.add(f"The associations use {len(rows):,} evenly spaced rows.")
     if len(usable) > _MOST_ASSOCIATED:
@@ -110,15 +125,73 @@ def inspect_table(
             f"The associations cover the first {_MOST_ASSOCIATED} of {len(usable):,} usable "
             f"columns. Choose others with {arg('columns')}."
         )
-    first = dict(list(usable.items())[:_MOST_ASSOCIATED])
-    matrix, strong = associate_columns(first, len(frame), rows)
-    note_separation(usable, outcome, matrix, notes)
+    matrix, strong = _associated(list(usable.values())[:_MOST_ASSOCIATED], rows)
+    for text in _separated(usable, outcome, matrix):
+        notes.add(f"Complete separation: {text}. In those rows no test can tell the two apart.")
     return Inspection(
         source=opened.path.name if opened.path else "in memory",
         nobs=len(frame),
         n_complete=int(frame.notna().all(axis=1).sum()),
         notes=notes.texts(),
-        _columns=pd.DataFrame(described, columns=list(ColumnFacts._fields)),
+        _columns=pd.DataFrame(described, columns=_FACTS),
         _associations=matrix,
         _strong=strong,
     )
+
+
+def _values(column: pd.Series, has_levels: bool) -> str:
+    """The levels with their counts, or the range."""
+    if not len(column):
+        return ""
+    if not has_levels:
+        ends = [column.min(), column.max()]
+        ends = [end.date() if column.dtype.kind == "M" else float(f"{end:.7g}") for end in ends]
+        return " to ".join(dict.fromkeys(str(id_text(end)) for end in ends))
+    codes, levels = level_codes(column)
+    counts = np.bincount(codes)
+    shown = [f"{level} ({counts[at]:,})" for at, level in enumerate(levels[:_SHOWN_LEVELS])]
+    more = f" and {len(levels) - len(shown):,} more" if len(shown) < len(levels) else ""
+    return ", ".join(levels[: len(shown)] if counts.max() == 1 else shown) + more
+
+
+def _associated(concepts: Sequence[Concept], rows: Indices) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """On some `rows`, the square table of associations, and the strong pairs in falling order."""
+    names, columns = [concept.name for concept in concepts], []
+    for concept in concepts:
+        column = np.full(np.asarray(concept.present).shape, np.nan if concept.codes is None else -1)
+        column[concept.present] = concept.basis[:, 0] if concept.codes is None else concept.codes
+        columns.append(column[rows])
+    square, shared, df = associations(columns) if columns else np.zeros((3, 0, 0))
+    pairs = strong_pairs(square, shared, df)
+    first, second = np.array(names, dtype=object)[np.array(np.nonzero(pairs))]
+    values, n = square[pairs], shared[pairs].astype(np.int64)
+    strong = pd.DataFrame({"first": first, "second": second, "association": values, "n": n})
+    strong = strong.iloc[np.lexsort((-n, -values.round(6)))].reset_index(drop=True)
+    return pd.DataFrame(square, index=names, columns=names), strong
+
+
+def _separated(
+    usable: Mapping[str, Concept], outcome: str | None, matrix: pd.DataFrame
+) -> list[str]:
+    """Where concepts never meet the outcome; without one, the most associated factors."""
+
+    def beside(concept: Concept, other: Concept) -> Concept:
+        rows = np.asarray(other.present)[concept.present]
+        if concept.codes is None:
+            return replace(concept, values=np.asarray(concept.values)[rows])
+        kept, codes = np.unique(concept.codes[rows], return_inverse=True)
+        return replace(concept, codes=codes, levels=tuple(concept.levels[at] for at in kept))
+
+    def clause(first: str, second: str) -> str:
+        one, other = usable[first], usable[second]
+        overlap = first != second and np.asarray(one.present)[other.present].any()
+        return separation(beside(one, other), beside(other, one)) if overlap else ""
+
+    if outcome is not None:
+        return list(filter(None, (clause(outcome, name) for name in usable if outcome in usable)))
+    factors = [name for name in map(str, matrix) if usable[name].codes is not None]
+    values = np.triu(matrix.loc[factors, factors].fillna(0).to_numpy(float), 1)
+    order = np.argsort(-values, axis=None, kind="stable")[:_PAIRS_TRIED]
+    pairs = [divmod(int(at), len(factors)) for at in order if values.flat[at]]
+    both = ((clause(factors[a], factors[b]), clause(factors[b], factors[a])) for a, b in pairs)
+    return list(islice(("; ".join(dict.fromkeys(two)) for two in both if two[0]), _PAIRS_NAMED))

@@ -1,5 +1,6 @@
 """The result of `inspect_table`."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from icon_stats.display.text import Summary
+
+_SHOWN_PAIRS = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -54,9 +57,48 @@ class Inspection(Results):
 
     def summary(self) -> "Summary":
         """The columns, the strongest associations, and the notes."""
-        from icon_stats.inspection.summary import summarise_inspection
+        from icon_stats.display.text import Summary, TextTable, share
 
-        return summarise_inspection(self)
+        described, strong = self.to_frame(), self.strong
+        facts = [
+            ("Table", self.source),
+            ("Rows", f"{self.nobs:,} ({self.n_complete:,} complete)"),
+            ("Columns", f"{len(described):,}"),
+        ]
+        columns = [
+            (
+                name,
+                kind,
+                df,
+                f"{missing:,}",
+                f"{distinct:,}",
+                textwrap.shorten(values, 44, placeholder=" ..."),
+            )
+            for name, kind, df, missing, distinct, values, _ in described.to_numpy()
+        ]
+        headers = ["Column", "Read as", "df", "Missing", "Distinct", "Values"]
+        tables = [
+            TextTable(facts, title="How the table is read", align="ll"),
+            TextTable(columns, headers, title="Columns", align="llrrrl"),
+        ]
+        pairs = [
+            (first, second, share(value, 2), f"{n:,}")
+            for first, second, value, n in strong.head(_SHOWN_PAIRS).to_numpy()
+        ]
+        if not pairs:
+            return Summary(tables, self.notes, guide=["No two concepts are strongly associated."])
+        title = "Strongly associated concepts"
+        if len(pairs) < len(strong):
+            title += f" ({len(pairs)} of {len(strong):,} pairs)"
+        tables.append(
+            TextTable(pairs, ["Concept", "With", "Association", "Rows"], title=title, align="ll")
+        )
+        guide = (
+            "Association runs from 0 to 1: |r| for two numbers, the correlation ratio for a number "
+            "and a factor, Cramér's V for two factors. The data can hardly separate the shares of "
+            "strongly associated concepts."
+        )
+        return Summary(tables, self.notes, guide=[guide])
 
     def plot(self, **options: Any) -> "Figure":
         """The map of associations. `options` go to `plots.associations`."""

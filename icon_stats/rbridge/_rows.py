@@ -23,7 +23,7 @@ from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.layers.layer import ArrayLayer, Layer
 from icon_stats.data.layers.stored import Store
-from icon_stats.data.tables.cell_options import CellOptions
+from icon_stats.data.tables.source import CellOptions
 from icon_stats.rbridge._wording import warn
 
 Mask = NDArray[np.bool_]

@@ -12,8 +12,8 @@ from icon_stats.core.basis import number_basis
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.columns import to_concept
 from icon_stats.data.concepts.model import Concept
-from icon_stats.data.concepts.separation import separation
 from icon_stats.data.sample import Sample, class_names
+from icon_stats.inspection.association import separation
 from icon_stats.reliance.statistics import curve_basis, time_basis
 from icon_stats.scoring.metrics import excess_events
 
@@ -230,9 +230,7 @@ def _time_bins(times: Floats, events: Mask) -> Bins:
     for first, state in ((0, events), (_BINS, ~events)):
         keys[state] = first + (rankdata(times[state]) - 0.5) * _BINS // max(state.sum(), 1)
     found, codes = np.unique(keys.astype(np.intp), return_inverse=True)
-    labels = tuple(
-        f"{'censored' if at >= _BINS else 'event'} Q{at % _BINS + 1}" for at in found
-    )
+    labels = tuple(f"{'censored' if at >= _BINS else 'event'} Q{at % _BINS + 1}" for at in found)
     basis = number_basis(excess_events(times, events))
     return Bins(codes, labels, np.bincount(codes) / len(codes), basis)
 

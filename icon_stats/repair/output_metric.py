@@ -13,8 +13,7 @@ from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.columns import level_codes, refuse_infinite
-from icon_stats.data.id_matches import Labels, match
-from icon_stats.data.ids import as_ids, index_labels
+from icon_stats.data.ids import Labels, as_ids, index_labels, match
 from icon_stats.data.sample import class_name, class_names
 from icon_stats.data.tables.formats import as_column
 from icon_stats.repair.controls import margin

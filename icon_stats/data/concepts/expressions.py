@@ -1,15 +1,21 @@
-"""Computing an expression in a formula, with formulaic's transforms and a few of R's."""
+"""The syntax trees of a formula: their size, and the value of an expression."""
 
 import ast
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic.parser import DefaultFormulaParser
 from formulaic.transforms import TRANSFORMS
 
+from icon_stats._util.errors import InputError
 from icon_stats._util.muting import muted
 from icon_stats.data.concepts.columns import as_days
+
+# Repeated terms count too, so these lie well above the limit on concept columns.
+MOST_TERMS, MOST_PRODUCTS = 20_000, 300_000
 
 
 def _as_factor(values: Any, *_: object, **__: object) -> pd.Series:
@@ -40,11 +46,11 @@ FUNCTIONS = {
 
 def compute(tree: ast.Expression, columns: Mapping[str, pd.Series]) -> Any:
     """The value of an expression of these columns. The tree is rewritten on the way."""
-    tree = ast.fix_missing_locations(_OperandGuard().visit(_CallRenamer().visit(tree)))
+    tree = ast.fix_missing_locations(_Guard().visit(tree))
     scope = {
         "__builtins__": {},
         **FUNCTIONS,
-        **{f"{_CallRenamer.PREFIX}{name}": tool for name, tool in FUNCTIONS.items()},
+        **{f"_icon_call_{name}": tool for name, tool in FUNCTIONS.items()},
         "_icon_counted": _counted,
         "_icon_compared": _compared,
         **{name: _operand(column) for name, column in columns.items()},
@@ -62,20 +68,15 @@ def _operand(column: pd.Series) -> pd.Series:
     return column.astype(np.float64) if column.dtype.kind in "iuf" else column.copy()
 
 
-class _CallRenamer(ast.NodeTransformer):
-    """Keeps a column named ``C`` or ``center`` from hiding the function of that name."""
-
-    PREFIX = "_icon_call_"
+class _Guard(ast.NodeTransformer):
+    """Steps in where Python would silently compute something other than what a term says."""
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.func, ast.Name):
-            node.func.id = self.PREFIX + node.func.id
+            # A column named C or center must not hide the function of that name.
+            node.func.id = f"_icon_call_{node.func.id}"
         return node
-
-
-class _OperandGuard(ast.NodeTransformer):
-    """Steps in where pandas would silently compute something other than what a term says."""
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
@@ -102,3 +103,33 @@ def _compared(left: Any, right: Any) -> Any:
     if "string" in kinds and kinds & {"integer", "floating", "boolean"}:
         raise ValueError("it compares text with a number; put quotes around levels only")
     return left
+
+
+def refuse_huge_expansion(code: str, text: str) -> None:
+    """Refuse the formula `code`, which the user wrote as `text`, if it has too many terms.
+
+    The syntax alone decides, since expanding ``(.)**5`` would take many minutes.
+    """
+    nodes: list[Any] = [DefaultFormulaParser(include_intercept=False).get_ast(code)]
+    # A long sum is a deep tree, so there is no recursion: each node follows its parent.
+    for node in nodes:
+        nodes.extend(getattr(node, "args", ()))
+    sizes: dict[int, int] = {}
+    for node in reversed(nodes):
+        parts = [sizes[id(part)] for part in getattr(node, "args", ())]
+        sign = node.operator.symbol if parts else ""
+        size, products = sum(parts) or 1, 0
+        if sign in (":", "*"):
+            size = math.prod(parts) + size * (sign == "*")
+        elif sign in ("**", "^"):
+            written = str(getattr(node.args[1], "token", ""))
+            power = min(int(written), 64) if written.isdecimal() else 64
+            size = sum(math.comb(parts[0], order + 1) for order in range(power))
+            # formulaic tries every ordered choice of terms.
+            products = max(parts[0], 2) ** power
+        if size > MOST_TERMS or products > MOST_PRODUCTS:
+            raise InputError(
+                f"The formula {text[:80]!r} is too large to expand: the limit is {MOST_TERMS:,} "
+                f"terms, and {MOST_PRODUCTS:,} products in a power. Name the interactions needed."
+            )
+        sizes[id(node)] = size

@@ -7,20 +7,20 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import formulaic
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.linalg import khatri_rao
 
 from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.core.basis import block_basis, joint_basis
 from icon_stats.data.concepts.columns import refuse_too_many, to_concept
-from icon_stats.data.concepts.expansion import refuse_huge_expansion
-from icon_stats.data.concepts.expressions import FUNCTIONS, compute
+from icon_stats.data.concepts.expressions import FUNCTIONS, compute, refuse_huge_expansion
 from icon_stats.data.concepts.gross_values import warn_of_gross_values
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.tables.problems import describe_row
@@ -118,19 +118,14 @@ class Formula:
     def evaluate(self, frame: pd.DataFrame) -> dict[Factor, pd.DataFrame]:
         """Every factor's values, which may hold NaN, and those of the columns inside splines."""
         curved = [f.columns[0] for f in self.factors if f.only_recodes and f.function != "C"]
-        return {
-            factor: frame[[factor.label]] if factor.code is None else self.run(factor, frame)
-            for factor in [*self.factors, *(Factor(name, None, (name,)) for name in curved)]
-        }
+        factors = [*self.factors, *(Factor(name, None, (name,)) for name in curved)]
+        return {f: frame[[f.label]] if f.code is None else self.run(f, frame) for f in factors}
 
     def encode(
         self, values: Mapping[Factor, pd.DataFrame], categorical: Collection[str], notes: Notes
     ) -> list[Concept]:
         """One concept for each term, from the complete values of its factors."""
-        encoded = {
-            factor: _encode(factor, values[factor], factor.label in categorical, notes)
-            for factor in self.factors
-        }
+        encoded = {f: _encode(f, values[f], f.label in categorical, notes) for f in self.factors}
         for factor, block in values.items():
             # A plain column has been screened as it was encoded.
             is_plain = factor in encoded and (factor.code is None or factor.function == "C")
@@ -153,7 +148,9 @@ class Formula:
                 else _uncentred(encoded[factor], values[factor])
                 for factor in term
             ]
-            concepts.append(Concept(name, "term", joint_basis([_products(name, blocks)])))
+            refuse_too_many(math.prod(block.shape[1] for block in blocks), f"The term {name!r}")
+            products = reduce(khatri_rao, (block.T for block in blocks)).T
+            concepts.append(Concept(name, "term", joint_basis([products])))
         return concepts
 
     def _parse(self) -> Any:
@@ -167,32 +164,25 @@ class Formula:
         try:
             refuse_huge_expansion(code, self._text)
             parsed = formulaic.Formula(code, _ordering="none")
+            if not isinstance(parsed, formulaic.SimpleFormula):
+                raise ValueError("it has several parts. Join its terms with '+'")
         except InputError:
             raise
         except Exception as error:  # Its parser raises Python's errors beside its own.
             cause = self._restore(str(error).partition("\n")[0])
             hint = "Put backticks around a name with spaces or signs."
-            if "|" in code:
-                hint = self._random_effect(code)
+            if grouping := re.search(r"\|\s*(\w+)", code):
+                name = self._restore(grouping[1])
+                hint = (
+                    f"There are no random effects: write C({name}) for its share, or, if its rows "
+                    f"are repeats of one unit, pass {arg('cluster', name.strip('`'))}."
+                )
             elif "as.factor" in code:
                 hint = "Write a factor as C(site)."
             raise InputError(
                 f"Cannot read the formula {self._text!r}: {cause.rstrip('.')}. {hint}"
             ) from error
-        if not isinstance(parsed, formulaic.SimpleFormula):
-            raise InputError(
-                f"The formula {self._text!r} has several parts. Join its terms with '+'. "
-                + self._random_effect(code)
-            )
         return parsed
-
-    def _random_effect(self, code: str) -> str:
-        found = re.search(r"\|\s*(\w+)", code)
-        name = self._restore(found[1]) if found else "site"
-        return (
-            f"There are no random effects: write C({name}) for its share, or, if its rows are "
-            f"repeats of one unit, pass {arg('cluster', name.strip('`'))}, which gives it no share."
-        )
 
     def _alias_token(self, token: re.Match[str]) -> str:
         word = token["word"]
@@ -209,7 +199,8 @@ class Formula:
         if name not in self._known:
             raise unknown_name("column", name, self._names)
         # A plain name stays as it is, so that `age` and age are the same term.
-        if name.isascii() and name.isidentifier() and _is_variable(name):
+        is_taken = keyword.iskeyword(name) or _ALIAS.fullmatch(name)
+        if name.isascii() and name.isidentifier() and not is_taken:
             return name
         alias = f"_icon_column_{self._names.index(name)}_"
         self._aliases[alias] = name
@@ -300,15 +291,8 @@ def _refuse_huge_spline(call: ast.Call, label: str) -> None:
     """Check the size asked for before formulaic spends minutes on building it."""
     named = [item.value for item in call.keywords if item.arg in ("df", "degree")]
     for size in [*call.args[1:2], *named]:
-        match size:
-            case ast.Constant(int(value)):
-                refuse_too_many(value, f"The term {label!r}")
-            case ast.BinOp(ast.Constant(int(base)), ast.Pow(), ast.Constant(int(power))):
-                refuse_too_many(base ** min(power, 64), f"The term {label!r}")
-
-
-def _is_variable(name: str) -> bool:
-    return not keyword.iskeyword(name) and not _ALIAS.fullmatch(name)
+        if found := re.fullmatch(r"(\d+)(?: \*\* (\d+))?", ast.unparse(size)):
+            refuse_too_many(int(found[1]) ** min(int(found[2] or 1), 64), f"The term {label!r}")
 
 
 def _encode(factor: Factor, block: pd.DataFrame, categorical: bool, notes: Notes) -> Concept:
@@ -333,12 +317,3 @@ def _uncentred(concept: Concept, block: pd.DataFrame) -> NDArray[np.float64]:
     numbers = block.to_numpy(np.float64) if concept.values is None else concept.values[:, None]
     sizes = np.abs(numbers).max(axis=0)
     return np.asarray(numbers / np.where(sizes > 0, sizes, 1))
-
-
-def _products(name: str, blocks: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Every product of one column from each block."""
-    refuse_too_many(math.prod(block.shape[1] for block in blocks), f"The term {name!r}")
-    product = blocks[0]
-    for block in blocks[1:]:
-        product = (product[:, :, None] * block[:, None, :]).reshape(len(block), -1)
-    return product

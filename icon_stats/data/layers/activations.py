@@ -29,10 +29,9 @@ from icon_stats.data.layers.manifest import FORMAT, MANIFEST
 from icon_stats.data.layers.stored import open_store
 from icon_stats.data.tables import Table, load_table
 from icon_stats.data.tables.arrow import ArrowSource, arrow_file, arrow_object
-from icon_stats.data.tables.cell_options import CellOptions
 from icon_stats.data.tables.formats import file_errors, open_table
 from icon_stats.data.tables.missing import NaValues, has_r_gaps
-from icon_stats.data.tables.source import SAVED_INDEX, column_name
+from icon_stats.data.tables.source import SAVED_INDEX, CellOptions, column_name
 
 LONE_LAYER = "layer"
 

@@ -6,20 +6,12 @@ import pandas as pd
 
 from icon_stats._util.errors import unknown_name
 from icon_stats.data.ids import as_ids
-from icon_stats.data.tables.cell_options import CellOptions
 from icon_stats.data.tables.formats import is_table_path, open_table
 from icon_stats.data.tables.frames import load_table
 from icon_stats.data.tables.missing import NaValues
-from icon_stats.data.tables.source import Table, as_names
+from icon_stats.data.tables.source import CellOptions, Table, as_names
 
-__all__ = [
-    "Table",
-    "is_table_path",
-    "load_table",
-    "open_table",
-    "requested",
-    "table_ids",
-]
+__all__ = ["Table", "is_table_path", "load_table", "open_table", "requested", "table_ids"]
 
 
 def requested(
@@ -33,8 +25,6 @@ def requested(
 def table_ids(frame: pd.DataFrame, id: str, table: Table) -> tuple[str, ...]:
     """The complete, unique ids in the column or index level `id` of a loaded table."""
     if id in frame.columns:
-        if frame[id].is_unique and not frame[id].hasnans:
-            return tuple(frame[id].to_numpy(object))
         return as_ids(frame[id], f"column {id!r} of {table.where}")
     if id in frame.index.names:
         return as_ids(frame.index.get_level_values(id), f"index {id!r} of {table.where}")

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from icon_stats._util.errors import InputError, quoted
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.sorting import natural_key
 from icon_stats.data.ids import index_labels
 from icon_stats.data.tables.cells import from_arrow
@@ -42,13 +42,15 @@ class ArrowSource:
             return [from_arrow(columns[name]) for name in wanted], self._index(table)
 
         where = str(self.path or "the table")
-        regrouped = f"The rows of {where} are in the order of its folders, by {quoted(self.keys)}."
+        notes = Notes()
+        if self.keys:
+            notes.add(f"The rows of {where} follow the order of its folders: {quoted(self.keys)}.")
         return Table(
-            where=where,
-            header=tuple(map(column_name, names)),
-            read=read,
-            path=self.path,
-            remarks=(regrouped,) if self.keys else (),
+            where,
+            tuple(map(column_name, names)),
+            read,
+            self.path,
+            notes=notes,
             index_names=tuple(filter(column_name, self._levels)),
             index_warning=self.index_warning,
             regrouped=bool(self.keys),
@@ -92,10 +94,10 @@ class ArrowSource:
         return None if index_labels(stated) is None else stated
 
     def _index(self, table: Any) -> pd.Index:
-        if labels := [
-            pd.Index(from_arrow(table[name])).rename(column_name(name) or None)
-            for name in self._levels
-        ]:
+        labels = [
+            pd.Index(from_arrow(table[n])).rename(column_name(n) or None) for n in self._levels
+        ]
+        if labels:
             return pd.MultiIndex.from_arrays(labels) if labels[1:] else labels[0]
         if self._span is not None and len(self._span) == table.num_rows:
             return self._span

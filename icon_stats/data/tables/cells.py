@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +13,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.spelling import arg
 from icon_stats.data.ids import id_text
-from icon_stats.data.tables.dates import DATE, written_dates
-from icon_stats.data.tables.missing import PLACEHOLDER, SPELLINGS, Codes, calendar_days
-from icon_stats.data.tables.numbers import Marks, plain_numbers, written_numbers
+from icon_stats.data.tables.missing import PLACEHOLDER, R_GAP, SPELLINGS, Codes, has_r_gaps
+from icon_stats.data.tables.notation import (
+    DATE_LIKE,
+    Marks,
+    all_match,
+    plain_numbers,
+    written_dates,
+    written_numbers,
+)
 from icon_stats.data.tables.source import Column
 
-_BOOLEANS = {"true": True, "false": False}
-_WHOLE = re.compile(r"^(-?\d+)\.0+$")
+_WHOLE = r"^(-?\d+)\.0+$"
 NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
 
 
@@ -38,14 +44,18 @@ class CellReader:
     def values(self, column: Column) -> pd.Series:
         """The column with its proper type."""
         is_typed = isinstance(column, pd.Series)
-        typed = self._from_series(_unwrapped(column)) if is_typed else self._from_text(column)
+        typed = self._from_series(column) if is_typed else self._from_text(column)
         if self.labels and typed.dtype.kind in "iuf":
             return self._labelled(typed)
         if typed.dtype.kind == "M" and self.codes.texts:
-            return typed.mask(np.isin(calendar_days(typed).astype(str), list(self.codes.texts)))
+            return typed.mask(typed.dt.strftime("%Y-%m-%d").isin(self.codes.texts))
         return typed
 
     def _from_series(self, column: pd.Series) -> pd.Series:
+        if isinstance(column.dtype, pd.ArrowDtype):
+            column = from_arrow(pa.array(column))
+        elif isinstance(column.dtype, pd.SparseDtype):
+            column = column.astype(column.dtype.subtype)
         kind = column.dtype.kind
         if isinstance(column.dtype, pd.CategoricalDtype):
             return self._from_categories(column)
@@ -55,76 +65,53 @@ class CellReader:
             return pd.Series(column.to_numpy() / np.timedelta64(1, "D"))
         if kind in "bM":
             return column
-        if kind in "iuf":
-            return self._from_numbers(column)
-        return self._from_objects(column)
+        return self._from_numbers(column) if kind in "iuf" else self._from_objects(column)
 
     def levels(self, column: Column) -> pd.Series:
         """The column as a factor's levels, so that the versions 1.1 and 1.10 stay apart."""
-        if isinstance(column, pd.Series) and (
-            isinstance(column.dtype, pd.CategoricalDtype)
-            or (isinstance(column.dtype, np.dtype) and column.dtype.kind != "O")
-        ):
+        dtype = column.dtype if isinstance(column, pd.Series) else None
+        if isinstance(dtype, pd.CategoricalDtype | np.dtype) and dtype != np.dtype(object):
             return self.values(column)
         cells = self._cleaned(self._as_arrow(column))
-        whole = pc.replace_substring_regex(cells, _WHOLE.pattern, r"\1")
+        whole = pc.replace_substring_regex(cells, _WHOLE, r"\1")
         return self._merged(whole.dictionary_encode())
 
     def ids(self, column: Column) -> pd.Series:
         """The column as text, exactly as written but for surrounding spaces."""
         cells = self._cleaned(self._as_arrow(column), compose=False)
         # A gap makes pandas write a whole column of integer ids as 506.0.
-        if (
-            pc.all(pc.ends_with(cells, ".0")).as_py()
-            and pc.all(pc.match_substring_regex(cells, _WHOLE.pattern)).as_py()
-        ):
+        if pc.all(pc.ends_with(cells, ".0")).as_py() and all_match(cells, _WHOLE):
             cells = pc.utf8_slice_codeunits(cells, 0, -2)
         return _series(cells)
 
-    def quickly(self, column: Column) -> Column:
-        """A file's column as numbers if they are plain, or else as it was. Safe on any thread."""
-        if isinstance(column, pd.Series) or self._is_compact:
-            return column
-        numbers = plain_numbers(column, self.marks)
-        return column if numbers is None else _series(numbers)
-
-    @property
-    def _is_compact(self) -> bool:
-        """Whether the date format, like %Y%m%d, matches cells that are numbers too."""
-        return bool(self.date_format and re.fullmatch(r"(%\w){3,}", self.date_format))
-
     def _from_text(self, cells: Any) -> pd.Series:
-        cells = self._cleaned(cells, by_value=False)
-        if self._is_compact and (dates := self._compact_dates(cells)) is not None:
-            return dates
-        numbers = plain_numbers(cells, self.marks)
-        if numbers is None:
-            numbers = written_numbers(cells, self.marks)
-        if numbers is not None:
+        if not self.date_format and (numbers := plain_numbers(cells, self.marks)) is not None:
             return self._from_numbers(_series(numbers))
-
+        cells = self._cleaned(cells, by_value=False)
+        # A format like %Y%m%d matches cells that are numbers too.
+        if self.date_format and re.fullmatch(r"(%\w){3,}", self.date_format):
+            width = len(pd.Timestamp(2000, 1, 1).strftime(self.date_format))
+            given = self._without_codes(cells)
+            fits = pc.all(pc.equal(pc.binary_length(given), width)).as_py()
+            if fits and (dates := self._dates(given.dictionary_encode())) is not None:
+                return dates
+        for parse in (plain_numbers, written_numbers):
+            if (numbers := parse(cells, self.marks)) is not None:
+                return self._from_numbers(_series(numbers))
         encoded = self._without_codes(cells).dictionary_encode()
-        distinct = encoded.dictionary
-        if len(distinct) and distinct[0].as_py().lower() in _BOOLEANS:
-            truths = [_BOOLEANS.get(cell.lower()) for cell in distinct.to_pylist()]
-            if None not in truths:
-                column = _series(pa.array(truths).take(encoded.indices))
-                return column.astype("boolean") if cells.null_count else column
+        truths = pc.index_in(pc.utf8_lower(encoded.dictionary), pa.array(["false", "true"]))
+        if not truths.null_count:
+            column = _series(truths.cast(pa.bool_()).take(encoded.indices))
+            return column.astype("boolean") if encoded.null_count else column
         dates = self._dates(encoded)
         return self._merged(encoded) if dates is None else dates
 
     def _dates(self, encoded: Any) -> pd.Series | None:
-        if not (self.date_format or DATE.match(encoded.dictionary[0].as_py())):
+        if not (self.date_format or DATE_LIKE.match(encoded.dictionary[0].as_py())):
             return None
         distinct = encoded.dictionary.to_pylist()
         times = written_dates(self.name, distinct, self.date_format, self.notes)
         return None if times is None else _series(pa.array(times).take(encoded.indices))
-
-    def _compact_dates(self, cells: Any) -> pd.Series | None:
-        cells = self._without_codes(cells)
-        width = len(pd.Timestamp(2000, 1, 1).strftime(str(self.date_format)))
-        fits = pc.all(pc.equal(pc.binary_length(cells), width)).as_py()
-        return self._dates(cells.dictionary_encode()) if fits else None
 
     def _from_numbers(self, column: pd.Series) -> pd.Series:
         if not isinstance(column.dtype, np.dtype):
@@ -132,6 +119,9 @@ class CellReader:
             exact = getattr(column.dtype, "numpy_dtype", np.dtype(np.float64))
             dtype = np.result_type(exact, np.float32) if gaps else exact
             column = pd.Series(column.to_numpy(dtype, na_value=np.nan if gaps else 0))
+        if has_r_gaps(column):
+            self.notes.add(f"In column {self.name!r}, {R_GAP} is R's NA, and is read as missing.")
+            column = column.mask(column == R_GAP)
         if not self.codes.numbers:
             return column
         values = column.to_numpy()
@@ -151,12 +141,12 @@ class CellReader:
             levels = [n if uses[n] == 1 else f"{n} ({value:g})" for value, n in named.items()]
             return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels)))
         if named:
-            gaps = [f"{value:g}" for value in named if PLACEHOLDER.fullmatch(named[value])]
+            gaps = [int(value) for value in named if PLACEHOLDER.fullmatch(named[value])]
             meanings = ", ".join(f"{value:g} is {label!r}" for value, label in named.items())
             (self.notes.warn if gaps else self.notes.add)(
                 f"Column {self.name!r} is read as numbers, since only some of its values have "
                 f"labels ({meanings[:200]}). Mark any that mean missing with "
-                f"na_values={{{self.name!r}: [{', '.join(gaps) or '...'}]}}."
+                f"{arg('na_values', {self.name: gaps}) if gaps else arg('na_values')}."
             )
         return column
 
@@ -170,7 +160,7 @@ class CellReader:
             return self.values(pd.to_timedelta(column))
         cells = self._as_arrow(column)
         # Whole numbers turned into text, as by astype(str), are how people ask for a factor.
-        if found == "string" and pc.all(pc.match_substring_regex(cells, r"^\d+$")).as_py():
+        if found == "string" and all_match(cells, r"^\d+$"):
             return _series(self._without_codes(cells))
         return self._from_text(cells)
 
@@ -192,11 +182,10 @@ class CellReader:
             return column
         if isinstance(column.dtype, pd.StringDtype):
             return pa.array(column).cast(pa.string())
-        values = column.tolist()
+        values = (column.mask(column == R_GAP) if has_r_gaps(column) else column).tolist()
         for value in values:
-            if not isinstance(value, str | int | float | tuple) and (
-                pd.api.types.is_list_like(value) or pd.api.types.is_complex(value)
-            ):
+            is_plain = isinstance(value, str | int | float | tuple)
+            if not is_plain and (pd.api.types.is_list_like(value) or np.iscomplexobj(value)):
                 raise InputError(
                     f"Column {self.name!r} holds {type(value).__name__} values. A cell must be "
                     "one real number, date or label: convert the column, or leave it out."
@@ -214,68 +203,52 @@ class CellReader:
             encoded = cells.dictionary_encode()
             plain = [_composed(cell) for cell in encoded.dictionary.to_pylist()]
             cells = pa.array(plain, pa.string()).take(encoded.indices)
-        cells = pc.if_else(self._is_missing(cells), None, cells)
+        cells = _without(cells, SPELLINGS | self.codes.texts)
         return self._without_codes(cells) if by_value else cells
 
-    def _is_missing(self, cells: Any) -> Any:
-        return pc.is_in(cells, pa.array(SPELLINGS | self.codes.texts, pa.string()))
-
     def _without_codes(self, cells: Any) -> Any:
-        if not self.codes.texts:
-            return cells
-        covered = [
-            cell for cell in cells.unique().drop_null().to_pylist() if self.codes.covers(cell)
-        ]
-        return pc.if_else(pc.is_in(cells, pa.array(covered, pa.string())), None, cells)
+        distinct = cells.unique().drop_null().to_pylist() if self.codes.texts else []
+        return _without(cells, filter(self.codes.covers, distinct)) if distinct else cells
 
     def _merged(self, encoded: Any) -> pd.Series:
         distinct = encoded.dictionary
         # Where most cells differ they are identifiers, in which case may matter.
-        few = len(distinct) <= max(len(encoded) // 2, 20)
-        if few:
+        if len(distinct) <= max(len(encoded) // 2, 20):
             names = distinct.to_pylist()
             counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(names))
-            spelling = self._spellings(names, counts)
-            distinct = pa.array([spelling[name] for name in names], pa.string())
+            distinct = pa.array(map(self._spellings(names, counts).get, names), pa.string())
         return _series(distinct.take(encoded.indices))
 
     def _spellings(self, names: Sequence[str], counts: Any) -> dict[str, str]:
         """Map levels that differ only in case or spacing to their commonest spelling."""
-        groups: dict[str, Counter[str]] = {}
+        groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for name, count in sorted(zip(names, counts, strict=True)):
-            groups.setdefault(" ".join(_composed(name).casefold().split()), Counter())[name] += (
-                count
-            )
-        spelling: dict[str, str] = {}
-        for key, group in groups.items():
-            commonest = group.most_common(1)[0][0]
-            if (
-                len(group) > 1
-                and re.fullmatch(r"(([a-z])[/|]?\2)+", key)
-                and _has_mixed_case(group)
-            ):
+            groups[" ".join(_composed(name).casefold().split())][name] += count
+        spelling = {name: name for name in names}
+        for key, group in (item for item in groups.items() if len(item[1]) > 1):
+            is_mixed = any(not name.isupper() and not name.islower() for name in group)
+            if is_mixed and re.fullmatch(r"(([a-z])[/|]?\2)+", key):
                 self.notes.warn(
                     f"In column {self.name!r}, {quoted(group)} look like genotypes, so they stay "
                     "separate levels. If they are one level, spell them alike."
                 )
-                spelling |= {name: name for name in group}
                 continue
-            if len(group) > 1:
-                self.notes.add(
-                    f"In column {self.name!r}, {quoted(group)} differ only in case or spaces and "
-                    f"are read as one level, {commonest!r}."
-                )
+            commonest = group.most_common(1)[0][0]
             spelling |= dict.fromkeys(group, commonest)
+            self.notes.add(
+                f"In column {self.name!r}, {quoted(group)} differ only in case or spaces and are "
+                f"read as one level, {commonest!r}."
+            )
         return spelling
+
+
+def _without(cells: Any, gaps: Iterable[str]) -> Any:
+    return pc.if_else(pc.is_in(cells, pa.array(gaps, pa.string())), None, cells)
 
 
 def _composed(cell: str) -> str:
     """Text without invisible differences: macOS's separate accents, a web page's spaces."""
     return unicodedata.normalize("NFC", cell).replace("\xa0", " ")
-
-
-def _has_mixed_case(names: Counter[str]) -> bool:
-    return any(not name.isupper() and not name.islower() for name in names)
 
 
 def from_arrow(column: Any) -> pd.Series:
@@ -285,14 +258,6 @@ def from_arrow(column: Any) -> pd.Series:
         column = column.cast(pa.dictionary(pa.int64(), column.type.value_type, column.type.ordered))
     series: pd.Series = column.to_pandas(integer_object_nulls=True, date_as_object=False)
     return series
-
-
-def _unwrapped(column: pd.Series) -> pd.Series:
-    if isinstance(column.dtype, pd.ArrowDtype):
-        return from_arrow(pa.array(column))
-    if isinstance(column.dtype, pd.SparseDtype):
-        return column.astype(column.dtype.subtype)
-    return column
 
 
 def _series(array: Any) -> pd.Series:

@@ -3,42 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes
 from icon_stats.data.ids import index_labels
-from icon_stats.data.tables.cell_options import CellOptions
 from icon_stats.data.tables.cells import CellReader
-from icon_stats.data.tables.dates import check_date_format
 from icon_stats.data.tables.formats import file_errors, open_table
-from icon_stats.data.tables.missing import (
-    Codes,
-    NaValues,
-    undeclared_codes,
-    warn_of_codes,
-    without_r_gaps,
-)
+from icon_stats.data.tables.missing import NaValues, undeclared_codes, warn_of_codes
+from icon_stats.data.tables.notation import check_date_format
 from icon_stats.data.tables.problems import Problem, text_problem
-from icon_stats.data.tables.source import Column, Table, column_name
+from icon_stats.data.tables.source import CellOptions, Column, Table
 
 # FreeSurfer names its column of subjects after the measure in the table.
 _FREESURFER_ID = re.compile(r"Measure:\w+|[lr]h\.[\w.]+\.(thickness(std)?|area|volume|\w*curv\w*)")
-_MANY_ROWS = 10_000
 _SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum|mean|average|median", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """A table's cells, with whatever stands in the way of using a column."""
-
-    frame: pd.DataFrame
-    problems: dict[str, Problem]
 
 
 def load_table(
@@ -56,29 +37,27 @@ def load_table(
     `categorical` are never parsed as numbers or dates. A column that is nearly numbers (an age of
     ``89+``) stays text with a warning, or is refused if `strict`.
     """
-    table = open_table(source)
-    if columns is not None:
-        table = table.select(map(column_name, columns))
-    loaded = load(table, options, categorical, notes)
-    for problem in loaded.problems.values():
+    table = open_table(source) if columns is None else open_table(source).select(columns)
+    frame, problems = load(table, options, categorical, notes)
+    for problem in problems.values():
         if strict or problem.ambiguous:
             raise InputError(problem.message)
-    for problem in loaded.problems.values():
+    for problem in problems.values():
         notes.warn(problem.message)
-    return loaded.frame
+    return frame
 
 
-def load(table: Table, options: CellOptions, categorical: Collection[str], notes: Notes) -> Loaded:
-    """Read the chosen columns of `table`, refusing none of them."""
+def load(
+    table: Table, options: CellOptions, categorical: Collection[str], notes: Notes
+) -> tuple[pd.DataFrame, dict[str, Problem]]:
+    """The chosen columns of `table`, and whatever stands in the way of using one."""
     id, na_values = options.id, NaValues(options.na_values)
     check_date_format(options.date_format)
-    for remark in table.remarks:
-        notes.add(remark)
-    for caution in filter(None, [*table.cautions, table.label_warning]):
-        notes.warn(caution)
     table = with_id(table, id)
-    if table.index_warning and id not in table.header:
-        notes.warn(table.index_warning)
+    notes.include(table.notes)
+    doubts = table.label_warning, None if id in table.header else table.index_warning
+    for doubt in filter(None, doubts):
+        notes.warn(doubt)
     if not table.header:
         raise InputError(f"There are no columns in {table.where}.")
     places = _places(table, id)
@@ -87,28 +66,16 @@ def load(table: Table, options: CellOptions, categorical: Collection[str], notes
     if not len(index):
         raise InputError(f"There are no rows in {table.where}.")
 
-    def reader(name: str) -> CellReader:
-        codes = na_values.codes(name, is_id=name == id)
-        labels = table.value_labels.get(name, {})
-        return CellReader(name, codes, table.marks, options.date_format, notes, labels)
-
-    def quickly(place: int, column: Column) -> Column:
-        name = table.header[place]
-        is_text = not name or name == id or name in categorical
-        return column if is_text else reader(name).quickly(column)
-
-    if not isinstance(first, pd.Series):
-        # Arrow's parsing of numbers, which is most of the work, runs outside Python's lock.
-        with ThreadPoolExecutor(pa.cpu_count() if len(index) > _MANY_ROWS else 1) as pool:
-            cells = list(pool.map(quickly, places, cells))
-
     columns: dict[str, pd.Series] = {}
     problems: dict[str, Problem] = {}
     uses = Counter(table.header)
     for place, column in zip(places, cells, strict=True):
         name = table.header[place]
+        codes = na_values.codes(name, is_id=name == id or not name)
+        meanings = table.value_labels.get(name, {})
+        read = CellReader(name, codes, table.marks, options.date_format, notes, meanings)
         if not name:
-            labels = replace(reader(name), codes=Codes()).ids(column)
+            labels = read.ids(column)
             if labels.isna().all() or _counts_rows(labels):
                 continue
             if not any(table.header[:place]) and _are_labels(labels):
@@ -120,35 +87,27 @@ def load(table: Table, options: CellOptions, categorical: Collection[str], notes
         if not name or uses[name] > 1:
             problem, name = _naming_problem(table, place), f"{name} (column {place + 1})".strip()
             problems[name] = problem
-        read = reader(name)
         method = read.ids if name == id else read.levels if name in categorical else read.values
-        columns[name] = method(without_r_gaps(name, column, notes))
+        columns[name] = method(column)
 
-    frame = pd.DataFrame({name: _bare(column) for name, column in columns.items()}, index=index)
+    frame = pd.DataFrame({name: column.array for name, column in columns.items()}, index=index)
     row_names = pd.Index(columns[id].array, copy=False) if id in columns else index
     for name, column in columns.items():
         is_text = column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype)
         is_free = is_text and name != id and name not in categorical
         if is_free and (found := text_problem(name, column.set_axis(row_names))):
-            problems.setdefault(
-                name, Problem(table.label_warning) if table.label_warning else found
-            )
+            found = Problem(table.label_warning) if table.label_warning else found
+            problems.setdefault(name, found)
     # A problem names its own stray cells.
-    codes = {
-        n: undeclared_codes(n, c, words=n not in problems) for n, c in columns.items() if n != id
-    }
-    warn_of_codes(codes, notes)
+    cells_of = ((name, column) for name, column in columns.items() if name != id)
+    warn_of_codes({n: undeclared_codes(n, c, words=n not in problems) for n, c in cells_of}, notes)
     _warn_of_summary_row(table, [first, *cells[:2]], notes)
-    return Loaded(frame, problems)
+    return frame, problems
 
 
 def with_id(table: Table, id: str | None) -> Table:
     """The table with FreeSurfer's first column renamed to `id`, unless a column has that name."""
-    if (
-        id is None
-        or id in table.header
-        or not _FREESURFER_ID.fullmatch(next(iter(table.header), ""))
-    ):
+    if id is None or id in table.header or not _FREESURFER_ID.fullmatch("".join(table.header[:1])):
         return table
     chosen = table.chosen and tuple(name for name in table.chosen if name != table.header[0])
     return replace(table, header=(id, *table.header[1:]), chosen=chosen)
@@ -166,17 +125,10 @@ def _places(table: Table, id: str | None) -> list[int]:
     return [*range(leading), *(place for name in names for place in by_name.get(name, ()))]
 
 
-def _bare(column: pd.Series) -> Any:
-    """A column's values without its index, so that no constructor aligns them."""
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-
-
 def _counts_rows(labels: pd.Series) -> bool:
     """Whether this is the 0, 1, 2 of pandas or the 1, 2, 3 of R."""
-    if labels.hasnans or labels.iloc[0] not in ("0", "1"):
-        return False
-    start = int(labels.iloc[0])
-    return labels.tolist() == [str(row) for row in range(start, start + len(labels))]
+    first = int(str(labels.iloc[0]) == "1")
+    return list(map(str, labels)) == list(map(str, range(first, first + len(labels))))
 
 
 def _are_labels(labels: pd.Series) -> bool:
@@ -190,9 +142,8 @@ def _are_labels(labels: pd.Series) -> bool:
 def _naming_problem(table: Table, place: int) -> Problem:
     name = table.header[place]
     if name:
-        numbers = [other + 1 for other, text in enumerate(table.header) if text == name]
-        found = f"The name {name!r} is repeated: columns {quoted(numbers)} of {table.where} have it"
-        found = found.replace(quoted(numbers), quoted(numbers).replace("'", ""))
+        numbers = " and ".join(str(at) for at, text in enumerate(table.header, 1) if text == name)
+        found = f"The name {name!r} is repeated: columns {numbers} of {table.where} have it"
     else:
         found = f"Column {place + 1} of {table.where} holds values, but its name is empty"
     return Problem(f"{found}. Give each column a name of its own, or leave it out.", ambiguous=True)

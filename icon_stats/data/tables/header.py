@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise, zip_longest
-from typing import Any
+from itertools import islice, pairwise, zip_longest
+from typing import NamedTuple
 
-from icon_stats._util.errors import InputError, quoted
+import pyarrow as pa
+
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.spelling import arg
-from icon_stats.data.tables.dates import DATE
 from icon_stats.data.tables.missing import PLACEHOLDER, SPELLINGS
-from icon_stats.data.tables.numbers import WITH_POINT, is_number
+from icon_stats.data.tables.notation import DATE_LIKE, is_number
+from icon_stats.data.tables.source import Column, reading_with
 
 Row = Sequence[str]
 
@@ -20,13 +21,13 @@ _MOST_LABEL_ROWS = 8
 _CORNER = 40
 
 
-@dataclass(frozen=True)
-class Head:
-    """Where the names and the data start among a table's first rows, and `Table`'s remarks."""
+class Head(NamedTuple):
+    """Where the names and the data start among a table's first rows, and remarks for `Table`."""
 
     names: int
     data: int
-    remarks: dict[str, Any]
+    notes: Notes
+    label_warning: str
 
 
 def read_head(rows: Sequence[Row], label_rows: int | None, where: str) -> Head:
@@ -40,29 +41,35 @@ def read_head(rows: Sequence[Row], label_rows: int | None, where: str) -> Head:
     under = [place for place in range(first + 1, len(rows)) if rows[place]]
     skipped, body = under[: label_rows or 0], [rows[place] for place in under[label_rows or 0 :]]
     if label_rows and not body:
-        raise InputError(f"label_rows={label_rows} leaves no data in the first rows of {where}.")
-    remarks = [
-        f"In {where}, the text {side} the header was skipped, starting at {cells[0][:40]!r}."
-        for side, places in (("above", range(first)), ("under", skipped))
-        if (cells := [cell.strip() for place in places for cell in rows[place] if cell.strip()])
-    ]
-    cautions = []
+        raise InputError(f"{arg('label_rows', label_rows)} leaves no data in {where}.")
+    notes, doubt = Notes(), ""
+    for side, places in (("above", range(first)), ("under", skipped)):
+        for text in islice((cell.strip() for at in places for cell in rows[at] if cell.strip()), 1):
+            notes.add(f"In {where}, the text {side} the header was skipped: {text[:40]!r}.")
     if _is_data(rows[first], body):
-        cautions.append(
+        notes.warn(
             f"{where} seems to have no header: its first row ({quoted(rows[first], 3)}) is like "
             "the others, but is used as the column names. If it is data, add a line of names."
         )
     if skipped and _is_data(rows[skipped[-1]], body):
-        cautions.append(f"label_rows={label_rows} skips a row of {where} that looks like data.")
-    count = 0 if label_rows is not None else _count_labels(body)
-    doubt = count and (
-        f"Under the header of {where}, {count} row{'s seem' if count > 1 else ' seems'} to hold "
-        f"labels or units ({quoted([c[:30] for c in body[count - 1] if c.strip()], 3)}). Skip "
-        f"{'them' if count > 1 else 'it'} with read_table(..., label_rows={count}), or pass "
-        f"{arg('label_rows', 0)} if this is data."
-    )
-    said = {"remarks": tuple(remarks), "cautions": tuple(cautions), "label_warning": doubt or ""}
-    return Head(first, max([first, *skipped]) + 1, said)
+        notes.warn(f"{arg('label_rows', label_rows)} skips a row of {where} that looks like data.")
+    if label_rows is None and (count := _count_labels(body)):
+        doubt = (
+            f"Under the header of {where} there seem to be labels or units "
+            f"({quoted([cell[:30] for cell in body[count - 1] if cell.strip()], 3)}). Skip them "
+            f"with {reading_with('label_rows', count)}, or give 0 there if they are data."
+        )
+    return Head(first, max([first, *skipped]) + 1, notes, doubt)
+
+
+def text_columns(rows: Iterator[Row], places: Sequence[int]) -> list[Column]:
+    """The cells at these places, gathered in batches since Python's strings are large."""
+    chunks: list[list[Column]] = [[] for _ in places]
+    picked = ([(at < len(row) and row[at]) or None for at in places] for row in rows)
+    while batch := list(islice(picked, 4096)):
+        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+            column.append(pa.array(cells, pa.string()))
+    return [pa.chunked_array(column, pa.string()) for column in chunks]
 
 
 def filled(row: Row) -> int:
@@ -77,11 +84,7 @@ def _find_header(rows: Sequence[Row], where: str) -> int:
         raise InputError(f"{where} is empty. A table needs a header and rows.")
     used = [place for place, count in enumerate(counts) if count]
     # A lone name in the second cell is the header of one column beside an unnamed index.
-    wide = [
-        place
-        for place in used
-        if 2 * counts[place] > most or (most == 2 and not rows[place][0].strip())
-    ]
+    wide = [at for at in used if 2 * counts[at] > most or (most == 2 and not rows[at][0].strip())]
     header = wide[0]
     for place, following in pairwise(used[used.index(header) :]):
         # A line such as "Exported,2024-01-31" can be nearly as wide as a narrow table.
@@ -105,9 +108,8 @@ def _past_comments(rows: Sequence[Row], header: int) -> int:
     row, body = rows[later[count]], [rows[place] for place in later[count + 1 :]]
     fits = set(_fits(row, body))
     is_full = filled(row) >= filled(rows[header]) and not _has_values(row)
-    if is_full and True not in fits and (False in fits or count > 1):
-        return later[count]
-    return header
+    are_names = is_full and True not in fits and (False in fits or count > 1)
+    return later[count] if are_names else header
 
 
 def _fits(row: Row, body: Sequence[Row]) -> Iterator[bool | None]:
@@ -120,15 +122,11 @@ def _fits(row: Row, body: Sequence[Row]) -> Iterator[bool | None]:
         is_word = re.search(r"[^\W\d]|%", cell) and not PLACEHOLDER.fullmatch(cell)
         # A dash stands for "no unit", unless the row starts with someone's name.
         is_word = is_word or (cell == "-" and row[0].strip() in ("", "-"))
-        if is_word and not _has_values([cell]) and _mostly_values(below):
+        values = [_has_values([text]) for text in below if text.strip() not in SPELLINGS]
+        if is_word and not _has_values([cell]) and 2 * sum(values) >= len(values):
             yield False
         else:
             yield _shape(cell) in map(_shape, column) or None
-
-
-def _mostly_values(cells: Sequence[str]) -> bool:
-    given = [_has_values([cell]) for cell in cells if cell.strip() not in SPELLINGS]
-    return 2 * sum(given) >= len(given)
 
 
 def _shape(cell: str) -> str:
@@ -140,15 +138,17 @@ def _is_data(row: Row, body: Sequence[Row]) -> bool:
     """Whether a row is like those below it. Names can be numbers, which then run in order."""
     if body and re.search(r"\d", body[0][0]) and not re.search(r"\d", row[0]):
         return False
-    if False in _fits(row, body):
-        return False
     fits = list(_fits(row, body))
-    numbers = [float(cell) for cell in row if re.fullmatch(r"\d+(\.\d+)?", cell)]
-    in_order = len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
     alike = sum(map(bool, fits))
-    if alike < 2 or (in_order and alike <= len(numbers)):
+    if False in fits or alike < 2 or alike <= _count_rising(row):
         return False
     return alike >= len(fits) - 1 if _has_values(row) else alike == len(fits)
+
+
+def _count_rising(row: Row) -> int:
+    """How many plain numbers the row has, if they run in order."""
+    numbers = [float(cell) for cell in row if re.fullmatch(r"\d+(\.\d*)?", cell)]
+    return len(numbers) * all(a < b for a, b in pairwise(numbers))
 
 
 def _count_labels(body: Sequence[Row]) -> int:
@@ -163,18 +163,16 @@ def _count_labels(body: Sequence[Row]) -> int:
 
 
 def _has_values(row: Row) -> bool:
-    return any(is_number(cell.strip()) or DATE.match(cell.strip()) for cell in row)
+    return any(is_number(cell.strip()) or DATE_LIKE.match(cell.strip()) for cell in row)
 
 
 def _refuse_numbers(header: Row, where: str) -> None:
     """Numbers can name columns (0, 1, 2, or wavelengths), but then they run in order."""
     cells = [cell.strip() for cell in header if cell.strip()]
-    if not all(map(is_number, cells)) or cells == [str(place) for place in range(len(cells))]:
-        return
-    values = [
-        float(cell) for cell in cells if cell.replace(".", "").isdigit() and WITH_POINT.match(cell)
-    ]
-    if len(values) < max(len(cells), 8) or any(a >= b for a, b in pairwise(values)):
+    are_names = cells == list(map(str, range(len(cells)))) or _count_rising(cells) >= max(
+        len(cells), 8
+    )
+    if all(map(is_number, cells)) and not are_names:
         raise InputError(
             f"{where} seems to have no header: its first row holds the numbers {quoted(cells, 3)}. "
             "Add a line of column names above it."

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.data.ids import id_text
-from icon_stats.data.tables.numbers import WITH_POINT
+from icon_stats.data.tables.notation import WITH_POINT
 from icon_stats.data.tables.source import Column, column_name
 
 # "None" and "null" are not here: they are real levels of a medication or a genotype.
@@ -36,36 +36,20 @@ _LONG_CODES = {
     for length in range(2, 10)
     for text in (*(digit * length for digit in "6789"), *("9" * (length - 1) + d for d in "678"))
 } | {999.9, 999.99, 9999.9, 9999.99, -99.9, -99.99, -999.9, -999.99, -9999.9, -9999.99, -32768.0}
-_R_GAP = -(2**31)
-_FLOAT32_CODES = {float(np.float32(code)) for code in _LONG_CODES if code % 1}
-_CODES = _LONG_CODES | _FLOAT32_CODES | {float(_R_GAP), -1.0, -2.0, -3.0, -7.0, -8.0, -9.0}
-_CODE_LIST = sorted(_CODES)
+R_GAP = -(2**31)
+_CODES = sorted(
+    {*_LONG_CODES, R_GAP, -1, -2, -3, -7, -8, -9}
+    | {float(np.float32(code)) for code in _LONG_CODES if code % 1}
+)
 # What surveys and biobanks write for "do not know", "not asked" or "less than one".
-_ANSWER_CODES = sorted(
-    {*range(-13, 0), -17, -21, -23, -27, -121, -313, -818} | {code for code in _CODES if code < 0}
-)
+_ANSWER_CODES: list[float] = [*range(-13, 0), -17, -21, -23, -27, -121, -313, -818]
+_ANSWER_CODES += [code for code in _CODES if code < 0]
 # What databases and spreadsheets store for a date that nobody knows.
-_CODE_DATES = np.array(
-    [
-        "1753-01-01",
-        "1899-12-30",
-        "1899-12-31",
-        "1900-01-01",
-        "1901-01-01",
-        "1970-01-01",
-        "2099-12-31",
-        "2999-12-31",
-        "9999-01-01",
-        "9999-09-09",
-        "9999-12-31",
-    ],
-    "datetime64[D]",
-)
+_CODE_DATE = re.compile(r"(1753|1900|1901|1970)-01-01|(1899|2099|2999)-12-3[01]|9999.*")
 _CODE_TEXT = re.compile(r"-9{2,}(\.0+)?|9{3,}(\.0+)?")
 
 
-@dataclass(frozen=True)
-class Codes:
+class Codes(NamedTuple):
     """What `na_values` declares missing in one column."""
 
     texts: frozenset[str] = frozenset()
@@ -73,9 +57,7 @@ class Codes:
 
     def covers(self, cell: str) -> bool:
         """Whether a trimmed cell is a code. The code -9 covers ``-9.0`` too."""
-        if cell in self.texts:
-            return True
-        return bool(self.numbers) and _as_float(cell) in self.numbers
+        return cell in self.texts or (bool(self.numbers) and _as_float(cell) in self.numbers)
 
 
 class NaValues:
@@ -94,10 +76,8 @@ class NaValues:
 
 
 def _listed(values: Any) -> list[str]:
-    if values is None:
-        return []
-    items = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    items = list(items)
+    is_many = isinstance(values, Iterable) and not isinstance(values, str)
+    items = list(values) if is_many else [values] * (values is not None)
     for item in items:
         if item is not None and not isinstance(item, str | Real):
             raise InputError(
@@ -108,12 +88,9 @@ def _listed(values: Any) -> list[str]:
 
 
 def _as_float(cell: str) -> float | None:
-    cell = cell.replace("\u2212", "-")
-    return (
-        float(cell)
-        if re.fullmatch(r"[-+.\deE]+|-?(?i:inf)", cell) and WITH_POINT.match(cell)
-        else None
-    )
+    with suppress(ValueError):
+        return float(cell.replace("\u2212", "-")) if WITH_POINT.match(cell) else None
+    return None
 
 
 def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> list[str]:
@@ -125,7 +102,9 @@ def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> lis
     []
     """
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        codes = {*_outlying_codes(name, column.to_numpy()), *_answer_codes(column.to_numpy())}
+        if not len(values := column.to_numpy()) or not len(may_hold_codes(values[:, None])):
+            return []
+        codes = {*_outlying_codes(name, values), *_answer_codes(values)}
         return [f"{round(code, 2):.10g}" for code in sorted(codes)]
     if column.dtype.kind == "M":
         return _outlying_dates(column)
@@ -148,26 +127,18 @@ def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> lis
 def has_r_gaps(column: Column) -> bool:
     """R keeps NA as the lowest 32-bit integer, and rpy2's converter hands it over as that."""
     is_from_r = isinstance(column, pd.Series | pd.DataFrame) and np.all(column.dtypes == np.int32)
-    return bool(is_from_r and column.size and column.to_numpy().min() == _R_GAP)
-
-
-def without_r_gaps(name: str, column: Column, notes: Notes) -> Column:
-    """The column with R's integer NA as missing."""
-    if has_r_gaps(column):
-        notes.add(f"In column {name!r}, {_R_GAP} is how R stores NA, and is read as missing.")
-        return column.mask(column == _R_GAP)
-    return column
+    return bool(is_from_r and column.size and column.to_numpy().min() == R_GAP)
 
 
 def may_hold_codes(block: NDArray[Any]) -> NDArray[np.intp]:
     """The columns of a block of numbers that are worth passing to `undeclared_codes`."""
     ends = np.array([np.fmin.reduce(block), np.fmax.reduce(block)], np.float64)
-    return np.flatnonzero(np.isin(ends, [*_CODE_LIST, *_ANSWER_CODES]).any(axis=0))
+    return np.flatnonzero(np.isin(ends, [*_CODES, *_ANSWER_CODES]).any(axis=0))
 
 
 def _answer_codes(values: NDArray[Any]) -> list[float]:
     """The negative values of a column, if they are usual codes and no tail of the others."""
-    if not len(values) or np.fmin.reduce(values) not in _ANSWER_CODES:
+    if np.fmin.reduce(values) not in _ANSWER_CODES:
         return []
     distinct, counts = np.unique(values[np.isfinite(values)].astype(float), return_counts=True)
     codes, others = distinct[distinct < 0], distinct[distinct >= 0]
@@ -186,17 +157,11 @@ def _answer_codes(values: NDArray[Any]) -> list[float]:
 
 
 def _outlying_codes(name: str, values: NDArray[Any]) -> list[float]:
-    if (
-        not len(values)
-        or not {float(np.fmin.reduce(values)), float(np.fmax.reduce(values))} & _CODES
-    ):
-        return []
     distinct = np.unique(values[np.isfinite(values)]).astype(np.float64)
-    is_code = np.isin(distinct, _CODE_LIST)
+    is_code = np.isin(distinct, _CODES)
     # The other values may include a real 99 or -1, so only the long codes are set aside.
-    others = distinct[
-        ~is_code | ((distinct > -9) & (distinct < 0) & (distinct[~is_code] < 0).any())
-    ]
+    has_negatives = (distinct[~is_code] < 0).any()
+    others = distinct[~is_code | ((distinct > -9) & (distinct < 0) & has_negatives)]
     if not len(others):
         return [code for code in distinct if abs(code) >= 999]
     low, high = others[0], others[-1]
@@ -213,14 +178,9 @@ def _outlying_codes(name: str, values: NDArray[Any]) -> list[float]:
     return [code for code in distinct[is_code] if is_far(code)]
 
 
-def calendar_days(column: pd.Series) -> NDArray[np.datetime64]:
-    """The day of each time, in its own zone."""
-    return np.asarray(column.dt.tz_localize(None).to_numpy(), "datetime64[D]")
-
-
 def _outlying_dates(column: pd.Series) -> list[str]:
-    days = np.unique(calendar_days(column.dropna()))
-    is_code = np.isin(days, _CODE_DATES)
+    days = np.unique(column.dropna().dt.tz_localize(None).to_numpy().astype("datetime64[D]"))
+    is_code = np.array([bool(_CODE_DATE.fullmatch(day)) for day in days.astype(str)], bool)
     others = days[~is_code]
     if not len(others):
         return []
@@ -230,16 +190,10 @@ def _outlying_dates(column: pd.Series) -> list[str]:
 
 
 def warn_of_codes(found: Mapping[str, list[str]], notes: Notes) -> None:
-    """One warning for each set of undeclared codes, naming the columns that hold it."""
-    columns: dict[tuple[str, ...], list[str]] = {}
-    for name, codes in found.items():
-        if codes:
-            columns.setdefault(tuple(codes), []).append(name)
-    for group, names in columns.items():
-        listed = f"[{', '.join(group)}]"
-        subject = "Column {} holds" if len(names) == 1 else "Columns {} hold"
+    """One warning for all undeclared codes, naming the columns that hold them."""
+    if names := [name for name, codes in found.items() if codes]:
+        codes = ", ".join(dict.fromkeys(code for name in names for code in found[name]))
         notes.warn(
-            f"{subject.format(quoted(names, 50))} {' and '.join(group)}, which looks like a code "
-            f"for missing values but is used as data. If it means missing, pass "
-            f"na_values={listed}, or na_values={{{names[0]!r}: {listed}}} for one column."
+            f"{quoted(names, 50)} {'hold' if names[1:] else 'holds'} {codes}, which looks like a "
+            f"code for missing values but is used as data. If it is one, pass na_values=[{codes}]."
         )

@@ -1,18 +1,20 @@
-"""A table that has been opened: its header is known, and its cells are read on demand."""
+"""An opened table, whose cells are read on demand, and the options for reading them."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, unknown_name
+from icon_stats._util.errors import InputError, Notes, unknown_name
+from icon_stats._util.spelling import arg, call, phrase
 from icon_stats.data.ids import id_text
-from icon_stats.data.tables.numbers import Marks
+from icon_stats.data.tables.notation import Marks
 
 Column = Any
 """A file's untyped text as an Arrow array, or a typed pandas Series."""
@@ -51,6 +53,18 @@ def one_name(value: object, option: str) -> str | None:
     return column_name(label)
 
 
+def require_columns(names: Iterable[str | None], known: Collection[str]) -> None:
+    """Refuse a name that is not among `known`, suggesting the nearest."""
+    for name in sorted({name for name in names if name is not None} - set(known)):
+        raise unknown_name("column", name, filter(None, known))
+
+
+def reading_with(option: str, value: object = ...) -> str:
+    """An option of files, for a message. Only `read_table` and the command line take those."""
+    spelt = arg(option, value)
+    return phrase(f"{call('read_table')}(..., {spelt})", shell=spelt)
+
+
 @dataclass(frozen=True)
 class Table:
     """An opened table.
@@ -65,13 +79,13 @@ class Table:
         Takes positions in `header`, and returns those columns and the row index.
     chosen : tuple of str, or None
         The columns to use, if not all.
-    remarks, cautions : tuple of str
-        Notes and warnings about how the file was understood.
+    notes : Notes
+        How the file was understood.
     index_names : tuple of str
         The named levels of the row index, which can be the id or the cluster.
     value_labels : mapping
         For some columns, what their numbers stand for.
-    label_warning : str
+    label_warning : str, or None if the file can hold no rows of labels
         Given if the first rows seem to be labels, which explains the text among any numbers.
     index_warning : str
         Given if the row index may belong to another order of the rows.
@@ -84,31 +98,43 @@ class Table:
     read: Callable[[Sequence[int]], tuple[list[Column], pd.Index]]
     path: Path | None = None
     marks: Marks = field(default_factory=Marks)
+    notes: Notes = field(default_factory=Notes)
+    label_warning: str | None = None
     chosen: tuple[str, ...] | None = None
-    remarks: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()
     index_names: tuple[str, ...] = ()
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
-    label_warning: str = ""
     index_warning: str = ""
     regrouped: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
         """The names of the columns to use, each once."""
-        return tuple(
-            dict.fromkeys(filter(None, self.header if self.chosen is None else self.chosen))
-        )
-
-    def cautioned(self, caution: str) -> Self:
-        """The table with one more warning."""
-        return replace(self, cautions=(*self.cautions, caution))
+        names = self.header if self.chosen is None else self.chosen
+        return tuple(dict.fromkeys(filter(None, names)))
 
     def select(self, names: Iterable[str], also: Iterable[str | None] = ()) -> Self:
         """The table with only `names`, in that order, and those of `also` that it has."""
         known, wanted = set(self.header), list(names)
-        for name in wanted:
-            if not name or name not in known:
-                raise unknown_name("column", name, filter(None, self.header))
+        require_columns(wanted, [*filter(None, self.header)])
         extra = [name for name in also if name and name in known]
         return replace(self, chosen=tuple(dict.fromkeys([*wanted, *extra])))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellOptions:
+    """The options of `read_table` that decide what a cell means, in concepts and features alike."""
+
+    id: str | None = None
+    na_values: Any = None
+    date_format: str | None = None
+    as_is: Any = ()
+
+    def __post_init__(self) -> None:
+        is_flag = isinstance(self.as_is, bool | np.bool_)
+        as_is = (bool(self.as_is) or []) if is_flag else as_names(self.as_is, "as_is")
+        object.__setattr__(self, "id", one_name(self.id, "id"))
+        object.__setattr__(self, "as_is", as_is)
+
+    def is_real(self, name: str) -> bool:
+        """Whether the user vouches for the suspect values of this column or layer."""
+        return self.as_is is True or name in self.as_is

@@ -18,7 +18,7 @@ import icon_stats
 from icon_stats import IconError, IconWarning
 from icon_stats.data.ids import as_ids
 from icon_stats.data.layers.activations import as_layers
-from icon_stats.data.tables.cell_options import CellOptions
+from icon_stats.data.tables.source import CellOptions
 from tests.loud import Loud
 
 # Small whole numbers, which every type down to bfloat16 holds exactly.
@@ -282,7 +282,7 @@ def test_no_form_is_copied_whole(tmp_path):
 def test_arrays_do_not_import_torch_or_polars():
     code = (
         "import sys; from icon_stats.data.layers.activations import as_layers;"
-        "from icon_stats.data.tables.cell_options import CellOptions;"
+        "from icon_stats.data.tables.source import CellOptions;"
         "as_layers([[1.0]], CellOptions(), None); assert not {'torch', 'polars'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

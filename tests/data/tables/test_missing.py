@@ -76,7 +76,7 @@ def test_an_integer_na_from_r_is_missing():
     ozone[:7] = np.iinfo(np.int32).min
     result = fit(layer, pd.DataFrame({"ozone": ozone}))
     assert result.rsquared.iloc[0] == pytest.approx(np.corrcoef(ozone[7:], layer[7:, 0])[0, 1] ** 2)
-    assert result.nobs == 53 and any("how R stores NA" in note for note in result.notes)
+    assert result.nobs == 53 and any("is R's NA" in note for note in result.notes)
     with pytest.raises(IconError, match=r"7 of the ids .* missing"):
         read_table(pd.DataFrame({"id": ozone}), id="id")
     with pytest.raises(IconError, match="ozone"):
