@@ -36,8 +36,7 @@ if TYPE_CHECKING:
     from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
     from icon_stats.repair.erase import erase
     from icon_stats.repair.eraser import Eraser
-    from icon_stats.repair.erasure_results import ErasureResults
-    from icon_stats.repair.erasure_test import erasure_test
+    from icon_stats.repair.erasure_test import ErasureResults, erasure_test
     from icon_stats.results.load import load
     from icon_stats.shares.combine import combine
     from icon_stats.shares.combined import CombinedResults
@@ -93,7 +92,7 @@ _HOMES = {
     "CombinedResults": "shares.combined",
     "Comparison": "baselines.result",
     "Eraser": "repair.eraser",
-    "ErasureResults": "repair.erasure_results",
+    "ErasureResults": "repair.erasure_test",
     "Exploration": "patterns.result",
     "IconResults": "shares.result",
     "Inspection": "inspection.result",

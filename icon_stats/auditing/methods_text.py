@@ -9,7 +9,7 @@ from icon_stats.display.wording import confidence, count
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
 from icon_stats.reliance.verdicts import Check
 from icon_stats.repair.eraser import Eraser
-from icon_stats.repair.erasure_results import ErasureResults
+from icon_stats.repair.erasure_test import ErasureResults
 from icon_stats.shares.result import IconResults
 
 _REFERENCES = {

@@ -21,7 +21,7 @@ from icon_stats.display.text import TextTable
 from icon_stats.display.wording import Finding, confidence, count, layer_name, percent
 from icon_stats.reliance.verdicts import Check, judged
 from icon_stats.repair.eraser import Eraser
-from icon_stats.repair.erasure_results import ErasureResults
+from icon_stats.repair.erasure_test import ErasureResults
 from icon_stats.shares.interval_figures import chosen_layer
 from icon_stats.shares.result import IconResults
 

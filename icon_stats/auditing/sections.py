@@ -22,7 +22,7 @@ from icon_stats.performance.result import SubgroupResults
 from icon_stats.reliance.results import OodResults, ValidationResults
 from icon_stats.reliance.verdicts import Check
 from icon_stats.repair.eraser import Eraser
-from icon_stats.repair.erasure_results import ErasureResults
+from icon_stats.repair.erasure_test import ErasureResults
 from icon_stats.shares.interval_figures import across_layers, intervals
 from icon_stats.shares.result import IconResults
 

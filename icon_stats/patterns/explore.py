@@ -10,30 +10,26 @@ from icon_stats._util.arguments import check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, Notes, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import with_progress
+from icon_stats._util.spelling import arg
 from icon_stats._util.threads import run_on_threads, serial_blas
-from icon_stats.core.effects import layer_effects
+from icon_stats.core.chance import Noise
+from icon_stats.core.effects import Effects, layer_effects
+from icon_stats.core.moments import Moments
+from icon_stats.core.span import Span
 from icon_stats.core.types import Floats, Mask
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.layer_design import Design, prepare
 from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.one_layer import one_layer_design, row_labels
 from icon_stats.data.options import Joining, TableOptions
-from icon_stats.data.types import (
-    Activations,
-    MissingRule,
-    Names,
-    Outcome,
-    Seed,
-    TableLike,
-)
-from icon_stats.patterns.carriers import column_shares, row_strengths
-from icon_stats.patterns.pattern_links import link_table, prediction_columns
+from icon_stats.data.sample import prediction_columns, read_folds
+from icon_stats.data.types import Activations, MissingRule, Names, Outcome, Seed, TableLike
+from icon_stats.patterns.links import link_table
 from icon_stats.patterns.result import Exploration
 from icon_stats.patterns.search import find_patterns
 from icon_stats.shares.fitted_layers import fit_layers
 
-_MOST_PATTERNS = 100
-_LEAST_UNITS = 8
+_MOST_PATTERNS, _LEAST_UNITS = 100, 8
 
 
 @with_keywords
@@ -93,7 +89,8 @@ def explore(
     >>> result.repeating, int(result.top_rows("pattern_1").max())
     (('pattern_1',), 19)
     """
-    options, predicted = TableOptions.among(locals()), prediction_columns(prediction)
+    options = TableOptions.among(locals())
+    predicted = [] if prediction is None else prediction_columns(read_folds(prediction))
     if isinstance(outcome, str) and outcome in predicted:
         raise InputError(f"{outcome!r} is both the outcome and a prediction. Name two columns.")
     with warned() as notes:
@@ -125,7 +122,7 @@ def exploration_of(
     """The analysis behind `explore`, for a design of one layer whose rows `ids` names."""
     count, adjust = check_count("n_patterns", n_patterns, 1), check_flag("adjust", adjust)
     if count > _MOST_PATTERNS:
-        raise InputError(f"n_patterns can be at most {_MOST_PATTERNS}; got {count:,}.")
+        raise InputError(f"{arg('n_patterns')} can be at most {_MOST_PATTERNS}; got {count:,}.")
     seed, cluster = choose_seed(seed), design.cluster
     ((name, values),) = design.layers.items()
     units = np.arange(design.n_rows) if design.clusters is None else design.clusters
@@ -140,26 +137,24 @@ def exploration_of(
     with serial_blas():
         effects = layer_effects(values, span.basis, runner)
         random = np.random.default_rng(seed)
-        found = find_patterns(values, span.basis, effects, units, count, random, runner)
+        scores, *found = find_patterns(values, span.basis, effects, units, count, random, runner)
         noise = fit.dependence.noise(span.basis) if adjust else None
-        by_column = column_shares(span, effects, noise)
-        strengths = row_strengths(span, fitted.moments[name])
-    if len(found.shares) < count:
-        notes.add(f"The concepts leave room for only {len(found.shares)} patterns in this layer.")
+        by_column = _column_shares(span, effects, noise)
+        strengths = _row_strengths(span, fitted.moments[name])
+    if scores.shape[1] < count:
+        notes.add(f"The concepts leave room for only {scores.shape[1]} patterns in this layer.")
 
-    names = [concept.name for concept in design.concepts]
-    facts: dict[str, Any] = {
-        "pattern": _pattern_names(len(found.shares), names),
-        "share": found.shares,
-        "agreement": found.agreement,
-        "repeats": found.repeats,
-    }
+    # Patterns are numbered on from any earlier ones that are among the concepts.
+    taken = [concept.name for concept in design.concepts]
+    names = [n for k in range(count + len(taken)) if (n := f"pattern_{k + 1}") not in taken]
+    facts: dict[str, Any] = {"pattern": names[: scores.shape[1]]}
+    facts |= zip(("share", "agreement", "repeats"), found, strict=True)
     if prediction is not None:
-        facts |= link_table(found.scores, span.basis, design, prediction, positive, notes)
+        facts |= link_table(scores, span.basis, design, prediction, positive, notes)
     return Exploration(
         _table=pd.DataFrame(facts),
         _ids=pd.DataFrame({"position": design.rows[name]}, index=ids),
-        _scores=found.scores,
+        _scores=scores,
         _concepts=pd.DataFrame({concept.name: _shown(concept) for concept in design.concepts}),
         _strengths=strengths * [_direction(concept) for concept in design.concepts],
         _units=np.maximum(by_column, 0),
@@ -174,12 +169,6 @@ def exploration_of(
         seed=seed,
         notes=notes.texts(),
     )
-
-
-def _pattern_names(count: int, taken: list[str]) -> list[str]:
-    """Numbered on from any earlier patterns that are among the concepts."""
-    free = (f"pattern_{number}" for number in range(1, count + len(taken) + 1))
-    return [name for name in free if name not in taken][:count]
 
 
 def _shown(concept: Concept) -> Any:
@@ -204,3 +193,36 @@ def _by_channel(shares: Floats, varying: Mask, shape: tuple[int, ...]) -> Floats
     totals = shares.reshape(shape[1], -1, shares.shape[1]).sum(axis=1)
     counts = varying.reshape(shape[1], -1).sum(axis=1, keepdims=True)
     return np.asarray(np.maximum(totals / np.maximum(counts, 1), 0))
+
+
+def _column_shares(span: Span, effects: Effects, noise: Noise | None) -> Floats:
+    """Each concept's unique share of each column, shape (p, q).
+
+    With `noise`, chance is subtracted. Nothing is cut off at zero, so that a mean over columns is
+    unbiased.
+    """
+    own, grouping = span.unique
+    shares = grouping.total(np.square(effects.slopes.T @ own))
+    if noise is not None:
+        shares -= np.outer(effects.unexplained, noise.df(own[None], grouping) / noise.residual_df)
+    return shares
+
+
+def _row_strengths(span: Span, moments: Moments) -> Floats:
+    """How strongly each row shows each concept, shape (n, q).
+
+    It is the row, less the other concepts' effects, projected on the concept's effect. For a
+    concept of one column that is its direction; for others, it is the effect fitted for this row.
+    """
+    inverse = np.linalg.pinv(span.coordinates, rcond=0)
+    residual_scores = moments.scores - span.basis @ moments.explained
+    strengths = np.zeros((len(span.basis), len(span.grouping.sizes)))
+    for concept, columns in enumerate(span.grouping.slices):
+        own, reader = span.basis @ span.coordinates[:, columns], inverse[columns]
+        overlap = reader @ moments.explained @ reader.T
+        products = residual_scores @ reader.T + own @ overlap
+        aims = np.ones_like(own) if own.shape[1] == 1 else own
+        lengths = np.sqrt(np.maximum(np.sum(aims * (aims @ overlap), axis=1), 0))
+        along = np.sum(products * aims, axis=1)
+        np.divide(along, lengths, out=strengths[:, concept], where=lengths > 0)
+    return strengths

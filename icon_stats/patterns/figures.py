@@ -1,4 +1,6 @@
-"""An exploration's patterns: their shares, and the rows on two of them."""
+"""An exploration's figures: the patterns' shares, the rows on two of them, and their images."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -7,12 +9,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from icon_stats._util.arguments import check_count
 from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import arg
+from icon_stats.data.ids import id_text
 from icon_stats.display.canvas import GRID, Canvas, row_pitch, set_rows
-from icon_stats.display.labels import BODY, LITERAL, label, labels
+from icon_stats.display.labels import BODY, LITERAL, SMALL, fitted_label, label, labels
 from icon_stats.display.palette import COLORS, in_turn
-from icon_stats.patterns.result import Exploration
+from icon_stats.patterns.result import End, Exploration
+from icon_stats.patterns.thumbnails import thumbnails
 
+_COLUMNS, _MOST_IMAGES = 5, 100
+_CELL, _GAP, _CAPTION = 1.25, 0.06, 0.32  # inches
 _FILLS = {
     "Repeats in both halves": {"facecolor": COLORS[0], "edgecolor": COLORS[0]},
     "Does not repeat": {"facecolor": "white", "edgecolor": "#777777"},
@@ -42,7 +50,7 @@ def pattern_rows(
     free = iter(name for name in result.shares.index if name not in (x, y))
     x, y = x or next(free, None), y or next(free, None)
     if x is None or y is None:
-        raise InputError("There are fewer than two patterns. Name concepts as x= and y=.")
+        raise InputError(f"There are fewer than two patterns. Name {arg('x')} and {arg('y')}.")
     across, up = result.scores(x).to_numpy(), result.scores(y).to_numpy()
     color = color or result.outcome or str(result.concepts.columns[0])
     values = result.scores(color)
@@ -70,3 +78,32 @@ def pattern_rows(
     shown = [style for style in styles if style.color != "#ffffff"]
     handles = [Line2D([], [], color=s.color, marker=s.marker, ls="", ms=5) for s in shown]
     return canvas.finish(handles, labels(levels[: len(shown)]))
+
+
+def contact_sheet(result: Exploration, name: str, images: Any, n: int, end: End) -> Figure:
+    """The images in rows, the most extreme first, each with its id and score."""
+    if check_count("n", n, 1) > _MOST_IMAGES:
+        raise InputError(f"A sheet holds at most {_MOST_IMAGES} images; got {arg('n', n)}.")
+    ids = result.top_rows(name, n, end=end)
+    n_rows = result.nobs + result.n_dropped
+    pictures = thumbnails(images, list(ids), result.positions.loc[ids].tolist(), n_rows)
+    scores = result.scores(name).loc[ids]
+
+    columns = _COLUMNS if len(ids) <= 30 else 2 * _COLUMNS
+    tall = _CELL * min(max(p.shape[0] / p.shape[1] for p in pictures), 1.5)
+    across, down = _CELL + _GAP, tall + _CAPTION
+    size = (across * columns, down * -(-len(ids) // columns))
+    canvas = Canvas(None, size)
+    axes = canvas.axes[0]
+    for at, (id, score, picture) in enumerate(zip(ids, scores, pictures, strict=True)):
+        middle, top = (at % columns + 0.5) * across, at // columns * down
+        height, width = picture.shape[:2]
+        zoom = min(_CELL / width, tall / height)
+        box = (middle - zoom * width / 2, middle + zoom * width / 2, top + zoom * height, top)
+        axes.imshow(picture, "gray", vmin=0, vmax=1, extent=box, aspect="auto")
+        caption = f"{fitted_label(id_text(id), _CELL, SMALL, 1)}\n{score:+.2f}"
+        axes.text(middle, box[2] + 0.03, caption, ha="center", va="top", size=SMALL, **LITERAL)
+    axes.set(xlim=(0, size[0]), ylim=(size[1], 0))
+    axes.set_axis_off()
+    canvas.title(axes, f"The {len(ids)} rows that score {end}est on {name}")
+    return canvas.finish()

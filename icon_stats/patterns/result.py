@@ -1,5 +1,6 @@
 """The result of `explore`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,15 +10,18 @@ import pandas as pd
 from icon_stats._util.arguments import check_choice, check_count
 from icon_stats._util.errors import unknown_name
 from icon_stats.core.types import Floats
+from icon_stats.data.ids import id_text
+from icon_stats.display.text import Summary, TextTable, pvalue, share
+from icon_stats.patterns.search import AGREEMENT
 from icon_stats.results.base import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from icon_stats.display.text import Summary
-
 End = Literal["high", "low"]
+
+_LISTED, _MOST_CONCEPTS = 3, 20
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -94,7 +98,7 @@ class Exploration(Results):
     def units(self) -> pd.DataFrame:
         """Each concept's unique share of each column of the layer; zero for a constant column."""
         index = pd.Index(self._columns or range(len(self._units)), name="column")
-        return pd.DataFrame(self._units.copy(), index, self._concept_names())
+        return pd.DataFrame(self._units.copy(), index, self._concepts.columns.rename("concept"))
 
     @property
     def channels(self) -> pd.DataFrame | None:
@@ -102,7 +106,7 @@ class Exploration(Results):
         if self._channels is None:
             return None
         index = pd.RangeIndex(len(self._channels), name="channel")
-        return pd.DataFrame(self._channels.copy(), index, self._concept_names())
+        return pd.DataFrame(self._channels.copy(), index, self._concepts.columns.rename("concept"))
 
     def scores(self, name: str) -> "pd.Series[float]":
         """How strongly each row shows a pattern or a concept.
@@ -136,11 +140,9 @@ class Exploration(Results):
         """
         return self._table.copy()
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """The patterns with their extreme rows, and each concept's leading rows and columns."""
-        from icon_stats.patterns.summary import summarise
-
-        return summarise(self)
+        return _summarise(self)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Figure":
         """A bar for each pattern's share, filled if it repeats."""
@@ -176,10 +178,68 @@ class Exploration(Results):
             to image or file; or a folder of files that are named after the ids. A volume, such as
             a NIfTI file, is shown by its middle slice.
         """
-        from icon_stats.patterns.contact_sheet import contact_sheet
+        from icon_stats.patterns.figures import contact_sheet
 
         return contact_sheet(self, name, images, n, end)
 
-    def _concept_names(self) -> pd.Index:
-        names: pd.Index = pd.Index(list(self._concepts), name="concept")
-        return names
+
+def _summarise(result: Exploration) -> Summary:
+    table = result.to_frame()
+    links, rows = [name for name in ("output", "error") if f"{name}_r" in table], []
+    for row in table.to_dict("records"):
+        cells = [share(row["share"]), share(row["agreement"], 2), "yes" if row["repeats"] else "no"]
+        for name in links:
+            cells += [share(row[f"{name}_r"], 2), pvalue(row[f"{name}_pvalue"])]
+        rows.append([row["pattern"], *cells, _listed(result.top_rows(row["pattern"], _LISTED))])
+    headers = ["Pattern", "Share", "Agreement", "Repeats"]
+    headers += [*(cell for name in links for cell in (f"r {name}", "p")), "Top rows"]
+    align = "lrrl" + "rr" * len(links) + "l"
+    patterns = TextTable(rows, headers, title="Patterns that no concept names", align=align)
+
+    guide = [
+        "Share: of the whole layer's variance, on the rows in which the pattern was found. A "
+        "pattern repeats if two halves of the data each give it (agreement, a correlation, of "
+        f"{AGREEMENT} or more) and it stands out from noise. Look at its top rows to name it."
+    ]
+    if links:
+        guide.append(
+            f"r: the pattern's correlation with the model's {' and '.join(links)}, beyond the "
+            "concepts. p is corrected for the number of patterns."
+        )
+    if not result.repeating:
+        guide.append(
+            "No pattern repeats. That does not rule out a shortcut that is weak, very rare, or "
+            "nearly the same as one of the concepts."
+        )
+    return Summary([_settings(result), patterns, _concepts(result)], result.notes, guide=guide)
+
+
+def _settings(result: Exploration) -> TextTable:
+    dropped = f" ({result.n_dropped:,} left out)" if result.n_dropped else ""
+    facts = {
+        "Rows": f"{result.nobs:,}{dropped}",
+        "Outcome": result.outcome,
+        "Cluster": result.cluster,
+        "Left by the concepts": share(result.unexplained),
+        "In patterns that repeat": share(result.shares[list(result.repeating)].sum()),
+        "Seed": result.seed,
+    }
+    rows = [[name, value] for name, value in facts.items() if value is not None]
+    return TextTable(rows, title=f"Exploration of {result.layer!r}", align="ll")
+
+
+def _concepts(result: Exploration) -> TextTable:
+    parts = result.units if (channels := result.channels) is None else channels
+    leading = parts.mean().sort_values(ascending=False, kind="stable").index[:_MOST_CONCEPTS]
+    rows = []
+    for name in leading:
+        best = parts[name].nlargest(_LISTED if parts.index.dtype.kind == "i" else 1)
+        places = ", ".join(f"{at} ({share(value, 3)})" for at, value in best[best > 0].items())
+        rows.append([name, places or "none", _listed(result.top_rows(name, _LISTED))])
+    headers = ["Concept", f"Top {parts.index.name}s (unique share)", "Top rows"]
+    some = f" ({len(leading)} of {parts.shape[1]})" * (len(leading) < parts.shape[1])
+    return TextTable(rows, headers, title=f"Where the concepts lie{some}", align="lll")
+
+
+def _listed(ids: Iterable[object]) -> str:
+    return ", ".join(str(id_text(label)) for label in ids)

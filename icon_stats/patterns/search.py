@@ -1,38 +1,20 @@
 """Patterns in what the concepts leave unexplained, and whether two halves of the data agree."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from icon_stats._util.threads import Runner, run_on_threads
+from icon_stats._util.muting import muted
+from icon_stats._util.threads import Runner
 from icon_stats.core.components import PrincipalScores, residual_components
 from icon_stats.core.effects import Effects, layer_effects
 from icon_stats.core.types import Columns, Floats, Indices, Mask
-from icon_stats.patterns.rotation import independent_axes, is_not_normal, principal_again
 
 AGREEMENT = 0.8
 """The least correlation at which the halves count as having found the same pattern."""
 
+# For a standard normal z: the mean of log cosh z, and its SD in a sample scaled to unit variance.
+_NORMAL_MEAN, _NORMAL_SD = 0.374567, 0.079
 _FAR_FROM_NORMAL = 0.05  # as when a few rows hold a fifth of the variance
 _TIE, _WIDEST_TIE = 6.0, 0.2  # gaps at which the halves' axes often differ by more than AGREEMENT
-
-
-@dataclass(frozen=True)
-class Patterns:
-    """Patterns in falling order of their shares.
-
-    Attributes
-    ----------
-    scores : ndarray, shape (n, k)
-        With unit variance and the longer tail on top, uncorrelated with each other and with the
-        concepts.
-    shares, agreement, repeats : ndarray, shape (k,)
-    """
-
-    scores: Floats
-    shares: Floats
-    agreement: Floats
-    repeats: Mask
 
 
 def find_patterns(
@@ -42,9 +24,13 @@ def find_patterns(
     units: Indices,
     count: int,
     random: np.random.Generator,
-    runner: Runner = run_on_threads,
-) -> Patterns:
-    """Search all rows, and each half of the `units` (the rows' clusters) on its own."""
+    runner: Runner,
+) -> tuple[Floats, Floats, Floats, Mask]:
+    """Search all rows, and each half of the `units` (the rows' clusters) on its own.
+
+    Gives white scores (n, k), with the longer tail on top and uncorrelated with the concepts; and
+    for each pattern its share, in falling order, the halves' agreement and whether it repeats.
+    """
     n, rank = basis.shape
     p, n_units = int(effects.varying.sum()), int(units.max()) + 1
     in_first = (random.permutation(n_units) % 2 == 0)[units]
@@ -52,7 +38,7 @@ def find_patterns(
     found = residual_components(layer, basis, sets, count, p, random, runner)
     scores, *halves = _rotated(found, sets)
     if not scores.size:
-        return Patterns(scores, np.empty(0), np.empty(0), np.empty(0, bool))
+        return scores, np.empty(0), np.empty(0), np.empty(0, bool)
 
     scores *= np.where(np.sum(scores**3, axis=0) < 0, -1, 1)
     shares = np.sum(layer_effects(layer, scores, runner).slopes ** 2, axis=1) / p
@@ -66,8 +52,8 @@ def find_patterns(
     # exceed what independent columns give, or have a shape of its own in a layer that does.
     df = max(min(n - 1 - rank, n_units - 1), 1)
     ceiling = effects.unexplained.max() * (1 + (np.sqrt(p) + 2) / np.sqrt(df)) ** 2 / p
-    stands_out = (shares > ceiling) | (is_not_normal(scores) & (found[0].shares[0] > ceiling))
-    return Patterns(scores, shares, agreement, stands_out & (agreement >= AGREEMENT))
+    stands_out = (shares > ceiling) | (_is_not_normal(scores) & (found[0].shares[0] > ceiling))
+    return scores, shares, agreement, stands_out & (agreement >= AGREEMENT)
 
 
 def _rotated(found: list[PrincipalScores], sets: list[Indices]) -> list[Floats]:
@@ -79,19 +65,45 @@ def _rotated(found: list[PrincipalScores], sets: list[Indices]) -> list[Floats]:
     """
     if not all(part.scores.size for part in found):
         return [part.scores for part in found]
-    turns = [independent_axes(part.scores[rows]) for part, rows in zip(found, sets, strict=True)]
+    turns = [_independent_axes(part.scores[rows]) for part, rows in zip(found, sets, strict=True)]
     axes = [part.scores @ turn for part, turn in zip(found, turns, strict=True)]
     stable = _agreement(axes[0], axes[1:], sets[1:]) >= AGREEMENT
-    kept = is_not_normal(axes[0], _FAR_FROM_NORMAL) | (is_not_normal(axes[0]) & stable)
+    kept = _is_not_normal(axes[0], _FAR_FROM_NORMAL) | (_is_not_normal(axes[0]) & stable)
     patterns = []
     for part, turn, own in zip(found, turns, axes, strict=True):
-        alike = np.isin(np.arange(own.shape[1]), _closest(axes[0][:, kept], own))
-        patterns.append(part.scores @ principal_again(turn, alike, part.shares))
+        closest = np.abs(_unit(axes[0][:, kept]).T @ _unit(own)).argmax(axis=1)
+        alike = np.isin(np.arange(own.shape[1]), closest)
+        patterns.append(part.scores @ _principal_again(turn, alike, part.shares))
     return patterns
 
 
-def _closest(scores: Floats, candidates: Floats) -> Indices:
-    return np.asarray(np.abs(_unit(scores).T @ _unit(candidates)).argmax(axis=1))
+def _independent_axes(scores: Floats) -> Floats:
+    """Symmetric FastICA of white `scores` from their principal axes, as a rotation (k, k)."""
+    from sklearn.decomposition import fastica
+
+    with muted("FastICA did not converge"):  # Normal directions never do, which here is no fault.
+        start = np.eye(scores.shape[1])
+        return np.asarray(fastica(scores, whiten=False, max_iter=100, tol=1e-5, w_init=start)[1].T)
+
+
+def _principal_again(rotation: Floats, kept: Mask, shares: Floats) -> Floats:
+    """`rotation` with all but its `kept` axes turned back to their own principal axes.
+
+    `shares` are those of the components that it rotates.
+    """
+    rest, turned = rotation[:, ~kept], rotation.copy()
+    turned[:, ~kept] = rest @ np.linalg.eigh(rest.T @ (shares[:, None] * rest)).eigenvectors
+    return turned
+
+
+def _is_not_normal(patterns: Floats, least: float = 0.0) -> Mask:
+    """Which white columns are further from normal than the best of k normal ones would be.
+
+    Their mean log cosh must also differ from a normal one's by `least`.
+    """
+    n, k = patterns.shape
+    contrast = np.mean(np.logaddexp(patterns, -patterns), axis=0) - np.log(2) - _NORMAL_MEAN
+    return np.asarray(np.abs(contrast) > max(_NORMAL_SD * np.sqrt((12 + 4 * k) / n), least))
 
 
 def _likeness(scores: Floats, candidates: Floats, count: Indices | int) -> Floats:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from icon_stats._util.errors import IconError
 from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg
-from icon_stats.core.blocks import block_jobs, working_type
+from icon_stats.core.blocks import working_type
 from icon_stats.core.types import Floats
 from icon_stats.data.layers.arrays import is_instance
 from icon_stats.data.layers.feature_tables import feature_names
@@ -23,6 +23,7 @@ from icon_stats.data.layers.layer import Layer
 from icon_stats.data.layers.stored import Store
 from icon_stats.data.store.writer import StoreWriter
 from icon_stats.data.tables.source import column_name
+from icon_stats.repair.decoder import column_parts
 
 _BATCH_VALUES = 2**23
 
@@ -45,16 +46,16 @@ def project(layer: Layer, mean: Floats, directions: Floats) -> Floats:
     """``(layer - mean) @ directions``. A row that is not finite gives NaN."""
     total = np.zeros((layer.n_rows, directions.shape[1]))
     with np.errstate(invalid="ignore"):
-        for start, stop in _spans(layer):
-            total += (layer.block(start, stop) - mean[start:stop]) @ directions[start:stop]
+        for part in column_parts(layer):
+            total += (layer.block(part.start, part.stop) - mean[part]) @ directions[part]
     return total
 
 
 def in_memory(changed: Shifted, source: Any, id: str | None) -> Any:
     """A tensor for a tensor, a pandas table for any wide table, and otherwise an array."""
     values = np.empty((changed.n_rows, changed.n_columns), changed.dtype)
-    for start, stop in _spans(changed):
-        values[:, start:stop] = changed.block(start, stop)
+    for part in column_parts(changed):
+        values[:, part] = changed.block(part.start, part.stop)
     if names := feature_names(changed.source):
         return _as_frame(values, names, changed.ids, source, id)
     values = values.reshape(changed.shape)
@@ -84,22 +85,20 @@ def in_store(
     layer: Layer, name: str, out: str | os.PathLike[str] | None, grid: Grid | None
 ) -> Store:
     """A store of this one layer. It is read by columns and written by rows, by way of a file."""
-    n, spans = layer.n_rows, _spans(layer)
+    n, parts = layer.n_rows, column_parts(layer)
     step = max(_BATCH_VALUES // layer.n_columns, 1)
     with StoreWriter(out, grid=grid) as writer:
         try:
             with TemporaryFile(dir=out and Path(out).expanduser().resolve().parent) as file:
-                for start, stop in progress(spans, f"Erasing from {name!r}"):
-                    file.write(np.ascontiguousarray(layer.block(start, stop)).data)
+                for part in progress(parts, f"Erasing from {name!r}"):
+                    file.write(np.ascontiguousarray(layer.block(part.start, part.stop)).data)
                 for first in progress(range(0, n, step), f"Writing {name!r}"):
                     count = min(step, n - first)
                     batch = np.empty((count, layer.n_columns), layer.dtype)
-                    for start, stop in spans:
-                        file.seek((start * n + first * (stop - start)) * batch.itemsize)
-                        content = file.read(batch[:, start:stop].nbytes)
-                        batch[:, start:stop] = np.frombuffer(content, batch.dtype).reshape(
-                            count, -1
-                        )
+                    for part in parts:
+                        tile = batch[:, part]
+                        file.seek((part.start * n + first * tile.shape[1]) * tile.itemsize)
+                        tile[:] = np.fromfile(file, tile.dtype, tile.size).reshape(tile.shape)
                     ids = None if layer.ids is None else layer.ids[first : first + count]
                     writer.append({name: batch.reshape(count, *layer.shape[1:])}, ids=ids)
         except OSError as error:
@@ -108,8 +107,3 @@ def in_store(
                 f"disk. Make room, or name another folder as {arg('out')}."
             ) from error
         return writer.finish()
-
-
-def _spans(layer: Layer) -> list[tuple[int, int]]:
-    jobs = block_jobs(layer)
-    return [(start, min(start + job.step, job.stop)) for job in jobs for start in job]

@@ -56,16 +56,6 @@ def learn_coding(
     }
 
 
-def require_coding(coding: Coding) -> None:
-    """Refuse labels where a term could not be carried over."""
-    if not coding["columns"]:
-        raise InputError(
-            f"The labels cannot be used, as {quoted(coding['refused']) or 'their coding'} would "
-            "mean something else on other rows. Compute such a term as a column of the table and "
-            f"erase that. Or {_WAY_OUT.lower()}."
-        )
-
-
 def apply_coding(coding: Coding, frame: pd.DataFrame, notes: Notes) -> Floats:
     """The fit's columns for these rows."""
     for name in coding["columns"]:
@@ -172,11 +162,9 @@ def _curve(function: str, arguments: Any, keywords: Any, known: Floats, values: 
         given = dict(zip(("df", "knots"), arguments, strict=False)) | dict(keywords)
         if (knots := given.get("knots")) is None:
             knots = np.quantile(known, np.arange(1, given["df"]) / given["df"])
-        return pd.DataFrame(_unwrapped(tool(np.r_[known[[0, -1]], values], knots=knots)))[2:]
-    state: dict[str, Any] = {}
-    tool(known, *arguments, **keywords, _state=state)
-    return pd.DataFrame(_unwrapped(tool(values, *arguments, **keywords, _state=state)))
-
-
-def _unwrapped(values: Any) -> Any:
-    return getattr(values, "__wrapped__", values)
+        found = tool(np.r_[known[[0, -1]], values], knots=knots)
+    else:
+        state: dict[str, Any] = {}
+        tool(known, *arguments, **keywords, _state=state)
+        found = tool(values, *arguments, **keywords, _state=state)
+    return pd.DataFrame(getattr(found, "__wrapped__", found))[-len(values) :]

@@ -1,17 +1,15 @@
-"""What an erasure is judged against: random directions, sampling error, and its own rows."""
+"""What an erasure is judged against: random directions, and its own rows."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import stdtrit
 
 from icon_stats.core.chance import Clusters
 from icon_stats.core.effects import layer_effects
 from icon_stats.core.types import Columns, Floats, Indices
 
 _FREQUENCIES = np.sqrt([2, 3, 5, 7, 11, 13])
-_CHANCE_DRAWS = 20
 _SAME_ROW = 1e-3  # of the standardised layer; another device or batch size rounds far less
 
 
@@ -25,74 +23,35 @@ def effect_error(removed: Floats, kept: Floats, clusters: Indices | None) -> tup
     weights = plain = own @ np.linalg.inv(own.T @ own)
     if clusters is not None:
         weights = max(weights, Clusters(clusters).sums(weights), key=np.linalg.norm)
-    values, vectors = np.linalg.eigh(weights.T @ weights)
-    return np.asarray(vectors * np.sqrt(values.clip(0))), float(values.sum() / np.sum(plain**2))
-
-
-def without_misreading(scores: Floats) -> Floats:
-    """The part of the decoder's `scores` (n, r) to erase, so that the layer's own noise stays.
-
-    The concepts' columns have unit variance, and the scores' further variance is the layer's noise.
-    """
-    centred = scores - scores.mean(axis=0)
-    values, vectors = np.linalg.eigh(centred.T @ centred / len(scores))
-    stays = np.sqrt(1 - 1 / np.maximum(values, 1))
-    return np.asarray(scores @ (vectors * (1 - stays)) @ vectors.T)
-
-
-def fake_concepts(
-    units: Indices, count: int, design_effect: float, random: np.random.Generator
-) -> Iterator[Floats]:
-    """Centred columns (n, `count`) that are as alike within units as the removed concepts were.
-
-    They are scaled for `effect_error`, which allows for that likeness already.
-    """
-    others = np.bincount(units)[units].mean() - 1
-    alike = min((design_effect - 1) / others, 1) if others and design_effect > 1 else 0
-    while True:
-        shared, own = random.normal(size=(2, len(units), count))
-        fake = np.sqrt(alike) * shared[units] + np.sqrt(1 - alike) * own
-        yield (fake - fake.mean(axis=0)) / np.sqrt(1 + alike * others)
+    return _root(weights.T @ weights), float(np.sum(weights**2) / np.sum(plain**2))
 
 
 def random_effects(
-    effects: Floats,
-    sd: Floats,
-    error: Floats,
-    erased: Columns,
-    fakes: Iterator[Floats],
-    random: np.random.Generator,
+    effects: Floats, error: Floats, design_effect: float, layer: Columns, units: Indices, seed: int
 ) -> Iterator[Floats]:
-    """`effects` (r, p) again and again, turned at random among the standardised columns that vary.
+    """What a fit would find in place of `effects` (r, p), if the true ones pointed anywhere.
 
-    Each row of the layer then moves as far as erasure moves it, in as many directions. These are
-    the directions that a fit would find if the true effects pointed anywhere: even ones, plus
-    sampling error. That error lies along the main axes of the `erased` layer, where a model is most
-    sensitive, so without it even a coin's effect would stand out.
+    All are in standardised columns. Sampling error lies along the `layer`'s main axes, where a
+    model is most sensitive, so it is drawn by regressing the layer on a made-up concept that is as
+    alike within `units` as the real one. Whatever size that leaves is spread over all columns. A
+    draw larger than `effects` stays so: cutting it down would make the real ones stand out.
     """
-    varying = sd > 0
-    left, sizes, _ = np.linalg.svd(effects[:, varying] / sd[varying], full_matrices=False)
-
-    def chance() -> Floats:
-        slopes = layer_effects(erased, next(fakes)).slopes[:, varying]
-        return np.asarray(left.T @ error @ slopes * np.sqrt(erased.n_rows))
-
-    # Only what chance could not have given counts as a true effect.
-    ceiling = max(np.linalg.norm(chance(), 2) for _ in range(_CHANCE_DRAWS))
-    true = np.sqrt((sizes**2 - ceiling**2).clip(0) / varying.sum())[:, None]
+    random, others = np.random.default_rng(seed), np.bincount(units)[units].mean() - 1
+    alike = min((design_effect - 1) / others, 1) if others and design_effect > 1 else 0
     while True:
-        found = chance() + true * random.normal(size=(len(sizes), varying.sum()))
-        directions = np.linalg.svd(found, full_matrices=False).Vh
-        turned, signs = np.zeros_like(effects), random.choice([-1, 1], len(sizes))
-        turned[:, varying] = (left * sizes * signs) @ directions * sd[varying]
-        yield turned
+        shared, own = random.normal(size=(2, len(units), len(effects)))
+        fake = np.sqrt(alike) * shared[units] + np.sqrt(1 - alike) * own
+        found = layer_effects(layer, fake - fake.mean(axis=0))
+        # `error` allows for the likeness already.
+        chance = error @ found.slopes * np.sqrt(len(units) / (1 + alike * others))
+        even = random.normal(size=effects.shape) * found.varying / np.sqrt(found.varying.sum())
+        yield chance + _root(effects @ effects.T - chance @ chance.T) @ even
 
 
-def margin(slopes: Floats, units: Indices, alpha: float = 0.05) -> float:
-    """Half the interval of a figure, from its slope in each row's weight and the rows' units."""
-    sums = np.bincount(np.unique(units, return_inverse=True)[1], slopes)
-    count = len(sums)
-    return float(stdtrit(count - 1, 1 - alpha / 2) * np.sqrt(sums @ sums * count / (count - 1)))
+def _root(square: Floats) -> Floats:
+    """A root of the positive part of a symmetric matrix."""
+    values, vectors = np.linalg.eigh(square)
+    return np.asarray(vectors * np.sqrt(values.clip(0)))
 
 
 def marking(sd: Floats) -> Floats:

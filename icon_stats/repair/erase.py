@@ -1,32 +1,40 @@
 """`erase`: a map that takes concepts out of a layer."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from numbers import Real
 from typing import Unpack
 
 import numpy as np
+import pandas as pd
 
-from icon_stats._util.errors import InputError, quoted, warned
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import progress
+from icon_stats._util.spelling import arg
+from icon_stats.core.basis import joint_basis
+from icon_stats.core.decomposition import Decomposition
+from icon_stats.core.types import Floats
 from icon_stats.data.cohort import open_cohort, require_columns
-from icon_stats.data.layer_design import prepare
+from icon_stats.data.concepts.formula import Factor
+from icon_stats.data.concepts.groups import read_groups
+from icon_stats.data.layer_design import Design, prepare
 from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.one_layer import one_layer_design
 from icon_stats.data.options import Joining, TableOptions
+from icon_stats.data.tables import Table
 from icon_stats.data.tables.missing import EVERY_COLUMN, NaValues
-from icon_stats.data.types import (
-    Activations,
-    MissingRule,
-    Names,
-    TableLike,
-)
+from icon_stats.data.tables.source import as_names
+from icon_stats.data.types import Activations, MissingRule, Names, TableLike
 from icon_stats.repair.changed import Shifted, project
+from icon_stats.repair.coding import Coding, learn_coding
 from icon_stats.repair.controls import effect_error, marking
-from icon_stats.repair.decoder import MOST_ROWS, fit_erasure
-from icon_stats.repair.erased_concepts import ConceptRoles, removed_coding, share_table
+from icon_stats.repair.decoder import MOST_ROWS, beyond, fit_erasure
 from icon_stats.repair.eraser import Eraser
 from icon_stats.shares.fitted_layers import fit_layers
+
+_ENTANGLED = 0.95
 
 
 @with_keywords
@@ -80,18 +88,21 @@ def erase(
     {'before': 0.11, 'after': 0.0}
     """
     options = TableOptions.among(locals())
-    roles = ConceptRoles.read(remove, keep)
+    remove, keep = as_names(remove, "remove"), as_names(keep, "keep")
+    if not remove:
+        raise InputError(f"{arg('remove')} is empty. Name at least one concept.")
+    if both := [name for name in remove if name in keep]:
+        raise InputError(f"{quoted(both)} cannot be both removed and kept.")
     is_number = isinstance(shrinkage, Real) and not isinstance(shrinkage, bool)
     if shrinkage is not None and not (is_number and 0 <= shrinkage <= 1):
-        raise InputError(f"shrinkage must be a number from 0 to 1; got {shrinkage!r}.")
+        raise InputError(f"{arg('shrinkage')} must be a number from 0 to 1; got {shrinkage!r}.")
     table = open_cohort(concepts, options)
     require_columns(options.factors, table.header)
     with warned() as notes:
-        design = one_layer_design(
-            prepare(layer, roles.select(table, options), None, options, notes)
-        )
+        named = _named_columns(table, [*remove, *keep], options)
+        design = one_layer_design(prepare(layer, named, None, options, notes))
         ((name, values),) = design.layers.items()
-        removed, kept = roles.columns(design, notes)
+        removed, kept = _bases(design, remove, keep, notes)
         before = fit_layers(design, notes).fits[name]
 
         track = partial(progress, label=f"Learning to erase {name!r}")
@@ -102,24 +113,26 @@ def erase(
             )
         if not found.separable:
             notes.warn(
-                f"Layer {name!r} has too few directions to tell {quoted(roles.removed)} from "
-                f"{quoted(roles.kept)}, so this eraser works only with labels."
+                f"Layer {name!r} has too few directions to tell {quoted(remove)} from "
+                f"{quoted(keep)}, so this eraser works only with labels."
             )
         elif found.total:
             notes.warn(
-                f"Layer {name!r} has no more directions than {quoted(roles.removed)} takes, so "
+                f"Layer {name!r} has no more directions than {quoted(remove)} takes, so "
                 "without labels this eraser makes it constant."
             )
         directions = np.hstack([found.decoder, marking(found.sd)])
         scores, marks = np.hsplit(project(values, found.mean, directions), [removed.shape[1]])
-        erased = (
-            Shifted(values, scores, found.effects) if found.separable and not found.total else None
-        )
-        coding, declared = removed_coding(roles.removed, removed, design, table, options)
+        after = None
+        if found.separable and not found.total:
+            erased = replace(design, layers={name: Shifted(values, scores, found.effects)})
+            after = fit_layers(erased, Notes()).fits[name]
+        coding, declared = _coding(remove, removed, design)
+        roles = dict.fromkeys(remove, "removed") | dict.fromkeys(keep, "kept")
         codes = NaValues(options.na_values)
         error, design_effect = effect_error(removed, kept, design.clusters)
         return Eraser(
-            _table=share_table(design, roles, removed, before, erased),
+            _table=_shares(design, roles, removed, before, after),
             _mean=found.mean,
             _sd=found.sd,
             _decoder=found.decoder,
@@ -132,16 +145,15 @@ def erase(
             _reading={
                 "id": options.id,
                 "na_values": {
-                    name: sorted(codes.codes(name).texts)
-                    for name in (*codes.by_column, EVERY_COLUMN)
+                    k: sorted(codes.codes(k).texts) for k in (*codes.by_column, EVERY_COLUMN)
                 },
                 "date_format": options.date_format,
                 "categorical": declared,
             },
             layer=name,
             shape=values.shape[1:],
-            removed=roles.removed,
-            kept=roles.kept,
+            removed=tuple(remove),
+            kept=tuple(keep),
             rank=min(removed.shape[1], int(np.count_nonzero(found.sd))),
             shrinkage=float(found.shrinkage),
             needs_labels=not found.separable,
@@ -149,3 +161,65 @@ def erase(
             n_dropped=int(design.n_dropped),
             notes=notes.texts(),
         )
+
+
+def _named_columns(table: Table, names: list[str], options: TableOptions) -> Table:
+    """Without a formula, only the columns that are named, so that no other costs a row."""
+    if options.formula is not None:
+        return table
+    if options.cluster in names:
+        raise InputError(f"{options.cluster!r} cannot be both a concept and the cluster.")
+    groups = read_groups(options.groups, {})
+    columns = [*(name for name in names if name not in groups), *chain(*groups.values())]
+    return table.select(columns, also=[options.id, options.cluster])
+
+
+def _bases(
+    design: Design, remove: list[str], keep: list[str], notes: Notes
+) -> tuple[Floats, Floats]:
+    """Orthonormal columns for what can be removed, and for what is kept."""
+    bases = {concept.name: concept.basis for concept in design.concepts}
+    for name in sorted({*remove, *keep} - set(bases)):
+        raise unknown_name("concept", name, bases)
+    kept = joint_basis([np.empty((design.n_rows, 0)), *(bases[name] for name in keep)])
+    for name in remove:
+        free, overlap = beyond(bases[name], kept)
+        if not bases[name].size:
+            raise InputError(f"{name!r} does not vary over the rows used: it has no effect.")
+        if not free.size:
+            raise InputError(
+                f"{name!r} is determined by {quoted(keep)}, so it cannot be removed while that is "
+                "kept. Keep less, or fit on rows in which the two come apart."
+            )
+        if free.shape[1] < bases[name].shape[1]:
+            notes.warn(f"Part of {name!r} is determined by {quoted(keep)}, and so stays.")
+        if overlap > _ENTANGLED:
+            notes.warn(
+                f"{name!r} is nearly determined by {quoted(keep)} (R² up to {overlap:.3f}), so its "
+                "own effect rests on few rows, and erasing it can add noise."
+            )
+    return beyond(joint_basis([bases[name] for name in remove]), kept)[0], kept
+
+
+def _coding(names: list[str], target: Floats, design: Design) -> tuple[Coding, list[str]]:
+    """How labels give the removed columns on other rows, and which are read as factors."""
+    plan = design.plan
+    known = {} if plan.formula is None else plan.formula.terms
+    members = [member for name in names for member in plan.groups.get(name, [name])]
+    terms = [known.get(name, (Factor(name, None, (name,)),)) for name in members]
+    columns = list(dict.fromkeys(name for term in terms for f in term for name in f.columns))
+    declared = [name for name in columns if name in plan.factors]
+    return learn_coding(terms, design.cells[columns], target, Notes()), declared
+
+
+def _shares(
+    design: Design, roles: dict[str, str], removed: Floats, *fits: Decomposition | None
+) -> pd.DataFrame:
+    """The shares of the layer, and of the erased one: NaN if nothing is left of it."""
+    rows = [(c.name, roles.get(c.name, "other"), c.df) for c in design.concepts]
+    table = pd.DataFrame(rows, columns=["concept", "role", "df"])
+    for kind in ("marginal", "unique"):
+        for when, fit in zip(("before", "after"), fits, strict=True):
+            table[f"{kind}_{when}"] = getattr(fit, kind, np.nan)
+    overlap = [np.sum((c.basis.T @ removed / len(removed)) ** 2) for c in design.concepts]
+    return table.assign(overlap=overlap / table["df"].clip(1))

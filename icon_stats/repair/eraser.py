@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import InputError, Notes, warned
+from icon_stats._util.errors import InputError, Notes, quoted, warned
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import open_cohort
@@ -19,17 +19,17 @@ from icon_stats.data.layers.stored import StoredLayer, open_store
 from icon_stats.data.one_layer import column_order, read_layer, table_rows
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables import open_table
+from icon_stats.display.text import Summary, TextTable, share
 from icon_stats.networks._torch import torch
 from icon_stats.networks.edits import Edit, edited
 from icon_stats.repair.changed import Shifted, in_memory, in_store, project
+from icon_stats.repair.coding import apply_coding
 from icon_stats.repair.controls import marking
 from icon_stats.results.base import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from icon_stats.display.text import Summary
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -167,11 +167,34 @@ class Eraser(Results):
         """
         return self._table.copy()
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """What is removed, and what that costs the other concepts."""
-        from icon_stats.repair.summaries import summarise_eraser
-
-        return summarise_eraser(self)
+        dropped = f" ({self.n_dropped:,} left out)" if self.n_dropped else ""
+        facts = {
+            "Rows": f"{self.nobs:,}{dropped}",
+            "Shape of a row": " x ".join(f"{size:,}" for size in self.shape or (1,)),
+            "Directions changed": self.rank,
+            "Shrinkage": f"{self.shrinkage:.3g}",
+        }
+        table = self.to_frame()
+        rows = [[*row[:3], *map(share, row[3:])] for row in table.itertuples(index=False)]
+        headers = ["Concept", "Role", "df", "Marginal", "after", "Unique", "after", "Overlap"]
+        shares = TextTable(rows, headers, title="Shares on the rows used for fitting", align="ll")
+        guide = [
+            f"Cost to {row['concept']!r}: its own effect stays, but a model can no longer draw on "
+            f"the {row['overlap']:.0%} of its variance that the removed concepts explain."
+            for row in table.to_dict("records")
+            if row["role"] == "kept"
+        ] or [nothing_kept()]
+        guide += [
+            "Marginal: the concept alone, with what it shares with others. Unique: beyond the "
+            "others. After: of the erased layer. Overlap: how much of the concept the removed "
+            "ones explain.",
+            "On these rows a removed concept has no unique share left, by construction. Judge the "
+            "eraser on other rows: with fit, with erasure_test, and with a non-linear probe, since "
+            "only linear traces are removed.",
+        ]
+        return Summary([settings("Eraser for", self, facts), shares], self.notes, guide=guide)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Figure":
         """Each concept's marginal share, before and after."""
@@ -208,9 +231,13 @@ class Eraser(Results):
     def _labels(
         self, values: Layer, source: Any, concepts: Any, options: TableOptions, notes: Notes
     ) -> Floats:
-        from icon_stats.repair.coding import apply_coding, require_coding
-
-        require_coding(self._coding)
+        if not self._coding["columns"]:
+            raise InputError(
+                "The labels cannot be used, as "
+                f"{quoted(self._coding['refused']) or 'their coding'} would mean something else on "
+                "other rows. Compute such a term as a column of the table and erase that. Or "
+                "transform without labels, by leaving the concepts out."
+            )
         table = open_table(concepts)
         if values.ids is None and options.id not in (*table.header, *table.index_names):
             options = replace(options, id=None)
@@ -224,3 +251,19 @@ class Eraser(Results):
                 "labels, by leaving the concepts out."
             )
         return apply_coding(self._coding, cohort.cells.iloc[rows], notes)
+
+
+def settings(title: str, result: Any, facts: Mapping[str, object]) -> TextTable:
+    """What an eraser, or the test of one, removes and keeps, and some further `facts`."""
+    roles = {"Removed": ", ".join(result.removed), "Kept": ", ".join(result.kept) or "nothing"}
+    return TextTable(
+        [*roles.items(), *facts.items()], title=f"{title} {result.layer!r}", align="ll"
+    )
+
+
+def nothing_kept() -> str:
+    """What an eraser that keeps nothing costs."""
+    return (
+        "Nothing is kept, so whatever goes with a removed concept is weakened with it. If the "
+        f"outcome does, compare with an eraser that names it in {arg('keep')}."
+    )

@@ -9,8 +9,8 @@ from icon_stats.display.canvas import GRID, INK, Canvas, row_pitch, set_rows
 from icon_stats.display.labels import BODY, labels
 from icon_stats.display.palette import COLORS
 from icon_stats.repair.eraser import Eraser
-from icon_stats.repair.erasure_results import ErasureResults
-from icon_stats.repair.summaries import MEASURES
+from icon_stats.repair.erasure_test import ErasureResults
+from icon_stats.scoring.metrics import METRIC_NAMES
 
 _GREY = "#999999"
 
@@ -47,7 +47,7 @@ def changes_beside_random(result: ErasureResults, ax: Axes | Sequence[Axes] | No
         axes.axvline(0, color=INK, linewidth=0.6)
         axes.grid(axis="x", **GRID)
         moved = "Mean absolute change in the output"
-        changed = f"Change in {MEASURES[row['measure']]}, from {row['before']:.3g}"
+        changed = f"Change in {METRIC_NAMES.get(row['measure'])}, from {row['before']:.3g}"
         axes.set_xlabel(moved if row["measure"] == "output" else changed, fontsize=BODY)
     canvas.title(canvas.axes[0], f"Erasing {', '.join(result.removed)} from {result.layer}")
     return canvas.finish()

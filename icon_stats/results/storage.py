@@ -32,7 +32,7 @@ REGISTRY = {
     "Comparison": "baselines.result",
     "ConceptRecord": "shares.record",
     "Eraser": "repair.eraser",
-    "ErasureResults": "repair.erasure_results",
+    "ErasureResults": "repair.erasure_test",
     "Exploration": "patterns.result",
     "FitRecord": "shares.record",
     "IconResults": "shares.result",

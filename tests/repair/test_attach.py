@@ -13,12 +13,7 @@ import icon_stats
 from icon_stats import IconError, IconWarning
 from icon_stats.data.layers.layer import ArrayLayer
 from icon_stats.display.canvas import offscreen
-from icon_stats.repair.controls import (
-    effect_error,
-    fake_concepts,
-    random_effects,
-    without_misreading,
-)
+from icon_stats.repair.controls import effect_error, random_effects
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -216,32 +211,18 @@ def test_random_directions_have_the_sampling_error_of_clustered_rows():
     layer = np.c_[random.normal(size=200)[person], random.normal(size=800)]
     layer = (layer - layer.mean(axis=0)) / layer.std(axis=0)
     error, design_effect = effect_error(2.0 * (person[:, None] % 2) - 1, np.zeros((800, 0)), person)
-    fakes = fake_concepts(person, 1, design_effect, random)
-    slopes = [(error @ next(fakes).T @ layer)[0] / np.sqrt(800) for _ in range(2000)]
+    draws = random_effects(np.zeros((1, 2)), error, design_effect, ArrayLayer(layer), person, 0)
+    slopes = [next(draws)[0] for _ in range(500)]
     # A column that is the same in a person's rows rests on 200 values, and the other on 800.
     np.testing.assert_allclose(np.var(slopes, axis=0), [1 / 200, 1 / 800], rtol=0.4)
 
 
-def test_random_directions_are_drawn_from_all_of_the_layer_s_noise():
-    concept, noise = np.random.default_rng(0).normal(size=(2, 100_000, 2))
-    scores = concept + noise * [0.5, 3]
-    np.testing.assert_allclose(
-        (scores - without_misreading(scores)).std(axis=0), [0.5, 3], rtol=0.05
-    )
-
-
-def test_random_directions_have_the_same_rank_and_variance():
+def test_random_directions_are_as_large_as_a_strong_effect():
     random = np.random.default_rng(0)
-    sd = np.r_[0, random.uniform(1, 9, 30)]
-    effects = random.normal(size=(3, 31)) * sd
-    layer, fakes = (
-        ArrayLayer(random.normal(size=(50, 31))),
-        fake_concepts(np.arange(50), 3, 1, random),
-    )
-    turned = next(random_effects(effects, sd, np.eye(3) / 9, layer, fakes, random))
-    one, other = (each[:, 1:] / sd[1:] for each in (effects, turned))
-    np.testing.assert_allclose(other @ other.T, one @ one.T)
-    assert not np.allclose(one, other)
+    effects, layer = random.normal(size=(3, 400)), ArrayLayer(random.normal(size=(50, 400)))
+    turned = next(random_effects(effects, np.eye(3) / 9, 1, layer, np.arange(50), 0))
+    np.testing.assert_allclose(turned @ turned.T / 400, effects @ effects.T / 400, atol=0.2)
+    assert abs(np.corrcoef(turned.ravel(), effects.ravel())[0, 1]) < 0.1
 
 
 @pytest.mark.filterwarnings("error")

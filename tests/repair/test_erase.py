@@ -248,7 +248,7 @@ def test_a_wide_store_takes_no_square_of_its_columns(monkeypatch):
     ("arguments", "message"),
     [
         ({"remove": "Site"}, "Did you mean 'site'"),
-        ({"remove": []}, "remove is empty"),
+        ({"remove": []}, "remove= is empty"),
         ({"remove": "site", "keep": "site"}, "both removed and kept"),
         ({"remove": "site", "shrinkage": 2}, "from 0 to 1"),
         ({"remove": "one"}, "'one' does not vary"),

@@ -1,6 +1,6 @@
 """A model's outputs on some rows: untouched, and with its layer moved along given effects."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.muting import muted
 from icon_stats._util.spelling import arg
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.types import Floats
 from icon_stats.data.layers.arrays import as_numbers, is_instance
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.one_layer import read_layer
@@ -17,32 +17,18 @@ from icon_stats.data.options import TableOptions
 from icon_stats.networks.capture import capture
 from icon_stats.networks.edits import edited
 from icon_stats.repair.changed import Shifted, in_memory
-from icon_stats.repair.controls import fake_concepts, random_effects, without_misreading
 from icon_stats.repair.eraser import Eraser
 
 
 @dataclass(frozen=True)
 class Runs:
-    """`outputs` takes effects like the eraser's, and gives one row of numbers for each row."""
+    """`outputs` takes effects in the layer's order of columns, and gives numbers for each row."""
 
     outputs: Callable[[Floats], Floats]
     untouched: Floats
     layer: Layer
     scores: Floats
     marks: Floats
-
-    def controls(
-        self, eraser: Eraser, units: Indices, random: np.random.Generator
-    ) -> Iterator[Floats]:
-        """The outputs for one set of random directions after another."""
-        order = eraser._order(self.layer)
-        effects, sd = eraser._effects[:, order], eraser._sd[order]
-        erased = Shifted(self.layer, without_misreading(self.scores), effects)
-        fakes = fake_concepts(units, len(effects), eraser._design_effect, random)
-        back = np.empty_like(effects)
-        for turned in random_effects(effects, sd, eraser._error, erased, fakes, random):
-            back[:, order] = turned
-            yield self.outputs(back)
 
 
 def start_runs(
@@ -57,10 +43,10 @@ def start_runs(
     if is_instance(model, "torch.nn", "Module"):
         return _network_runs(eraser, model, data, layer or eraser.layer, dict(options))
     if given := [name for name, value in {"layer": layer, **options}.items() if value is not None]:
-        raise InputError(f"{given[0]}= is for a PyTorch model, which this is not. Leave it out.")
-    methods = (
-        getattr(model, name, None) for name in ("predict_proba", "decision_function", "predict")
-    )
+        raise InputError(
+            f"{arg(given[0])} is for a PyTorch model, which this is not. Leave it out."
+        )
+    methods = (getattr(model, m, None) for m in ("predict_proba", "decision_function", "predict"))
     if not callable(predict := next(filter(None, methods), model)):
         raise InputError(
             "The model must be a torch.nn.Module, or else an estimator or a function that takes "
@@ -68,11 +54,10 @@ def start_runs(
         )
     reading = TableOptions(**eraser._reading)
     _, values, source = read_layer(data, eraser.layer, reading, notes)
-    scores, marks = eraser._read(values)
+    n, (scores, marks) = values.n_rows, eraser._read(values)
 
     def outputs(effects: Floats) -> Floats:
-        moved = Shifted(values, scores, effects[:, eraser._order(values)])
-        return _rows(predict(in_memory(moved, source, reading.id)), values.n_rows)
+        return _rows(predict(in_memory(Shifted(values, scores, effects), source, reading.id)), n)
 
     return Runs(outputs, outputs(0 * eraser._effects), values, scores, marks)
 
@@ -102,9 +87,7 @@ def _network_runs(
 def _rows(output: Any, n: int) -> Floats:
     values = as_numbers(output, "the model's output").astype(np.float64)
     if len(values) != n:
-        raise InputError(
-            f"The model gave {len(values):,} rows for {n:,}. It must give one for each."
-        )
+        raise InputError(f"The model gave {len(values):,} rows for {n:,}, not one for each.")
     if not np.isfinite(values).all():
         raise InputError("The model's output has NaN or infinite values. Check its inputs.")
     return values.reshape(n, -1)
