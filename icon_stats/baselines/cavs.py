@@ -6,8 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from icon_stats._util.threads import serial_blas
-from icon_stats.baselines.coordinates import centred, column_ranges, principal_coordinates
-from icon_stats.baselines.penalties import fit_classifier, indicators, tune
+from icon_stats.baselines.linear_models import (
+    centred,
+    column_ranges,
+    fit_classifier,
+    indicators,
+    principal_coordinates,
+    tune,
+)
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.layers.layer import Layer

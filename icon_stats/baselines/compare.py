@@ -10,13 +10,13 @@ import pandas as pd
 from icon_stats._util.arguments import check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, Notes, unknown_name, warned
 from icon_stats._util.keywords import with_keywords
-from icon_stats.baselines import regression
 from icon_stats.baselines import scores as scoring
+from icon_stats.baselines import shapley
 from icon_stats.baselines.gradients import (
-    HOW_TO_GET,
     align_gradients,
     choose_output,
     has_gradients,
+    how_to_get,
     opened,
 )
 from icon_stats.baselines.result import TITLES, Comparison
@@ -140,7 +140,7 @@ def compare(
             elif method != "icon":
                 scores[method] = scoring.score_regression(method, design, fitted(), notes)
 
-        sampled = "shapley_r2" in chosen and len(design.concepts) > regression.MAX_EXACT
+        sampled = "shapley_r2" in chosen and len(design.concepts) > shapley.MAX_EXACT
         return Comparison(
             _table=_tabulate({method: scores[method] for method in chosen}, design),
             _kinds=tuple(concept.kind for concept in design.concepts),
@@ -173,7 +173,7 @@ def _choose_methods(
         if with_gradients or output is not None:
             methods = TITLES
         else:
-            notes.add(f"The CAVs are left out, because they need gradients. {HOW_TO_GET}")
+            notes.add(f"The CAVs are left out, because they need gradients. {how_to_get()}")
             methods = [method for method in TITLES if method not in CAV_METHODS]
     given = methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
     chosen = list(dict.fromkeys(map(str, given)))
@@ -183,7 +183,7 @@ def _choose_methods(
         if method not in TITLES:
             raise unknown_name("method", method, TITLES)
         if method in CAV_METHODS and not with_gradients:
-            raise InputError(f"The method {method!r} needs the model's gradients. {HOW_TO_GET}")
+            raise InputError(f"The method {method!r} needs the model's gradients. {how_to_get()}")
     return chosen
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, call
 from icon_stats.data.layer_design import Design
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.layer import Layer, RowSubset
@@ -17,10 +17,12 @@ from icon_stats.data.layers.manifest import MANIFEST
 from icon_stats.data.layers.stored import Store, open_store
 from icon_stats.data.tables.source import CellOptions
 
-HOW_TO_GET = (
-    f"Capture them with capture(..., {arg('gradients', True)}), or pass {arg('gradients')} with "
-    "the derivative of the model's output with respect to each layer."
-)
+
+def how_to_get() -> str:
+    return (
+        f"Use {call('capture')} with {arg('gradients', True)}, or pass {arg('gradients')} with the "
+        "derivative of the model's output with respect to each layer."
+    )
 
 
 def opened(source: Any) -> Any:
@@ -39,7 +41,7 @@ def choose_output(source: Any, output: int | str | None) -> tuple[Any, str | Non
     """The gradients of one output of the model, and that output's label if it has one."""
     if isinstance(source, Store):
         if not source.gradients:
-            raise InputError(f"The store given as gradients holds activations only. {HOW_TO_GET}")
+            raise InputError(f"The store given as gradients holds activations only. {how_to_get()}")
         outputs = dict(source.gradients)
     elif isinstance(source, Mapping) and all(isinstance(v, Mapping) for v in source.values()):
         outputs = {str(label): layers for label, layers in source.items()}
@@ -51,7 +53,7 @@ def choose_output(source: Any, output: int | str | None) -> tuple[Any, str | Non
             "to one. Leave output out, or pass gradients={output: {layer: values}}."
         )
     if not outputs:
-        raise InputError(f"gradients is empty. {HOW_TO_GET}")
+        raise InputError(f"gradients is empty. {how_to_get()}")
     if output is None and len(outputs) > 1:
         raise InputError(
             f"There are gradients for the outputs {quoted(outputs, 10)}. Choose the class to "

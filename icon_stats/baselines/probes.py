@@ -7,8 +7,15 @@ import numpy as np
 
 from icon_stats._util.errors import InputError
 from icon_stats._util.threads import run_on_threads
-from icon_stats.baselines.coordinates import Coordinates, principal_coordinates
-from icon_stats.baselines.penalties import Penalty, expected_kappa, fit_classifier, indicators, tune
+from icon_stats.baselines.linear_models import (
+    Coordinates,
+    Penalty,
+    expected_kappa,
+    fit_classifier,
+    indicators,
+    principal_coordinates,
+    tune,
+)
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.layers.layer import Layer

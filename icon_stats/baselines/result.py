@@ -1,4 +1,4 @@
-"""The result of `compare`."""
+"""The result of `compare`, and its summary."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from icon_stats._util.arguments import check_count, check_flag
 from icon_stats.data.concepts.model import Kind
+from icon_stats.display.text import Summary, TextTable, share
 from icon_stats.results.base import Results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from icon_stats.display.text import Summary
     from icon_stats.shares.result import IconResults
 
 TITLES = MappingProxyType(
@@ -29,6 +30,16 @@ TITLES = MappingProxyType(
     }
 )
 """Every method, with its name for a figure or a page."""
+_SCALES = {
+    "icon": "share of the layer's variance",
+    "probe": "cross-validated R² or kappa",
+    "cav_classic": "sensitivity from 0 to 1",
+    "cav_signal": "sensitivity from 0 to 1",
+    "marginal_r2": "R² alone",
+    "coefficients": "mean squared coefficient",
+    "partial_r2": "R² lost without the concept",
+    "shapley_r2": "mean added R²",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -113,7 +124,7 @@ class Comparison(Results):
         """
         return self._table.copy()
 
-    def summary(self, *, normalize: bool = True, top: int | None = 20) -> "Summary":
+    def summary(self, *, normalize: bool = True, top: int | None = 20) -> Summary:
         """One table for each layer, with a column for each method.
 
         Parameters
@@ -123,15 +134,18 @@ class Comparison(Results):
         top : int or None
             Show only this many concepts in a layer: those that some method ranks highest.
         """
-        from icon_stats.baselines.summary import summarise
-
-        return summarise(self, normalize=normalize, top=top)
+        return _summarise(self, normalize=normalize, top=top)
 
     def plot(self, **options: Any) -> "Figure":
         """The methods' stacked bars side by side. `options` go to `plots.side_by_side`."""
         from icon_stats.shares.bars import side_by_side
 
         return side_by_side(self, **options)
+
+    def _panels(self) -> dict[str, "IconResults | pd.DataFrame"]:
+        # ICON goes first, so that its colours are those of the fit's own figures.
+        scores = {TITLES[name]: table for name, table in self.importance.items() if name != "icon"}
+        return {**scores} if self.icon is None else {TITLES["icon"]: self.icon, **scores}
 
     def _labels(self, column: str) -> pd.Index:
         labels: pd.Index = pd.Index(self._table[column].unique(), name=column)
@@ -146,3 +160,64 @@ class Comparison(Results):
                 for method, block in zip(self.methods, blocks, strict=True)
             }
         )
+
+
+def _summarise(result: Comparison, *, normalize: bool, top: int | None) -> Summary:
+    """The settings, then a table of concepts by methods for each layer."""
+    normalize = check_flag("normalize", normalize)
+    scores = result.normalized if normalize else result.importance
+    concepts, layers = scores[result.methods[0]].axes
+    shown = len(concepts) if top is None else min(check_count("top", top, 1), len(concepts))
+    tables = [_settings(result, len(concepts), len(layers))]
+    for layer in layers:
+        frame = pd.DataFrame({method: table[layer] for method, table in scores.items()})
+        rows = [[name, *map(share, row)] for name, row in _leading(frame, shown).iterrows()]
+        title = f"{'Normalised scores' if normalize else 'Scores'} in {layer!r}"
+        tables.append(TextTable(rows, ["Concept", *result.methods], title=title))
+
+    if normalize:
+        guide = [
+            "Each method's scores are scaled to sum to one in each layer, however small they are. "
+            "Their own sizes are in importance and to_frame()."
+        ]
+    else:
+        guide = ["; ".join(f"{method}: {_SCALES[method]}" for method in result.methods) + "."]
+    if shown < len(concepts):
+        guide.append(
+            f"Each table has the {shown} of {len(concepts)} concepts that some method ranks "
+            "highest. to_frame() has them all."
+        )
+    return Summary(tables, result.notes, guide=guide)
+
+
+def _leading(frame: pd.DataFrame, count: int) -> pd.DataFrame:
+    """The concepts that any method ranks highest, in falling order of the first method."""
+    # Ties take their worst rank, so a method that scores all concepts alike picks none of them.
+    best = frame.rank(ascending=False, method="max", na_option="bottom").min(axis=1)
+    leading = frame.loc[best.nsmallest(count).index]
+    return leading.sort_values(list(frame.columns), ascending=False, kind="stable")
+
+
+def _settings(result: Comparison, n_concepts: int, n_layers: int) -> TextTable:
+    dropped = f" ({result.n_dropped:,} left out)" if result.n_dropped else ""
+    shapley = None
+    if (se := result.shapley_se) is not None:
+        shapley = "exact"
+        if result.n_orders:
+            shapley = (
+                f"{result.n_orders:,} orders, largest standard error {se.to_numpy().max():.1e}"
+            )
+    adjusted = None if result.icon is None else result.icon.settings["adjust"]
+    facts = {
+        "Rows": f"{result.nobs:,}{dropped}",
+        "Concepts": f"{n_concepts:,}",
+        "Layers": f"{n_layers:,}",
+        "Outcome": result.outcome,
+        "Cluster": result.cluster,
+        "Chance correction": {True: "ICON only", False: "none", None: None}[adjusted],
+        "Output for the CAVs": result.output,
+        "Shapley values": shapley,
+        "Seed": result.seed,
+    }
+    rows = [[name, value] for name, value in facts.items() if value is not None]
+    return TextTable(rows, title="Comparison of methods", align="ll")

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from icon_stats._util.errors import Notes, quoted
 from icon_stats._util.progress import progress, with_progress
 from icon_stats._util.threads import run_on_threads
-from icon_stats.baselines import cavs, probes, regression
-from icon_stats.baselines.coordinates import column_ranges
+from icon_stats.baselines import cavs, probes, shapley
+from icon_stats.baselines.linear_models import column_ranges
 from icon_stats.core.blocks import standardise_layer
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.layer_design import Design
@@ -20,11 +20,6 @@ from icon_stats.shares.fitted_layers import Fitted, naming_bad_values
 _DIRECTIONS: dict[str, cavs.Direction] = {
     "cav_classic": cavs.classic_direction,
     "cav_signal": cavs.signal_direction,
-}
-_REGRESSIONS = {
-    "marginal_r2": regression.marginal_r2,
-    "coefficients": regression.coefficients,
-    "partial_r2": regression.partial_r2,
 }
 CAV_METHODS = tuple(_DIRECTIONS)
 
@@ -94,17 +89,21 @@ def score_cav(
 
 
 def score_regression(method: str, design: Design, fitted: Fitted, notes: Notes) -> MethodScores:
-    """Marginal R², partial R² or the coefficients."""
-    if method == "coefficients" and (aliased := regression.aliased_concepts(fitted.span)).any():
-        names = [design.concepts[k].name for k in np.flatnonzero(aliased)]
+    """Marginal R², partial R², or the mean squared coefficients of a concept's columns."""
+    span = fitted.span
+    if method == "coefficients" and not span.identified.all():
+        names = [design.concepts[k].name for k in np.flatnonzero(~span.identified)]
         notes.warn(
             f"The coefficients of {quoted(names)} are not determined, because these concepts are "
             "linearly dependent. Those of smallest norm are shown."
         )
-    score = _REGRESSIONS[method]
-    return MethodScores(
-        np.column_stack([score(fitted.span, fitted.moments[n]) for n in design.layers])
-    )
+    columns, grouping = {
+        "marginal_r2": (span.coordinates, span.grouping),
+        "partial_r2": span.unique,
+        "coefficients": (span.dual, span.grouping),
+    }[method]
+    each = [np.sum(columns * (own.explained @ columns), axis=0) for own in fitted.moments.values()]
+    return MethodScores(np.maximum(grouping.total(np.array(each)), 0).T)
 
 
 def score_shapley(
@@ -113,11 +112,11 @@ def score_shapley(
     """Shapley values: exact for few concepts, or else from the same orders in every layer."""
     moments = [fitted.moments[name] for name in design.layers]
     runner = with_progress(run_on_threads, "Shapley")
-    if len(design.concepts) <= regression.MAX_EXACT:
-        parts = [regression.exact_shapley(fitted.span, each) for each in moments]
+    if len(design.concepts) <= shapley.MAX_EXACT:
+        parts = [shapley.exact_shapley(fitted.span, each) for each in moments]
     else:
-        places = regression.random_orders(len(design.concepts), n_orders, rng)
-        parts = [regression.sampled_shapley(fitted.span, each, places, runner) for each in moments]
+        places = shapley.random_orders(len(design.concepts), n_orders, rng)
+        parts = [shapley.sampled_shapley(fitted.span, each, places, runner) for each in moments]
     values = np.column_stack([part.values for part in parts])
     return MethodScores(values, se=np.column_stack([part.se for part in parts]))
 

@@ -1,137 +1,138 @@
-"""Steps 4 and 5: each component's variance, shared out among the concepts."""
+"""Steps 3 to 5: the components that a layer shares with the concepts, and who gets their credit."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from icon_stats._util.threads import Runner
 from icon_stats.core.chance import Noise
-from icon_stats.core.condensed import condensed
-from icon_stats.core.pls import Components
 from icon_stats.core.regressions import Regressions
-from icon_stats.core.reordering import reordering
-from icon_stats.core.span import Grouping, Span
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.span import Span
+from icon_stats.core.types import Floats, Indices, Mask
 
 _BATCH_VALUES = 2**22  # entries of all the matrices that one job factorises in each round
+_NULL_VARIANCE = 1e-13  # relative to the largest
 
 
 @dataclass(frozen=True)
-class Allocation:
-    """What each concept adds to each component, in that component's final order.
+class Components:
+    """The singular triplets of ``X.T @ H / n``, for each of b samples.
 
     Attributes
     ----------
-    added : ndarray, shape (b, c, q)
-        The variances `s_k`.
-    df : ndarray, shape (b, q)
-        The mean over components of the rank added, weighted by the rows' dependence.
+    covariance : ndarray, shape (b, c, D)
+        ``X.T @ t / n`` for each layer score `t`: its concept loading times its singular value.
+    explained, variance : ndarray, shape (b, c)
+        The variance of each score that the concepts explain, and its whole variance.
+    live : ndarray, shape (b, c)
+        False where the singular value is zero. The first component is always live.
     """
 
-    added: Floats
-    df: Floats
-
-
-@dataclass(frozen=True)
-class _Scores:
-    """The live components of all samples in one list, each scaled to explain a variance of one."""
-
-    sample: Indices
     covariance: Floats
-    position: Indices
-    threshold: Floats  # for a concept to be active, per degree of freedom; shape (m, q)
-    noise: Floats | None
-    n_given: int
+    explained: Floats
+    variance: Floats
+    live: Mask
+
+
+def pls(coordinates: Floats, explained: Floats, score_covariance: Floats, p: int) -> Components:
+    """Find the components from a layer's moments.
+
+    `coordinates` has shape (b, r, D); `explained` and the covariance of `Moments.scores` have
+    shape (b, r, r). A layer of p columns has at most p components.
+    """
+    # `root @ root.T` is `explained`, so `root` stands in for the p columns of the layer.
+    variances, directions = np.linalg.eigh(explained)
+    variances, directions = variances[:, -p:], directions[:, :, -p:]
+    kept = variances > _NULL_VARIANCE * np.abs(variances[:, -1:])
+    spread = np.sqrt(np.where(kept, variances, 1.0))
+    root = directions * (kept * spread)[:, None, :]
+    rotation = np.linalg.svd(root.mT @ coordinates, full_matrices=False).U
+
+    fitted = root @ rotation
+    # The layer scores are `Moments.scores @ weights`.
+    weights = (directions * (kept / spread)[:, None, :]) @ rotation
+    live = np.arange(kept.shape[1]) < np.maximum(kept.sum(axis=1, keepdims=True), 1)
+    return Components(
+        covariance=fitted.mT @ coordinates,
+        explained=np.sum(fitted**2, axis=1) * live,
+        variance=np.sum(weights * (score_covariance @ weights), axis=1),
+        live=live,
+    )
 
 
 def allocate(
     components: Components,
     span: Span,
-    coordinates: Floats,
+    regressions: Regressions,
     noise: Noise,
     precision: float,
     runner: Runner,
-) -> Allocation:
-    """Share out every live component. `coordinates`, shape (b, r, D), are each sample's own."""
-    root = noise.root()
-    live, grouping = components.live, span.grouping
-    sample = np.nonzero(live)[0]
-    explained = components.explained[live]
+    counted: Mask | None = None,
+) -> tuple[Floats, Floats]:
+    """Share out every live component, and add up what each concept gets.
+
+    Returns those sums and the concepts' degrees of freedom, each (b, q). The latter are means
+    over the orders of the `counted` components, by default all.
+    """
+    live = components.live
+    sample, explained = np.nonzero(live)[0], components.explained[live]
+    counted = live if counted is None else counted
     unit = np.where(explained > 0, explained, 1.0)
     # The floor gives an exact fit a threshold above its rounding errors.
     residual = np.maximum(components.variance[live] / unit - 1, precision)
     penalty = np.log(np.maximum(noise.effective_rows, 2)) / noise.residual_df
-    covariance = components.covariance[live] / np.sqrt(unit)[:, None]
-    position = order_by_loading(covariance, grouping, span.precedence, precision)
-    if span.given:
-        position[:, span.given] = np.arange(-len(span.given), 0)
-        position = position.argsort(axis=1).argsort(axis=1)
-    regressions, condense = condensed(coordinates, grouping)
-    scores = _Scores(
-        sample,
-        condense(components.covariance)[live] / np.sqrt(unit)[:, None],
-        position,
-        residual[:, None] * (penalty[:, None] * noise.inflation(coordinates, grouping))[sample],
-        None if root is None else condense(root.mT @ coordinates).mT,
-        len(span.given),
-    )
-    size = regressions.gram.shape[1]
-    step = max(_BATCH_VALUES // size**2, 1)
+    threshold = residual[:, None] * (penalty[:, None] * regressions.inflation())[sample]
+    position = order_by_loading(components.covariance[live], span, precision)
+    regressions, covariance = regressions.condensed(components.covariance)
+    covariance, is_counted = covariance[live] / np.sqrt(unit)[:, None], counted[live]
+
+    def share_out(at: slice) -> tuple[Floats, Floats]:
+        added, df = send_back_stand_ins(
+            regressions, span, sample[at], covariance[at], position[at], threshold[at]
+        )
+        if regressions.noise is not None and (some := is_counted[at]).any():
+            df[some] = regressions.expected(sample[at][some], position[at][some])
+        total = added.sum(axis=1, keepdims=True)
+        return added / np.where(total > 0, total, 1.0) * explained[at, None], df
+
+    step = max(_BATCH_VALUES // covariance.shape[1] ** 2, 1)
     batches = [slice(start, start + step) for start in range(0, len(sample), step)]
-    parts = list(runner(partial(_allocate_batch, regressions, scores), batches))
-    added, df = np.zeros((2, *live.shape, len(grouping.sizes)))
-    added[live] = np.concatenate([part[0] for part in parts]) * explained[:, None]
-    df[live] = np.concatenate([part[1] for part in parts])
-    return Allocation(added, df.sum(axis=1) / live.sum(axis=1, keepdims=True))
+    added, df = np.zeros((2, *live.shape, len(span.precedence)))
+    added[live], df[live] = np.concatenate(list(runner(share_out, batches)), axis=1)
+    return added.sum(axis=1), df.mean(axis=1, where=counted[:, :, None])
 
 
-def _allocate_batch(
-    regressions: Regressions, scores: _Scores, batch: slice
-) -> tuple[Floats, Floats]:
-    sample, covariance = scores.sample[batch], scores.covariance[batch]
-    position = scores.position[batch].copy()
-    added, df = send_back_stand_ins(
-        regressions, sample, covariance, position, scores.threshold[batch], scores.n_given
-    )
-    if scores.noise is not None:
-        df = regressions.expected(sample, scores.noise, position)
-    total = added.sum(axis=1, keepdims=True)
-    return added / np.where(total > 0, total, 1.0), df
-
-
-def order_by_loading(
-    covariance: Floats, grouping: Grouping, precedence: Indices, precision: float
-) -> Indices:
+def order_by_loading(covariance: Floats, span: Span, precision: float) -> Indices:
     """Each concept's place, in falling order of its part of the loading, shape (m, q).
 
-    Loadings that differ by rounding alone are ties, which `precedence` decides.
+    The given ones come first. Loadings that differ by rounding alone are ties.
     """
-    loading = grouping.total(covariance**2)
+    loading = span.grouping.total(covariance**2)
     order = np.argsort(-loading, axis=1, kind="stable")
     falling = np.take_along_axis(loading, order, axis=1)
     drops = np.diff(falling, axis=1, prepend=falling[:, :1]) < -precision * falling
     tier = np.empty_like(order)
     np.put_along_axis(tier, order, np.cumsum(drops, axis=1), axis=1)
-    position: Indices = (tier * len(precedence) + precedence).argsort(axis=1).argsort(axis=1)
+    tier[:, span.given] = np.arange(-len(span.given), 0)
+    position: Indices = (tier * tier.shape[1] + span.precedence).argsort(axis=1).argsort(axis=1)
     return position
 
 
 def send_back_stand_ins(
     regressions: Regressions,
+    span: Span,
     sample: Indices,
     covariance: Floats,
     position: Indices,
     threshold: Floats,
-    n_given: int = 0,
 ) -> tuple[Floats, Floats]:
     """Move to the end, in `position`, each concept that the other active ones make needless.
 
-    The first `n_given` stay. Returns the variance and the rank that each concept adds in the end.
+    The `threshold` for being active is per degree of freedom, and given concepts stay. Returns the
+    variance and the rank that each concept adds in the end.
     """
-    orders = reordering(regressions, sample, covariance, position)
-    added, df = orders.added, orders.rank
-    q = position.shape[1]
+    added, df = regressions.sequential(sample, covariance, position)
+    q, n_given = position.shape[1], len(span.given)
     pending = np.arange(len(sample))
     for last in range(q, 2 * q):
         bar = df[pending] * threshold[pending]
@@ -141,29 +142,25 @@ def send_back_stand_ins(
         pending, bar, active, candidate = pending[some], bar[some], active[some], candidate[some]
         if not pending.size:
             break
-        own = orders.beyond_others(pending, active)
+        own = regressions.beyond_others(sample[pending], covariance[pending], active)
         ratio = np.divide(own, bar, out=np.full(own.shape, np.inf), where=candidate)
         # Ratios that are zero but for rounding are ties, which the later concept loses.
         smallest = ratio.min(axis=1, keepdims=True)
-        weakest = np.where(ratio <= np.maximum(smallest, 1e-6), position[pending], -1).argmax(
-            axis=1
-        )
+        tied = ratio <= np.maximum(smallest, 1e-6)
+        weakest = np.where(tied, position[pending], -1).argmax(axis=1)
         moving = smallest[:, 0] < 1
         pending = pending[moving]
         if not pending.size:
             break
         position[pending, weakest[moving]] = last
-        orders.move(pending, weakest[moving], position[pending])
+        added[pending], df[pending] = regressions.sequential(
+            sample[pending], covariance[pending], position[pending]
+        )
     return added, df
 
 
-def raw_shares(allocation: Allocation, twins: Indices) -> tuple[Floats, Floats]:
+def raw_shares(added: Floats, df: Floats, twins: Indices) -> tuple[Floats, Floats]:
     """Each concept's raw share and its df, each (b, q). Twins split theirs equally."""
-    return split_among(allocation.added.sum(axis=1), twins), split_among(allocation.df, twins)
-
-
-def split_among(values: Floats, twins: Indices) -> Floats:
-    """Replace the values of concepts that have the same span by their mean."""
     same = twins[:, None] == twins
-    mean: Floats = values @ (same / same.sum(axis=0))
-    return mean
+    mean = same / same.sum(axis=0)
+    return added @ mean, df @ mean

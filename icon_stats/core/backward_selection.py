@@ -11,8 +11,8 @@ from scipy.linalg.blas import dgemm
 from icon_stats._util.threads import Runner
 from icon_stats.core.blocks import Block, working_type
 from icon_stats.core.chance import Noise
-from icon_stats.core.duals import Duals, orthonormaliser
 from icon_stats.core.moments import Moments, covariances, sum_over_blocks
+from icon_stats.core.regressions import diagonal, pseudo_inverse
 from icon_stats.core.span import Grouping, Span
 from icon_stats.core.types import Columns, Floats, Indices, Mask
 
@@ -20,6 +20,7 @@ LEVEL = 0.005
 """A concept is dropped while the test of its unique share has a p-value above this."""
 
 _ROWS = 512
+_ALIAS_LENGTH = 1e5
 
 
 @dataclass(frozen=True)
@@ -65,25 +66,15 @@ def _residual_gram(
 
 
 def select_concepts(
-    span: Span, coordinates: Floats, explained: Floats, noise: Noise, selection: Selection
+    span: Span, coordinates: Floats, explained: Floats, noise: Noise, rule: Selection
 ) -> Mask:
-    """The concepts that each of b samples keeps, shape (b, q).
+    """The concepts that one sample keeps, shape (q,).
 
-    `coordinates` has shape (b, r, D) and `explained`, for a total variance of one, (b, r, r).
+    `coordinates` has shape (r, D) and `explained`, for a total variance of one, (r, r).
     """
-    duals = Duals.of(coordinates, span.grouping)
-    return np.array(
-        [
-            _select(span, columns, explained[at], noise.take(np.array([at])), selection)
-            for at, columns in enumerate(duals.columns)
-        ]
-    )
-
-
-def _select(span: Span, dual: Floats, explained: Floats, noise: Noise, rule: Selection) -> Mask:
     from scipy.special import fdtr
 
-    grouping, rank = span.grouping, len(explained)
+    grouping, rank, dual = span.grouping, len(explained), _dual(coordinates)
     # Dropping a concept projects its own part out of the other duals, and so out of their products.
     kernels = [explained] if noise.spread is None else [explained, noise.spread[0]]
     stack = np.asfortranarray(np.vstack([dual, *(kernel @ dual[:rank] for kernel in kernels)]))
@@ -104,7 +95,7 @@ def _select(span: Span, dual: Floats, explained: Floats, noise: Noise, rule: Sel
         freedom = np.ones(len(df))
         for concept in np.flatnonzero(open_ & (grouping.sizes > 1)):
             at = grouping.slices[concept]
-            change = orthonormaliser(dual[:, at])
+            change = _orthonormaliser(dual[:, at])
             own = dual[:rank, at] @ change
             seen = own.T @ chance[:, at] @ change
             unique[concept], df[concept] = np.sum(own * (signal[:, at] @ change)), np.trace(seen)
@@ -123,8 +114,27 @@ def _select(span: Span, dual: Floats, explained: Floats, noise: Noise, rule: Sel
             break
         weakest = int(np.where(below <= below.min() + 1e-12, span.precedence, -1).argmax())
         at = grouping.slices[weakest]
-        dropped = stack[:, at] @ orthonormaliser(dual[:, at])
+        dropped = stack[:, at] @ _orthonormaliser(dual[:, at])
         stack = dgemm(-1.0, dropped, dropped[:height].T @ dual, 1.0, stack, overwrite_c=True)
         residual, residual_df = residual + unique[weakest], residual_df + df[weakest]
         open_[weakest] = kept[weakest] = False
     return kept
+
+
+def _dual(coordinates: Floats) -> Floats:
+    """The dual basis of the concepts' columns: column j is orthogonal to every other column.
+
+    Further rows hold the aliases, magnified. An aliased combination then points almost wholly out
+    of the concepts' space and explains nothing, which is the limit of a ridge.
+    """
+    gram = (coordinates.T @ coordinates)[None]
+    diagonal(gram)[diagonal(gram) < 0.5] = 1.0  # a level that a replicate lacks
+    (inverse,), aliases = pseudo_inverse(gram)
+    return np.vstack([coordinates @ inverse, *([] if aliases is None else _ALIAS_LENGTH * aliases)])
+
+
+def _orthonormaliser(dual: Floats) -> Floats:
+    """`T` such that ``dual @ T`` is orthonormal or zero."""
+    squares, directions = np.linalg.eigh(dual.T @ dual)
+    # The dual of orthonormal columns is never much shorter than one, unless it is zero.
+    return np.asarray(directions / np.sqrt(np.where(squares > 1e-3, squares, np.inf)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from icon_stats.core.moments import Moments
-from icon_stats.core.span import Grouping, cholesky, weigh
+from icon_stats.core.span import Grouping, weigh
 from icon_stats.core.types import Floats, Indices
 
 
@@ -30,46 +30,10 @@ class Noise:
     total_df: Floats
     effective_rows: Floats
 
-    @classmethod
-    def independent(cls, n: int, rank: int) -> "Noise":
-        return cls(None, np.array([n - 1.0 - rank]), np.array([n - 1.0]), np.array([float(n)]))
-
-    @classmethod
-    def dependent(cls, n: Floats, spread: Floats) -> "Noise":
-        """From ``Q.T @ Σ @ Q / n``, shape (b, 1 + r, 1 + r), where `Q` starts with a constant."""
-        total_df = n - spread[:, 0, 0]
-        residual_df = n - np.trace(spread, axis1=1, axis2=2)
-        return cls(spread[:, 1:, 1:], residual_df, total_df, n / spread[:, 0, 0])
-
-    def take(self, samples: Indices) -> "Noise":
-        """The noise of some of the samples."""
-        spread = None if self.spread is None else self.spread[samples]
-        counts = self.residual_df, self.total_df, self.effective_rows
-        return Noise(spread, *(count[samples] for count in counts))
-
-    def within(self, rotation: Floats) -> "Noise":
-        """The noise that meets the smaller basis ``Q @ rotation``, for a shape of (b, r, d)."""
-        seen = rotation if self.spread is None else self.spread @ rotation
-        spread = None if self.spread is None else rotation.mT @ seen
-        residual_df = self.total_df - np.sum(rotation * seen, axis=(1, 2))
-        return Noise(spread, residual_df, self.total_df, self.effective_rows)
-
-    def root(self) -> Floats | None:
-        """A factor such that ``root @ root.T`` is `spread`, which may be singular."""
-        if self.spread is None:
-            return None
-        return cholesky(self.spread + 1e-9 * np.eye(self.spread.shape[1]))
-
     def df(self, coordinates: Floats, grouping: Grouping) -> Floats:
         """The degrees of freedom of groups of columns: (b, r, D) to (b, q)."""
         seen = coordinates if self.spread is None else self.spread @ coordinates
         return grouping.total(np.sum(coordinates * seen, axis=1))
-
-    def inflation(self, coordinates: Floats, grouping: Grouping) -> Floats:
-        """How many times more each concept explains by chance than with independent rows."""
-        plain = grouping.total(np.sum(coordinates**2, axis=1))
-        df = self.df(coordinates, grouping)
-        return np.divide(df, plain, out=np.ones(plain.shape), where=plain > 0)
 
 
 @dataclass(frozen=True)
@@ -97,10 +61,8 @@ class Clusters:
         return sparse.csr_array((np.ones(n), (self.unit, np.arange(n))))
 
     def sums(self, values: Floats) -> Floats:
-        """Add up the rows of each unit: (..., n, m) to (..., units, m)."""
-        rows_first = np.moveaxis(values, -2, 0)
-        sums: Floats = self.membership @ rows_first.reshape(len(self.unit), -1)
-        return np.moveaxis(sums.reshape(len(sums), *rows_first.shape[1:]), 0, -2)
+        """Add up the rows of each unit: (n, m) to (units, m)."""
+        return np.asarray(self.membership @ values)
 
     def weighted_membership(self, weights: Floats | None) -> Any:
         """`membership`, with each row's weight in place of its one."""
@@ -155,28 +117,11 @@ class Dependence:
     rho: float = 0.0
     weights: Floats | None = None
 
-    def among(self, rows: Indices) -> "Dependence":
-        """That of some of the rows."""
-        clusters = self.clusters
-        if clusters is not None:
-            clusters = Clusters(np.unique(clusters.unit[rows], return_inverse=True)[1])
-        return Dependence(clusters, self.rho, None if self.weights is None else self.weights[rows])
-
-    def products(self, values: Floats) -> Floats:
-        """``values.T @ Σ @ values``: (b, n, m) to (b, m, m)."""
-        own: Floats = values.mT @ values
+    def related(self, values: Floats) -> Floats:
+        """``Σ @ values``, for a shape of (n, m)."""
         if self.clusters is None:
-            return own
-        sums = self.clusters.sums(values)
-        return (1 - self.rho) * own + self.rho * (sums.mT @ sums)
-
-    def squares(self, values: Floats) -> Floats:
-        """The diagonal of `products`, shape (b, m)."""
-        own: Floats = np.einsum("bij,bij->bj", values, values)
-        if self.clusters is None:
-            return own
-        shared: Floats = np.sum(self.clusters.sums(values) ** 2, axis=1)
-        return (1 - self.rho) * own + self.rho * shared
+            return values
+        return (1 - self.rho) * values + self.rho * self.clusters.sums(values)[self.clusters.unit]
 
     def evenness(self, n: int) -> float:
         """How many equal units the variance of a mean amounts to (Satterthwaite's number)."""
@@ -189,11 +134,12 @@ class Dependence:
 
     def noise(self, basis: Floats) -> Noise:
         """The noise of the sample itself, whose `basis` has shape (n, r)."""
-        n, rank = basis.shape
+        n, rank = np.array([float(len(basis))]), basis.shape[1]
         if self.rho == 0 and self.weights is None:
-            return Noise.independent(n, rank)
+            return Noise(None, n - 1 - rank, n - 1, n)
         columns = weigh(with_constant(basis), self.weights)
-        return Noise.dependent(np.array([float(n)]), self.products(columns[None]) / n)
+        spread = columns.T @ self.related(columns) / n
+        return Noise(spread[None, 1:, 1:], n - spread.trace(), n - spread[0, 0], n / spread[0, 0])
 
 
 def with_constant(basis: Floats) -> Floats:

@@ -130,7 +130,7 @@ class Curves:
         added = np.sum(along**2) + after - np.sum(before**2)
         fitted = span.weighted(span.basis).T @ scores / n
         residual = np.sum(span.weighted(scores**2)) / n - np.sum(fitted**2) - added
-        inflation = max(np.mean(fit.dependence.squares(weighted[None])) / n, 1.0)
+        inflation = max(float(np.mean(weighted * fit.dependence.related(weighted))), 1.0)
         free = max(noise.residual_df[0] - curves.shape[1] * inflation, 1e-9)
         if added < max(residual, 0) / free * inflation * chdtri(curves.shape[1], _LEVEL):
             return None

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from icon_stats._util.threads import Runner, run_on_threads
-from icon_stats.core.allocation import allocate, raw_shares
+from icon_stats.core.allocation import allocate, pls, raw_shares
 from icon_stats.core.backward_selection import Selection, select_concepts
 from icon_stats.core.chance import Clusters, Dependence, correct_for_chance
 from icon_stats.core.moments import Moments
-from icon_stats.core.pls import pls
-from icon_stats.core.span import Grouping, Span
+from icon_stats.core.regressions import Regressions
+from icon_stats.core.span import Grouping, Span, whitening
 from icon_stats.core.types import Floats, Mask
 
 MEASURES = ("importance", "direct", "unique", "marginal")
+_CANDIDATES = 10  # a rival is sought among the concepts most associated with one
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def decompose(
     if selection is None:
         fit = _share_out(span, moments, dependence, adjust, runner)
     else:
-        (kept,) = select_concepts(span, coordinates, moments.explained[None], noise, selection)
+        kept = select_concepts(span, span.coordinates, moments.explained, noise, selection)
         fit = Decomposition(np.zeros(q), np.zeros((2, q)), np.ones(q), kept, 0.0, 0.0, alone, alone)
         if span.grouping.sizes[kept].any():
             rest, rotation = span.subset(kept)
@@ -114,8 +115,9 @@ def _share_out(
     noise, coordinates = dependence.noise(span.basis), span.coordinates[None]
     score_covariance = moments.scores.T @ span.weighted(moments.scores) / len(moments.scores)
     components = pls(coordinates, moments.explained[None], score_covariance, moments.n_varying)
-    allocation = allocate(components, span, coordinates, noise, moments.precision, runner)
-    (raw,), (df,) = raw_shares(allocation, span.twins)
+    regressions = Regressions.of(span, noise.spread)
+    allocation = allocate(components, span, regressions, noise, moments.precision, runner)
+    (raw,), (df,) = raw_shares(*allocation, span.twins)
     raw /= max(raw.sum(), 1.0)  # rounding can carry an exact fit past one
     rsquared = np.minimum(raw.sum(), 1.0)
 
@@ -146,6 +148,22 @@ def explained_by(coordinates: Floats, grouping: Grouping, moments: Moments) -> F
     """The layer's R² on each group of orthonormal `coordinates`, which have shape (r, m)."""
     each = np.sum(coordinates * (moments.explained @ coordinates), axis=0)
     return np.clip(grouping.total(each), 0.0, 1.0)
+
+
+def closest_rival(span: Span, moments: Moments, concept: int) -> int:
+    """The other concept whose presence most changes what this one explains."""
+    coordinates, grouping = span.coordinates, span.grouping
+    own = coordinates[:, grouping.slices[concept]]
+    candidates = [int(other) for other in np.argsort(-span.overlap[concept]) if other != concept]
+    alone = np.sum(own * (moments.explained @ own))
+
+    def change(other: int) -> float:
+        theirs = coordinates[:, grouping.slices[other]]
+        rest = own - theirs @ (theirs.T @ own)
+        rest = rest @ whitening(rest.T @ rest)[0]
+        return float(abs(np.sum(rest * (moments.explained @ rest)) - alone))
+
+    return max(candidates[:_CANDIDATES], key=change)
 
 
 def pool(fits: Sequence[Decomposition]) -> Decomposition:

@@ -40,9 +40,10 @@ class Grouping:
         return [slice(at, at + size) for at, size in zip(self.starts, self.sizes, strict=True)]
 
     @cached_property
-    def widths(self) -> list[int]:
-        """The distinct sizes above one."""
-        return [int(size) for size in np.unique(self.sizes) if size > 1]
+    def by_width(self) -> dict[int, Indices]:
+        """For each size above zero, the columns of the k concepts that have it, shape (k, size)."""
+        widths = np.unique(self.sizes[self.sizes > 0]).tolist()
+        return {w: self.starts[self.sizes == w, None] + np.arange(w) for w in widths}
 
     def total(self, values: Floats) -> Floats:
         """Add up the last axis by concept: (..., D) to (..., q)."""
@@ -103,11 +104,16 @@ class Span:
         return int(self.basis.shape[1])
 
     @cached_property
+    def overlap(self) -> Floats:
+        """The sum of two concepts' squared canonical correlations, shape (q, q)."""
+        total = self.grouping.total
+        return total(total((self.coordinates.T @ self.coordinates) ** 2).T)
+
+    @cached_property
     def twins(self) -> Indices:
         """For each concept, the first with the same span, shape (q,). A given one has no twin."""
-        sizes, total = self.grouping.sizes, self.grouping.total
-        overlap = total(total((self.coordinates.T @ self.coordinates) ** 2).T)
-        same = np.maximum.outer(sizes, sizes) - overlap < 4 * ALIASED_VARIANCE
+        sizes = self.grouping.sizes
+        same = np.maximum.outer(sizes, sizes) - self.overlap < 4 * ALIASED_VARIANCE
         given = list(self.given)
         same[given], same[:, given] = False, False
         np.fill_diagonal(same, True)
@@ -207,3 +213,14 @@ def _reweighted(basis: Floats, weights: Floats) -> Floats:
     centred = basis - weigh(basis, weights).mean(axis=0)
     forth, back = whitening(centred.T @ weigh(centred, weights) / len(basis))
     return np.asarray(centred @ forth[:, back.any(axis=1)])
+
+
+def aliased_sets(span: Span) -> list[Indices]:
+    """The sets of concepts among whose columns some combination is constant."""
+    from scipy.sparse.csgraph import connected_components
+
+    total = span.grouping.total
+    linked = total(total((span.aliases @ span.aliases.T) ** 2).T) > ALIASED_VARIANCE**2
+    involved = span.unique[1].sizes < span.grouping.sizes
+    labels = connected_components(linked & involved & involved[:, None], directed=False)[1]
+    return [np.flatnonzero(labels == label) for label in dict.fromkeys(labels[involved])]

@@ -146,7 +146,7 @@ class CombinedResults(Results):
         self, *, layers: str | Sequence[str] | None = None, alpha: float = 0.05
     ) -> "Summary":
         """The result for reading. `layers` get a table each: by default, each model's last."""
-        from icon_stats.shares.combined_summary import summarise_runs
+        from icon_stats.shares.summary import summarise_runs
 
         return summarise_runs(self, [layers] if isinstance(layers, str) else layers, alpha)
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,25 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, Notes
-from icon_stats._util.progress import with_progress
+from icon_stats._util.progress import progress, with_progress
 from icon_stats._util.spelling import arg
-from icon_stats._util.threads import serial_blas
+from icon_stats._util.threads import Runner, serial_blas
 from icon_stats._version import __version__
 from icon_stats.core.chance import effective_units
-from icon_stats.core.decomposition import Decomposition, pool
+from icon_stats.core.decomposition import Decomposition, decompose, pool
 from icon_stats.core.types import Floats
 from icon_stats.data.layer_design import Design
 from icon_stats.data.options import TableOptions
-from icon_stats.shares import fit_remarks as remarks
-from icon_stats.shares.evidence import groups_of, layer_evidence
+from icon_stats.shares import remarks
 from icon_stats.shares.fitted_layers import Fitted, fit_layers, runner_for
 from icon_stats.shares.imputed_designs import Imputed, draw_designs
 from icon_stats.shares.record import ConceptRecord, FitRecord, LayerRecord
+from icon_stats.shares.resampling.bootstrap import SaturatedReplicateError, bootstrap, draw_counts
+from icon_stats.shares.resampling.groups import GROUPS, FittedLayer
+from icon_stats.shares.resampling.intervals import variance_df
+from icon_stats.shares.resampling.permutation import permutation_pvalues
 from icon_stats.shares.result import IconResults
-from icon_stats.shares.row_marks import mark_rows
-from icon_stats.shares.share_remarks import remark_on_curves, remark_on_shares
+from icon_stats.shares.run_pairing import mark_rows
 
 
 def estimate(
@@ -60,10 +63,10 @@ def estimate(
         copies, design = [fit_design(each, Notes()) for each in designs], designs[0]
     fits = {name: pool([copy.fits[name] for copy in copies]) for name in design.layers}
     span, moments = copies[0].span, copies[0].moments
-    units = design.n_rows if design.clusters is None else int(design.clusters.max()) + 1
+    units = _units(design)
     with serial_blas():
-        remark_on_curves(*observed, notes)
-        remark_on_shares(design, copies[0], fits, notes)
+        remarks.remark_on_curves(*observed, notes)
+        remarks.remark_on_shares(design, copies[0], fits, notes)
     if options.scale:
         remarks.remark_on_components(moments, design.n_rows, notes)
     if n_boot or n_perm:
@@ -72,12 +75,13 @@ def estimate(
 
     layers = []
     for name, fit in fits.items():
-        reader = with_progress(runner, f"Reading {name!r}")
-        evidence = partial(layer_evidence, name, adjust=adjust, seed=seed, reader=reader)
+        ready = partial(_ready, name, seed=seed, runner=with_progress(runner, f"Reading {name!r}"))
+        layers.append(_arrays(fit))
         with serial_blas():
-            found = evidence(copies, n_boot=n_boot, n_perm=0 if imputed else n_perm)
-            found |= evidence([observed[1]], n_boot=0, n_perm=n_perm) if imputed else {}
-        layers.append(_arrays(fit) | found)
+            if n_boot:
+                layers[-1] |= _replicates(name, list(map(ready, copies)), n_boot, adjust)
+            if n_perm:
+                layers[-1]["pvalues"] = permutation_pvalues(ready(observed[1]), n_perm)
     arrays = {key: np.stack([layer[key] for layer in layers], axis=-1) for key in layers[0]}
     if n_boot:
         remarks.remark_on_sparsity(design, arrays["interval_df"], notes)
@@ -112,8 +116,8 @@ def estimate(
         n_imputations=len(copies) if imputed else 0,
         n_effective=effective_units(design.n_rows, None, design.weights),
         marks=mark_rows(design) if n_boot else None,
-        boot_groups=groups_of(copies[0]) if n_boot else 0,
-        perm_groups=groups_of(observed[1]) if n_perm else 0,
+        boot_groups=_dealt(design) if n_boot else 0,
+        perm_groups=_dealt(observed[0]) if n_perm else 0,
     )
     return IconResults(record)
 
@@ -141,6 +145,59 @@ def _fit_complete_rows(
     if n_perm:
         notes.add(f"The p-values rest on the {design.n_rows:,} complete rows alone.")
     return design, fitted
+
+
+def _units(design: Design) -> int:
+    return design.n_rows if design.clusters is None else int(design.clusters.max()) + 1
+
+
+def _dealt(design: Design) -> int:
+    """How many random groups the rows or clusters are dealt into. Zero if they are few."""
+    return GROUPS if _units(design) > GROUPS else 0
+
+
+def _ready(name: str, copy: Fitted, *, seed: int, runner: Runner) -> FittedLayer:
+    own = copy.moments[name], copy.fits[name], copy.selections.get(name)
+    return FittedLayer(copy.layers[name], copy.span, *own, seed, runner)
+
+
+def _replicates(
+    name: str, copies: list[FittedLayer], count: int, adjust: bool
+) -> dict[str, Floats]:
+    """One layer's part of the arrays that `FitRecord` lists for ``n_boot``.
+
+    `copies` are the fits of the imputations, or else the one fit. They share the replicates
+    equally, which therefore vary with the imputation as well as with the sample.
+    """
+    first = copies[0]
+    counts = np.array_split(draw_counts(first, count), min(len(copies), count))
+    replicates = chain.from_iterable(map(bootstrap, copies, counts))
+    try:
+        drawn = np.array(list(progress(replicates, f"Bootstrap of {name!r}", count)))
+    except SaturatedReplicateError:
+        raise InputError(
+            f"There are too few rows for intervals: a resample repeats some of the "
+            f"{first.values.n_rows:,} rows, and the concepts' {first.span.rank:,} columns then fit "
+            f"it exactly. Use fewer concepts, merge levels, or pass {arg('n_boot', 0)}."
+        ) from None
+    df = variance_df(first.units.sums(first.span.weighted(first.energy[:, None])))
+    if len(first.units.sizes) > GROUPS:
+        df = 1 / (1 / df + 1 / (GROUPS - 1))  # the dealing adds its own error to a variance's
+    return {
+        "replicates": drawn[:, 0],
+        "other_replicates": drawn[:, 1:, :-1],
+        "signed": np.mean([_signed(copy, adjust) for copy in copies], axis=0),
+        "interval_df": np.array(df),
+    }
+
+
+def _signed(layer: FittedLayer, adjust: bool) -> Floats:
+    """The estimates that the rows of a replicate belong to."""
+    if layer.selection is None:
+        return layer.fit.signed
+    clusters = layer.fit.dependence.clusters
+    unselected = decompose(layer.span, layer.moments, adjust=adjust, clusters=clusters)
+    return np.vstack([layer.fit.signed, unselected.signed[:2]])
 
 
 def _arrays(fit: Decomposition) -> dict[str, Floats]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.progress import with_progress
 from icon_stats._util.spelling import arg
 from icon_stats._util.threads import Runner, dask_runner, run_on_threads, serial_blas
@@ -16,12 +16,11 @@ from icon_stats.core.blocks import NonFiniteError, Rescaled
 from icon_stats.core.chance import Clusters, effective_units
 from icon_stats.core.decomposition import Decomposition, decompose
 from icon_stats.core.moments import Moments, layer_moments
-from icon_stats.core.span import Span, span_concepts
+from icon_stats.core.span import Span, aliased_sets, span_concepts
 from icon_stats.core.types import Columns
 from icon_stats.data.layer_design import Design
 from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.layers.layer import Layer
-from icon_stats.shares import fit_remarks as remarks
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def fit_layers(
         span = span_concepts([c.basis for c in design.concepts], names, weights, design.given)
         clusters = None if design.clusters is None else Clusters(design.clusters)
         _require_room(design, span, clusters)
-        remarks.remark_on_concepts(design, span, notes)
+        _remark_on_concepts(design, span, notes)
         membership = None if clusters is None else clusters.weighted_membership(weights)
         for name, layer in layers.items():
             reader = with_progress(runner, f"Reading {name!r}")
@@ -77,7 +76,7 @@ def fit_layers(
                 runner=with_progress(run_on_threads, f"Sharing out {name!r}"),
                 selection=selections.get(name),
             )
-    remarks.remark_on_layers(design, moments, notes)
+    _remark_on_layers(design, moments, notes)
     return Fitted(span, moments, fits, layers, selections)
 
 
@@ -141,3 +140,36 @@ def runner_for(client: Any) -> Runner:
     if client is None:
         return run_on_threads
     return dask_runner(client)
+
+
+def _remark_on_concepts(design: Design, span: Span, notes: Notes) -> None:
+    """One warning for all constant and aliased concepts."""
+    names = np.array([concept.name for concept in design.concepts], dtype=object)
+    sentences = []
+    constant = names[span.grouping.sizes == 0]
+    if constant.size:
+        sentences.append(f"Constant in the rows used, so given no share: {quoted(constant, 50)}.")
+    for members in aliased_sets(span) if span.aliases.size else []:
+        if len(set(span.twins[members])) == 1:
+            fate = "hold the same information, so they split one share equally"
+        else:
+            fate = (
+                "are aliased: one is wholly or partly determined by the rest, so the data cannot "
+                "say which of them earns what they have in common"
+            )
+        sentences.append(f"{quoted(names[members], 50)} {fate}.")
+    if span.aliases.size:
+        sentences.append(f"Unless {arg('select')} drops one of them, they have no direct share.")
+    if sentences:
+        notes.warn(" ".join(sentences))
+
+
+def _remark_on_layers(design: Design, moments: Mapping[str, Moments], notes: Notes) -> None:
+    """Count the constant columns that were left out."""
+    counts = [
+        f"{layer.n_columns - moments[name].n_varying:,} of {layer.n_columns:,} in {name!r}"
+        for name, layer in design.layers.items()
+        if moments[name].n_varying < layer.n_columns
+    ]
+    if counts:
+        notes.add(f"Constant columns were left out: {'; '.join(counts)}.")

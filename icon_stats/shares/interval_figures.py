@@ -19,7 +19,7 @@ from icon_stats.display.canvas import GRID, INK, Canvas, name_steps, row_pitch, 
 from icon_stats.display.labels import BODY, labels
 from icon_stats.display.palette import PLAIN_STYLE, Style, palette
 from icon_stats.display.wording import confidence
-from icon_stats.shares.panels import Shares, by_model
+from icon_stats.shares.bars import Shares, by_model
 from icon_stats.shares.result import IconResults
 from icon_stats.shares.share_cells import Measure
 

@@ -183,7 +183,7 @@ class IconResults(Results):
     def settings(self) -> dict[str, Any]:
         """The options, the seed and the package versions that reproduce the result.
 
-        Above 10,000 rows or clusters, ``boot_groups`` and ``perm_groups`` count the random groups
+        Above 250 rows or clusters, ``boot_groups`` and ``perm_groups`` count the random groups
         that were resampled in their place.
         """
         names = ("adjust", "n_boot", "n_perm", "cluster", "seed")

@@ -10,8 +10,12 @@ from sklearn.model_selection import cross_val_score
 
 import icon_stats
 from icon_stats import IconError, IconWarning, compare
-from icon_stats.baselines.coordinates import principal_coordinates
-from icon_stats.baselines.penalties import fit_classifier, indicators, tune
+from icon_stats.baselines.linear_models import (
+    fit_classifier,
+    indicators,
+    principal_coordinates,
+    tune,
+)
 from icon_stats.data.layers.layer import ArrayLayer
 
 CAVS = ["cav_classic", "cav_signal"]

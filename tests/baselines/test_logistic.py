@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import icon_stats
-from icon_stats.baselines.logistic import fit_logistic
+from icon_stats.baselines.linear_models import fit_logistic
 
 
 @pytest.mark.parametrize("levels", [(0, 1), (1, 4), (0, 2, 3, 7)])

@@ -11,8 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from icon_stats import IconWarning, compare
-from icon_stats.baselines.coordinates import principal_coordinates
-from icon_stats.baselines.penalties import PENALTIES, tune
+from icon_stats.baselines.linear_models import PENALTIES, principal_coordinates, tune
 from icon_stats.baselines.probes import kappa, make_folds
 from icon_stats.data.layers.layer import ArrayLayer
 

@@ -73,9 +73,9 @@ def test_replicates_of_every_measure_follow_refits(options):
     if "weights" in options:
         concepts["w"] = np.exp(concepts["a"] / 3)
     result = icon_stats.fit(layer, concepts, n_boot=8, seed=4, **options)
-    random, refits = np.random.default_rng([4, 0]), []
-    for _ in range(8):
-        rows = random.integers(1500, size=1500)
+    group, refits = np.random.default_rng([4, 3]).permutation(1500) % 250, []
+    for counts in np.random.default_rng([4, 0]).multinomial(250, [1 / 250] * 250, 8):
+        rows = np.repeat(np.arange(1500), counts[group])
         resampled = concepts.iloc[rows].reset_index(drop=True).assign(copy_of=rows)
         refit = icon_stats.fit(layer[rows], resampled, cluster="copy_of", **options)
         refits.append([refit.direct, refit.unique, refit.marginal])

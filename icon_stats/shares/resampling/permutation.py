@@ -1,124 +1,138 @@
 """Permutation tests of each concept's unique contribution.
 
-As in the Freedman-Lane scheme, the layer's residuals from the other concepts are shuffled against
-the concept. Shuffling the concept's own part instead and projecting the others out again gives the
-same sum of squares, and lets all concepts share one product with the kernel. The statistic is
-studentised, so it stays valid where the residual variance differs between rows.
+As in the Freedman-Lane scheme, the layer's residuals from the other concepts are set against the
+concept at random: whole groups of rows change sign. Doing that to the concept's own part instead,
+and projecting the others out again, gives the same sum of squares and lets all concepts share one
+reading of the layer. Each statistic is that sum over what chance would give it.
 """
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from icon_stats.core.chance import Clusters
+from icon_stats._util.threads import run_on_threads
+from icon_stats.core.blocks import Block, working_type
+from icon_stats.core.chance import with_constant
 from icon_stats.core.decomposition import explained_by
 from icon_stats.core.span import Grouping
-from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.shares.resampling.fitted_layer import FittedLayer, resample
-from icon_stats.shares.resampling.kernel import Kernel
+from icon_stats.core.types import Floats
+from icon_stats.shares.resampling.groups import FittedLayer
 
-_STREAM = 1
-
-Unique = tuple[Floats, Grouping]
-"""As `Span.unique` gives it, for all the concepts or for some."""
+_FEW_ROWS = 20
+_SHUFFLED_VALUES = 2**22  # multiplied by the layer at once
 
 
-def shuffled_statistics(
-    layer: FittedLayer, kernel: Kernel, count: int, seed: int, tested: Mask | bool = True
-) -> Iterator[Floats]:
-    """Yield the q statistics of the sample itself, then those of `count` shuffles.
+def permutation_pvalues(layer: FittedLayer, count: int) -> Floats:
+    """Each concept's p-value from `count` draws, shape (q,)."""
+    span, precision = layer.span, layer.moments.precision
+    tested = explained_by(*span.unique, layer.moments) >= precision / 1000
+    rare, pvalues = np.zeros(len(tested), bool), np.ones(len(tested))
+    if layer.fit.dependence.clusters is None and span.weights is None:
+        # The signs of k rows agree in one flip out of 2**(k - 1), which is too often for a concept
+        # that rests on a few. Rows can change places only if they are alike in weight and kin.
+        parts = span.unique[1].total((span.basis @ span.unique[0]) ** 2)
+        rare = parts.sum(axis=0) ** 2 < _FEW_ROWS * np.sum(parts**2, axis=0)
+    for scheme, chosen in ((_flipped, tested & ~rare), (_shuffled, tested & rare)):
+        if chosen.any():
+            directions, grouping = span.unique
+            own = directions[:, chosen[grouping.owner]], Grouping(grouping.sizes[chosen])
+            pvalues[chosen] = _pvalues(scheme(layer, *own, count), count, precision)
+    return pvalues
 
-    Those of the concepts that are not `tested` are infinite.
+
+def _pvalues(rounds: Iterator[tuple[Floats, Floats]], count: int, precision: float) -> Floats:
+    """The part of the statistics that reach the first, which is the sample's own.
+
+    The draws end once every p-value is sure to be above 0.1 (Besag and Clifford).
     """
-    directions, grouping = layer.span.unique
-    sizes = grouping.sizes * tested
-    unique = directions[:, sizes[grouping.owner] > 0], Grouping(sizes)
-    own = layer.span.basis @ unique[0]
-    shuffles = draws(len(own), flipped_units(layer), count, seed)
-    prepare = partial(_shuffle, layer, unique, own)
-    spread = residual_spread(layer, unique, own)[:, unique[1].owner]
-    evaluate = partial(_statistic, layer, unique[1], spread)
-    squares = partial(kernel.multiply, diagonal=True)
-    return chain.from_iterable(resample(shuffles, own.shape, squares, prepare, evaluate))
+    ratios = []
+    for explained, chance in rounds:
+        # A draw that lands wholly within the other concepts counts against the concept.
+        ratios += list(np.where(chance > 0, explained, np.inf) / np.where(chance > 0, chance, 1))
+        reached = np.sum(np.array(ratios) >= ratios[0] * (1 - 100 * precision), axis=0)
+        if reached.min() > max(count / 10, 20):
+            break
+    return np.asarray(reached / len(ratios))
 
 
-def permutation_pvalues(layer: FittedLayer, statistics: Iterable[Floats]) -> Floats:
-    """The share of statistics, the sample's own among them, that reach the sample's."""
-    table = np.array(list(statistics))
-    precision = layer.moments.precision
-    pvalues = np.mean(table >= table[0] * (1 - 100 * precision), axis=0)
-    nothing_to_test = explained_by(*layer.span.unique, layer.moments) < precision / 1000
-    return np.where(nothing_to_test, 1.0, pvalues)
+def _flipped(
+    layer: FittedLayer, directions: Floats, grouping: Grouping, count: int
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield what the concepts explain, and would by chance, for rounds of flips. Shapes are (b, q).
 
-
-def flipped_units(layer: FittedLayer) -> Clusters | None:
-    """Rows of different weights cannot change places, so each is then a unit of its own."""
-    if layer.dependence.clusters is None and layer.span.weights is not None:
-        return Clusters(np.arange(len(layer.span.weights)))
-    return layer.dependence.clusters
-
-
-def draws(n: int, clusters: Clusters | None, count: int, seed: int) -> Iterator[Indices]:
-    """An order of the rows or, with clusters, their signs. The first draw changes nothing."""
-    random = np.random.default_rng([seed, _STREAM])
-    if clusters is None:
-        yield np.arange(n)
-        yield from (random.permutation(n) for _ in range(count))
-    else:
-        # Units of different sizes cannot change places, but each can change sign as a whole.
-        yield np.ones(n, np.intp)
-        for _ in range(count):
-            yield (2 * random.integers(2, size=len(clusters.sizes)) - 1)[clusters.unit]
-
-
-def _shuffle(layer: FittedLayer, unique: Unique, own: Floats, draws: Indices) -> Floats:
-    """Each concept's own part, shuffled and made orthogonal to the other concepts again.
-
-    It comes multiplied by the rows' weights.
+    Both are quadratic in the signs, so neither needs the rows once the groups' sums are known.
     """
-    span = layer.span
-    if layer.dependence.clusters is None and span.weights is None:
-        shuffled = own.take(draws, axis=0)
-    else:
-        shuffled = own * draws[:, :, None]
-        shuffled -= span.weighted(shuffled).mean(axis=1, keepdims=True)
-    directions, grouping = unique
-    inside = span.basis.T @ span.weighted(shuffled) / len(own)
-    inside -= directions @ ((directions.T @ inside) * (grouping.owner[:, None] == grouping.owner))
-    shuffled -= span.basis @ inside
-    return span.weighted(shuffled)
-
-
-def residual_spread(layer: FittedLayer, unique: Unique, own: Floats) -> Floats:
-    """Each row's residual standard deviation without each concept, shape (n, q)."""
-    basis, moments = layer.span.basis, layer.moments
-    directions, grouping = unique
-    fitted = basis @ moments.explained
-    within = (directions.T @ moments.explained @ directions) * (
-        grouping.owner[:, None] == grouping.owner
+    span, groups, n = layer.span, layer.groups, layer.values.n_rows
+    signs = (
+        2 * np.random.default_rng([layer.seed, 1]).integers(2, size=(count + 1, len(groups.sizes)))
+        - 1
     )
-    given_back = grouping.total(own * (2 * (moments.scores - fitted) @ directions + own @ within))
-    leverage = (1 + np.sum(basis**2, axis=1, keepdims=True) - grouping.total(own**2)) / len(own)
-    leverage = layer.span.weighted(leverage)
-    variance = np.maximum(layer.energy.residual[:, None] + given_back, 0) / np.maximum(
-        1 - leverage, 1e-3
+    signs[0] = 1
+    basis, own = with_constant(span.basis), span.weighted(span.basis @ directions)
+    weighted = span.weighted(basis)
+    related = layer.fit.dependence.related(weighted)
+    among, fixed = (
+        weighted.T @ related,
+        grouping.total(np.vecdot(own.T, layer.fit.dependence.related(own).T)),
     )
-    spread: Floats = np.sqrt(variance)
-    return spread
+    both = np.hstack([basis / n, related])[groups.order]
+
+    def by_concept(at: slice) -> tuple[Floats, Floats]:
+        """How the flipped part overlaps the concept, and what the others take of its noise."""
+        inside, cross = np.split(groups.each(own[groups.order, at], both), 2, axis=2)
+        itself = np.tensordot(inside[:, :, 1:], directions[:, at], 1)
+        inside[:, :, 1:] -= np.tensordot(itself, directions[:, at].T, 1)
+        form = np.tensordot(np.tensordot(inside, among, 1) - 2 * cross, inside, ([1, 2], [1, 2]))
+        return itself, np.vecdot(signs @ form, signs)
+
+    itself, taken = zip(*run_on_threads(by_concept, grouping.slices), strict=True)
+    chance = fixed + np.transpose(taken)
+    chance[chance < 1e-9 * fixed] = 0.0  # that is the rounding of the difference
+    own, basis, weighted = (
+        each.astype(working_type(layer.values)) for each in (own, basis, weighted / n)
+    )
+    unit = layer.moments.total**-0.5
+
+    def terms(flips: NDArray[Any], block: Block) -> Iterable[Any]:
+        values = block.standardised() * unit
+        slopes = weighted.T @ values
+        products = groups.products(flips / n, own, values - basis @ slopes)
+        effects = (directions.T @ slopes[1:]).astype(values.dtype)
+        for at, overlap in zip(grouping.slices, itself, strict=True):
+            products[:, at] += np.tensordot(flips, overlap, 1).astype(values.dtype) @ effects[at]
+        return (np.vecdot(products, products),)
+
+    for some in layer.rounds(np.arange(count + 1)):
+        yield grouping.total(layer.read(partial(terms, signs[some]))[0]), chance[some]
 
 
-def _statistic(
-    layer: FittedLayer, grouping: Grouping, spread: Floats, shuffled: Floats, squares: Floats
-) -> Floats:
-    explained = grouping.total(squares[:, 0])
-    return studentised(explained, grouping.total(layer.dependence.squares(shuffled * spread)))
+def _shuffled(
+    layer: FittedLayer, directions: Floats, grouping: Grouping, count: int
+) -> Iterator[tuple[Floats, Floats]]:
+    """As `_flipped`, for shuffles of the rows. Chance allows for each row's own noise."""
+    basis, moments, n = layer.span.basis, layer.moments, layer.values.n_rows
+    own, same = basis @ directions, grouping.owner[:, None] == grouping.owner
+    # Each row's residual variance without each concept.
+    within = directions.T @ moments.explained @ directions * same
+    residual = (moments.scores - basis @ moments.explained) @ directions
+    variance = layer.residual_energy[:, None] + grouping.total(own * (2 * residual + own @ within))
+    leverage = (1 + np.vecdot(basis, basis)[:, None] - grouping.total(own**2)) / n
+    variance = (np.maximum(variance, 0) / np.maximum(1 - leverage, 1e-3))[:, grouping.owner]
+
+    random, step = np.random.default_rng([layer.seed, 4]), max(_SHUFFLED_VALUES // own.size, 1)
+    for start in range(0, count + 1, step):
+        draws = range(start, min(start + step, count + 1))
+        shuffled = np.array([own[random.permutation(n)].T if at else own.T for at in draws])
+        inside = np.tensordot(shuffled, basis, 1) / n
+        shuffled -= np.tensordot(inside - (inside @ directions * same) @ directions.T, basis.T, 1)
+        stacked = (shuffled.reshape(-1, n) / n).astype(working_type(layer.values))
+        (explained,) = layer.read(partial(_shuffle_terms, stacked))
+        chance = grouping.total(np.einsum("bki,bki,ik->bk", shuffled, shuffled, variance))
+        yield grouping.total(explained.reshape(len(draws), -1)), chance * (chance > 1e-12)
 
 
-def studentised(explained: Floats, chance: Floats) -> Floats:
-    """The variance that each concept explains, over what it would explain by chance."""
-    # A shuffle that lands wholly within the other concepts counts against the concept.
-    ratio = np.full(chance.shape, np.inf)
-    np.divide(explained, chance, out=ratio, where=chance > 1e-12)
-    return ratio
+def _shuffle_terms(stacked: NDArray[Any], block: Block) -> Iterable[Any]:
+    return (np.square(stacked @ block.standardised(), dtype=np.float64).sum(axis=1),)

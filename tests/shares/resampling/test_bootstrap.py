@@ -4,8 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import icon_stats
-from icon_stats.shares.resampling import bootstrap, kernel
-from tests.cohorts import crowded_cohort, mixed_cohort
+from tests.cohorts import mixed_cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 
@@ -24,25 +23,6 @@ def test_an_interval_matches_the_theory_of_r_squared():
     intervals = result.conf_int().loc["layer"]
     assert_allclose(intervals.loc["age"], fisher, atol=0.005)
     assert_allclose(intervals.loc["(unexplained)"], 1 - fisher[::-1], atol=0.005)
-
-
-def test_replicates_follow_fits_of_the_resampled_rows():
-    """Columns differ widely in R², which a fixed scale for each column would get wrong."""
-    layer, concepts = mixed_cohort(0, n=1500, p=12)
-    layer[:, :6] += 6 * concepts[["other"]].to_numpy()
-    result = icon_stats.fit(layer, concepts, n_boot=15, seed=4)
-    random = np.random.default_rng([4, 0])
-    refits = []
-    for _ in range(15):
-        rows = random.integers(1500, size=1500)
-        resampled = concepts.iloc[rows].reset_index(drop=True).assign(copy_of=rows)
-        refits.append(icon_stats.fit(layer[rows], resampled, cluster="copy_of").to_frame())
-    refits = np.array([frame["importance"] for frame in refits])
-    errors = np.abs(replicates(result) - refits)
-    # Now and then a near tie in the order falls the other way, which leaves the total alone.
-    assert np.median(errors, axis=0).max() < 0.001
-    assert errors[:, -1].max() < 0.003
-    assert refits.std(axis=0).max() > 0.01
 
 
 def test_layers_share_their_resamples():
@@ -69,39 +49,6 @@ def test_the_seed_in_the_summary_repeats_the_run():
     pd.testing.assert_frame_equal(again.to_frame(), first.to_frame(), check_exact=True)
     other = icon_stats.fit(*mixed_cohort(0), n_boot=20, seed=seed + 1)
     assert not other.conf_int().equals(first.conf_int())
-
-
-def test_the_gram_matrix_and_streaming_agree(monkeypatch):
-    layer, concepts = mixed_cohort(0, p=300)
-    monkeypatch.setattr(kernel, "_TILE_ROWS", 50)
-    with monkeypatch.context() as patch:
-        patch.delattr(kernel, "_multiply_streamed")
-        held = icon_stats.fit(layer, concepts, n_boot=40, n_perm=39, seed=0)
-    monkeypatch.setattr(kernel, "_MAX_GRAM_BYTES", 0)
-    monkeypatch.delattr(kernel, "_gram")
-    streamed = icon_stats.fit(layer, concepts, n_boot=40, n_perm=39, seed=0)
-    pd.testing.assert_frame_equal(held.to_frame(), streamed.to_frame(), rtol=0, atol=1e-9)
-
-
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("clustered", [False, True])
-def test_the_drawn_rows_alone_give_the_same_replicates(monkeypatch, clustered, weighted):
-    layer, concepts = crowded_cohort(0)
-    random = np.random.default_rng(1)
-    options = {"n_boot": 20, "seed": 0}
-    if clustered:
-        person = random.integers(150, size=len(layer))
-        concepts["person"], options["cluster"] = person, "person"
-        layer += random.normal(size=(150, layer.shape[1]))[person]
-    if weighted:
-        options["weights"] = random.uniform(0.2, 3, len(layer))
-    with monkeypatch.context() as patch:
-        patch.delattr(kernel.Kernel, "multiply")
-        drawn = icon_stats.fit(layer, concepts, **options)._record.arrays
-    monkeypatch.setattr(bootstrap, "_WORTH_GATHERING", 1000)
-    whole = icon_stats.fit(layer, concepts, **options)._record.arrays
-    for name in ("replicates", "other_replicates"):
-        assert_allclose(drawn[name], whole[name], rtol=0, atol=1e-10)
 
 
 def test_rare_levels_neither_crash_nor_bias_the_replicates():

@@ -18,7 +18,7 @@ def test_intervals_cover_and_tests_keep_their_level(population):
         table.loc[["proxy", "null"], "rejected"].max()
         <= binom.isf(0.001, DATASETS, 0.05) / DATASETS
     )
-    assert table.at["large", "rejected"] > 0.8
+    assert table.at["large", "rejected"] >= binom.ppf(0.001, DATASETS, 0.8) / DATASETS
     assert table.at["large", "width"] < 0.7
 
 

@@ -1,26 +1,104 @@
-"""Where a share is not what it seems: a curve, a hidden cause, an overlap or a selection.
-
-Each kind of remark is one note, however many concepts and layers it covers.
-"""
+"""What a reader should be told about a fit: one note of each kind, for all concepts and layers."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from icon_stats._util.errors import Notes, quoted
+from icon_stats._util.spelling import arg
 from icon_stats.core.curvature import Curves
-from icon_stats.core.decomposition import Decomposition
-from icon_stats.core.overlap import closest_rival
-from icon_stats.core.types import Mask
+from icon_stats.core.decomposition import Decomposition, closest_rival
+from icon_stats.core.moments import Moments
+from icon_stats.core.types import Floats, Mask
 from icon_stats.data.concepts.curves import is_straight
 from icon_stats.data.layer_design import Design
 from icon_stats.shares.fitted_layers import Fitted
+from icon_stats.shares.resampling.intervals import FEW_DF
 
+_FEW_UNITS = 30
+_FEW_EVEN_UNITS = 10
+_TRIM = "Trim the largest weights."
 _MOST_NAMED = 4
 _NOTABLE = 0.02
 _NEAR_DUPLICATE = 0.64  # of a concept's variance, a correlation of 0.8
 
 Fits = Mapping[str, Decomposition]
+
+
+def remark_on_components(moments: Mapping[str, Moments], n: int, notes: Notes) -> None:
+    """Warn of layers that look like principal components, which standardising distorts."""
+    if names := [name for name, own in moments.items() if _looks_like_components(own, n)]:
+        notes.warn(
+            f"The columns of {quoted(names)} are uncorrelated and fall in variance, like principal "
+            "components. Standardising gives the weakest as much weight as the strongest, which "
+            f"inflates the unexplained share. Pass {arg('scale', False)}."
+        )
+
+
+def _looks_like_components(moments: Moments, n: int) -> bool:
+    variance, k = moments.leading_variance, len(moments.leading_variance)
+    if k < 2 or not variance[0] > 2 * variance[-1] > 0:
+        return False
+    above = np.triu_indices(k, 1)
+    falling = np.mean(variance[above[0]] >= variance[above[1]])
+    squares = np.mean(moments.leading_correlation[above] ** 2)
+    # Components that were found on other rows are in order, and uncorrelated, only roughly.
+    exact = falling == 1 and squares < 1e-8
+    return bool(exact or (k >= 8 and falling > 0.9 and squares < 3 / n + 0.002))
+
+
+def remark_on_units(
+    design: Design, fits: Mapping[str, Decomposition], units: int, notes: Notes
+) -> None:
+    """Warn where too few independent units, or a few large ones, decide the evidence."""
+    if units < _FEW_UNITS:
+        notes.warn(
+            f"There are only {units} {_units(design)}. With fewer than {_FEW_UNITS}, intervals can "
+            "be too narrow and p-values too small."
+        )
+    elif min(fit.dependence.evenness(design.n_rows) for fit in fits.values()) < _FEW_EVEN_UNITS:
+        unit = np.arange(design.n_rows) if design.clusters is None else design.clusters
+        sizes = np.bincount(unit, design.weights)
+        notes.warn(
+            f"A few of the {units:,} {_units(design)} outweigh the rest: the largest holds "
+            f"{sizes.max() / sizes.sum():.1%} of the total. Intervals can then be too narrow and "
+            "p-values too small. "
+            + ("Keep fewer rows of each large cluster." if design.weights is None else _TRIM)
+        )
+
+
+def remark_on_inference(
+    design: Design, rank: int, *, n_boot: int, n_perm: int, notes: Notes
+) -> None:
+    """Say where the intervals or the p-values cannot do what is expected of them."""
+    if n_boot and design.n_rows < 5 * rank:
+        notes.warn(
+            f"The concepts take {rank:,} df of {design.n_rows:,} rows. With under 5 rows for each "
+            "df, the intervals are not calibrated: use fewer concepts or merge levels."
+        )
+    if 0 < n_boot < 199:
+        notes.add(f"With n_boot={n_boot} the intervals' ends are rough. Use 1,000 for a report.")
+    q = len(design.concepts)
+    if n_perm and q / (n_perm + 1) > 0.05:
+        notes.add(
+            f"With n_perm={n_perm} and {q} concept{'s' * (q > 1)}, no corrected p-value can reach "
+            f"0.05. That takes n_perm={20 * q - 1} or more."
+        )
+
+
+def remark_on_sparsity(design: Design, interval_df: Floats, notes: Notes) -> None:
+    """Warn of layers whose intervals rest on a handful of units."""
+    sparse = [name for name, df in zip(design.layers, interval_df, strict=True) if df < FEW_DF]
+    if sparse:
+        notes.warn(
+            f"A handful of {_units(design)} carry most of the variance of {quoted(sparse)}, so "
+            "the intervals there are rough and have been widened. Look for outliers, or for "
+            "columns that are rarely active."
+        )
+
+
+def _units(design: Design) -> str:
+    return "rows" if design.clusters is None else "clusters"
 
 
 def remark_on_shares(design: Design, fitted: Fitted, fits: Fits, notes: Notes) -> None:
@@ -111,9 +189,7 @@ def _remark_on_selection(names: list[str], fitted: Fitted, fits: Fits, notes: No
     ]
     notes.add(f"Selection dropped {_joined(cases)}. A dropped concept's share is zero.")
 
-    span, total = fitted.span, fitted.span.grouping.total
-    overlap = total(total((span.coordinates.T @ span.coordinates) ** 2).T)
-    overlap /= np.maximum(span.grouping.sizes, 1)[:, None]
+    overlap = fitted.span.overlap / np.maximum(fitted.span.grouping.sizes, 1)[:, None]
     replaced: dict[tuple[int, int], list[str]] = {}
     for layer, fit in fits.items():
         among = overlap * fit.kept

@@ -1,17 +1,15 @@
-"""The four regression baselines, from the sums that ICON has already taken over a layer."""
+"""Shapley values of the R², from the sums that ICON has already taken over a layer."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.special import comb
 
 from icon_stats._util.threads import Runner, run_on_threads
-from icon_stats.core.decomposition import explained_by
 from icon_stats.core.moments import Moments
 from icon_stats.core.regressions import Regressions
-from icon_stats.core.span import ALIASED_VARIANCE, Span
-from icon_stats.core.types import Floats, Indices, Mask
+from icon_stats.core.span import Span
+from icon_stats.core.types import Floats, Indices
 
 MAX_EXACT = 12
 """Up to this many concepts, Shapley values come from every subset."""
@@ -25,30 +23,6 @@ class Shapley:
 
     values: Floats
     se: Floats
-
-
-def marginal_r2(span: Span, moments: Moments) -> Floats:
-    """Each concept's R² alone."""
-    return explained_by(span.coordinates, span.grouping, moments)
-
-
-def partial_r2(span: Span, moments: Moments) -> Floats:
-    """The R² lost when each concept is left out."""
-    return explained_by(*span.unique, moments)
-
-
-def coefficients(span: Span, moments: Moments) -> Floats:
-    """Each concept's mean squared coefficient, added up over its orthonormal columns.
-
-    Where concepts are aliased, these are the least-squares coefficients of smallest norm.
-    """
-    slopes = np.linalg.pinv(span.coordinates, rcond=0) @ _root(moments)
-    return span.grouping.total(np.square(slopes).sum(axis=1))
-
-
-def aliased_concepts(span: Span) -> Mask:
-    """The concepts whose coefficients the data do not determine."""
-    return span.grouping.total(np.square(span.aliases).sum(axis=1)) > ALIASED_VARIANCE
 
 
 def exact_shapley(span: Span, moments: Moments) -> Shapley:
@@ -87,20 +61,9 @@ def _added(
     span: Span, moments: Moments, places: Indices, runner: Runner = run_on_threads
 ) -> Floats:
     """The R² that each concept adds to those before it, for each row of `places`, shape (m, q)."""
-    gram = span.coordinates.T @ span.coordinates
-    regressions = Regressions(gram[None], span.grouping, aliased=span.rank < len(gram))
-    work = partial(_added_in_batch, regressions, span.coordinates.T @ _root(moments))
-    size = max(_BATCH_VALUES // gram.size, 1)
+    regressions, size = (
+        Regressions.of(span, moments.explained[None]),
+        max(_BATCH_VALUES // span.rank**2, 1),
+    )
     batches = [places[start : start + size] for start in range(0, len(places), size)]
-    return np.vstack(list(runner(work, batches)))
-
-
-def _added_in_batch(regressions: Regressions, covariances: Floats, places: Indices) -> Floats:
-    return regressions.expected(np.zeros(len(places), np.intp), covariances[None], places)
-
-
-def _root(moments: Moments) -> Floats:
-    """A few columns that stand in for the layer's: ``root @ root.T`` is `moments.explained`."""
-    variances, directions = np.linalg.eigh(moments.explained)
-    kept = variances > 0
-    return np.asarray(directions[:, kept] * np.sqrt(variances[kept]))
+    return np.vstack(list(runner(lambda some: regressions.expected(0 * some[:, 0], some), batches)))

@@ -1,0 +1,118 @@
+"""The groups of rows that are resampled, and a fitted layer that is ready for that.
+
+Beyond a few hundred, the units (rows or clusters) are dealt at random into groups. Groups of
+independent units are independent too, so they are simply larger clusters. A draw then adds up the
+groups' cross-products, at a cost that does not grow with the number of rows.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icon_stats._util.threads import Runner
+from icon_stats.core.backward_selection import Selection
+from icon_stats.core.blocks import Block, block_jobs
+from icon_stats.core.chance import Clusters
+from icon_stats.core.decomposition import Decomposition
+from icon_stats.core.moments import Moments, Terms, sum_over_blocks
+from icon_stats.core.span import Span
+from icon_stats.core.types import Columns, Floats, Indices
+
+GROUPS = 250
+
+_TILE_VALUES = 2**22  # of the groups' cross-products, held at once
+_ROUND_VALUES = 2**24  # of all the draws that share one reading of the layer
+_WIDTH = 256
+
+
+@dataclass(frozen=True)
+class Groups(Clusters):
+    """Groups of rows or of clusters, whose numbers are in `unit`."""
+
+    @cached_property
+    def order(self) -> Indices:
+        return np.argsort(self.unit, kind="stable")
+
+    def each(self, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
+        """``left.T @ right`` for each group, shape (groups, k, m), from rows in `order`."""
+        each = np.empty((len(self.sizes), left.shape[1], right.shape[1]), right.dtype)
+        for product, (start, stop) in zip(each, pairwise([0, *self.sizes.cumsum()]), strict=True):
+            np.matmul(left[start:stop].T, right[start:stop], out=product)
+        return each
+
+    def products(
+        self, factors: NDArray[Any], left: NDArray[Any], right: NDArray[Any]
+    ) -> NDArray[Any]:
+        """``left.T @ right`` with each group's rows multiplied by its factor, for b sets of them.
+
+        The shapes are (b, groups), (n, k) and (n, m), and the result's is (b, k, m).
+        """
+        left, right, factors = left[self.order], right[self.order], factors.astype(right.dtype)
+        count, m = len(self.sizes), right.shape[1]
+        total = np.empty((len(factors), left.shape[1] * m), right.dtype)
+        step = max(_TILE_VALUES // (count * m), 1)
+        for start in range(0, left.shape[1], step):
+            each = self.each(left[:, start : start + step], right).reshape(count, -1)
+            np.matmul(factors, each, out=total[:, start * m : (start + step) * m])
+        return total.reshape(len(factors), -1, m)
+
+
+@dataclass(frozen=True)
+class FittedLayer:
+    """A layer that has been decomposed. `selection` is set where concepts are selected."""
+
+    values: Columns
+    span: Span
+    moments: Moments
+    fit: Decomposition
+    selection: Selection | None
+    seed: int
+    runner: Runner
+
+    @cached_property
+    def units(self) -> Clusters:
+        return self.fit.dependence.clusters or Clusters(np.arange(self.values.n_rows))
+
+    @cached_property
+    def unit_groups(self) -> Groups:
+        """They depend on the seed and the number of units alone, so that fits can be paired."""
+        random = np.random.default_rng([self.seed, 3])
+        return Groups(random.permutation(len(self.units.sizes)) % GROUPS)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The same groups, as sets of rows."""
+        return Groups(self.unit_groups.unit[self.units.unit])
+
+    @cached_property
+    def energy(self) -> Floats:
+        """Each row's squared standardised values, as a part of the layer's total variance."""
+        return self.read(_energy_terms)[0] / self.moments.total
+
+    @cached_property
+    def residual_energy(self) -> Floats:
+        """The same for the layer's residuals from all the concepts."""
+        basis, moments = self.span.basis, self.moments
+        fitted = np.vecdot(basis, 2 * moments.scores - basis @ moments.explained)
+        return np.asarray(np.maximum(self.energy - fitted, 0))
+
+    def read(self, terms: Terms) -> list[Floats]:
+        """Add up the `terms` of narrow blocks, each of which many draws multiply."""
+        width = min(block_jobs(self.values)[0].step, _WIDTH)
+        return sum_over_blocks(self.values, terms, self.runner, width)
+
+    def rounds(self, draws: Indices) -> list[Indices]:
+        """The draws, shape (b, groups), in as few parts as fit in memory."""
+        size = 1 + self.span.coordinates.shape[1]
+        values = size * (size + min(self.values.n_columns, _WIDTH))
+        return np.array_split(draws, min(-(-len(draws) * values // _ROUND_VALUES), len(draws)))
+
+
+def _energy_terms(block: Block) -> Iterable[Any]:
+    values = block.standardised()
+    return (np.vecdot(values, values),)
