@@ -1,30 +1,31 @@
-"""The one entry point that R calls, through reticulate or rpy2."""
+"""The one entry point that R calls, and the way from R's arguments to Python's."""
 
 import io
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import redirect_stderr
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import icon_stats
-from icon_stats._util.errors import IconError, IconWarning, InputError, MissingExtraError
-from icon_stats.baselines.result import Comparison
-from icon_stats.data.layers.layer import Layer
+from icon_stats._util import errors
+from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import speaking
+from icon_stats.data.concepts.formula import Formula
 from icon_stats.rbridge import _wire
-from icon_stats.rbridge._arguments import R_ONLY, call, check_names, parameters
-from icon_stats.rbridge._objects import for_r
-from icon_stats.rbridge._wording import in_r_words
-from icon_stats.reliance.results import ValidationResults
-from icon_stats.shares.result import IconResults
+from icon_stats.rbridge._objects import InR, for_r
+from icon_stats.rbridge._rows import LAYERS, aligned
 
-
-class _VersionError(IconError):
-    pass
+# What the R side sends beside a function's own arguments.
+_R_ONLY = ("blocks", "complete_layers", "subset")
+# These hold a value for each row, unless they are the name of a column or of a file.
+_ROW_VALUES = (*LAYERS, "data", "outcome", "reference", "subset", "weights")
+_FILES = (*LAYERS, "images", "results")
 
 
 def serve(request: dict[str, Any]) -> dict[str, _wire.Node]:
@@ -34,85 +35,161 @@ def serve(request: dict[str, Any]) -> dict[str, _wire.Node]:
     """
     # Progress bars would end up in a knitted document.
     bars = redirect_stderr(io.StringIO() if "quiet" in request else sys.stderr)
-    with warnings.catch_warnings(record=True) as caught, bars:
+    with warnings.catch_warnings(record=True) as caught, bars, speaking(InR()):
         # Python would show a warning only the first time that this line causes it.
-        warnings.simplefilter("always", IconWarning)
+        warnings.simplefilter("always", errors.IconWarning)
         try:
             value, drew = _run(request)
             response = {"value": _wire.encode(for_r(value)), "drew": _wire.encode(drew)}
         except Exception as error:
             response = {"error": _wire.encode(_describe(error))}
-    texts = dict.fromkeys(in_r_words(str(warning.message)) for warning in caught)
+    texts = dict.fromkeys(str(warning.message) for warning in caught)
     return response | {"warnings": _wire.encode(list(texts))}
-
-
-def _drew(result: Any) -> bool:
-    """Whether a result may depend on its seed."""
-    if isinstance(result, IconResults):
-        return result.settings["seed"] is not None
-    if isinstance(result, Comparison):
-        return not {*result.methods} <= {"icon", "marginal_r2", "coefficients", "partial_r2"}
-    if isinstance(result, ValidationResults):
-        return result.ood is not None and _drew(result.ood)
-    return result.seed is not None and getattr(result, "n_boot", None) != 0
 
 
 def _run(request: dict[str, Any]) -> tuple[Any, bool]:
     """The value, and whether it used the seed that R drew."""
     if request["version"] != _wire.VERSION:
-        raise _VersionError(
+        raise errors.MissingExtraError(
             f"The R package iconstats and the Python package icon_stats {icon_stats.__version__} "
             "come from releases that cannot work together. Install both from one clone."
         )
-    owner = _wire.decode(request["result"]) if "result" in request else None
-    given = [name for name in _wire.decode(request["given"]) if name not in R_ONLY]
-    function = operation(request["operation"], given, owner)
-    arguments = _wire.decode(request["arguments"])
-    accepted = parameters(function)
+    owner = _wire.decode(request["owner"]) if "owner" in request else icon_stats
+    if request["operation"] == "read":
+        return owner, False
+    function = getattr(owner, request["operation"])
+    accepted = signature(function).parameters
+    given = _wire.decode(request["arguments"])
+    # In R, NULL means the default. Its name may be misspelt all the same.
+    arguments = {n: value for n, value in given.items() if value is not None or n not in accepted}
     if request["operation"] == "audit":
         arguments.setdefault("activations", None)
-    for name, parameter in accepted.items():
-        if parameter.default is parameter.empty and name not in arguments:
-            raise InputError(f"`{name}` is NULL or was left out, but is needed. Check its name.")
     seeded = "seed" in request and "seed" in accepted and accepted["seed"].default is None
     if seeded:
         arguments["seed"] = int(request["seed"])
-    value = call(function, arguments)
+    value = call(function, arguments, as_argument)
     return value, seeded and _drew(value)
 
 
-def operation(name: str, options: Iterable[str], result: object = None) -> Callable[..., Any]:
-    """A function, or a result's method, once it is known to take these options."""
-    function: Callable[..., Any] = _FOR_R_ONLY.get(name) or getattr(result or icon_stats, name)
-    receivers = [function]
-    if name in ("validate", "balance_rows"):
-        receivers.append(icon_stats.ood_test if name == "validate" else icon_stats.balance)
-    check_names(options, parameters(*receivers))
-    return function
+def _drew(result: Any) -> bool:
+    """Whether a result may depend on its seed."""
+    match result:
+        case icon_stats.IconResults():
+            return result.settings["seed"] is not None
+        case icon_stats.Comparison():
+            return not {*result.methods} <= {"icon", "marginal_r2", "coefficients", "partial_r2"}
+        case icon_stats.ValidationResults():
+            return _drew(result.ood)
+    return getattr(result, "seed", None) is not None and getattr(result, "n_boot", None) != 0
 
 
 def _describe(error: Exception) -> dict[str, str]:
-    if isinstance(error, MissingExtraError | _VersionError):
+    if isinstance(error, errors.MissingExtraError):
         return {"class": "icon_setup_error", "message": str(error)}
-    if isinstance(error, IconError):
+    if isinstance(error, errors.IconError):
         kind = "icon_input_error" if isinstance(error, ValueError) else "icon_error"
-        return {"class": kind, "message": in_r_words(str(error))}
+        return {"class": kind, "message": str(error)}
     # R cuts a long message short, so the cause goes before the traceback.
     lines = [*traceback.format_exception_only(error), *traceback.format_tb(error.__traceback__)]
     return {"class": "icon_python_error", "message": "".join(lines)}
 
 
-def _balance_rows(data: pd.DataFrame, **options: Any) -> Any:
-    """The positions, from 1, of the rows that `balance` draws, so that R can subset its own."""
-    return icon_stats.balance(data.reset_index(drop=True), **options).index.to_numpy() + 1
+def call(
+    function: Callable[..., Any],
+    given: dict[str, Any],
+    convert: Callable[[str, Any], Any],
+    *,
+    r_rows: bool = True,
+) -> Any:
+    """Call a function with the arguments that the R side has prepared.
+
+    Without `r_rows` the table is Python's own, and its index holds no row numbers of R's.
+    """
+    accepted = signature(function).parameters
+    for name in given.keys() - {*accepted, *_R_ONLY}:
+        raise errors.unknown_name("argument", name, accepted)
+    for name, parameter in accepted.items():
+        if parameter.default is parameter.empty and name not in given:
+            raise InputError(f"`{name}` is NULL or was left out, but is needed. Check its name.")
+    # Elsewhere `layer` is a name or a position.
+    alias = {"layer": "activations"} if list(accepted)[:1] == ["layer"] else {}
+    arguments = {alias.get(n, n): convert(alias.get(n, n), value) for n, value in given.items()}
+    if isinstance(arguments.get("layer"), int) and "int" not in str(accepted["layer"].annotation):
+        raise InputError("Here `layer` must be a layer's name, not its position.")
+    blocks, complete, subset = (arguments.pop(name, None) for name in _R_ONLY)
+    if blocks:
+        arguments["groups"] = _with_blocks(arguments, blocks)
+    if r_rows:
+        arguments = aligned(arguments, subset, complete, gradients="gradients" in accepted)
+    if alias:
+        arguments["layer"] = arguments.pop("activations")
+    return function(**arguments)
 
 
-def _read_layer(stored: Layer) -> _wire.Matrix:
-    values = np.asarray(stored)
-    return _wire.Matrix(values[:, None] if values.ndim == 1 else values, stored.ids)
+def as_argument(name: str, value: Any) -> Any:
+    """A value from R, which has no scalars and writes whole numbers as doubles, as `name` takes it.
+
+    >>> as_argument("n_boot", pd.Series([1000.0]))
+    1000
+    >>> as_argument("groups", {"size": pd.Series(["height", "weight"])})
+    {'size': ['height', 'weight']}
+    """
+    if isinstance(value, dict):
+        return {key: as_argument(name, item) for key, item in value.items()}
+    if isinstance(value, list):
+        if name in LAYERS:
+            raise InputError(
+                f"The layers in `{name}` need names, as in list(hidden = ..., output = ...)."
+            )
+        return [as_argument(name, item) for item in value]
+    if not isinstance(value, pd.Series):
+        return value
+
+    named = not isinstance(value.index, pd.RangeIndex)
+    text = isinstance(value.dtype, pd.StringDtype)
+    if name in (*_FILES, "prediction") and text and named and (name in _FILES or len(value) > 1):
+        return dict(value)
+    if name in _ROW_VALUES and not (text and len(value) == 1):
+        return value
+    if name == "na_values":
+        value = value.dropna()
+        if named:
+            return {key: _plain(name, codes) for key, codes in value.groupby(level=0)}
+    items = _plain(name, value)
+    if name.endswith("correction") and items == ["none"]:
+        return None
+    if name == "layer" and len(items) == 1 and isinstance(items[0], int):
+        if items[0] < 1:
+            raise InputError("`layer` must be a layer's name, or its position counting from 1.")
+        return items[0] - 1
+    return items[0] if len(items) == 1 and name != "ids" else items
 
 
-_FOR_R_ONLY: dict[str, Callable[..., Any]] = {
-    "balance_rows": _balance_rows,
-    "read_layer": _read_layer,
-}
+def _plain(name: str, vector: "pd.Series[Any]") -> list[Any]:
+    if vector.isna().any():
+        raise InputError(f"`{name}` is or holds NA. Give a value, or leave the argument out.")
+    return [
+        int(item) if isinstance(item, float) and item.is_integer() else item
+        for item in vector.tolist()
+    ]
+
+
+def _with_blocks(arguments: dict[str, Any], blocks: dict[str, list[str]]) -> Any:
+    """`groups`, with a group for each term that holds a block: a term of R's in several columns."""
+    groups = arguments.get("groups") or {}
+    if not isinstance(groups, dict):
+        return groups
+    made = dict(blocks)
+    if "formula" in arguments:
+        table = arguments["concepts"]
+        names = [*(table[0] if isinstance(table, list) else table), "outcome"]
+        owner = {column: label for label, columns in blocks.items() for column in columns}
+        made = {}
+        for name, factors in Formula(arguments["formula"], names).terms.items():
+            if (label := ":".join(owner.get(f.label, f.label) for f in factors)) != name:
+                made.setdefault(label, []).append(name)
+    merged = {
+        name: [part for member in np.ravel(members).tolist() for part in made.pop(member, [member])]
+        for name, members in groups.items()
+    }
+    return merged | made

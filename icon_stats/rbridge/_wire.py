@@ -48,7 +48,7 @@ from icon_stats._util.errors import InputError
 from icon_stats.data.layers.layer import ArrayLayer
 from icon_stats.results.storage import from_bytes
 
-VERSION = "2"
+VERSION = "3"
 """Raised whenever either half changes in a way that the other must follow."""
 
 Node = dict[str, Any]
@@ -236,14 +236,11 @@ def _encode_vector(series: "pd.Series[Any]") -> Node:
             seconds = times.to_numpy("datetime64[us]").astype(np.int64) / 1e6
             if times.tz is None and not np.any(seconds[~missing] % _DAY):
                 return numbers("date", seconds / _DAY, "<f8")
-            return numbers("time", seconds, "<f8") | {"zone": _text([_zone_name(times.tz)])}
+            # R would read a fixed offset such as "UTC+01:00" with the opposite sign.
+            zone = getattr(times.tz, "key", None) or getattr(times.tz, "zone", None) or "UTC"
+            return numbers("time", seconds, "<f8") | {"zone": _text([zone])}
     texts = ("" if absent else cell for cell, absent in zip(series, missing, strict=True))
     return node | {"type": "text", "data": _text(texts)}
-
-
-def _zone_name(zone: object) -> str:
-    # R would read a fixed offset such as "UTC+01:00" with the opposite sign.
-    return str(getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC")
 
 
 def _text(items: Iterable[object]) -> bytearray:

@@ -24,8 +24,11 @@ function(source) {
 
   package$try_encode <- function(boxed, where) package$or_refusal(package$encode(boxed[[1]], where))
 
-  package$try_prepared <- function(...) {
-    tryCatch(package$prepared(...), icon_error = conditionMessage)
+  package$try_prepared <- function(arguments, place, as_columns) {
+    tryCatch(
+      c(package$prepared(arguments, place, NULL, as_columns), if (as_columns) list(formula = NULL)),
+      icon_error = conditionMessage
+    )
   }
 
   package$attach_exports <- function(serve) {

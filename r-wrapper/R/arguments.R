@@ -3,14 +3,24 @@
 # These are looked up among the table's columns, as in lm().
 evaluated_in_table <- c("subset", "weights")
 
-# The arguments that the user gave to the calling function, with those in its `...`. The defaults
-# in the signatures repeat Python's, for the reader, and are never sent.
-supplied <- function(frame = parent.frame(), fun = sys.function(sys.parent()), skip = NULL) {
-  names <- names(formals(fun))
-  dots <- eval(quote(list(...)), frame)
-  check_options(dots, names[seq_len(match("...", names) - 1L)])
-  given <- Filter(function(name) was_given(name, frame), setdiff(names, c("...", skip)))
-  c(mget(given, frame), dots)
+# The call of the function in whose body this stands, which Python knows as `operation`.
+invocation <- function(operation) {
+  fun <- sys.function(sys.parent())
+  call <- sys.call(sys.parent())
+  caller <- parent.frame(2L)
+  list(
+    operation = operation, frame = parent.frame(), caller = caller, formals = names(formals(fun)),
+    call = call, matched = match.call(fun, call, envir = caller)
+  )
+}
+
+# The arguments that the user gave, with those in `...`. The defaults in the signatures repeat
+# Python's, for the reader, and are never sent.
+supplied <- function(asked, skip = NULL) {
+  dots <- eval(quote(list(...)), asked$frame)
+  check_options(dots, asked$formals[seq_len(match("...", asked$formals) - 1L)])
+  names <- setdiff(asked$formals, c("...", skip))
+  c(mget(Filter(function(name) was_given(name, asked$frame), names), asked$frame), dots)
 }
 
 was_given <- function(name, frame) {
@@ -30,87 +40,6 @@ value_in <- function(table, name, frame, caller) {
   } else {
     get(name, frame)
   }
-}
-
-# Runs a function of predictions for the exported function that calls this.
-run_on_table <- function(operation) {
-  frame <- parent.frame()
-  caller <- parent.frame(2L)
-  fun <- sys.function(sys.parent())
-  user_call <- sys.call(sys.parent())
-
-  times <- survival_call(frame)
-  arguments <- supplied(frame, fun, skip = if (!is.null(times)) "outcome")
-  if (!is.null(times)) {
-    arguments$outcome <- value_in(arguments[["data"]], "outcome", frame, caller)
-  }
-  for (fit in each_result(arguments[["results"]])) {
-    arguments$data <- with_computed(arguments[["data"]], fit, arguments[["na_values"]], caller)
-    if (!is.null(fit$computed$times) && is.null(arguments[["outcome"]])) {
-      arguments[c("outcome", "event")] <- as.list(fit$computed$times)
-    }
-  }
-  changes <- prepared(arguments, "data", times)
-  arguments[names(changes)] <- changes
-  result <- call_python(operation, arguments, random = TRUE, call = user_call)
-  if (inherits(result, "icon_result")) {
-    result$call <- without_data(match.call(fun, user_call, envir = caller), operation)
-  }
-  result
-}
-
-# Runs a function of layers and concepts for the exported function that calls this.
-run_on_layers <- function(operation) {
-  frame <- parent.frame()
-  caller <- parent.frame(2L)
-  fun <- sys.function(sys.parent())
-  user_call <- sys.call(sys.parent())
-  stored <- match.call(fun, user_call, envir = caller)
-
-  times <- survival_call(frame)
-  late <- c(evaluated_in_table, if (!is.null(times)) "outcome")
-  late <- Filter(function(name) was_given(name, frame), late)
-  arguments <- supplied(frame, fun, skip = late)
-  # As in lm(), the table may follow the formula.
-  third <- names(formals(fun))[3]
-  follows <- inherits(arguments[["concepts"]], "formula") && is_table(arguments[[third]])
-  if (follows && is.null(arguments[["data"]])) {
-    arguments <- moved(arguments, third, "data")
-    stored <- moved(stored, third, "data")
-  }
-  for (place in c("concepts", "outcome")) {
-    if (inherits(arguments[[place]], "formula")) {
-      arguments <- moved(arguments, place, "formula")
-      stored <- moved(stored, place, "formula")
-    }
-  }
-  arguments <- moved(arguments, "data", "concepts")
-  arguments$concepts <- as_concepts(arguments[["concepts"]])
-  if (inherits(arguments[["concepts"]], "mids") && operation != "fit") {
-    refuse("Only icon_fit() pools imputations. Give the data with its gaps, or mice::complete().")
-  }
-  table <- first_table(arguments[["concepts"]])
-  for (name in late) {
-    arguments[name] <- list(value_in(table, name, frame, caller))
-  }
-  # Named, a column of weights is not taken for a concept.
-  weights <- if ("weights" %in% late) written("weights", frame)
-  if (is.name(weights) && is.data.frame(table) && as.character(weights) %in% names(table)) {
-    arguments$weights <- as.character(weights)
-  }
-  arguments$subset <- subset_rows(arguments[["subset"]], table)
-  arguments <- with_na_action(arguments)
-
-  formula <- stored_formula(arguments, table, times)
-  changes <- prepared(arguments, "concepts", times, as_columns = operation == "audit")
-  arguments[names(changes)] <- changes
-  if (operation == "audit") arguments$formula <- NULL
-  result <- call_python(operation, arguments, random = TRUE, call = user_call)
-  result$call <- without_data(stored, operation)
-  result$formula <- formula
-  result$computed <- attr(changes, "computed")
-  if (operation == "audit") result$fit$computed <- result$computed
-  result
 }
 
 # An outcome that is written as Surv(time, status), whose names are the table's.
@@ -238,6 +167,15 @@ check_options <- function(options, taken) {
   labels <- names(options)
   if (length(options) && (is.null(labels) || !all(nzchar(labels)))) {
     refuse("The arguments after `", taken[length(taken)], "` need names, such as `id = \"eid\"`.")
+  }
+}
+
+check_layer_names <- function(arguments) {
+  for (name in c("activations", "gradients")) {
+    layers <- arguments[[name]]
+    if (is.list(layers) && is.null(names(layers))) {
+      refuse("The layers in `", name, "` need names, as in list(hidden = ..., output = ...).")
+    }
   }
 }
 

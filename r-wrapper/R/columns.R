@@ -34,6 +34,8 @@ prepared_table <- function(table, arguments, place, times, as_columns) {
     scope$response <- all.vars(times)
   } else if (!is.null(value_labels(outcome))) {
     changes$outcome <- outcome_codes(outcome, missing_codes(arguments[["na_values"]], "outcome"))
+  } else if (has_level_na(outcome) && length(outcome) > 1L) {
+    changes$outcome <- as_factor(outcome)
   }
   if (!is.null(arguments[["formula"]])) {
     terms <- translated(arguments$formula, arguments, scope, as_columns)
@@ -50,7 +52,6 @@ prepared_table <- function(table, arguments, place, times, as_columns) {
   if (is.data.frame(table)) {
     arguments[names(changes)] <- changes
     changes[[place]] <- crossing_table(scope, arguments, place)
-    changes$remarks <- scope$remarks
   }
   computed <- list(
     terms = scope$terms, constants = scope$constants, times = scope$times, codes = scope$na_values
@@ -106,9 +107,9 @@ named_predictions <- function(columns, arguments, scope) {
     return(list())
   }
   if (sum(!is.na(classes)) == length(columns)) {
-    scope$remarks <- paste0(
+    refuse(
       "The names of `prediction` are not the outcome's classes (", toString(classes, width = 80),
-      "), so its columns are taken for folds. If that is right, use unname()."
+      "). Name each column after its class or, if the columns are folds, use unname()."
     )
   }
   list(prediction = unname(columns))
@@ -141,12 +142,24 @@ crossing_table <- function(scope, arguments, place) {
   for (j in which(!vapply(lapply(columns, value_labels), is.null, logical(1)))) {
     columns[[j]] <- labelled_column(columns[[j]], names(columns)[j], used[j], arguments, scope)
   }
+  spelt <- vapply(columns, has_level_na, logical(1))
+  columns[spelt] <- lapply(columns[spelt], as_factor)
   crosses <- vapply(columns, can_cross, logical(1), nrow(table))
   columns <- columns[(crosses | used) & !names(columns) %in% c(names(scope$columns), dropped)]
   structure(
     c(columns, scope$columns),
     row.names = .row_names_info(table, 0L), class = "data.frame"
   )
+}
+
+# R has an NA of its own, so among words the text "NA" is a level, such as North America. Python
+# takes that text for a missing value, except in a factor.
+has_level_na <- function(x) {
+  is.character(x) && is.null(dim(x)) && "NA" %in% x && !any(grepl("^\\W*\\d", x))
+}
+
+as_factor <- function(x) {
+  factor(x, sort(unique(x), method = "radix"))
 }
 
 can_cross <- function(column, n) {
@@ -206,14 +219,8 @@ labelled_column <- function(x, name, used, arguments, scope) {
   }
   labels <- value_labels(x)
   declared <- name %in% arguments[["categorical"]] || name %in% scope$factors
-  several <- length(unique(values[!is.na(values)])) > 2L
-  occurring <- labels[!is.na(labels) & labels %in% values]
-  if (!declared && !all_labelled(values, labels) && used && several && length(occurring)) {
-    scope$remarks <- c(scope$remarks, paste0(
-      "Column '", name, "' is read as a number, since only some of its values have labels (",
-      toString(paste0(occurring, " is '", names(occurring), "'"), width = 120), "). If these mean ",
-      "missing, list them in `na_values`; if all are levels, pass categorical = \"", name, "\"."
-    ))
+  if (used && !declared && !isTRUE(arguments[["as_is"]]) && !name %in% arguments[["as_is"]]) {
+    check_labelled_codes(values, labels, name)
   }
   if (name %in% c(roles("outcome"), result_outcomes(arguments[["results"]]))) {
     return(outcome_codes(x, codes))
@@ -224,6 +231,27 @@ labelled_column <- function(x, name, used, arguments, scope) {
   levels <- sort(unique(values))
   shown <- ifelse(levels %in% labels, names(labels)[match(levels, labels)], levels)
   factor(values, levels, make.unique(as.character(shown)))
+}
+
+# Among numbers without labels, a labelled one may be the end of a scale, or a code for a gap.
+check_labelled_codes <- function(values, labels, name) {
+  plain <- sort(setdiff(values, labels))
+  if (length(plain) < 2L) {
+    return()
+  }
+  labels <- labels[!is.na(labels) & labels %in% values]
+  reach <- max(diff(plain)) * length(labels)
+  apart <- labels < plain[1] - reach | labels > max(plain) + reach
+  words <- "know|missing|refus|declin|applicable|answer|^n/?a$|^dk$|^not (asked|done|recorded)"
+  codes <- labels[apart | grepl(words, names(labels), ignore.case = TRUE)]
+  if (length(codes)) {
+    refuse(
+      "Column '", name, "' is a number, but some values have labels that look like codes (",
+      toString(paste0(codes, " is '", names(codes), "'"), width = 120), "). If they mean missing, ",
+      "list them in `na_values`. If all values are levels, pass categorical = \"", name,
+      "\", and if they are real, as_is = \"", name, "\"."
+    )
+  }
 }
 
 result_outcomes <- function(results) {

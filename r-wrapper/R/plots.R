@@ -39,6 +39,11 @@ concept_colours <- c(
 )
 unexplained_label <- "(unexplained)"
 others_label <- "(other concepts)"
+method_titles <- c(
+  icon = "ICON", probe = "Linear probe", cav_classic = "CAV-classic", cav_signal = "CAV-signal",
+  marginal_r2 = "Marginal R\u00b2", coefficients = "Coefficients", partial_r2 = "Partial R\u00b2",
+  shapley_r2 = "Shapley R\u00b2"
+)
 
 utils::globalVariables(".data")
 
@@ -85,7 +90,8 @@ autoplot.icon_comparison <- function(object, ..., top = 10, layers = NULL) {
   check_no_dots(...)
   layers <- pick(layers, colnames(object$normalized[[1]]), "layer")
   panels <- lapply(object$normalized, function(shares) shares[, layers, drop = FALSE])
-  names(panels) <- object$titles[names(panels)]
+  titles <- method_titles[names(panels)]
+  names(panels) <- ifelse(is.na(titles), names(panels), titles)
   unscored <- names(Filter(anyNA, panels))
   stacked_plot(panels, top) +
     ggplot2::facet_wrap("panel") +

@@ -40,31 +40,28 @@ server <- function() {
   state$serve
 }
 
-# A NULL argument is not sent, so it gets Python's default. With `random`, a seed from R's
-# generator goes along, for Python to use when it is given none.
+# A function, or a method `of` a result. A NULL argument gets Python's default. With `random`, a
+# seed from R's generator goes along, for Python to use when it is given none.
 call_python <- function(operation, arguments, random = FALSE, call = sys.call(sys.parent()),
-                        result = NULL) {
+                        of = NULL) {
   force(call)
-  # These include the arguments that are NULL, which may be misspelt too.
-  given <- encode(as.character(names(arguments)), "the arguments' names")
-  arguments <- Filter(Negate(is.null), arguments)
   for (name in names(Filter(function(x) inherits(x, "formula"), arguments))) {
     refuse(
       "`", name, "` cannot be a formula. Name columns as text, such as \"age\". A formula picks ",
       "the concepts of a layer, as in icon_fit(layers, age ~ sex + site, data = cohort)."
     )
   }
+  places <- backticked(names(arguments))[seq_along(arguments)]
   request <- list(
     version = wire_version,
     operation = operation,
-    given = given,
     arguments = with_text(
-      list(type = "list", items = unname(Map(encode, arguments, backticked(names(arguments))))),
-      "names", names(arguments), "the arguments' names"
+      list(type = "list", items = unname(Map(encode, arguments, places))),
+      "names", as.character(names(arguments)), "the arguments' names"
     )
   )
-  if (!is.null(result)) {
-    request$result <- encode(result, "the result")
+  if (!is.null(of)) {
+    request$owner <- encode(of, "the result")
   }
   if (isTRUE(getOption("knitr.in.progress"))) {
     request$quiet <- "yes"
@@ -88,7 +85,7 @@ call_python <- function(operation, arguments, random = FALSE, call = sys.call(sy
 
 # A method of the Python result behind an R one.
 call_method <- function(result, method, arguments = list()) {
-  call_python(method, arguments, call = sys.call(sys.parent()), result = result)
+  call_python(method, arguments, call = sys.call(sys.parent()), of = result)
 }
 
 # Only Python knows whether it needs the seed, so an unused one is put back afterwards.

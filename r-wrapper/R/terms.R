@@ -165,7 +165,7 @@ add_columns <- function(value, label, term, scope) {
   scope$terms[[label]] <- if (is.call(term)) stats::makepredictcall(value, term) else term
   if (NCOL(value) == 1L) {
     if (!is.null(value_labels(value)) && is.name(term)) {
-      value <- labelled_column(value, label, TRUE, list(), scope)
+      value <- labelled_column(value, label, FALSE, list(), scope)
     }
     scope$columns[[label]] <- if (is.character(value)) factor(value) else value
     return(label)

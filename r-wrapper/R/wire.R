@@ -1,7 +1,7 @@
 # The R half of the description of data that crosses to Python and back. The format is set out in
 # icon_stats/rbridge/_wire.py. This file needs base R alone, since rpy2 reads it too.
 
-wire_version <- "2"
+wire_version <- "3"
 
 # R to the wire -----------------------------------------------------------------------------------
 

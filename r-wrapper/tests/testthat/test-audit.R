@@ -6,7 +6,7 @@ audit <- icon_audit(
 )
 
 test_that("a formula and `subset` give the audit of those columns and rows", {
-  table <- data.frame(patients[c("ill", "site")], cut(patients$age, 3), risk = patients$risk)
+  table <- data.frame(patients[c("site", "ill")], cut(patients$age, 3), risk = patients$risk)
   names(table)[3] <- "cut(age, 3)"
   plain <- icon_audit(
     layer[-(1:50), ], table[-(1:50), ], "ill",

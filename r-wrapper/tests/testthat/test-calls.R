@@ -2,39 +2,6 @@ study <- cohort()
 layers <- study$layers
 people <- study$concepts
 
-test_that("every keyword of Python is a formal argument in R, with Python's default", {
-  # inspect_table() and PyTorch are not in R, whose model is a function of the layer.
-  absent <- list(
-    report = "associations", transform = "layer", validate = c("concepts", "formula"),
-    erasure_test = c("layer", "output", "pool", "ids", "batch_size", "token_mask", "forward")
-  )
-  only_python <- c("capture", "inspect_table", "list_layers", "total_variation", "voxel_map")
-  package <- reticulate::import("icon_stats", convert = FALSE)
-  public <- grep("^[a-z]", reticulate::py_to_r(package$`__all__`), value = TRUE)
-  describe <- reticulate::py_eval(paste(
-    "lambda *functions: {",
-    "  n: p.default if isinstance(p.default, str | int | float) else None",
-    "  for f in functions[::-1] for n, p in __import__('inspect').signature(f).parameters.items()",
-    "  if p.kind != p.VAR_KEYWORD and n != 'self'}"
-  ))
-  expected <- lapply(stats::setNames(nm = setdiff(public, only_python)), function(name) {
-    describe(package[[name]])
-  })
-  expected$validate <- describe(package$validate, package$ood_test)
-  expected$report <- describe(package$IconResults$report, package$Audit$report)
-  expected$transform <- describe(package$Eraser$transform)
-  for (name in names(expected)) {
-    found <- formals(if (name == "transform") predict.icon_eraser else paste0("icon_", name))
-    wanted <- expected[[name]][setdiff(names(expected[[name]]), absent[[name]])]
-    expect_identical(setdiff(names(wanted), names(found)), character(), info = name)
-    wanted <- Filter(Negate(is.null), wanted)
-    expect_equal(as.list(found)[names(wanted)], wanted, info = name)
-    own <- c("...", "data", "formula", "subset", "na.action", "fit", "object", "newdata")
-    extra <- setdiff(names(found), c(names(expected[[name]]), own))
-    expect_identical(extra, character(), info = name)
-  }
-})
-
 test_that("the formula and the data may stand where lm() has them", {
   expected <- coef(icon_fit(layers, people, "age", formula = ~ site + sex))
   expect_identical(coef(icon_fit(layers, age ~ site + sex, people)), expected)

@@ -15,10 +15,12 @@ test_that("a column with value labels is a factor, also after a trip through SPS
   expect_equal(icon_fit(output, ~ I(site == 2), table)$rsquared[[1]], cor(output, codes == 2)^2)
 })
 
-test_that("a number with a label on a few values stays a number, with a warning", {
+test_that("a number's labelled code is refused, and the labelled ends of a scale are not", {
+  scale <- haven::labelled(rep_len(1:7, 300), c(never = 1, always = 7))
+  expect_identical(suppressWarnings(icon_fit(output, data.frame(scale)))$concepts$df, 1L)
   age <- haven::labelled(replace(study$concepts$age, 1, 99), c(unknown = 99))
-  expect_warning(fit <- icon_fit(output, data.frame(age)), "99 is 'unknown'")
-  expect_identical(fit$concepts$df, 1L)
+  expect_error(icon_fit(output, data.frame(age)), "99 is 'unknown'", class = "icon_input_error")
+  expect_identical(icon_fit(output, data.frame(age), as_is = "age")$concepts$df, 1L)
   expect_no_warning(fit <- icon_fit(output, data.frame(age), na_values = 99))
   expect_identical(nobs(fit), 299L)
 })

@@ -32,19 +32,34 @@ test_that("row numbers that may be another table's are refused, and the advice g
   }
 })
 
-test_that("row numbers of a renumbered table are never joined in silence", {
+test_that("row numbers of a renumbered table are refused, unless they are said to be real", {
   renumbered <- predict(update(model, data = `rownames<-`(subset(patients, age > 45), NULL)))
   numbered <- transform(patients, id = 1:200)
   for (case in list(list(numbered, id = "id"), list(na.omit(patients)))) {
     run <- function(...) do.call(explained, c(list(renumbered), case, ...))
     expect_error(run(), "newdata = concepts", class = "icon_input_error")
-    expect_match(capture_warnings(run(join = "inner")), "not numbered anew", all = FALSE)
+    expect_error(run(join = "inner"), "as_is = \"layer\"", class = "icon_input_error")
+    expect_lt(suppressWarnings(run(join = "inner", as_is = "layer")), 0.5)
   }
 })
 
 test_that("names that are truly ids are joined as ids", {
   named <- stats::setNames(predict(model), patients$id[-c(1, 90)])
   expect_equal(suppressWarnings(explained(named, id = "id", join = "inner")), 1)
+  numbered <- transform(patients, id = 1:200)
+  some <- predict(model)[c(TRUE, TRUE, FALSE)]
+  expect_equal(suppressWarnings(explained(some, numbered, id = "id", join = "inner")), 1)
+  older <- subset(patients, age > 45)
+  expect_equal(suppressWarnings(explained(predict(model), older, join = "inner")), 1)
+})
+
+test_that("a split's row numbers are no sign of another order, and a sorted table's are", {
+  split <- na.omit(patients)[c(150:101, 3:60), ]
+  expect_no_warning(expect_equal(explained(predict(model, split), tibble::as_tibble(split[-1])), 1))
+  whole <- `rownames<-`(na.omit(patients)[-1], NULL)
+  sorted <- predict(model, whole[order(whole$age), ])
+  expect_error(explained(sorted, whole), "row numbers", class = "icon_input_error")
+  expect_equal(explained(sorted, whole, as_is = "layer"), 1)
 })
 
 test_that("a mixed model's values, named by group, are taken in order, unless the order differs", {

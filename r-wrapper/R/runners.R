@@ -1,0 +1,163 @@
+# What the functions in generated.R do. Each runner takes an invocation().
+
+# A function that needs nothing of R's.
+run_plain <- function(asked) {
+  call_python(asked$operation, with_paths(supplied(asked)), random = TRUE, call = asked$call)
+}
+
+# A function of a table with predictions. `data` replaces the table that was given.
+run_on_table <- function(asked, data = NULL) {
+  times <- survival_call(asked$frame)
+  arguments <- supplied(asked, skip = if (!is.null(times)) "outcome")
+  if (!is.null(data)) {
+    arguments$data <- data
+  }
+  if (!is.null(times)) {
+    arguments$outcome <- value_in(arguments[["data"]], "outcome", asked$frame, asked$caller)
+  }
+  for (fit in each_result(arguments[["results"]])) {
+    codes <- arguments[["na_values"]]
+    arguments$data <- with_computed(arguments[["data"]], fit, codes, asked$caller)
+    if (!is.null(fit$computed$times) && is.null(arguments[["outcome"]])) {
+      arguments[c("outcome", "event")] <- as.list(fit$computed$times)
+    }
+  }
+  changes <- prepared(arguments, "data", times)
+  arguments[names(changes)] <- changes
+  result <- call_python(asked$operation, arguments, random = TRUE, call = asked$call)
+  if (inherits(result, "icon_result")) {
+    result$call <- without_data(asked$matched, asked$operation)
+  }
+  result
+}
+
+# A function of layers and concepts, which takes a formula, `data`, `subset` and `na.action`.
+run_on_layers <- function(asked) {
+  frame <- asked$frame
+  operation <- asked$operation
+  stored <- asked$matched
+  times <- survival_call(frame)
+  late <- c(evaluated_in_table, if (!is.null(times)) "outcome")
+  late <- Filter(function(name) was_given(name, frame), late)
+  arguments <- supplied(asked, skip = late)
+  # As in lm(), the table may follow the formula.
+  third <- asked$formals[3]
+  follows <- inherits(arguments[["concepts"]], "formula") && is_table(arguments[[third]])
+  if (follows && is.null(arguments[["data"]])) {
+    arguments <- moved(arguments, third, "data")
+    stored <- moved(stored, third, "data")
+  }
+  for (place in c("concepts", "outcome")) {
+    if (inherits(arguments[[place]], "formula")) {
+      arguments <- moved(arguments, place, "formula")
+      stored <- moved(stored, place, "formula")
+    }
+  }
+  arguments <- moved(arguments, "data", "concepts")
+  arguments$concepts <- as_concepts(arguments[["concepts"]])
+  if (inherits(arguments[["concepts"]], "mids") && operation != "fit") {
+    refuse("Only icon_fit() pools imputations. Give the data with its gaps, or mice::complete().")
+  }
+  table <- first_table(arguments[["concepts"]])
+  for (name in late) {
+    arguments[name] <- list(value_in(table, name, frame, asked$caller))
+  }
+  # Named, a column of weights is not taken for a concept.
+  weights <- if ("weights" %in% late) written("weights", frame)
+  if (is.name(weights) && is.data.frame(table) && as.character(weights) %in% names(table)) {
+    arguments$weights <- as.character(weights)
+  }
+  arguments$subset <- subset_rows(arguments[["subset"]], table)
+  arguments <- with_na_action(arguments)
+  check_layer_names(arguments)
+
+  formula <- stored_formula(arguments, table, times)
+  changes <- prepared(arguments, "concepts", times, as_columns = operation == "audit")
+  arguments[names(changes)] <- changes
+  if (operation == "audit") arguments$formula <- NULL
+  result <- call_python(operation, arguments, random = TRUE, call = asked$call)
+  result$call <- without_data(stored, operation)
+  result$formula <- formula
+  result$computed <- attr(changes, "computed")
+  if (operation == "audit") result$fit$computed <- result$computed
+  result
+}
+
+run_balance <- function(asked) {
+  data <- supplied(asked, skip = "outcome")[["data"]]
+  if (!is.data.frame(data)) {
+    return(`rownames<-`(run_on_table(asked), NULL))
+  }
+  # The rows come back under these names, so that R can subset its own table.
+  numbered <- structure(data, row.names = as.character(seq_len(nrow(data))))
+  data[as.integer(rownames(run_on_table(asked, numbered))), , drop = FALSE]
+}
+
+run_erasure_test <- function(asked) {
+  arguments <- supplied(asked)
+  model <- arguments[["model"]]
+  if (!inherits(model, "python.builtin.object")) {
+    if (!is.function(model)) {
+      refuse("`model` must be a function of the layer, such as function(x) predict(fitted, x).")
+    }
+    arguments$model <- function(values) unname(model(in_form_of(arguments$data, values)))
+  }
+  call_python("erasure_test", arguments, random = TRUE, call = asked$call)
+}
+
+run_transform <- function(asked) {
+  arguments <- with_paths(supplied(asked))
+  eraser <- arguments$object
+  arguments$object <- NULL
+  arguments <- moved(arguments, "newdata", "layer")
+  arguments$id <- c(arguments[["id"]], eraser$settings$id)[1]
+  if (!is.null(arguments[["concepts"]])) {
+    arguments$concepts <- with_computed(as_concepts(arguments$concepts), eraser, NULL, asked$caller)
+    changes <- prepared(c(arguments, list(remove = eraser$removed)), "concepts")
+    arguments[names(changes)] <- changes
+  }
+  in_form_of(arguments$layer, call_python("transform", arguments, call = asked$call, of = eraser))
+}
+
+# Python's own temporary folder would outlast R, which does not shut Python down.
+run_read_nifti <- function(asked) {
+  arguments <- supplied(asked)
+  arguments$out <- c(arguments[["out"]], tempfile("store"))[1]
+  call_python("read_nifti", with_paths(arguments), call = asked$call)
+}
+
+# A result's method that writes a file.
+run_writer <- function(asked) {
+  arguments <- supplied(asked)
+  if (asked$operation == "report") {
+    classes <- c("icon_fit", "icon_audit")
+    check_class(arguments$fit, classes, "icon_report() starts from a fit or an audit.")
+  }
+  check_class(arguments$fit, "icon_result", "icon_save() writes a result. Use saveRDS() otherwise.")
+  options <- with_paths(arguments[names(arguments) != "fit"])
+  call_python(asked$operation, options, call = asked$call, of = arguments$fit)
+  invisible(arguments$path)
+}
+
+# R and Python disagree about "~" on Windows.
+with_paths <- function(arguments) {
+  for (name in intersect(c("path", "out"), names(Filter(Negate(is.null), arguments)))) {
+    if (!is_name(arguments[[name]]) || is.na(arguments[[name]])) {
+      refuse("`", name, "` must be one path.")
+    }
+    arguments[[name]] <- path.expand(arguments[[name]])
+  }
+  arguments
+}
+
+# Python's values, with the class, shape and names of what R gave it.
+in_form_of <- function(original, values) {
+  if (inherits(original, "Matrix")) {
+    original <- Matrix::as.matrix(original)
+  }
+  if (inherits(values, "icon_store") || !(is.data.frame(original) || is.numeric(original))) {
+    return(values)
+  }
+  original[] <- if (is.data.frame(original)) values else unlist(values, use.names = FALSE)
+  original
+}
