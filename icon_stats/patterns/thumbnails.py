@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from PIL import Image
 
 from icon_stats._util.errors import InputError
 from icon_stats.data.ids import id_text, index_labels
+from icon_stats.data.images import as_shown, read_image
 from icon_stats.data.layers.arrays import as_numbers
 from icon_stats.data.nifti.files import is_image_name
 
@@ -42,13 +44,23 @@ def thumbnails(
         )
     else:
         sources = [images[int(position)] for position in positions]
-    return [_picture(_pixels(source), name) for source, name in zip(sources, names, strict=True)]
+    pairs = zip(sources, names, strict=True)
+    pictures = [_picture(_pixels(source), name) for source, name in pairs]
+    # Brightness may be the very pattern, so bytes keep their scale and other pictures share one.
+    others = [p[np.isfinite(p)] for p in pictures if p.dtype != np.uint8 or p.max() <= 1]
+    finite = np.concatenate([np.empty(0), *others])
+    is_unit = ((finite >= 0) & (finite <= 1)).all()
+    low, span = (0.0, 1.0) if is_unit else (finite.min(), np.ptp(finite) or 1)
+    return [
+        p / 255
+        if p.dtype == np.uint8 and p.max() > 1
+        else np.nan_to_num((p - low) / span).clip(0, 1)
+        for p in pictures
+    ]
 
 
 def _in_folder(folder: Path, names: list[str]) -> list[Path]:
     """For each id the file of that name or, as in BIDS, the one that starts with it and ``_``."""
-    from PIL import Image
-
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Give the folder that holds the images.")
     endings = Image.registered_extensions()
@@ -68,20 +80,20 @@ def _in_folder(folder: Path, names: list[str]) -> list[Path]:
 
 def _pixels(source: Any) -> NDArray[Any]:
     import nibabel
-    from PIL import Image
 
     if isinstance(source, tuple):  # A dataset's (image, label).
         source = source[0]
     is_path = isinstance(source, str | os.PathLike)
+    if is_path and not is_image_name(Path(source)):
+        return np.asarray(read_image(source))
+    if isinstance(source, Image.Image):
+        return np.asarray(as_shown(source))
     try:
-        if is_path and is_image_name(Path(source)):
-            source = nibabel.load(Path(source).expanduser())
-        elif is_path:
-            with Image.open(Path(source).expanduser()) as image:
-                image.draft(None, (_LONGEST_SIDE, _LONGEST_SIDE))
-                return np.asarray(image if image.mode[0] in "LIF" else image.convert("RGB"))
+        source = nibabel.load(Path(source).expanduser()) if is_path else source
         if isinstance(source, nibabel.spatialimages.SpatialImage):
-            volume = np.asarray(nibabel.as_closest_canonical(source).dataobj)  # type: ignore[no-untyped-call]
+            if len(source.shape) > 2:
+                source = nibabel.as_closest_canonical(source)  # type: ignore[no-untyped-call]
+            volume = np.atleast_3d(np.asarray(source.dataobj))
             volume = volume.reshape(*volume.shape[:3], -1)[..., 0]
             return np.rot90(volume[:, :, volume.shape[2] // 2])
     except (OSError, EOFError, nibabel.filebasedimages.ImageFileError) as error:
@@ -105,12 +117,4 @@ def _picture(pixels: NDArray[Any], name: str) -> NDArray[Any]:
             "without channels, or a volume."
         )
     step = max(max(pixels.shape) // _LONGEST_SIDE, 1)
-    values = pixels[::step, ::step].astype(np.float64)
-    finite = values[np.isfinite(values)]
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    # Brightness may be the very pattern, so a picture on a known scale keeps it.
-    if pixels.dtype == np.uint8 and high > 1:
-        low, high = 0, 255
-    elif low >= 0 and high <= 1:
-        low, high = 0, 1
-    return np.asarray(np.nan_to_num((values - low) / ((high - low) or 1)).clip(0, 1))
+    return pixels[::step, ::step].copy()

@@ -110,3 +110,16 @@ def test_the_command_writes_the_functions_result(data, result, tmp_path):
     written = pd.read_csv(tmp_path / "found" / "patterns.csv", index_col="id")
     np.testing.assert_allclose(written, result.patterns, atol=1e-4)
     assert (tmp_path / "found" / "pattern_3.png").exists()
+
+
+def test_pictures_keep_their_brightness_and_colours(result):
+    def shown(images):
+        return [image.get_array() for image in result.plot_images("age", images, 4).axes[0].images]
+
+    deep = [Image.fromarray(np.full((4, 4), 900 * row + 300, np.uint16)) for row in range(N)]
+    rows = np.array([IDS.index(label) for label in result.top_rows("age", 4)])
+    levels = [picture.mean() for picture in shown(deep)]
+    np.testing.assert_allclose(levels, (rows - rows.min()) / np.ptp(rows))
+    palette = Image.new("RGB", (4, 4), "blue").convert("P")
+    np.testing.assert_array_equal(shown([palette] * N)[0][0, 0], [0, 0, 1])
+    assert shown([nibabel.Nifti1Image(np.ones((5, 7)), np.eye(4))] * N)[0].shape == (7, 5)
