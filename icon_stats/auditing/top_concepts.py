@@ -10,6 +10,7 @@ from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.auditing.rankings import FoldScores
 from icon_stats.data.concepts.formula import Formula
+from icon_stats.data.repeats import REPEATS
 from icon_stats.data.tables.missing import NaValues
 
 
@@ -24,6 +25,7 @@ def agreed(option: str, values: Iterable[Any]) -> Any:
 def column(role: str, found: Sequence[FoldScores], known: Sequence[str]) -> str | None:
     """The column that the results agree on for a role, if they name one."""
     name: str | None = agreed(role, (getattr(scores, role) for scores in found))
+    name = None if name == REPEATS else name
     if name is not None and name not in known:
         raise InputError(
             f"The results' {role} is {name!r}, and the data has no such column. Give {arg(role)}."

@@ -3,17 +3,21 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import Notes
+from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.columns import level_codes, on_rows, to_concept
 from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.screening import screen_column
 from icon_stats.data.ids import index_labels
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.options import TableOptions
+from icon_stats.data.repeats import is_person, repeated_units
 from icon_stats.data.tables import Table, load_table, open_table, table_ids
 from icon_stats.data.tables.frames import with_id
 from icon_stats.data.tables.problems import take_rows
@@ -59,6 +63,8 @@ class Cohort:
     n_joined: int = 0
     # By column: the concept, its row for each position in the table, and the remarks on it.
     _encoded: dict[str, tuple[Concept, Indices, Notes]] = field(default_factory=dict)
+    # The remarks on each column that has been screened, and under None those on the cluster.
+    _screened: Mapping[str | None, Notes] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -92,10 +98,40 @@ class Cohort:
             _encoded=dict(self._encoded),
         )
 
+    def screened(
+        self, notes: Notes, concepts: list[str], outcomes: list[str], amounts: Collection[str] = ()
+    ) -> "Cohort":
+        """The cohort with these columns as they are meant, and with the cluster that its rows show.
+
+        What would give a wrong number is refused. The `outcomes` and `amounts` are never codes.
+        """
+        frame, options, said = self.frame.copy(deep=False), self.options, dict(self._screened)
+        declared = replace(options, categorical=self.factors)
+        for name in dict.fromkeys([*outcomes, *concepts]):
+            if name not in said:
+                is_concept = name not in (*outcomes, *amounts, options.cluster)
+                column, said[name] = self.cells[name], Notes()
+                meant = screen_column(name, column, declared, said[name], is_concept)
+                if meant is not column:
+                    frame[name] = meant.array
+            notes.include(said[name])
+        signs = () if options.cluster else repeated_units(frame, concepts, outcomes)
+        for name, units, shared in islice(signs, 1):
+            if not options.is_real(name):
+                frame[name], options = units, replace(options, cluster=name)
+                said.setdefault(None, Notes()).add(
+                    f"Rows with the same {shared} seem to be repeats of one person, so the "
+                    f"{len(self):,} rows count as {len(pd.unique(units)):,} clusters. Name another "
+                    f"unit with {arg('cluster')}, or if the rows are independent, pass "
+                    f"{arg('as_is', [name])}."
+                )
+        notes.include(said.get(None, Notes()))
+        return replace(self, frame=frame, options=options, _screened=said)
+
     def concept(self, name: str, notes: Notes, rows: Indices | None = None) -> Concept:
         """A column on some of the rows that have it, by default all of those.
 
-        The first call screens and encodes it; later ones repeat its remarks and cut it to `rows`.
+        The first call encodes it; later ones repeat its remarks and cut it to `rows`.
         """
         if name not in self._encoded:
             column, own = self.cells[name], Notes()
@@ -134,9 +170,15 @@ def read_cohort(
     require_columns([cluster], [*table.header, *table.index_names])
     require_columns([options.weight_column], table.header)
     whole = whole and (table.chosen is None or set(concepts) <= set(table.names))
-    chosen = table if whole else table.select(concepts, also=[cluster, options.weight_column])
-    labels = {*factors, *([cluster] if cluster and cluster not in concepts else [])}
-    frame = load_table(chosen, options, categorical=labels, strict=True, notes=notes)
+    # Where every named column is used, one that has lost its name must not be passed over.
+    roles = {*concepts, id, cluster, options.weight_column}
+    whole = whole or (table.chosen is None and roles >= set(table.names))
+    people = [] if cluster else [n for n in table.header if n not in roles and is_person(n)][:3]
+    also = [cluster, options.weight_column, *people]
+    chosen = table if whole else table.select(concepts, also=also)
+    labels = {*factors, *people, *([cluster] if cluster and cluster not in concepts else [])}
+    lenient = replace(options, as_is=options.as_is is True or [*options.as_is, *people])
+    frame = load_table(chosen, lenient, categorical=labels, strict=True, notes=notes)
     if cluster is not None and cluster not in frame:
         require_columns([cluster], [str(name) for name in frame.index.names if name is not None])
         frame = frame.assign(**{cluster: frame.index.get_level_values(cluster).array})

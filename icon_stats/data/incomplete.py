@@ -23,7 +23,7 @@ _LISTED = 20
 def complete_rows(gaps: pd.DataFrame, notes: Notes, missing: str | None) -> NDArray[np.bool_]:
     """The rows to keep, given which cells are missing. What is lost is reported by column.
 
-    `missing` is None for a function without that option, which always warns of lost rows.
+    `missing` is None for a function without that option, which always drops them.
     """
     cells = gaps.to_numpy(bool)
     keep = np.asarray(~cells.any(axis=1))
@@ -48,7 +48,7 @@ def complete_rows(gaps: pd.DataFrame, notes: Notes, missing: str | None) -> NDAr
         report += (
             f" That is {lost / total:.0%} of the cohort, so the rest may not be typical. {way_out}"
         )
-    notes.add(report.strip(), warning=is_costly or missing is None)
+    notes.add(report.strip(), warning=is_costly)
     return keep
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import InputError, Notes
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, phrase
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort
 from icon_stats.data.ids import Labels, as_ids, id_text, index_labels, is_id_name, match
@@ -141,11 +141,18 @@ class Joiner:
         """Join a labelled vector on its labels. Any other follows the concepts' order."""
         vector = as_column(source, what)
         labels = _index_of(vector, what)
-        if labels is None and layer is not None and _is_moved(layer_rows, layer):
-            self.notes.warn(
-                f"{what.capitalize()} has no row labels and is taken to follow the order of the "
-                "concepts, which differs from that of the activations. To be sure, make it a "
-                "column of the concepts."
+        # A column that was taken from the concepts follows them.
+        is_open = labels is None and vector.name not in self.table.header
+        if (
+            is_open
+            and layer is not None
+            and len(vector) == layer.n_rows
+            and _is_moved(layer_rows, layer)
+        ):
+            raise InputError(
+                f"{what.capitalize()} has no row labels, so it could follow the order of the "
+                "concepts or that of the activations, and the two differ. Make it a column of the "
+                "concepts."
             )
         if labels is None or (vector.index.equals(self.frame.index) and vector.index.name is None):
             return self._by_position(len(vector), what, source if labels is None else None)
@@ -154,11 +161,7 @@ class Joiner:
         if key is None and layer is not None and layer.ids is not None:
             key = Labels(tuple(layer.ids[row] for row in layer_rows), "the activations")
         if key is None and _is_shuffled(labels.ids, 0):
-            key = Labels(_row_numbers(len(self.frame)), "the concepts")
-            self.notes.warn(
-                f"The index of {what} holds the row numbers of the concepts in another order, and "
-                "it is joined on them. To match it by position instead, pass its values alone."
-            )
+            raise _other_order(what, "the concepts")
         if key is None:
             self.notes.add(f"The concepts have no row labels, so {what} is matched by position.")
             return self._by_position(len(vector), what)
@@ -188,13 +191,10 @@ class Joiner:
         keys = [set(key.ids) for key in (self.ids, self.index) if key]
         is_named = any(2 * len(key.intersection(names)) > min(len(key), len(names)) for key in keys)
         if is_named and all(key.isdisjoint(layer.ids or ()) for key in keys):
-            message = (
+            raise InputError(
                 f"The columns of {where} are named as the rows of the concepts ({names[-1]!r}, "
                 "...). If each column is a sample, transpose the table: a layer has a row for each."
             )
-            if layer.ids is not None or layer.n_rows != len(self.frame):
-                raise InputError(message)
-            self.notes.warn(message)
 
     def _by_position(self, n_rows: int, where: str, source: Any = None) -> Indices:
         """`source` is an input without labels, whose row numbers the concepts may still hold."""
@@ -206,18 +206,14 @@ class Joiner:
                 f"pass {arg('id')}."
             )
         if self.table.regrouped:
-            self.notes.warn(
-                f"The rows of {self.table.where} are in the order of its folders, but are matched "
-                f"to {where} by position. Give both an id column and pass {arg('id')}."
+            raise InputError(
+                f"The rows of {self.table.where} are in the order of its folders, so they cannot "
+                f"be matched to {where} by position. Give both an id column and pass {arg('id')}."
             )
         is_table = is_table_path(source) or isinstance(source, Table | pd.DataFrame | pd.Series)
         # R counts its rows from 1.
         if is_table and _is_shuffled(tuple(map(str, self.frame.index)), 0, 1):
-            self.notes.warn(
-                f"The index of the concepts holds the row numbers of {where} in another order, but "
-                "a default index is no label, so rows are matched by position. If the concepts "
-                "were sorted or shuffled on their own, restore their order, as with sort_index()."
-            )
+            raise _other_order("the concepts", where)
         return np.arange(n_rows)
 
     def _check_unlabelled_table(self, labels: Labels, *, has_key: bool) -> None:
@@ -239,12 +235,23 @@ class Joiner:
                     f"The ids of {labels.where} are in column {name!r} of the concepts, but the "
                     f"rows differ in their order or labels. Pass {arg('id', name)} to join on them."
                 )
+        if not has_key and _is_shuffled(labels.ids, 0, 1):
+            raise _other_order(labels.where, "the concepts")
         if not has_key and len(labels.ids) == len(self.frame):
             self.notes.warn(
                 f"The rows of {labels.where} have labels ({labels.ids[0]!r}, ...) but the concepts "
                 "have none, so rows are matched by position. To join on the labels, pass "
                 f"{arg('id')} or make them the index of the concepts."
             )
+
+
+def _other_order(labelled: str, other: str) -> InputError:
+    drop = phrase("reset_index(drop=True)", r="rownames(x) <- NULL", shell="an editor")
+    return InputError(
+        f"The row labels of {labelled} are the row numbers of {other} in another order, so one of "
+        "the two may have been sorted on its own. If so, sort those labels, or give both an id "
+        f"column and pass {arg('id')}. If the rows do match, remove the labels with {drop}."
+    )
 
 
 def _is_shuffled(labels: tuple[str, ...], *firsts: int) -> bool:

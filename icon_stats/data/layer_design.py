@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +15,15 @@ from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
 from icon_stats.data.concepts.columns import (
     is_factor,
-    refuse_identifier,
     refuse_infinite,
     refuse_too_many,
 )
 from icon_stats.data.concepts.curves import curve
+from icon_stats.data.concepts.gross_values import refuse_gross_values
 from icon_stats.data.concepts.groups import merge_groups, read_groups
 from icon_stats.data.concepts.model import UNEXPLAINED, Concept, Gaps
+from icon_stats.data.concepts.screening import LABEL_NAME, refuse_indicators
+from icon_stats.data.ids import name_says
 from icon_stats.data.incomplete import as_numbers, complete_rows, filled_concepts, filled_with
 from icon_stats.data.joined import OUTCOME, with_layers
 from icon_stats.data.layers.feature_tables import feature_names
@@ -29,7 +32,7 @@ from icon_stats.data.options import TableOptions
 from icon_stats.data.tables import Table, is_table_path, open_table
 from icon_stats.data.tables.formats import as_column
 from icon_stats.data.tables.missing import NaValues
-from icon_stats.data.tables.problems import take_rows
+from icon_stats.data.tables.problems import describe_row, take_rows
 from icon_stats.data.tables.source import one_name
 
 if TYPE_CHECKING:
@@ -111,6 +114,8 @@ def prepare(
     options: TableOptions,
     notes: Notes,
     also: Sequence[str] = (),
+    *,
+    credits: bool = True,
 ) -> Design:
     """Check and encode the inputs of `fit`. The columns in `also` are read, but are no concepts.
 
@@ -135,12 +140,24 @@ def prepare(
     whole = plan.formula is None
     cohort = read_cohort(table, options, notes, concepts=read, factors=plan.factors, whole=whole)
     cohort = with_layers(cohort, activations, notes, outcome if is_vector else None)
-    return design_of(cohort, plan, notes)
+    if name is not None and plan.formula is None and name_says(name, LABEL_NAME) and name in read:
+        cohort = cohort.screened(notes, plan.columns, [])
+    return design_of(cohort, plan, notes, credits=credits)
 
 
-def design_of(cohort: Cohort, plan: Plan, notes: Notes) -> Design:
-    """The planned concepts, on the cohort's rows that are complete or whose gaps are filled."""
+def design_of(cohort: Cohort, plan: Plan, notes: Notes, *, credits: bool = True) -> Design:
+    """The planned concepts, on the cohort's rows that are complete or whose gaps are filled.
+
+    Unless it `credits` each with a share, concepts may be features, or the levels of one factor.
+    """
     cohort = cohort.take(_usable_rows(cohort, plan, notes))
+    # A transform shows that its column is an amount, and may tame its gross values.
+    factors = [] if plan.formula is None else plan.formula.factors
+    amounts = {name for f in factors if f.code and f.function != "C" for name in f.columns}
+    kept = {name for f in factors if f.code is None or f.only_recodes for name in f.columns}
+    plain = [name for name in plan.columns if name in kept or plan.formula is None]
+    outcomes = [name for name in plan.outcome_columns if name in plain]
+    cohort = cohort.screened(notes, plain, outcomes, amounts)
     encoded, weights = _concepts(cohort, plan, notes), cohort.weights
     width = sum(concept.df for concept in encoded)
     refuse_too_many(width, "The concepts")
@@ -151,7 +168,10 @@ def design_of(cohort: Cohort, plan: Plan, notes: Notes) -> Design:
             "concepts, or merge the levels of factors."
         )
     taken = {name: layer.take(cohort.layer_rows[name]) for name, layer in cohort.layers.items()}
-    _warn_of_own_columns(taken, cohort.frame, plan, notes)
+    if credits:
+        alone = [c.name for c in encoded if c.name in plain and c.name not in outcomes]
+        refuse_indicators(cohort.frame, alone, cohort.options)
+        _refuse_own_columns(taken, cohort, plan)
     names = [concept.name for concept in encoded]
     for name in set(cohort.options.given) - set(names):
         raise unknown_name("concept", name, names)
@@ -275,10 +295,8 @@ def _concepts(cohort: Cohort, plan: Plan, notes: Notes) -> tuple[Concept, ...]:
     cells, options = cohort.cells, cohort.options
     if (formula := plan.formula) is None:
         factors = (name for name in plan.columns if is_factor(cells[name], name in plan.factors))
-        levels = {name: cells[name].nunique() for name in factors}
-        for name, count in levels.items():
-            refuse_identifier(name, count, len(cells))
-        refuse_too_many(len(plan.columns) + sum(n - 2 for n in levels.values()), "The concepts")
+        more = sum(cells[name].nunique() - 2 for name in factors)
+        refuse_too_many(len(plan.columns) + more, "The concepts")
         concepts = [cohort.concept(name, notes) for name in plan.columns]
         present = list(cells[plan.columns].notna().to_numpy(bool).T)
     else:
@@ -297,21 +315,22 @@ def _concepts(cohort: Cohort, plan: Plan, notes: Notes) -> tuple[Concept, ...]:
     return tuple(merge_groups(concepts, plan.groups))
 
 
-def _warn_of_own_columns(
-    layers: Mapping[str, Layer], frame: pd.DataFrame, plan: Plan, notes: Notes
-) -> None:
-    """Name the concepts that are features too. A prediction may share only its target's name."""
-    wanted = set(plan.columns)
+def _refuse_own_columns(layers: Mapping[str, Layer], cohort: Cohort, plan: Plan) -> None:
+    """Refuse concepts that are features too. A prediction may share only its target's name."""
+    wanted = {name.casefold(): name for name in plan.columns if not cohort.options.is_real(name)}
     for label, layer in layers.items():
         own = []
-        for at, name in (item for item in enumerate(feature_names(layer)) if item[1] in wanted):
-            numbers = pd.to_numeric(frame[name].astype(object), errors="coerce").astype(float)
-            own += [name] * np.allclose(numbers, layer.block(at, at + 1)[:, 0], 1e-6, 0)
+        for at, feature in enumerate(() if cohort.options.is_real(label) else feature_names(layer)):
+            if name := wanted.get(feature.casefold()):
+                concept = cohort.concept(name, Notes()).basis
+                values = layer.block(at, at + 1)[cohort.has([name]), 0].astype(np.float64)
+                explained = np.sum(np.square(values @ concept / len(values)))
+                own += [name] * bool(explained > (1 - 1e-6) * values.var() > 0)
         if own:
-            notes.warn(
-                f"Layer {label!r} has concepts among its own columns, where they explain "
-                f"themselves: {quoted(own)}. Unless that is meant, leave them out of one or the "
-                "other."
+            raise InputError(
+                f"Layer {label!r} has concepts among its own columns, where they would explain "
+                f"themselves: {quoted(own)}. Leave them out of one or the other, or if that is "
+                f"meant, pass {arg('as_is', [label])}."
             )
 
 
@@ -325,7 +344,12 @@ def _undefined_terms(cohort: Cohort, formula: "Formula", notes: Notes) -> dict[s
         rows, undefined = take_rows(cohort.cells, complete), np.zeros(len(cohort), bool)
         for name in factor.columns:
             refuse_infinite(name, rows[name])
-        undefined[complete] = formula.run(factor, rows).isna().any(axis=1)
+        undefined[complete] = (block := formula.run(factor, rows)).isna().any(axis=1)
+        values = block.iloc[:, 0].dropna()
+        is_real = any(map(cohort.options.is_real, factor.columns))
+        if values.dtype.kind == "f" and block.shape[1] == 1 and not is_real:
+            describe = partial(describe_row, values)
+            refuse_gross_values(factor.label, values.to_numpy(), cohort.options, describe)
         if undefined[complete].all():
             raise InputError(
                 f"The term {factor.label!r} is undefined (NaN) in every row. Check its arguments: "

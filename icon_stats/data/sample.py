@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,21 @@ from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats._util.spelling import arg, position
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
 from icon_stats.data.concepts.curves import curve
 from icon_stats.data.concepts.formula import Formula
 from icon_stats.data.concepts.groups import merge_groups, read_groups
 from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.screening import refuse_indicators
+from icon_stats.data.follow_up import check_times, read_events
 from icon_stats.data.ids import id_text
 from icon_stats.data.incomplete import complete_rows
 from icon_stats.data.joined import with_weights
 from icon_stats.data.options import TableOptions
+from icon_stats.data.tables.cells import level_names
 from icon_stats.data.tables.missing import NaValues
+from icon_stats.data.tables.problems import take_rows
 from icon_stats.data.tables.source import as_names
 
 NO_VARIATION = "the concept does not vary"
@@ -155,6 +160,8 @@ class Sample:
         The concepts or columns that are splines, if they are numbers.
     is_score : bool
         Whether `outcome` is a figure of merit for each row, such as Dice. There are then no folds.
+    competing : ndarray, shape (n,), or None
+        For a censored time, whether it ended in another event, after which this one cannot occur.
     """
 
     cohort: Cohort
@@ -166,6 +173,7 @@ class Sample:
     curved: frozenset[str]
     notes: Notes
     is_score: bool = False
+    competing: Mask | None = None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -208,9 +216,10 @@ class Sample:
             values = self.terms[name].evaluate(columns.iloc[rows]).values()
             rows = rows[np.all([block.notna().all(axis=1) for block in values], axis=0)]
         if missing := len(columns) - len(rows):
-            self.notes.warn(
+            self.notes.add(
                 f"{name!r} is missing in {missing:,} of {len(columns):,} rows, which are left out "
-                "for it."
+                "for it.",
+                warning=5 * missing > len(columns),
             )
         return rows
 
@@ -260,6 +269,7 @@ def read_sample(
     event: object = None,
     positive: object = None,
     curved: object = False,
+    joint: bool = False,
 ) -> Sample:
     """Read and check the columns of a test. Rows that lack a `required` one are dropped too."""
     target, predicted = outcome_name(outcome), prediction_columns(folds)
@@ -296,8 +306,9 @@ def read_sample(
     cohort = read_cohort(source, options, notes, concepts=columns, factors=factors)
     cohort = with_weights(cohort, notes)
     event = status[0] if status else None
-    sample = sample_of(cohort, notes, target, folds, members, event, positive, required)
-    return replace(sample, terms=terms, curved=frozenset(bent))
+    plain = {name: columns for name, columns in members.items() if name not in terms}
+    sample = sample_of(cohort, notes, target, folds, plain, event, positive, required, joint=joint)
+    return replace(sample, members=members, terms=terms, curved=frozenset(bent))
 
 
 def sample_of(
@@ -309,22 +320,54 @@ def sample_of(
     event: str | None = None,
     positive: object = None,
     required: Sequence[str] = (),
+    *,
+    joint: bool = True,
 ) -> Sample:
-    """The cohort's rows that can be tested."""
-    cluster = cohort.options.cluster
-    needed = filter(None, [outcome, event, *prediction_columns(folds), cluster, *required])
+    """The cohort's rows that can be tested. If `joint`, each concept has the others held fixed."""
+    options, predicted = cohort.options, prediction_columns(folds)
+    roles = list(filter(None, [outcome, event, *predicted]))
+    cohort = _with_codes(cohort, notes, roles, [positive, *chain(*folds.values())])
+    wanted, events, competing = None if positive is None else class_name(positive), None, None
+    if event is not None:
+        known = take_rows(cohort.cells[[outcome, event]], np.flatnonzero(cohort.has([event])))
+        ended, _ = read_events(event, class_names(known[event]), wanted, Notes())
+        check_times(known[outcome], ended, options.is_real(outcome))
+    needed = filter(None, [*roles, options.cluster, *required])
     gaps = cohort.frame[list(dict.fromkeys(needed))].isna()
     cohort = cohort.take(np.flatnonzero(complete_rows(gaps, notes, None)))
+    tested = [column for columns in members.values() for column in columns]
+    cohort = cohort.screened(notes, tested, [role for role in roles if role not in predicted])
+    if joint:
+        refuse_indicators(cohort.frame, [name for name in members if name in tested], options)
     typed = cohort.concept(outcome, notes)
     if not typed.df:
         raise InputError(f"The outcome {outcome!r} has one value only, so nothing can be tested.")
-    events = None if event is None else _events(cohort.cells[event], typed, positive)
+    if event is not None:
+        events, competing = read_events(event, class_names(cohort.frame[event]), wanted, notes)
     if cohort.clusters is not None and (count := cohort.clusters.max() + 1) < _FEW_CLUSTERS:
         notes.warn(
-            f"{cluster!r} has only {count} clusters, so the test can detect little. "
+            f"{cohort.options.cluster!r} has only {count} clusters, so the test can detect little. "
             f"{arg('cluster')} is for repeated units such as people; test a site as a concept."
         )
-    return Sample(cohort, typed, events, folds, members, {}, frozenset(), notes)
+    return Sample(cohort, typed, events, folds, members, {}, frozenset(), notes, False, competing)
+
+
+def _with_codes(cohort: Cohort, notes: Notes, roles: list[str], named: list[object]) -> Cohort:
+    """The outcome, event and predictions of a Stata or SPSS file as their codes.
+
+    They keep their labels if one is `named` as a class, or if a column of text holds one.
+    """
+    frame, labels = cohort.frame.copy(deep=False), cohort.table.value_labels
+    coded = [name for name in roles if labels.get(name) and frame[name].dtype == "category"]
+    texts = (frame[n].unique() for n in roles if n not in coded and frame[n].dtype.kind == "O")
+    if not coded or any(frame[coded].isin([*filter(None, named), *chain(*texts)]).any()):
+        return cohort
+    for name in coded:
+        codes = {level: code for code, level in level_names(labels[name]).items()}
+        frame[name] = frame[name].astype(object).map(codes)
+        meanings = ", ".join(f"{code:g} is {level!r}" for level, code in codes.items())
+        notes.add(f"{name!r} is used by its codes: {meanings[:200]}.")
+    return replace(cohort, frame=frame, factors=cohort.factors | {*coded} & {roles[0]})
 
 
 def _terms(
@@ -337,23 +380,3 @@ def _terms(
     for name in sorted(set(names) - set(whole.terms)):
         raise unknown_name("column or term", name, [*whole.terms, *header])
     return {name: whole.up_to(name) for name in names}
-
-
-def _events(column: "pd.Series[Any]", time: Concept, positive: object) -> NDArray[np.bool_]:
-    """Which times ended in the event."""
-    if time.values is None or time.kind == "date":
-        raise InputError(
-            f"With {arg('event')}, the outcome is the time until the event or the end of "
-            f"follow-up, as a number; {time.name!r} holds dates or labels."
-        )
-    names = class_names(column)
-    found = sorted(set(names))
-    if positive is None and not {"0", "1"} >= set(found):
-        raise InputError(
-            f"The event {column.name!r} holds {quoted(found)}. Code it as 1 for the event and 0 "
-            f"for a censored time, or name the event's value with {arg('positive')}."
-        )
-    wanted = "1" if positive is None else class_name(positive)
-    if wanted not in found:
-        raise InputError(f"No row has the event: {column.name!r} holds {quoted(found)}.")
-    return np.asarray(names == wanted)

@@ -14,12 +14,15 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.types import Indices
 from icon_stats.data.concepts.columns import is_factor, level_codes, to_concept
 from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.screening import refuse_indicators, screen_column
 from icon_stats.data.ids import id_text
 from icon_stats.data.options import Reading, TableOptions
+from icon_stats.data.repeats import repeated_units
 from icon_stats.data.tables import open_table, requested, table_ids
 from icon_stats.data.tables.frames import load
+from icon_stats.data.tables.missing import codes_message, undeclared_codes
 from icon_stats.data.tables.problems import take_rows
-from icon_stats.data.tables.source import one_name
+from icon_stats.data.tables.source import as_names, one_name
 from icon_stats.data.types import TableLike
 from icon_stats.inspection.association import associations, separation, strong_pairs
 from icon_stats.inspection.result import Inspection
@@ -98,14 +101,18 @@ def inspect_table(
     described, usable = [], {}
     for name in frame.columns:
         column, own, concept = frame[name], Notes(), None
-        filled = take_rows(column, np.flatnonzero(column.notna()))
         try:
             if name in problems:
-                own.add(problems[name].message)
-            elif name != id and len(filled):
-                concept = to_concept(name, filled, categorical=name in factors, notes=own)
+                raise InputError(problems.pop(name).message)
+            suspect = [] if name == id or options.is_real(name) else undeclared_codes(name, column)
+            if suspect:
+                raise InputError(codes_message({name: suspect}))
+            if name != id and column.count():
+                column = screen_column(name, column, options, own, name != outcome)
+                concept = to_concept(name, _known(column), categorical=name in factors, notes=own)
         except InputError as error:
             own.add(str(error))
+        filled = _known(column)
         notes.include(own)
         kind, df = "id" if name == id else "refused" if len(filled) else "empty", 0
         if concept:
@@ -117,6 +124,15 @@ def inspect_table(
         counts = df, len(column) - len(filled), filled.nunique()
         values = _values(filled, is_factor(column, name in factors) or kind == "binary")
         described.append((name, kind, *counts, values, " ".join(own.texts())))
+    for key in problems.keys() - {" codes"}:
+        notes.add(problems[key].message)
+    concepts = [name for name in usable if name != outcome]
+    try:
+        refuse_indicators(frame, concepts, options)
+    except InputError as error:
+        notes.add(str(error))
+    for _, _, shared_by in islice(repeated_units(frame, concepts, as_names(outcome, "outcome")), 1):
+        notes.add(f"Rows with the same {shared_by} seem to be repeats, and count as one cluster.")
     rows = np.unique(np.linspace(0, len(frame) - 1, _MOST_ROWS).round().astype(np.intp))
     if len(rows) < len(frame):
         notes.add(f"The associations use {len(rows):,} evenly spaced rows.")
@@ -137,6 +153,10 @@ def inspect_table(
         _associations=matrix,
         _strong=strong,
     )
+
+
+def _known(column: pd.Series) -> pd.Series:
+    return take_rows(column, np.flatnonzero(column.notna()))
 
 
 def _values(column: pd.Series, has_levels: bool) -> str:

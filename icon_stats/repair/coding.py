@@ -158,13 +158,7 @@ def _written_out(factor: Coding, frame: pd.DataFrame, notes: Notes) -> Floats:
 def _curve(function: str, arguments: Any, keywords: Any, known: Floats, values: Floats) -> Any:
     """A spline or polynomial of `values`, with the knots that the `known` ones give it."""
     tool: Any = FUNCTIONS[_CURVES[_CURVES.index(function)]]
-    if function == "ns":
-        given = dict(zip(("df", "knots"), arguments, strict=False)) | dict(keywords)
-        if (knots := given.get("knots")) is None:
-            knots = np.quantile(known, np.arange(1, given["df"]) / given["df"])
-        found = tool(np.r_[known[[0, -1]], values], knots=knots)
-    else:
-        state: dict[str, Any] = {}
-        tool(known, *arguments, **keywords, _state=state)
-        found = tool(values, *arguments, **keywords, _state=state)
-    return pd.DataFrame(getattr(found, "__wrapped__", found))[-len(values) :]
+    state: dict[str, Any] = {}
+    tool(known, *arguments, **keywords, _state=state)
+    found = tool(values, *arguments, **keywords, _state=state)
+    return pd.DataFrame(getattr(found, "__wrapped__", found))

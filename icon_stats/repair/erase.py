@@ -100,7 +100,7 @@ def erase(
     require_columns(options.factors, table.header)
     with warned() as notes:
         named = _named_columns(table, [*remove, *keep], options)
-        design = one_layer_design(prepare(layer, named, None, options, notes))
+        design = one_layer_design(prepare(layer, named, None, options, notes, credits=False))
         ((name, values),) = design.layers.items()
         removed, kept = _bases(design, remove, keep, notes)
         before = fit_layers(design, notes).fits[name]

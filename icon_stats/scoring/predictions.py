@@ -14,7 +14,7 @@ from scipy.special import logit
 from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices
-from icon_stats.data.concepts.gross_values import warn_of_gross_values
+from icon_stats.data.concepts.gross_values import refuse_gross_values
 from icon_stats.data.sample import OutcomeType, Sample, class_name, class_names
 from icon_stats.data.tables.problems import describe_row
 
@@ -275,11 +275,10 @@ def responses(sample: Sample, fold: str, log_odds: bool) -> dict[str, Floats] | 
 
 
 def screen(sample: Sample, column: str, values: Floats) -> None:
-    """Name predictions that dominate a mean or a regression. No probability is out of range."""
+    """Refuse predictions that dominate a mean or a regression. No probability is out of range."""
     if not are_probabilities(values):
-        warn_of_gross_values(
-            column, values, sample.notes, partial(describe_row, sample.table[column])
-        )
+        describe = partial(describe_row, sample.table[column])
+        refuse_gross_values(column, values, sample.cohort.options, describe)
 
 
 def bounded_log_odds(probabilities: Floats) -> Floats:

@@ -103,8 +103,10 @@ def test_labels_on_one_side_only(design, cohort, layer, ids, notes):
         design(labelled, shuffled(cohort.assign(subject=ids)), formula="age")
     with pytest.warns(IconWarning, match="matched by position"):
         assert aligned(design(labelled, cohort))
-    with pytest.warns(IconWarning, match="sort_index"):
+    with pytest.raises(IconError, match="in another order"):
         design(pd.DataFrame(layer), shuffled(cohort))
+    with pytest.raises(IconError, match="in another order"):
+        design(shuffled(pd.DataFrame(layer)), cohort)
     assert aligned(design(layer[shuffled(cohort).index], shuffled(cohort)))
     assert "by position" in notes.texts()[-1]
 
@@ -130,11 +132,12 @@ def test_an_outcome_joins_on_its_labels(design, cohort, layer, ids):
     assert aligned(design(labelled, rest.set_axis(ids), age[2:], join="inner"), 58, "outcome")
     with pytest.raises(IconError, match="2 of the 60 in the index of the concepts"):
         design(layer, rest.set_axis(ids), age[2:])
-    with pytest.warns(IconWarning, match="joined on them"):
-        assert aligned(design(layer, rest, shuffled(cohort["age"])), concept="outcome")
-    with pytest.warns(IconWarning, match="follow the order of the concepts"):
-        table, values = shuffled(rest.assign(who=ids)), shuffled(cohort["age"]).to_numpy()
-        assert aligned(design(labelled, table, values, id="who"), concept="outcome")
+    with pytest.raises(IconError, match="in another order"):
+        design(layer, rest, shuffled(cohort["age"]))
+    table = shuffled(cohort.assign(who=ids)).reset_index(drop=True)
+    with pytest.raises(IconError, match="could follow the order of the concepts or"):
+        design(labelled, table, table["age"].to_numpy(), id="who")
+    assert aligned(design(labelled, table, table["age"], id="who"), concept="outcome")
 
 
 def test_drop(design, cohort, layer, notes):
@@ -198,28 +201,30 @@ def test_written_row_numbers_in_two_orders(design, cohort, layer, first, opener,
     numbers = range(first, first + 60)
     pd.DataFrame(layer, numbers).add_prefix("f").to_csv(tmp_path / "f.csv")
     shuffled(cohort.set_axis(numbers)).to_csv(tmp_path / "c.csv")
-    with pytest.warns(IconWarning, match="row numbers of the activations in another order"):
+    with pytest.raises(IconError, match="row numbers of the activations in another order"):
         design(opener(tmp_path / "f.csv"), tmp_path / "c.csv")
 
 
 def test_an_outcome_that_was_not_shuffled_with_the_concepts(design, cohort, layer):
     inputs = shuffled(pd.DataFrame(layer)), shuffled(cohort.drop(columns="age"))
     assert aligned(design(*inputs, shuffled(cohort["age"]).to_numpy()), concept="outcome")
-    with pytest.warns(IconWarning, match="row numbers of the outcome in another order"):
+    with pytest.raises(IconError, match="row numbers of the outcome in another order"):
         design(*inputs, cohort["age"])
 
 
 @pytest.mark.parametrize("formula", [None, "age + centre"])
 def test_imputing_does_not_hide_codes(design, cohort, layer, formula):
     cohort["centre"] = [np.nan, *(np.arange(59) % 7 + 1)]
-    design(layer, cohort, formula=formula, missing="impute", categorical="centre")
-    with pytest.warns(IconWarning, match="look like codes"):
-        design(layer, cohort, formula=formula, missing="impute")
+    centre = design(layer, cohort, formula=formula, missing="impute").concepts[-1]
+    assert (centre.kind, centre.levels) == ("factor", tuple("1234567"))
 
 
 def test_a_concept_that_is_a_feature_too(design, cohort, layer):
     features = pd.DataFrame(layer.astype(np.float32), columns=["age", "bmi", "c", "d"])
     cohort.loc[0, "bmi"] = np.nan
-    with pytest.warns(IconWarning, match=r"explain themselves: 'age'\. "):
+    with pytest.raises(IconError, match=r"explain themselves: 'age'\. "):
         design(features, cohort)
+    with pytest.raises(IconError, match=r"explain themselves: 'sex'\. "):
+        design(features.assign(Sex=cohort["sex"] == "F"), cohort, formula="sex")
+    design(features, cohort, as_is="layer")
     design(features, cohort, formula="bmi + sex")

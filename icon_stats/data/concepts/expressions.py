@@ -3,15 +3,19 @@
 import ast
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.parser import DefaultFormulaParser
 from formulaic.transforms import TRANSFORMS
+from scipy.interpolate import BSpline
+from scipy.linalg import null_space
 
 from icon_stats._util.errors import InputError
 from icon_stats._util.muting import muted
+from icon_stats.core.types import Floats, Mask
 from icon_stats.data.concepts.columns import as_days
 
 # Repeated terms count too, so these lie well above the limit on concept columns.
@@ -23,41 +27,66 @@ def _as_factor(values: Any, *_: object, **__: object) -> pd.Series:
     return pd.Series(values).astype("category")
 
 
-def _natural_spline(x: Any, df: int | None = None, knots: Any = None) -> Any:
-    """R's ``ns()``: a natural cubic spline with its inner knots at quantiles."""
-    if knots is None:
-        if not isinstance(df, int) or df < 1:
-            raise ValueError("ns needs a whole number df of at least 1, or knots")
-        knots = np.nanquantile(x, np.arange(1, df) / df)
-    low, high = np.nanmin(x), np.nanmax(x)
-    inner = [knot for knot in np.unique(knots) if low < knot < high]
-    return TRANSFORMS["cr"](x, knots=inner, lower_bound=low, upper_bound=high) if inner else x
+def _inner_knots(x: Any, count: int) -> Floats:
+    """Knots at quantiles. As in R, one at an end moves an eighth of the way to the next."""
+    knots = np.nanquantile(x, np.arange(1, count + 1) / (count + 1))
+    for end in (np.nanmin(x), np.nanmax(x)):
+        if len(others := knots[knots != end]):
+            knots[knots == end] += (others[np.abs(others - end).argmin()] - end) / 8
+    return np.asarray(knots)
+
+
+def _b_spline(x: Any, df: Any = None, knots: Any = None, degree: int = 3, **more: Any) -> Any:
+    """formulaic's ``bs()``, with R's knots."""
+    if knots is None and isinstance(df, int) and df > degree and set(more) <= {"_state"}:
+        state = more.get("_state") or {}
+        df, knots = None, [] if "knots" in state else list(_inner_knots(x, df - degree))
+    return TRANSFORMS["bs"](x, df, knots, degree, **more)
+
+
+def _natural_spline(x: Any, df: int | None = None, knots: Any = None, _state: Any = None) -> Floats:
+    """R's ``ns()``: cubic B-splines that do not bend at either end. `_state` keeps the knots."""
+    if knots is None and (not isinstance(df, int) or df < 1):
+        raise ValueError("ns needs a whole number df of at least 1, or knots")
+    x, state = np.asarray(x, np.float64), {} if _state is None else _state
+    if "knots" not in state:
+        low, high = np.nanmin(x), np.nanmax(x)
+        inner = np.sort(_inner_knots(x, (df or 1) - 1) if knots is None else np.ravel(knots))
+        state["knots"] = np.r_[[low] * 4, inner[(inner > low) & (inner < high)], [high] * 4]
+    if len(state["knots"]) == 8:
+        return np.asarray(x)
+    splines = BSpline(state["knots"], np.eye(len(state["knots"]) - 4)[:, 1:], 3)
+    bends = splines(state["knots"][[0, -1]], nu=2)
+    return np.asarray(splines(x) @ null_space(bends / np.abs(bends).max(axis=1, keepdims=True)))
 
 
 FUNCTIONS = {
     **TRANSFORMS,
     "C": _as_factor,
     "factor": _as_factor,
+    "bs": _b_spline,
     "ns": _natural_spline,
     "abs": np.abs,
     "sqrt": np.sqrt,
 }
 
 
-def compute(tree: ast.Expression, columns: Mapping[str, pd.Series]) -> Any:
+def compute(tree: ast.Expression, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
     """The value of an expression of these columns. The tree is rewritten on the way."""
     tree = ast.fix_missing_locations(_Guard().visit(tree))
+    undefined = np.zeros(len(next(iter(columns.values()))), bool)
     scope = {
         "__builtins__": {},
         **FUNCTIONS,
         **{f"_icon_call_{name}": tool for name, tool in FUNCTIONS.items()},
         "_icon_counted": _counted,
-        "_icon_compared": _compared,
+        "_icon_compared": partial(_compared, undefined),
         **{name: _operand(column) for name, column in columns.items()},
     }
     with np.errstate(all="ignore"), muted():
         result = eval(compile(tree, "<formula>", "eval"), scope)
-    return getattr(result, "__wrapped__", result)
+    block = pd.DataFrame(getattr(result, "__wrapped__", result))
+    return block[~undefined].reindex(block.index) if undefined.any() else block
 
 
 def _operand(column: pd.Series) -> pd.Series:
@@ -97,11 +126,12 @@ def _counted(values: Any) -> Any:
     return values.astype(np.float64) if pd.api.types.is_bool_dtype(values) else values
 
 
-def _compared(left: Any, right: Any) -> Any:
-    """`left`, unless one side is text and the other numbers, which are never equal."""
+def _compared(undefined: Mask, left: Any, right: Any) -> Any:
+    """`left`, after marking the rows with a NaN, which Python would compare as false."""
     kinds = {pd.api.types.infer_dtype(np.atleast_1d(side)) for side in (left, right)}
     if "string" in kinds and kinds & {"integer", "floating", "boolean"}:
         raise ValueError("it compares text with a number; put quotes around levels only")
+    undefined |= np.asarray(pd.isna(left)) | np.asarray(pd.isna(right))
     return left
 
 

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import formulaic
@@ -21,7 +21,6 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.basis import block_basis, joint_basis
 from icon_stats.data.concepts.columns import refuse_too_many, to_concept
 from icon_stats.data.concepts.expressions import FUNCTIONS, compute, refuse_huge_expansion
-from icon_stats.data.concepts.gross_values import warn_of_gross_values
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.tables.problems import describe_row
 
@@ -116,23 +115,14 @@ class Formula:
         return self.with_terms(key for key, term in self.terms.items() if set(term) <= own)
 
     def evaluate(self, frame: pd.DataFrame) -> dict[Factor, pd.DataFrame]:
-        """Every factor's values, which may hold NaN, and those of the columns inside splines."""
-        curved = [f.columns[0] for f in self.factors if f.only_recodes and f.function != "C"]
-        factors = [*self.factors, *(Factor(name, None, (name,)) for name in curved)]
-        return {f: frame[[f.label]] if f.code is None else self.run(f, frame) for f in factors}
+        """Every factor's values, which may hold NaN."""
+        return {f: frame[[f.label]] if f.code is None else self.run(f, frame) for f in self.factors}
 
     def encode(
         self, values: Mapping[Factor, pd.DataFrame], categorical: Collection[str], notes: Notes
     ) -> list[Concept]:
         """One concept for each term, from the complete values of its factors."""
         encoded = {f: _encode(f, values[f], f.label in categorical, notes) for f in self.factors}
-        for factor, block in values.items():
-            # A plain column has been screened as it was encoded.
-            is_plain = factor in encoded and (factor.code is None or factor.function == "C")
-            if not is_plain and block.shape[1] == 1 and block.dtypes.iloc[0].kind in "iuf":
-                column = block.iloc[:, 0]
-                numbers = column.to_numpy(np.float64)
-                warn_of_gross_values(factor.label, numbers, notes, partial(describe_row, column))
         width = sum(math.prod(encoded[f].df for f in term) for term in self.terms.values())
         refuse_too_many(width, "The formula")
         present = {frozenset(term) for term in self.terms.values()}
@@ -266,7 +256,7 @@ class Formula:
         data = {by_name.get(name, name): frame[name] for name in factor.columns}
         tree = ast.parse(str(factor.code).strip(), mode="eval")
         try:
-            block = pd.DataFrame(compute(tree, data)).set_axis(frame.index)
+            block = compute(tree, data).set_axis(frame.index)
         except Exception as error:  # The expression is the user's own code.
             hint = "Check its arguments, and that the columns hold numbers where it needs them."
             if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
@@ -297,12 +287,8 @@ def _refuse_huge_spline(call: ast.Call, label: str) -> None:
 
 def _encode(factor: Factor, block: pd.DataFrame, categorical: bool, notes: Notes) -> Concept:
     if block.shape[1] == 1:
-        column = block.iloc[:, 0]
-        if factor.code is None or factor.function == "C":
-            declared = categorical or factor.function == "C"
-            return to_concept(factor.label, column, categorical=declared, notes=notes)
-        # A transform shows how its column is meant, so it gets no warning about codes.
-        return to_concept(factor.label, column, notes=Notes())
+        declared = categorical or factor.function == "C"
+        return to_concept(factor.label, block.iloc[:, 0], categorical=declared, notes=notes)
     refuse_too_many(block.shape[1], f"The term {factor.label!r}")
     numbers = block.to_numpy(np.float64)
     if factor.function in _SPLINES:

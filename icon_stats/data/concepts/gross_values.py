@@ -3,21 +3,22 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
-from icon_stats._util.errors import Notes
+from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices
-from icon_stats.data.tables.missing import undeclared_codes
+from icon_stats.data.tables.source import CellOptions
 
 _MOST_GROSS = 25
 _TAIL = 20  # the values beyond the suspects that show how long the tail is by nature
-_SHORTEST_TAIL = 0.2  # about that of a normal distribution; ties would otherwise make it zero
-_FALSE_ALARMS = 1e-3
+_SHORTEST_TAIL = 0.15  # about that of a normal distribution; ties would otherwise make it zero
+_FALSE_ALARMS = 1e-4
 _LEAST_JUMP = 4.0
 # A small sample overstates its tail. So a jump of this size is enough where all the other rows
 # lie within this many median distances, as those of an age or a height do.
 _SURE_JUMP, _COMPACT = 8.0, 5.0
 _LEAST_SHARE = 0.1
+_SHORT_SCALE = 10
 
 
 def gross_rows(distances: Floats) -> tuple[Indices, float]:
@@ -52,24 +53,34 @@ def gross_rows(distances: Floats) -> tuple[Indices, float]:
     return np.empty(0, np.intp), 0.0
 
 
-def warn_of_gross_values(
-    name: str, values: Floats, notes: Notes, describe: Callable[[int], str]
+def refuse_gross_values(
+    name: str,
+    values: Floats,
+    options: CellOptions,
+    describe: Callable[[int], str],
+    *,
+    is_layer: bool = False,
 ) -> None:
-    """Name the values of a column that dominate it. `describe` names a row by its position."""
-    # The middle need not be exact, and a median of every row would cost more than all the rest.
-    middle = np.median(values[:: len(values) // 500 + 1])
-    halves = values * 0.5
-    halves -= middle / 2
-    rows, share = gross_rows(np.abs(halves, out=halves))
-    if not len(rows) or undeclared_codes(name, pd.Series(values)):
+    """Refuse values that dominate a column, unless the options vouch for `name`.
+
+    For a layer, `values` are its rows' distances from its middle. `describe` names a row by its
+    position.
+    """
+    if options.is_real(name) or not len(values):
         return
-    others = np.delete(values, rows)
-    found = [f"{values[row]:.10g} in {describe(int(row))}" for row in rows[:3]]
-    more = f" and {len(rows) - 3} more such values" if len(rows) > 3 else ""
-    codes = ", ".join(f"{value:.10g}" for value in np.unique(values[rows])[:5])
-    notes.warn(
-        f"Column {name!r} holds {', '.join(found)}{more}, while the rest run from "
-        f"{others.min():.4g} to {others.max():.4g}. That is {share:.0%} of its variance, so the "
-        f"result rests on it. If it is an error, correct it or pass na_values={{{name!r}: "
-        f"[{codes}]}}; if it is real, consider a logarithm."
+    # The middle need not be exact, and a median of every row would cost more than all the rest.
+    halves = values / 2 - (0 if is_layer else np.median(values[:: len(values) // 500 + 1]) / 2)
+    rows, share = gross_rows(np.abs(halves))
+    # A grade of 4 among zeros and ones is the end of a short scale.
+    if not len(rows) or (np.abs(halves).max() <= _SHORT_SCALE / 2 and not (values % 1).any()):
+        return
+    found = [("" if is_layer else f"{values[r]:.10g} in ") + describe(int(r)) for r in rows[:3]]
+    listed = "; ".join(found) + f" and {len(rows) - 3} more" * (len(rows) > 3)
+    subject, way_out = f"Column {name!r}", f"Correct an error, or list it in {arg('na_values')}"
+    if is_layer:
+        subject, way_out = f"Layer {name!r}", "Look for another unit or a failed scan"
+    raise InputError(
+        f"{subject} holds {listed}, far from all the other rows. That is {share:.0%} of its "
+        f"variance, so the result would rest on it. {way_out}. If it is real, consider a "
+        f"logarithm, or pass {arg('as_is', [name])}."
     )

@@ -59,6 +59,8 @@ def as_layers(activations: object, options: CellOptions, notes: Notes) -> dict[s
 class _Reader:
     def __init__(self, options: CellOptions, notes: Notes) -> None:
         self.options, self.id, self.notes = options, options.id, notes
+        # Codes among features are looked for once a layer has its name, which as_is may give.
+        self.lenient = replace(options, as_is=True)
 
     def read(self, source: Any, name: str | None) -> dict[str, Layer]:
         """The layers in `source`, which stands under `name` in a mapping, or alone (None)."""
@@ -68,7 +70,7 @@ class _Reader:
             source = self._open(check_path("The activations", source))
         elif isinstance(source, Table):
             numbers = replace(source, value_labels={})
-            source = load_table(numbers, self.options, strict=True, notes=self.notes)
+            source = load_table(numbers, self.lenient, strict=True, notes=self.notes)
         if not isinstance(source, Mapping):
             source = self._layers(source, where)
             if len(source) == 1:
@@ -125,7 +127,7 @@ class _Reader:
         return any(codes.codes(name, is_id=name == self.id).texts for name in names)
 
     def _load_table(self, source: Any, id: str | None) -> pd.DataFrame:
-        return load_table(source, replace(self.options, id=id), notes=self.notes)
+        return load_table(source, replace(self.lenient, id=id), notes=self.notes)
 
     def _open(self, path: Path) -> Any:
         if not path.exists():

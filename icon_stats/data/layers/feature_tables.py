@@ -21,10 +21,8 @@ from icon_stats.data.layers.layer import Layer, RowSubset
 from icon_stats.data.tables.arrow import is_list
 from icon_stats.data.tables.cells import NUMBER_OBJECTS
 from icon_stats.data.tables.formats import open_table
-from icon_stats.data.tables.missing import may_hold_codes, undeclared_codes, warn_of_codes
 from icon_stats.data.tables.source import Column, Table, column_name
 
-_SCREENED_CELLS = 1 << 16
 # pandas makes no promise about selecting from one frame on several threads.
 _PANDAS = Lock()
 
@@ -164,7 +162,7 @@ def _not_numeric(names: list[str], first: pd.Series, where: str) -> InputError:
 def _screened(
     layer: _NamedLayer, names: list[str], ids: tuple[str, ...] | None, where: str, notes: Notes
 ) -> Layer:
-    """Name a wide table's columns, and warn of those that hold ids or codes for missing values."""
+    """Name a wide table's columns, and warn of those that hold ids."""
     layer.names, layer.ids = names, ids
     if not (layer.n_rows and names) or layer.dtype.kind == "b":
         return layer
@@ -186,15 +184,6 @@ def _screened(
                 f"Column {names[place]!r} of {where} looks like an id but is used as a feature. If "
                 f"it identifies the rows, pass it as {arg('id')} or leave it out."
             )
-
-    found = {}
-    width = max(_SCREENED_CELLS // layer.n_rows, 1)
-    for start in range(0, len(names), width):
-        block = layer.block(start, start + width)
-        for place in may_hold_codes(block):
-            name = names[start + place]
-            found[name] = undeclared_codes(name, pd.Series(block[:, place]))
-    warn_of_codes(found, notes)
     return layer
 
 

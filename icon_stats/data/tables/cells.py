@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import arg
 from icon_stats.data.ids import id_text
 from icon_stats.data.tables.missing import PLACEHOLDER, R_GAP, SPELLINGS, Codes, has_r_gaps
 from icon_stats.data.tables.notation import (
@@ -40,6 +39,7 @@ class CellReader:
     date_format: str | None
     notes: Notes
     labels: Mapping[Any, str]
+    is_real: bool
 
     def values(self, column: Column) -> pd.Series:
         """The column with its proper type."""
@@ -119,6 +119,8 @@ class CellReader:
             exact = getattr(column.dtype, "numpy_dtype", np.dtype(np.float64))
             dtype = np.result_type(exact, np.float32) if gaps else exact
             column = pd.Series(column.to_numpy(dtype, na_value=np.nan if gaps else 0))
+        if column.dtype == np.float16:
+            column = column.astype(np.float32)  # pandas cannot index or sum the narrower type.
         if has_r_gaps(column):
             self.notes.add(f"In column {self.name!r}, {R_GAP} is R's NA, and is read as missing.")
             column = column.mask(column == R_GAP)
@@ -132,23 +134,24 @@ class CellReader:
 
     def _labelled(self, column: pd.Series) -> pd.Series:
         """A factor if every value has a label. An age is a number, though 99 is "Refused"."""
-        labels = {code: label.strip() for code, label in self.labels.items()}
+        labels = level_names(self.labels)
         column = column.mask(column.isin([c for c in labels if labels[c] in self.codes.texts]))
         codes, values = pd.factorize(column, sort=True)
-        named = {value: labels[value] for value in values if labels.get(value)}
+        named = {value: labels[value] for value in values if value in labels}
         if len(named) == len(values) > 0:
-            uses = Counter(named.values())
-            levels = [n if uses[n] == 1 else f"{n} ({value:g})" for value, n in named.items()]
-            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels)))
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(named.values())))
+        gaps = [
+            value for value in named if PLACEHOLDER.fullmatch(named[value]) and not self.is_real
+        ]
         if named:
-            gaps = [int(value) for value in named if PLACEHOLDER.fullmatch(named[value])]
             meanings = ", ".join(f"{value:g} is {label!r}" for value, label in named.items())
-            (self.notes.warn if gaps else self.notes.add)(
+            self.notes.add(
                 f"Column {self.name!r} is read as numbers, since only some of its values have "
-                f"labels ({meanings[:200]}). Mark any that mean missing with "
-                f"{arg('na_values', {self.name: gaps}) if gaps else arg('na_values')}."
+                f"labels ({meanings[:200]})."
+                + f" Read as missing: {quoted(map(named.get, gaps))}."
+                * bool(gaps)
             )
-        return column
+        return column.mask(column.isin(gaps))
 
     def _from_objects(self, column: pd.Series) -> pd.Series:
         found = pd.api.types.infer_dtype(column.dropna())
@@ -228,7 +231,7 @@ class CellReader:
         for key, group in (item for item in groups.items() if len(item[1]) > 1):
             is_mixed = any(not name.isupper() and not name.islower() for name in group)
             if is_mixed and re.fullmatch(r"(([a-z])[/|]?\2)+", key):
-                self.notes.warn(
+                self.notes.add(
                     f"In column {self.name!r}, {quoted(group)} look like genotypes, so they stay "
                     "separate levels. If they are one level, spell them alike."
                 )
@@ -240,6 +243,13 @@ class CellReader:
                 f"read as one level, {commonest!r}."
             )
         return spelling
+
+
+def level_names(labels: Mapping[Any, str]) -> dict[Any, str]:
+    """A file's label for each code, with the code added where two share one."""
+    texts = {code: label.strip() for code, label in labels.items() if label.strip()}
+    uses = Counter(texts.values())
+    return {c: text if uses[text] == 1 else f"{text} ({id_text(c)})" for c, text in texts.items()}
 
 
 def _without(cells: Any, gaps: Iterable[str]) -> Any:

@@ -84,6 +84,8 @@ def open_delimited(
         raise InputError(f"sep must be the one character between cells, such as ';', not {sep!r}.")
     file = _open_text(path, gzipped, encoding)
     lines = _first_lines(file, label_rows or 0)
+    if any(line[:10].lower().startswith(("@relation ", "@attribute")) for line in lines):
+        raise InputError(f"{path} is an ARFF file. Load it with scipy.io.arff, or save it as CSV.")
     if named := re.fullmatch(r'"?sep=(.)"?\W*', lines[0] if lines else ""):
         sep, lines[0] = sep or named[1], "\n"
     delimiter = sep or _delimiter(lines, path)
@@ -95,7 +97,7 @@ def open_delimited(
         rows[0].insert(0, "")  # It is no title, but write.table's one name above its row names.
     head = read_head(rows, label_rows, str(path))
     if encoding is None and file.encoding == "cp1252":
-        head.notes.warn(
+        head.notes.add(
             f"{path} is not Unicode, and was read as Windows-1252. If its letters look wrong, "
             f"name its encoding with {reading_with('encoding', 'cp1250')}."
         )

@@ -49,6 +49,7 @@ _FOREIGN = (
     ("a JSON or JSON Lines file", "json", (b'{"', b'[{"'), "Load it with pandas.read_json."),
     ("an old (xls) or password-protected workbook", "xls", (b"\xd0\xcf\x11\xe0",), _AS_CSV),
     ("a workbook in another format than xlsx", "ods|xlsb|numbers", (), _AS_CSV),
+    ("an XML or HTML file", "xml|html?", (b"<?xml", b"<html", b"<!DOCTYP"), _AS_CSV),
     ("an SQLite database", "sqlite3?", (b"SQLite f",), _AS_CSV),
     ("packed by bzip2, xz or zstd", "bz2|xz|zst", (), "Unpack it, or pack it with gzip."),
     ("an image", "nii|hdr|img", (), "Make a store of the images with read_nifti."),
@@ -264,9 +265,10 @@ def _open_workbook(path: Path, sheet: str | None, label_rows: int | None) -> Tab
     marks = Marks(comma=Marks.inferred(chain.from_iterable(rows[head.data :]), "").comma)
     header = tuple(map(column_name, [*names, *[""] * (width - len(names))]))
     if len(used) > 1:
-        head.notes.warn(
+        head.notes.add(
             f"{path} has the sheets {quoted(used)}, and {title!r} was read. Choose one with "
-            f"{reading_with('sheet')}."
+            f"{reading_with('sheet')}.",
+            warning=any(names in samples[other] for other in used[1:]),
         )
     return Table(str(path), header, read, path, marks, head.notes, head.label_warning)
 

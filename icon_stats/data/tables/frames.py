@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 
 from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.spelling import arg
 from icon_stats.data.ids import index_labels
 from icon_stats.data.tables.cells import CellReader
 from icon_stats.data.tables.formats import file_errors, open_table
-from icon_stats.data.tables.missing import NaValues, undeclared_codes, warn_of_codes
+from icon_stats.data.tables.missing import NaValues, codes_message, undeclared_codes
 from icon_stats.data.tables.notation import check_date_format
 from icon_stats.data.tables.problems import Problem, text_problem
 from icon_stats.data.tables.source import CellOptions, Column, Table
@@ -35,7 +36,7 @@ def load_table(
 
     The column `id`, if the table has it, is kept as text whatever `columns` lists. The columns in
     `categorical` are never parsed as numbers or dates. A column that is nearly numbers (an age of
-    ``89+``) stays text with a warning, or is refused if `strict`.
+    ``89+``) or holds a code such as -9999 gets a warning, or is refused if `strict`.
     """
     table = open_table(source) if columns is None else open_table(source).select(columns)
     frame, problems = load(table, options, categorical, notes)
@@ -50,14 +51,16 @@ def load_table(
 def load(
     table: Table, options: CellOptions, categorical: Collection[str], notes: Notes
 ) -> tuple[pd.DataFrame, dict[str, Problem]]:
-    """The chosen columns of `table`, and whatever stands in the way of using one."""
+    """The chosen columns of `table`, and whatever stands in the way of using one, by its name.
+
+    Faults of several columns stand under a name that no column has.
+    """
     id, na_values = options.id, NaValues(options.na_values)
     check_date_format(options.date_format)
     table = with_id(table, id)
     notes.include(table.notes)
-    doubts = table.label_warning, None if id in table.header else table.index_warning
-    for doubt in filter(None, doubts):
-        notes.warn(doubt)
+    if table.index_warning and id not in table.header:
+        notes.warn(table.index_warning)
     if not table.header:
         raise InputError(f"There are no columns in {table.where}.")
     places = _places(table, id)
@@ -73,7 +76,8 @@ def load(
         name = table.header[place]
         codes = na_values.codes(name, is_id=name == id or not name)
         meanings = table.value_labels.get(name, {})
-        read = CellReader(name, codes, table.marks, options.date_format, notes, meanings)
+        settings = table.marks, options.date_format, notes, meanings, options.is_real(name)
+        read = CellReader(name, codes, *settings)
         if not name:
             labels = read.ids(column)
             if labels.isna().all() or _counts_rows(labels):
@@ -99,10 +103,11 @@ def load(
             found = Problem(table.label_warning) if table.label_warning else found
             problems.setdefault(name, found)
     # A problem names its own stray cells.
-    cells_of = ((name, column) for name, column in columns.items() if name != id)
-    warn_of_codes({n: undeclared_codes(n, c, words=n not in problems) for n, c in cells_of}, notes)
-    _warn_of_summary_row(table, [first, *cells[:2]], notes)
-    return frame, problems
+    doubted = (name for name in columns if name != id and not options.is_real(name))
+    suspect = {n: undeclared_codes(n, columns[n], words=n not in problems) for n in doubted}
+    total = "" if options.as_is is True else _summary_row(table, [first, *cells[:2]])
+    faults = {" labels": table.label_warning, " codes": codes_message(suspect), " total": total}
+    return frame, {key: Problem(text) for key, text in faults.items() if text} | problems
 
 
 def with_id(table: Table, id: str | None) -> Table:
@@ -149,11 +154,12 @@ def _naming_problem(table: Table, place: int) -> Problem:
     return Problem(f"{found}. Give each column a name of its own, or leave it out.", ambiguous=True)
 
 
-def _warn_of_summary_row(table: Table, cells: list[Column], notes: Notes) -> None:
+def _summary_row(table: Table, cells: list[Column]) -> str:
     for column in cells:
         last = None if isinstance(column, pd.Series) else column[-1].as_py()
         if last and _SUMMARY_ROW.fullmatch(last.strip()) and column.to_pylist().count(last) == 1:
-            notes.warn(
-                f"The last row of {table.where} is labelled {last!r} but is read as data. If it "
-                "sums up the other rows, remove it."
+            return (
+                f"The last row of {table.where} is labelled {last!r}. If it sums up the other "
+                f"rows, remove it. If it is data, pass {arg('as_is', True)}."
             )
+    return ""

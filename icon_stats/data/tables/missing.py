@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, quoted
+from icon_stats._util.spelling import arg
 from icon_stats.data.ids import id_text
 from icon_stats.data.tables.notation import WITH_POINT
 from icon_stats.data.tables.source import Column, column_name
@@ -93,19 +94,19 @@ def _as_float(cell: str) -> float | None:
     return None
 
 
-def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> list[str]:
-    """Values that seem to mean missing, such as -9999 or "[Not Available]", written as Python.
+def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> list[Any]:
+    """Values that seem to mean missing, such as -9999 or "[Not Available]".
 
     >>> undeclared_codes("iq", pd.Series([95, 110, -9999, 999]))
-    ['-9999', '999']
+    [-9999, 999]
     >>> undeclared_codes("age", pd.Series([20, 25, 99]))
     []
     """
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         if not len(values := column.to_numpy()) or not len(may_hold_codes(values[:, None])):
             return []
-        codes = {*_outlying_codes(name, values), *_answer_codes(values)}
-        return [f"{round(code, 2):.10g}" for code in sorted(codes)]
+        codes = sorted({*_outlying_codes(name, values), *_answer_codes(values)})
+        return [round(float(code), 2) if code % 1 else int(code) for code in codes]
     if column.dtype.kind == "M":
         return _outlying_dates(column)
     if column.dtype.kind != "O":
@@ -120,7 +121,7 @@ def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> lis
     found = filter(PLACEHOLDER.fullmatch, texts if words else ())
     return [
         *(t for t in texts if _CODE_TEXT.fullmatch(t) and (t.startswith("-") or not numbered)),
-        *(repr(t) for t in found if not (has_signs and t[0] == "-")),
+        *(t for t in found if not (has_signs and t[0] == "-")),
     ]
 
 
@@ -175,7 +176,10 @@ def _outlying_codes(name: str, values: NDArray[Any]) -> list[float]:
             return bool(not is_age and high < code / 3 and gap > 3 * spread)
         return bool((code <= -99 and low >= 0) or gap > max(spread, abs(code) / 2))
 
-    return [code for code in distinct[is_code] if is_far(code)]
+    # The largest of some skewed counts is 888 now and then, but it does not repeat.
+    is_skewed = len(others) > 10 and np.median(others) - low < (high - low) / 3
+    lone = [c for c in distinct[is_code] if is_skewed and c > 0 and np.sum(values == c) == 1]
+    return [code for code in distinct[is_code] if is_far(code) and code not in lone]
 
 
 def _outlying_dates(column: pd.Series) -> list[str]:
@@ -186,14 +190,15 @@ def _outlying_dates(column: pd.Series) -> list[str]:
         return []
     # People are born on 1 January 1970 too.
     far = max((others[-1] - others[0]) / 4, np.timedelta64(3650, "D"))
-    return [f"'{day}'" for day in days[is_code] if max(others[0] - day, day - others[-1]) > far]
+    return [str(day) for day in days[is_code] if max(others[0] - day, day - others[-1]) > far]
 
 
-def warn_of_codes(found: Mapping[str, list[str]], notes: Notes) -> None:
-    """One warning for all undeclared codes, naming the columns that hold them."""
-    if names := [name for name, codes in found.items() if codes]:
-        codes = ", ".join(dict.fromkeys(code for name in names for code in found[name]))
-        notes.warn(
-            f"{quoted(names, 50)} {'hold' if names[1:] else 'holds'} {codes}, which looks like a "
-            f"code for missing values but is used as data. If it is one, pass na_values=[{codes}]."
-        )
+def codes_message(found: Mapping[str, list[Any]]) -> str:
+    """What to say of the undeclared codes in some columns, or "" if there are none."""
+    names = [name for name in found if found[name]]
+    codes = list(dict.fromkeys(code for name in names for code in found[name]))
+    return bool(names) * (
+        f"{quoted(names, 50)} {'hold' if names[1:] else 'holds'} {repr(codes[:10])[1:-1]}, which "
+        f"looks like a code for missing values. If it is one, pass {arg('na_values', codes)}, for "
+        f"all columns or by column. If it is real, pass {arg('as_is', names[:5])}."
+    )

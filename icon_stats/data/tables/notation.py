@@ -66,9 +66,11 @@ class Marks:
         """Judge from the cells that can be read in only one way."""
         marked = {cell.strip() for cell in cells if "," in cell or "." in cell}
         points = any(WITH_POINT.match(cell) and not WITH_COMMA.match(cell) for cell in marked)
-        if points and delimiter == ",":
+        commas = [c for c in marked if "," in c and WITH_COMMA.match(c) and not WITH_POINT.match(c)]
+        # Between commas and beside points, "1,2" may be a list of two answers, but not "1,62".
+        if points and delimiter == "," and all(len(cell) == 3 for cell in commas):
             return cls("decimal", "thousands")
-        if any("," in c and WITH_COMMA.match(c) and not WITH_POINT.match(c) for c in marked):
+        if commas:
             return cls("decimal", "unclear") if points else cls("unclear", "decimal")
         return cls("decimal", "decimal" if delimiter == ";" and not points else "unclear")
 
@@ -92,7 +94,9 @@ def written_numbers(cells: Any, marks: Marks) -> Any:
     """Trimmed Arrow text as numbers, or None if some cell is no number or is open to doubt."""
     if not all(cell is None or is_number(cell) for cell in cells[:_PROBE].to_pylist()):
         return None
-    point = marks.point != "thousands" and all_match(cells, WITH_POINT.pattern)
+    # A point that cannot stand between thousands is a decimal one, whatever other columns have.
+    is_grouping = marks.point == "thousands" and all_match(cells, WITH_COMMA.pattern)
+    point = not is_grouping and all_match(cells, WITH_POINT.pattern)
     if point and not _any(cells, ","):
         doubtful = marks.point == "unclear" and all_match(cells, _GROUPED) and _any(cells, r"\.")
         return None if doubtful else _converted(cells, ".")
@@ -197,7 +201,7 @@ def _in_the_past(name: str, times: pd.Series, notes: Notes) -> pd.Series:
     future = times > pd.Timestamp.now()
     if future.any():
         times = times.mask(future, times - pd.DateOffset(years=100))
-        notes.warn(
+        notes.add(
             f"Column {name!r} has two-digit years, which are read as {times.min().year} to "
             f"{times.max().year}. If that is wrong, write them with four digits."
         )

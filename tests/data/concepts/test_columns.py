@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import icon_stats
-from icon_stats import IconError, IconWarning
+from icon_stats import IconError
 from icon_stats.data.concepts.columns import to_concept
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
@@ -155,44 +155,6 @@ def test_sizes(design):
     codes = np.arange(6000) % 1500
     with pytest.raises(IconError, match="2,998 concept columns"):
         design(np.ones(6000), {"a": codes, "b": codes}, categorical=["a", "b"])
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "message"),
-    [
-        ("site", np.arange(340) % 34 + 1, r"categorical=\['site'\]"),
-        ("v12", np.random.default_rng(0).integers(1, 35, 1000), "look like codes"),
-        ("ScannerID", np.resize([11025.0, 11026.0, 11027.0], 30), "look like codes"),
-        ("eid", np.arange(30) * 7 + 100_000, "identifier"),
-        ("X", np.arange(1, 31), "identifier"),
-        ("scan", [20200115, 20201231, 20210101], "looks like dates"),
-        ("sex", ["M", "male", "F"] * 3, "'M' and 'male' may mean the same"),
-        ("site", ["site 1", "Site_01", "site 2"] * 3, "may mean the same"),
-        ("q", ["08", "12", "45"] * 3, "factor with 3 levels"),
-        ("qc_notes", ["fine", "moved", "blurred"] * 3, "free text"),
-        ("q", [f"the scan was stopped {row} times" for row in range(12)] * 3, "free text"),
-        ("age", pd.Categorical(["30", "40", "50", "89+"] * 3), r"89\+.*declared as a factor"),
-    ],
-)
-def test_suspect_columns(name, values, message, notes):
-    with pytest.warns(IconWarning, match=message):
-        to_concept(name, pd.Series(values), notes=notes)
-
-
-@pytest.mark.parametrize(
-    ("name", "values"),
-    [
-        ("age", np.arange(200) % 18),
-        ("lesions", np.random.default_rng(0).poisson(3, 500)),
-        ("lab_glucose", np.arange(200) % 50 + 70),
-        ("patient_weight", np.arange(30) * 2 + 50),
-        ("site", [1, 2] * 9),
-        ("blood", ["A+", "A-", "B+"] * 3),
-    ],
-)
-def test_ordinary_columns_raise_no_alarm(name, values, notes):
-    to_concept(name, pd.Series(values), notes=notes)
-    assert notes.texts() == ()
 
 
 def test_declared_codes_are_a_factor(design, notes):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import icon_stats
-from icon_stats import IconWarning
+from icon_stats import IconError, IconWarning
 from icon_stats.data.concepts.gross_values import gross_rows
 from icon_stats.shares.layer_screening import screen_layers
 from tests.loud import Loud
@@ -50,8 +50,11 @@ def test_an_impossible_value_is_named_with_its_row(n, wrong):
     table = pd.DataFrame({"eid": [f"p{row}" for row in range(len(age))], "age": age})
     table.loc[7 : 6 + len(wrong), "age"] = wrong
     named = rf"'age' holds .*{wrong[0]:g} in [^,]*'p7'"
-    with pytest.warns(IconWarning, match=named):
+    with pytest.raises(IconError, match=named + ".*as_is="):
         icon_stats.fit(layer, table, id="eid")
+    plain = np.mean([np.corrcoef(column, table["age"])[0, 1] ** 2 for column in layer.T])
+    vouched = icon_stats.fit(layer, table, id="eid", as_is="age", curved=False)
+    assert vouched.rsquared["layer"] == pytest.approx(plain)
     assert f"{wrong[0]:g}" in icon_stats.inspect_table(table, id="eid").notes[0]
 
     mended = icon_stats.fit(layer, table, id="eid", na_values={"age": wrong})
@@ -63,8 +66,15 @@ def test_an_impossible_value_is_named_with_its_row(n, wrong):
 @pytest.mark.parametrize("formula", ["bs(age, df=4)", "poly(age, 2)", "center(age)", "age:sex"])
 def test_a_formula_does_not_hide_an_impossible_value(cohort, layer, formula):
     cohort.loc[7, "age"] = 4120
-    with pytest.warns(IconWarning, match=r"age\)?' holds 4\d+.* in row 7"):
+    with pytest.raises(IconError, match=r"age\)?' holds 4\d+.* in row 7"):
         icon_stats.fit(layer, cohort, formula=formula)
+
+
+def test_a_logarithm_tames_a_large_value(design, cohort, layer):
+    cohort["crp"] = np.r_[np.geomspace(1, 10, 59), 400]
+    with pytest.raises(IconError, match="400 in row 59"):
+        design(layer, cohort, formula="crp")
+    assert design(layer, cohort, formula="log(crp)").n_rows == 60
 
 
 @pytest.mark.parametrize("width", [1, 30, 3000])

@@ -177,8 +177,7 @@ def test_date_formats(column):
         column(["25/01/2020", "26/01/2020"], date_format="%m/%d/%Y")
     with pytest.raises(IconError, match="strptime"):
         column("a", date_format="dd/mm/yyyy")
-    with pytest.warns(IconWarning, match="two-digit years"):
-        assert column(["01/02/65", "01/02/80"], date_format="%d/%m/%y").dt.year[0] == 1965
+    assert column(["01/02/65", "01/02/80"], date_format="%d/%m/%y").dt.year[0] == 1965
 
 
 @pytest.mark.parametrize(
@@ -197,7 +196,7 @@ def test_date_formats(column):
 )
 def test_undeclared_codes_are_named_and_kept(column, name, others, code):
     cells = [*others, code]
-    with pytest.warns(IconWarning, match=rf"'{name}' holds {code},.*na_values=\[{code}\]"):
+    with pytest.warns(IconWarning, match=rf"'{name}' holds '?{code}'?,.*na_values=\['?{code}"):
         assert str(column(cells, name).iloc[-1]).removesuffix(".0") == code
     for na_values in (int(code), [code], {name: [float(code)]}):
         assert column(cells, name, na_values=na_values).isna().tolist()[-2:] == [False, True]
@@ -235,8 +234,7 @@ def test_case_and_spaces_make_one_level(dtype):
 
 
 def test_genotypes_keep_their_case(column):
-    with pytest.warns(IconWarning, match="genotypes"):
-        assert column(["AA", "Aa", "aa"]).nunique() == 3
+    assert column(["AA", "Aa", "aa"]).nunique() == 3
 
 
 def test_booleans(column):

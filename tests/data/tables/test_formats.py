@@ -98,8 +98,24 @@ def test_encodings(write, encoding, zipped):
 @pytest.mark.parametrize("n_rows", [1, 50_000])
 def test_windows_text_is_noted_however_far_below_the_header(write, n_rows):
     content = "a,site\n" + "1,Bonn\n" * n_rows + "2,Köln\n"
-    with pytest.warns(IconWarning, match="not Unicode.*encoding="):
-        assert read_table(write(content, encoding="cp1252"))["site"].iloc[-1] == "Köln"
+    frame = read_table(write(content, encoding="cp1252"))
+    assert frame["site"].iloc[-1] == "Köln" and "encoding=" in frame.attrs["notes"][0]
+
+
+def test_a_large_text_is_utf_8_unless_its_encoding_is_named(write, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_DETECTED", 100)
+    same_as_clean(read_table(write(text())))
+    path = write(text(), encoding="cp1252")
+    with pytest.raises(IconError, match="encoding="):
+        read_table(path)
+    same_as_clean(read_table(path, encoding="cp1252"))
+
+
+def test_decimal_commas_in_quotes_beside_points(write):
+    path = write('height,bmi,score\n"1,62",23.4,"1,5"\n"1,9",26.9,2\n')
+    expected = {"height": [1.62, 1.9], "bmi": [23.4, 26.9], "score": [1.5, 2]}
+    assert read_table(path).to_dict("list") == expected
+    assert read_table(path, decimal=",").to_dict("list") == expected
 
 
 def test_a_given_encoding_and_delimiter(write):
@@ -248,6 +264,8 @@ def test_faults_in_columns_that_are_not_read_do_not_matter(write):
         ("t.parquet", b"PAR1 and no more", "cut short"),
         ("t.feather", b"ARROW1\0\0 and no more", "cut short"),
         ("t.xlsx", b"PK\x03\x04 and no more", "xlsx workbook"),
+        ("t.txt", "% trial\n@relation t\n@attribute a real\n@data\n1\n", "ARFF"),
+        ("t.csv", "<html><table>", "HTML"),
         ("t.xls", b"\xd0\xcf\x11\xe0", "Save it as CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -55,8 +55,9 @@ def test_a_header_may_start_with_a_hash(write, columns):
 def test_rows_of_labels_are_counted_and_can_be_skipped(write, labels):
     path = write("\n".join(["person,age,arm,dose", *labels, body()]))
     advice = f"label_rows={len(labels)}"
-    with pytest.warns(IconWarning, match=advice), pytest.raises(IconError, match=advice):
-        fit(np.eye(24), path, formula="age")
+    for formula in ("age", "arm"):
+        with pytest.raises(IconError, match=advice):
+            fit(np.eye(24), path, formula=formula)
     with pytest.warns(IconWarning, match=advice):
         read_table(path, columns=["arm"])
     pd.testing.assert_frame_equal(read_table(path, label_rows=len(labels)), PEOPLE)

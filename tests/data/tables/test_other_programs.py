@@ -51,10 +51,10 @@ def test_stata_as_pandas_writes_it(tmp_path):
         value_labels={"scanner": NAMES, "iq": {999: "Refused"}},
         write_index=False,
     )
-    with pytest.warns(IconWarning) as caught:
-        frame = read_table(tmp_path / "t.dta", columns=["iq", "scanner"])
-    assert "999 is 'Refused'" in str(caught[0].message)
-    assert frame["scanner"][0] == "Philips" and frame["iq"][1] == 999
+    frame = read_table(tmp_path / "t.dta", columns=["iq", "scanner"])
+    assert "999 is 'Refused'" in frame.attrs["notes"][0]
+    assert frame["scanner"][0] == "Philips" and frame["iq"].mean() == 103
+    assert read_table(tmp_path / "t.dta", as_is="iq")["iq"][1] == 999
     assert read_table(tmp_path / "t.dta", na_values=["Refused"])["iq"].mean() == 103
 
 
@@ -76,7 +76,7 @@ def test_partitioned_folders(tmp_path):
     frame = read_table(tmp_path / "c").sort_values("eid", ignore_index=True)
     pd.testing.assert_frame_equal(frame, COHORT)
     assert r2(tmp_path / "f", tmp_path / "c", id="eid") == pytest.approx(R2)
-    with pytest.warns(IconWarning, match="order of its folders, but .* by position"):
+    with pytest.raises(IconError, match=r"order of its folders, so .* by position"):
         r2(FEATURES.to_numpy(), tmp_path / "c")
     FEATURES.assign(fold=[1, 0] * 30).to_parquet(tmp_path / "g", partition_cols=["fold"])
     with pytest.warns(IconWarning, match="order of its folders.* Join them on an id"):
