@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from icon_stats._util.errors import quoted
 from icon_stats.auditing.result import Audit
-from icon_stats.auditing.summary import has_layers, scale
+from icon_stats.auditing.summary import has_layers
 from icon_stats.display.wording import confidence, count
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
 from icon_stats.reliance.verdicts import Check
@@ -69,7 +69,7 @@ class Methods:
         settings, layers = fit.settings, list(fit.layers.index)
         parts = [f"the {'layer' + 's' * (len(layers) > 1)} {quoted(layers, 8)}"]
         if audit is not None:
-            parts = [*parts * has_layers(audit), f"the model's {scale(audit)}"]
+            parts = [*parts * has_layers(audit), f"the model's {audit.scale}"]
         units = f" from {fit.n_units:,} units ({settings['cluster']})" * bool(settings["cluster"])
         sentences = [
             f"We split the variance of {' and of '.join(parts)} among "

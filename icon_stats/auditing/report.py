@@ -18,7 +18,7 @@ from icon_stats.auditing.methods_text import Methods, left_out
 from icon_stats.auditing.result import Audit
 from icon_stats.baselines.result import Comparison
 from icon_stats.display.text import TextTable
-from icon_stats.display.wording import Finding, confidence, count, layer_name, percent
+from icon_stats.display.wording import Finding, count, layer_name, percent
 from icon_stats.reliance.verdicts import Check, judged
 from icon_stats.repair.eraser import Eraser
 from icon_stats.repair.erasure_test import ErasureResults
@@ -59,8 +59,9 @@ def write_report(
     if not isinstance(alpha, float) or not 0 < alpha <= 0.5:
         raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
     if isinstance(result, Audit):
-        audit, fit, layer = result, result.fit, result.validation.layers[0]
-        tests = [test for test in (result.validation.partial_r2, result.validation.ood) if test]
+        audit, fit, layer = result, result.fit, audit_summary.main_layer(result)
+        checked = result.validation
+        tests = [test for test in (checked.partial_r2, checked.ood) if test] if checked else []
     else:
         audit, fit, layer = None, result, chosen_layer(result, layer)
 
@@ -110,11 +111,13 @@ def _fit_opening(
 
 
 def _audit_opening(audit: Audit) -> dict[str, Any]:
-    intervals = [f"Brackets hold {confidence(audit.alpha)} intervals."] * bool(audit.fit.n_boot)
+    found = [Finding(audit_summary.headline(audit)[:-1])]
+    for title, sentences in audit_summary.findings(audit).items():
+        found.append(Finding(title, f": {' '.join(sentences)[:-1]}"))
     return {
-        "opening": [audit_summary.evidence_table(audit, verdicts=True)],
-        "findings": audit_summary.audit_findings(audit),
-        "guide": [*audit_summary.table_guide(audit), *intervals],
+        "opening": [audit_summary.evidence_table(audit)],
+        "findings": found,
+        "guide": audit_summary.table_guide(audit),
         "reasons": audit_summary.reasons_table(audit),
     }
 
@@ -122,7 +125,7 @@ def _audit_opening(audit: Audit) -> dict[str, Any]:
 def _audit_parts(audit: Audit | None, images: object) -> dict[str, list[sections.Part]]:
     parts: dict[str, list[sections.Part]] = {"subgroups": [], "patterns": []}
     if audit is not None and audit.subgroups is not None:
-        ranked, flagged = list(audit.evidence.index), audit_summary.flagged(audit)
+        ranked, flagged = list(audit.to_frame()["concept"].unique()), audit_summary.flagged(audit)
         parts["subgroups"].append(sections.subgroup_part(audit.subgroups, ranked, flagged))
     if audit is not None and audit.exploration is not None:
         parts["patterns"].append(sections.pattern_part(audit.exploration, images))

@@ -1,30 +1,24 @@
-"""The roles of an audit's columns, and the one set of rows on which its predictions are tested."""
+"""The roles of an audit's columns, and the rows on which each label is judged."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError
+from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
-from icon_stats.data.cohort import require_columns
+from icon_stats.data.cohort import Cohort, require_columns
 from icon_stats.data.concepts.groups import read_groups
+from icon_stats.data.incomplete import complete_rows
 from icon_stats.data.options import TableOptions
-from icon_stats.data.sample import (
-    OutcomeType,
-    Sample,
-    column_name,
-    outcome_name,
-    prediction_columns,
-    read_folds,
-)
+from icon_stats.data.sample import Sample, column_name, prediction_columns, read_labels, sample_of
 from icon_stats.data.tables import Table
-from icon_stats.scoring import predictions
 
-_UNITS_PER_COLUMN = 20
-_SPLINE_COLUMNS = 4
 _FEW_SCORES = 10
+_SAME_ORDER = 0.999  # Rounding to a few decimals leaves more than this of a rank correlation.
 
 
 @dataclass(frozen=True)
@@ -33,15 +27,14 @@ class Roles:
 
     Attributes
     ----------
+    labels : dict
+        Each outcome's folds. A score is an outcome without any.
     concepts : dict
         Each concept's columns.
-    fitted_outcome, fitted_groups
-        For `fit`, in which a time and its event are one concept.
     """
 
-    outcome: str
+    labels: dict[str, dict[str, dict[str, str]]]
     event: str | None
-    folds: dict[str, dict[str, str]]
     predicted: list[str]
     concepts: dict[str, list[str]]
     groups: dict[str, list[str]]
@@ -49,87 +42,150 @@ class Roles:
 
     @classmethod
     def of(
-        cls, table: Table, options: TableOptions, outcome: object, prediction: object, event: object
+        cls,
+        table: Table,
+        options: TableOptions,
+        outcome: object,
+        prediction: object,
+        event: object,
+        score: object = None,
     ) -> "Roles":
-        target, folds = outcome_name(outcome), read_folds(prediction)
+        if score is not None and not (outcome is prediction is event is None):
+            raise InputError(
+                f"{arg('score')} stands in place of the outcome and the prediction. Give either."
+            )
+        if score is None and (outcome is None or prediction is None):
+            raise InputError(
+                f"Give the outcome and {arg('prediction')}, or a figure for each row as "
+                f"{arg('score')}."
+            )
+        labels = (
+            read_labels(outcome, prediction) if score is None else {column_name("score", score): {}}
+        )
         status = None if event is None else column_name("event", event)
-        predicted, groups = prediction_columns(folds), read_groups(options.groups, {})
+        if status and len(labels) > 1:
+            raise InputError(
+                f"{arg('event')} goes with one outcome, its time; got {quoted(labels)}."
+            )
+        predicted = [name for folds in labels.values() for name in prediction_columns(folds)]
+        groups = read_groups(
+            options.groups,
+            dict.fromkeys([*labels, status], "outcome") | dict.fromkeys(predicted, "prediction"),
+        )
         members = [column for columns in groups.values() for column in columns]
-        require_columns([target, status, *predicted, *members], table.names)
-        if target in (*predicted, status):
-            raise InputError(f"{target!r} is the outcome and has another role. Name two columns.")
-        taken = {target, status, options.id, options.cluster, *predicted, *members}
+        require_columns([*labels, status, *predicted, *members], table.names)
+        if twice := [label for label in labels if label in (*predicted, status)]:
+            raise InputError(
+                f"{quoted(twice)} is the outcome and has another role. Name two columns."
+            )
+        taken = {*labels, status, options.id, options.cluster, options.weight_column}
+        taken |= {*predicted, *members}
         concepts = {name: [name] for name in table.names if name not in taken} | groups
         if not concepts:
             raise InputError(
                 f"There is no concept in {table.where} beside the outcome and the prediction. Add "
                 "columns that a model should not rely on, such as the site, the scanner or sex."
             )
-        factors = [*options.factors, *[target] * any(folds.values())]
-        return cls(target, status, folds, predicted, concepts, groups, factors)
+        factors = [*options.factors, *(name for name in labels if any(labels[name].values()))]
+        return cls(labels, status, predicted, concepts, groups, factors)
+
+    @property
+    def is_score(self) -> bool:
+        return not self.predicted
+
+    @property
+    def members(self) -> list[str]:
+        return [column for columns in self.concepts.values() for column in columns]
 
     @property
     def columns(self) -> list[str]:
-        """Those that a fit takes: all but the predictions."""
-        members = [column for columns in self.concepts.values() for column in columns]
-        return [self.outcome, *filter(None, [self.event]), *members]
+        """All that are read."""
+        return [*self.labels, *filter(None, [self.event]), *self.members, *self.predicted]
 
     @property
-    def fitted_outcome(self) -> str:
-        return self.outcome if self.event is None else f"{self.outcome} and {self.event}"
+    def fitted_outcome(self) -> str | None:
+        """For `fit`, in which a time and its event are one concept, and so are several labels."""
+        if self.is_score or len(self.labels) > 1:
+            return None
+        return " and ".join([*self.labels, *filter(None, [self.event])])
 
     @property
     def fitted_groups(self) -> dict[str, list[str]]:
-        timed = {} if self.event is None else {self.fitted_outcome: [self.outcome, self.event]}
+        timed = {str(self.fitted_outcome): [*self.labels, self.event]} if self.event else {}
         return timed | self.groups
 
-
-def warn_of_copies(sample: Sample) -> None:
-    """A file of predictions often holds the logit or the predicted class beside them."""
-    frame, notes, predicted = sample.table, sample.notes, prediction_columns(sample.folds)
-    names = [name for columns in sample.members.values() for name in columns]
-    if frame[predicted[0]].nunique() <= _FEW_SCORES:
-        return
-    ranked = frame.sort_values(predicted[0])
-    for name in names:
-        column = ranked[name].dropna()
-        values = column if column.dtype.kind in "iuf" else pd.Series(pd.factorize(column)[0])
-        in_step = values.is_monotonic_increasing or values.is_monotonic_decreasing
-        if in_step and len(values) - values.value_counts().max() >= _FEW_SCORES:
-            notes.warn(
-                f"The concept {name!r} is in perfect step with the prediction. If it is another "
-                "form of the model's output, leave it out: it would be blamed, and would hide the "
-                "real shortcuts. If not, the model reads little else."
+    def usable(self, cohort: Cohort, notes: Notes) -> Cohort:
+        """The rows with every prediction; and with every concept, if gaps are not to be filled."""
+        needed = self.predicted if len(self.labels) > 1 else self.columns[: 1 + bool(self.event)]
+        needed = list(
+            dict.fromkeys([*needed, *self.predicted, *filter(None, [cohort.options.cluster])])
+        )
+        if not cohort.options.keeps_gaps:
+            gaps = cohort.cells[self.members].isna()
+            cohort = cohort.take(np.flatnonzero(complete_rows(gaps, notes, cohort.options.missing)))
+        if len(self.labels) > 1:
+            cohort = cohort.take(
+                np.flatnonzero(complete_rows(cohort.cells[needed].isna(), notes, None))
             )
+            for name in (*self.labels, *self.members):
+                if cohort.has([name]).any():
+                    cohort.concept(name, notes)  # once, for all the labels
+        return cohort
+
+    def samples(
+        self, cohort: Cohort, positive: object, allowed: list[str], notes: Notes
+    ) -> Iterator[Sample]:
+        for label, folds in self.labels.items():
+            sample = sample_of(cohort, notes, label, folds, self.concepts, self.event, positive)
+            for name in self.members:
+                if sample.cohort.has([name]).any():
+                    sample.cohort.concept(name, notes)  # An identifier is refused as that.
+            _refuse_copies(sample, [name for name in self.members if name not in allowed])
+            yield replace(sample, is_score=self.is_score)
 
 
-def affords_curves(frame: pd.DataFrame, roles: Roles, cluster: str | None) -> bool:
-    """Whether there are enough independent rows to give every number a spline."""
-    complete = frame[roles.columns].notna().all(axis=1)
-    units = complete.sum() if cluster is None else frame.loc[complete, cluster].nunique()
-    sizes = [
-        min(frame[name].nunique() - 1, _SPLINE_COLUMNS)
-        for name in roles.columns
-        if name not in roles.factors and frame[name].dtype.kind in "iufM"
-    ]
-    return bool(units >= _UNITS_PER_COLUMN * sum(sizes))
-
-
-def prediction_layer(sample: Sample) -> tuple[str, Floats, bool]:
-    """The prediction's name, its columns, and whether probabilities were made log-odds."""
-    columns: list[Any] = []
-    for fold in sample.folds:
-        if (found := predictions.responses(sample, fold, False)) is None:
+def _refuse_copies(sample: Sample, names: list[str]) -> None:
+    """A file of predictions often holds the logit, the call or the other classes beside them."""
+    table = sample.table
+    names = [name for name in names if not sample.cohort.options.is_real(name)]
+    numbers = [name for name in names if table[name].dtype.kind == "f"]
+    ranks = {
+        name: table[name].rank()
+        for name in names
+        if table[name].dtype.kind in "iuf" and table[name].nunique() > _FEW_SCORES
+    }
+    risks = [name for name in numbers if name in ranks and table[name].dropna().between(0, 1).all()]
+    for column in prediction_columns(sample.folds):
+        if table[column].dtype.kind not in "iuf" or table[column].nunique() <= _FEW_SCORES:
+            continue
+        order, values = table[column].rank(), table[column].to_numpy(np.float64)
+        copies = [name for name, own in ranks.items() if abs(order.corr(own)) > _SAME_ORDER]
+        copies += [name for name in names if name not in ranks and _is_call(table[name], values)]
+        stem = (
+            column.removesuffix(sample.outcome.name) if column.endswith(sample.outcome.name) else ""
+        )
+        copies += [name for name in risks if stem and name.startswith(stem)]
+        if risks and np.allclose(table[risks].sum(axis=1) + values, 1, atol=0.02):
+            copies += risks
+        if copies := list(dict.fromkeys(copies)):
             raise InputError(
-                f"The prediction {fold!r} names one of several classes, and an audit needs scores. "
-                "Map each class to the column of its probability: prediction={'class': 'column'}."
+                f"{quoted(copies)} seems to be another form of the model's output {column!r}. As a "
+                "concept it would be blamed, and would hide the real shortcuts, so leave it out of "
+                f"the table. If it really is an input of the model, pass {arg('as_is', copies)}."
             )
-        columns += found.values()
-    if not any(np.ptp(column) for column in columns):
-        raise InputError("The prediction is the same in every row, so there is nothing to audit.")
-    probable = sample.type is not OutcomeType.NUMBER and all(
-        predictions.are_probabilities(column) and len(np.unique(column)) > 2 for column in columns
-    )
-    if probable:
-        columns = [predictions.bounded_log_odds(column) for column in columns]
-    return "log-odds" if probable else "prediction", np.column_stack(columns), probable
+
+
+def _is_call(column: "pd.Series[Any]", prediction: Floats) -> bool:
+    """Whether a factor's levels are stretches of the prediction, cut where rows lie close."""
+    ordered = np.argsort(prediction[column.notna()], kind="stable")
+    codes, values = pd.factorize(column.dropna())[0][ordered], prediction[column.notna()][ordered]
+    cuts = np.flatnonzero(np.diff(codes))
+    if (
+        not 0 < len(cuts) == codes.max(initial=0) < _FEW_SCORES
+        or np.bincount(codes).min() < _FEW_SCORES
+    ):
+        return False
+    # A shortcut that is strong enough to part the levels completely leaves a gap between them.
+    near = values[cuts + _FEW_SCORES] - values[cuts + 1 - _FEW_SCORES]
+    at_half = (values[cuts] <= 0.5) & (values[cuts + 1] >= 0.5) & (np.ptp(values) <= 1)
+    return bool((at_half | (near < values.std())).all())

@@ -119,9 +119,8 @@ def audit_part(audit: Audit, fitted: Part) -> Part:
     evidence = picture(
         audit.plot,
         "The evidence.",
-        f"Left: how much of the {audit_summary.scale(audit)} a concept accounts for when the "
-        f"others are held fixed. Right: how much worse the {audit.metric} is once the concept no "
-        f"longer goes with {audit.outcome}.",
+        "A size counts if it lies beyond the margin, and a concept is clear only if its whole "
+        "interval lies below that.",
     )
     own = audit.prediction_fit.summary(alpha=audit.alpha).tables[2:]
     tables = [*fitted.tables, *(own if audit_summary.has_layers(audit) else [])]
@@ -197,8 +196,8 @@ def pattern_part(result: Exploration, images: Any) -> Part:
 
 def repair_part(result: Eraser | ErasureResults | Audit) -> Part:
     if isinstance(result, Audit):
-        table = audit_summary.evidence_table(result, verdicts=True, title="After the repair")
-        findings = " ".join(map(str, audit_summary.audit_findings(result)))
+        table = audit_summary.evidence_table(result)
+        findings = f"After the repair. {audit_summary.headline(result)}"
         return Part([], [table], [findings], result.notes, None)
     title = f"Erasing {quoted(result.removed)} from {result.layer!r}."
     caption = (

@@ -1,42 +1,46 @@
-"""An audit in one table and at most five sentences, for the terminal and for the report."""
+"""An audit in a few sentences and one table, for the terminal and for the report."""
 
-from itertools import product
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from icon_stats._util.errors import quoted
-from icon_stats.auditing.audit_verdicts import SERIOUS, UNDECIDED, AuditVerdict
+from icon_stats._util.spelling import arg, call, phrase
 from icon_stats.auditing.result import Audit
 from icon_stats.display.text import Summary, TextTable
 from icon_stats.display.wording import (
-    Finding,
     confidence,
     count,
     layer_name,
-    p_equals,
     percent,
     share_with_interval,
     size,
-    unbroken,
 )
 from icon_stats.performance.result import ALL
+from icon_stats.reliance.rule import AuditVerdict, Status
 from icon_stats.scoring.metrics import METRIC_NAMES
 
-_MOST_NAMED = 4
+_MOST_CONCERNS, _MOST_NAMED = 10, 8
 
 
 def summarise(result: Audit) -> Summary:
-    """The verdicts, the numbers, and the findings."""
-    table = evidence_table(result, verdicts=False)
-    guide = [*(str(finding) for finding in audit_findings(result)), "", *table_guide(result)]
-    guide.append(f"evidence['detail'] has each verdict's reasons. The seed was {result.seed}.")
-    return Summary([verdict_table(result), table], result.notes, guide=guide)
-
-
-def scale(result: Audit) -> str:
-    """What the prediction was analysed as: ``"log-odds"`` or ``"prediction"``."""
-    return str(result.prediction_fit.layers.index[0])
+    """The findings, the numbers, and the next step."""
+    lead = [headline(result)]
+    for title, sentences in findings(result).items():
+        lead += [
+            "",
+            *([f"{title}: {sentences[0]}"] if len(sentences) == 1 else [title, *sentences]),
+        ]
+    table = label_table(result) if result.labels else evidence_table(result)
+    return Summary(
+        [table],
+        result.notes,
+        guide=table_guide(result),
+        lead=lead,
+        closing=f"Next: {next_step(result)}",
+    )
 
 
 def has_layers(result: Audit) -> bool:
@@ -44,169 +48,183 @@ def has_layers(result: Audit) -> bool:
     return bool(result.evidence["layer"].ne("").any())
 
 
-def verdict_table(result: Audit) -> TextTable:
-    """Each concept's verdict alone."""
-    title = f"Audit of the prediction of {result.outcome}, on {count(result.nobs, 'row')}"
-    rows = list(result.evidence["verdict"].items())
-    return TextTable(rows, ["Concept", "Verdict"], title=title, align="ll")
-
-
-def evidence_table(result: Audit, *, verdicts: bool, title: str = "") -> TextTable:
-    """Concepts by evidence. With the `verdicts`, for a page, it has the intervals too."""
-    rows = []
-    for name, row in result.evidence.iterrows():
-        share = share_with_interval(row["share"], *row[["lower", "upper"]] if verdicts else ())
-        limits = row[["direct_lower", "direct_upper"]] if verdicts else ()
-        cells = [
-            *[f"{share} of {row['layer']}"] * has_layers(result),
-            share_with_interval(row["direct"], *limits),
-            _tested(percent(row["partial_r2"]), row["partial_pvalue"]),
-            _harm(row, verdicts),
-        ]
-        rows.append(
-            [name, *[row["verdict"]] * verdicts, *(map(unbroken, cells) if verdicts else cells)]
-        )
-    headers = ["Concept", *["Verdict"] * verdicts, *["Largest share"] * has_layers(result)]
-    headers += [f"Direct, of {scale(result)}", "Partial R²", f"Harm to {result.metric}"]
-    return TextTable(rows, headers, title=title, align="l" * len(headers))
-
-
-def _tested(effect: str, pvalue: float) -> str:
-    return "not tested" if pd.isna(pvalue) else f"{effect}, {p_equals(pvalue)}"
-
-
-def _harm(row: Any, interval: bool) -> str:
-    change = size(row["delta"], row["performance"], "+")
-    if interval and pd.notna(row["delta_lower"]):
-        ends = (size(row[end], row["performance"]) for end in ("delta_lower", "delta_upper"))
-        change += " ({} to {})".format(*ends)
-    return _tested(change, row["delta_pvalue"])
-
-
-def table_guide(result: Audit) -> list[str]:
-    """What the columns of `evidence_table` mean."""
-    largest = "Largest share: the part of a layer's variance that is credited to the concept. "
-    return [
-        largest
-        * has_layers(result)
-        + f"Direct: the part of the variance of the {scale(result)} that it accounts for when the "
-        f"other concepts are held fixed. Partial R²: its part of what {result.outcome} and those "
-        f"concepts leave; it counts at p < {result.alpha / 2:g}. Harm: how much worse the "
-        f"{result.metric} is on rows weighted so that it no longer goes with {result.outcome}; a "
-        "concept that merely follows a shortcut shows harm too. The p-values are corrected for the "
-        "number of concepts."
+def headline(result: Audit) -> str:
+    counts = Counter(result.evidence["status"])
+    parts = [
+        count(counts[status], "concern")
+        if status is Status.CONCERN
+        else f"{counts[status]} {status}"
+        for status in Status
+        if status in counts
     ]
-
-
-def audit_findings(result: Audit) -> list[Finding]:
-    """At most five sentences: the gravest verdicts, the open ones, performance, and the rest."""
-    table = result.evidence
-    harmful, reaching = (table[table["kind"] == kind] for kind in SERIOUS)
-    findings = []
-    if len(harmful):
-        name, row = next(harmful.iterrows())
-        before, after = (
-            size(row[key], row["performance"]) for key in ("performance", "reweighted")
-        )
-        findings.append(
-            Finding(
-                f"Performance depends on {quoted(harmful.index, _MOST_NAMED)}",
-                f": the {result.metric} goes from {before} to {after} once "
-                f"{'it' if len(harmful) == 1 else repr(name)} no longer goes with {result.outcome}"
-                + _overlap(result, str(name)),
-            )
-        )
-    if len(reaching):
-        name, row = next(reaching.iterrows())
-        amount = f", {name!r} with" if len(reaching) > 1 else ", with"
-        amount += f" a direct share of {percent(row['direct'])} of the {scale(result)}"
-        untested = reaching["delta_pvalue"].isna().all()
-        findings.append(
-            Finding(
-                f"{quoted(reaching.index, _MOST_NAMED)} "
-                f"{'reaches' if len(reaching) == 1 else 'reach'} the prediction",
-                amount * pd.notna(row["direct"])
-                + f"; harm to the {result.metric} "
-                + ("could not be tested" if untested else "is not shown"),
-            )
-        )
-    open_ = table.index[table["kind"].isin(UNDECIDED)]
-    uneven = table.index[table["kind"] == AuditVerdict.UNEVEN]
-    if len(open_):
-        findings.append(
-            Finding(
-                f"These data leave {quoted(open_, _MOST_NAMED)} undecided",
-                ", which is no all-clear",
-            )
-        )
-    if not len(harmful) + len(reaching) and len(rest := table.drop([*open_, *uneven])):
-        findings.append(_no_sign(result, rest, others=len(rest) < len(table)))
-    return [*findings, *_performance(result), _unexplained(result)]
-
-
-def _overlap(result: Audit, name: str) -> str:
-    assert result.validation.ood is not None
-    sets = result.validation.ood.sets
-    return f", in the {sets['n'][name]:,} rows where they overlap" * bool(sets["n_left_out"][name])
-
-
-def _no_sign(result: Audit, table: pd.DataFrame, *, others: bool) -> Finding:
-    limit = table["direct_upper"].max()
-    return Finding(
-        f"No {'other ' * others}concept shows a sign of reaching the prediction",
-        f", though the data allow a direct share of {percent(limit)} of the {scale(result)} "
-        f"({confidence(result.alpha)} limit), and only the concepts supplied were tested"
-        if pd.notna(limit)
-        else ", though a small effect, or a concept that was not supplied, may have been missed",
+    what = f"{len(result.labels)} labels" if result.labels else result.outcome
+    return (
+        f"{'Passed' if result.passed else 'Not passed'}: {', '.join(parts)}, in the audit of "
+        f"{what} on {count(result.nobs, 'row')}."
     )
 
 
-def _performance(result: Audit) -> list[Finding]:
-    """The leading metric, and its range over the levels of the gravest concept that shows a gap.
+def findings(result: Audit) -> dict[str, list[str]]:
+    """Under each heading that applies, its sentences."""
+    table = result.to_frame()
+    names = table["concept"] + (" for " + table["label"] if result.labels else "")
+    table = table.assign(name=names)
+    concerns, open_, allowed, clear = (table[table["status"] == status] for status in Status)
+    found = {"Concerns": list(_listed(concerns)), "Undecided": list(_listed(open_))}
+    found["Allowed"] = [_named(allowed, result)] * bool(len(allowed))
+    if len(clear):
+        found["Clear"] = [
+            f"{_named(clear, result)} No size above {percent(result.margin)} fits the data."
+        ]
+    if result.labels and len(open_):
+        found["Undecided"] = [_named(open_, result)]
+    found["Performance"] = list(_performance(result))
+    found["Unexplained"] = [_unexplained(result)] if has_layers(result) else []
+    return {title: sentences for title, sentences in found.items() if sentences}
 
-    A shortcut can leave every level's AUC alike and yet have one level's cases missed.
-    """
+
+def _listed(table: pd.DataFrame) -> Iterator[str]:
+    for at, row in enumerate(table.head(_MOST_CONCERNS).to_dict("records"), 1):
+        yield f"{at}. " * (len(table) > 1) + f"{row['name']}. {row['finding']}"
+    if len(table) > _MOST_CONCERNS:
+        yield f"The table has {len(table) - _MOST_CONCERNS} more."
+
+
+def _named(table: pd.DataFrame, result: Audit) -> str:
+    if not result.labels:
+        return f"{quoted(table['concept'], _MOST_NAMED)}."
+    counts = table["concept"].value_counts()
+    parts = [f"{name!r} for {count(int(number), 'label')}" for name, number in counts.items()]
+    return ", ".join(parts[:_MOST_NAMED]) + ", and more" * (len(parts) > _MOST_NAMED) + "."
+
+
+def _performance(result: Audit) -> Iterator[str]:
+    """The figures of all rows together."""
     if result.subgroups is None:
-        return []
+        return
     table = result.subgroups.to_frame()
-    lead, levels = table["metric"].iloc[0], table.groupby(["metric", "by", "level"], sort=False)
-    means = levels["estimate"].mean()
-    whole = means[lead].xs(ALL, level="level").mean()
-    differing = {key[:2] for key in means.index[levels["pvalue_adj"].max() < result.alpha]}
-    claim = f"The {METRIC_NAMES[lead]} is {size(whole, whole)} over all rows"
-    for metric, name in product((lead, "sensitivity"), flagged(result)):
-        if (metric, name) in differing:
-            own = means[metric][name].drop(ALL).dropna()
-            low, high = (f"{size(own[at], whole)} ({at})" for at in (own.idxmin(), own.idxmax()))
-            subject = f"the {metric} " * (metric != lead)
-            return [Finding(claim, f", and {subject}runs from {low} to {high} by {name!r}")]
-    if not result.subgroups.n_boot:
-        return [Finding(claim, "; subgroups were not compared")]
-    if any(metric == lead for metric, _ in differing):
-        return [Finding(claim, ", and differs between some subgroups")]
-    return [Finding(claim, ", and is not shown to differ between subgroups")]
+    whole = table[table["level"] == ALL].groupby("metric", sort=False)[
+        ["estimate", "lower", "upper"]
+    ]
+    figures = [
+        f"{METRIC_NAMES[str(name)]} {_with_limits(*row)}" for name, row in whole.mean().iterrows()
+    ]
+    yield f"{', '.join(figures)}."
 
 
-def _unexplained(result: Audit) -> Finding:
-    fit, layer, found = result.fit, result.validation.layers[0], result.exploration
-    where = layer_name(layer) if has_layers(result) else f"the {layer}"
-    claim = f"The concepts leave {percent(fit.unexplained[layer])} of {where} unexplained"
+def _with_limits(estimate: float, lower: float, upper: float, typical: float | None = None) -> str:
+    typical = max(abs(estimate), upper - lower) if typical is None else typical
+    limits = f" ({size(lower, typical)} to {size(upper, typical)})" * bool(pd.notna(lower))
+    return size(estimate, typical) + limits
+
+
+def _unexplained(result: Audit) -> str:
+    found, layer = result.exploration, main_layer(result)
+    text = f"The concepts leave {percent(result.fit.unexplained[layer])} of {layer_name(layer)}"
     if found is None:
-        return Finding(claim)
+        return f"{text}."
     if not found.repeating:
-        return Finding(claim, ", and no unnamed pattern in it repeats in two halves of the data")
+        return f"{text}, and no unnamed pattern in it repeats in two halves of the data."
     total = percent(min(found.shares[list(found.repeating)].sum() / found.unexplained, 1))
-    patterns = count(len(found.repeating), "unnamed pattern")
-    return Finding(claim, f", with {total} of that in {patterns}")
+    return f"{text}, with {total} of that in {count(len(found.repeating), 'unnamed pattern')}."
+
+
+def main_layer(result: Audit) -> str:
+    """The layer that was explored: by default the last hidden one."""
+    tests = result.validation or next(iter(result._validations.values()), None)
+    return str(result.fit.layers.index[-1]) if tests is None else tests.layers[0]
+
+
+def next_step(result: Audit) -> str:
+    table = result.to_frame()
+    concerns, open_ = (table[table["status"] == s] for s in (Status.CONCERN, Status.UNDECIDED))
+    if len(concerns):
+        name = concerns["concept"].iloc[0]
+        if concerns["kind"].iloc[0] == AuditVerdict.UNEVEN:
+            return f"see in the subgroups for whom the model does worse by {name!r}, and report it."
+        return (
+            f"a table shows association, not use. If {name!r} is an input that the model may use, "
+            f"or a measure of severity, name it in {arg('allowed')}. Otherwise change it in the "
+            f"model's inputs with {call('intervene')}, or see with {call('transfer')} what it "
+            "costs in another cohort."
+        )
+    if pd.notna(needed := open_["rows_needed"].max()):
+        return f"undecided is no all-clear. Audit again on about {needed:,.0f} independent rows."
+    if len(open_):
+        detail = phrase("evidence['detail']", r="evidence$detail", shell="The column detail")
+        return f"undecided is no all-clear, and more such rows would not help. {detail} says why."
+    return (
+        "only the concepts supplied were tested, in these rows. Check another cohort with "
+        f"{call('transfer')}."
+    )
+
+
+def evidence_table(result: Audit) -> TextTable:
+    """Each concept's status and numbers."""
+    table = result.to_frame()
+    cells: dict[str, Any] = {"Label": table["label"]} if result.labels else {}
+    cells |= {"Concept": table["concept"], "Status": table["status"]}
+    cells["Size"] = map(
+        share_with_interval, table["size"], table["size_lower"], table["size_upper"]
+    )
+    if table["harm"].notna().any():
+        typical = table["performance"].fillna(0.5)
+        limits = table["harm"], table["harm_lower"], table["harm_upper"]
+        cells[f"Harm to {result.metric}"] = map(_with_limits, *limits, typical)
+    if table["flips"].notna().any():
+        cells["Flips"] = map(share_with_interval, table["flips"])
+    if has_layers(result):
+        cells["Largest share"] = table["share"].map(share_with_interval) + " of " + table["layer"]
+    return TextTable(list(zip(*cells.values(), strict=True)), list(cells), align="l" * len(cells))
+
+
+def label_table(result: Audit) -> TextTable:
+    """Labels by concepts: each status with its size."""
+    table = result.to_frame()
+    table["cell"] = table["status"] + " " + table["size"].map(share_with_interval)
+    grid = table.pivot(index="label", columns="concept", values="cell")
+    grid = grid.loc[list(result.labels), table["concept"].unique()]
+    return TextTable(
+        grid.reset_index().to_numpy().tolist(), ["Label", *grid], align="l" * (1 + grid.shape[1])
+    )
+
+
+def table_guide(result: Audit) -> list[str]:
+    """What the numbers mean, and what was assumed."""
+    table, what = result.evidence, result.outcome if result.scale == "score" else "the prediction"
+    fixed = "labels" if result.labels else result.outcome
+    text = f"Size: the part of the variance of {what} that goes with the concept"
+    if result.prognostic:
+        text += (
+            f". The outcome is taken to come after the prediction ({arg('prognostic', True)}), so "
+            "it is not held fixed"
+        )
+    elif result.scale != "score":
+        text += (
+            f", among rows with the same {fixed}, which is taken to be known by the time of the "
+            f"prediction ({arg('prognostic', False)})"
+        )
+    text += f". The other concepts are held fixed, and the margin is {percent(result.margin)}."
+    if not result.labels:
+        text += (
+            f" Harm: how much worse the {result.metric} gets when each row has another's value of "
+            "the concept." * bool(table["harm"].notna().any())
+        )
+        text += " Flips: the decisions that change then." * bool(table["flips"].notna().any())
+        text += " Largest share: of any layer's variance." * has_layers(result)
+    return [
+        f"{text} Brackets hold {confidence(result.alpha)} intervals. The seed was {result.seed}."
+    ]
 
 
 def reasons_table(result: Audit) -> TextTable:
-    """Each verdict's reasons."""
-    rows = list(result.evidence["detail"].items())
-    return TextTable(rows, ["Concept", "The reasons for its verdict"], align="ll")
+    """Every finding on each concept."""
+    table = result.to_frame()[[*["label"] * bool(result.labels), "concept", "verdict", "detail"]]
+    headers = [name.capitalize() for name in table]
+    return TextTable(table.to_numpy().tolist(), headers, align="l" * len(headers))
 
 
 def flagged(result: Audit) -> list[str]:
-    """The concepts with a serious verdict, those that could hide one, and the uneven."""
-    kinds = result.evidence["kind"]
-    return list(kinds.index[kinds.isin([*SERIOUS, AuditVerdict.INSEPARABLE, AuditVerdict.UNEVEN])])
+    """The concepts that are a concern."""
+    table = result.to_frame()
+    return list(table.loc[table["status"] == Status.CONCERN, "concept"].unique())

@@ -268,11 +268,10 @@ def demo(given: Given) -> None:
     The network has learned a planted shortcut. Nothing is downloaded.
     """
     from icon_stats.auditing.report import checked_target
-    from icon_stats.auditing.summary import audit_findings, verdict_table
     from icon_stats.display.wording import percent
 
     out, seed = checked_target(given["out"] or "icon-demo.html"), given["seed"] or 0
-    cohort = icon_stats.datasets.brain_age(seed=seed)
+    cohort = icon_stats.datasets.brain_age(n=6000, seed=seed)
     story = (
         "These data are simulated. A small network predicts age from brain measures. It can use "
         "site as a shortcut, while grip_strength only goes with age."
@@ -285,12 +284,12 @@ def demo(given: Given) -> None:
     methods = ["icon", "probe"]
     comparison = icon_stats.compare(layers, cohort.concepts, "age", methods=methods, seed=seed)
     icon, probe = (percent(comparison.normalized[m]["output"]["grip_strength"]) for m in methods)
-    sentences = [
-        *map(str, audit_findings(result)),
+    contrast = (
         f"Of its credit at the output, a linear probe gives {probe} to the harmless "
-        f"'grip_strength', and ICON {icon}.",
-    ]
-    typer.echo(f"\n{verdict_table(result).as_text()}\n{textwrap.fill(' '.join(sentences), 79)}")
+        f"'grip_strength', and ICON {icon}."
+    )
+    for text in ["", *result.summary().lead, "", contrast]:
+        typer.echo(textwrap.fill(text, 79, subsequent_indent="    "))
     result.report(
         out,
         title="Audit of a brain-age network (simulated data)",

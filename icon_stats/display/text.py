@@ -9,8 +9,9 @@ import json
 import math
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -142,13 +143,21 @@ def settings_table(title: str, result: Any, facts: Sequence[tuple[str, object]])
 
 
 class Summary(summary.Summary):  # type: ignore[misc]
-    """Tables, then a `guide` to reading them, then numbered `notes`."""
+    """Paragraphs that `lead`, tables, a `guide` to them, numbered `notes`, and a `closing`."""
 
     def __init__(
-        self, tables: Sequence[TextTable], notes: Sequence[str] = (), *, guide: Sequence[str] = ()
+        self,
+        tables: Sequence[TextTable],
+        notes: Sequence[str] = (),
+        *,
+        guide: Sequence[str] = (),
+        lead: Sequence[str] = (),
+        closing: str = "",
     ) -> None:
         super().__init__()
         self.tables = list(tables)
+        self.lead = [_one_line(text) for text in lead]
+        self._closing = ["", _one_line(closing)] * bool(closing)
         self.guide = [_one_line(text) for text in guide]
         self._notes = [f"[{at}] {_one_line(text)}" for at, text in enumerate(notes, 1)]
 
@@ -160,34 +169,34 @@ class Summary(summary.Summary):  # type: ignore[misc]
 
     def _paragraphs(self) -> list[str]:
         extra = (self.extra_txt or "").splitlines()
-        return [*self.guide, *["Notes"] * bool(self._notes), *self._notes, *extra]
+        return [*self.guide, *["Notes"] * bool(self._notes), *self._notes, *self._closing, *extra]
+
+    def _laid_out(self, paragraph: Callable[[str], str], form: str) -> list[list[str]]:
+        tables = [getattr(part, form)() for part in self.tables]
+        return [list(map(paragraph, self.lead)), tables, list(map(paragraph, self._paragraphs()))]
 
     def as_text(self) -> str:
-        lines = [
-            "\n" * (text == "Notes") + textwrap.fill(text, _WIDTH, subsequent_indent="    ")
-            for text in self._paragraphs()
-        ]
-        parts = [*(part.as_text() for part in self.tables), "\n".join(lines).strip()]
-        return "\n\n".join(filter(None, parts))
+        lead, tables, rest = self._laid_out(
+            lambda text: (
+                "\n" * (text == "Notes") + textwrap.fill(text, _WIDTH, subsequent_indent="    ")
+            ),
+            "as_text",
+        )
+        return "\n\n".join(filter(None, ["\n".join(lead), *tables, "\n".join(rest).strip()]))
 
     def as_html(self) -> str:
-        lines = [
-            f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(text)}</p>'
-            for text in self._paragraphs()
-        ]
-        return "\n".join([*(part.as_html() for part in self.tables), *lines])
+        tag = '<p class="tex2jax_ignore mathjax_ignore">{}</p>'
+        parts = self._laid_out(lambda text: tag.format(html.escape(text)), "as_html")
+        return "\n".join(chain(*parts))
 
     def as_latex(self) -> str:
         """LaTeX that needs the ``booktabs`` package."""
-        lines = [text.translate(_LATEX) for text in self._paragraphs()]
-        return "\n\n".join([*(part.as_latex_tabular() for part in self.tables), *lines])
+        parts = self._laid_out(lambda text: text.translate(_LATEX), "as_latex_tabular")
+        return "\n\n".join(chain(*parts))
 
     def as_csv(self) -> str:
-        notes = (
-            [TextTable([[text] for text in self._paragraphs()], title="Remarks")]
-            if self._paragraphs()
-            else []
-        )
+        texts = [[text] for text in (*self.lead, *self._paragraphs())]
+        notes = [TextTable(texts, title="Remarks")] if texts else []
         return "\n".join(part.as_csv() for part in [*self.tables, *notes])
 
 

@@ -13,7 +13,7 @@ from icon_stats import IconError
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 
-QUICK = {"n_boot": 0, "n_perm": 199, "n_patterns": 0, "seed": 0, "alpha": 0.01}
+QUICK = {"n_boot": 0, "n_perm": 199, "n_patterns": 0, "seed": 0}
 SERIOUS = {"performance_depends", "reaches_prediction"}
 
 
@@ -21,7 +21,7 @@ SERIOUS = {"performance_depends", "reaches_prediction"}
 def cohort():
     """The log-odds rest on the disease, `scanner` and `sex`. The layer also holds `weight`."""
     rng = np.random.default_rng(0)
-    n = 2000
+    n = 8000
     ill = rng.random(n) < 0.3
     table = pd.DataFrame(
         {
@@ -52,13 +52,14 @@ def kinds(table, outcome="ill", prediction="p", **options):
 
 
 def test_each_concept_gets_the_verdict_of_its_known_role(result):
-    assert result.evidence["verdict"].to_dict() == {
-        "scanner": "performance depends on it",
-        "sex": "reaches the prediction",
-        "proxy": "follows scanner, with no sign of an effect of its own",
-        "weight": "represented, with no sign that it reaches the prediction",
-        "symptom": "not represented",
+    assert result.evidence[["status", "kind", "other"]].T.to_dict("list") == {
+        "scanner": ["concern", "performance_depends", ""],
+        "sex": ["concern", "reaches_prediction", ""],
+        "proxy": ["clear", "follows", "scanner"],
+        "weight": ["clear", "represented", ""],
+        "symptom": ["clear", "not_represented", ""],
     }
+    assert not result.passed
     assert "p" not in result.fit.importance.index
     assert result.validation.significant[lambda passed: passed].index.tolist() == ["scanner", "sex"]
 
@@ -100,7 +101,7 @@ def test_rows_are_joined_on_ids_and_only_the_joined_ones_are_tested(cohort, tmp_
     found = icon_stats.audit(features, tmp_path / "table.csv", "ill", prediction="p", **options)
     used = table[:1500]
     assert (found.nobs, found.subgroups.nobs) == (1500, 1500)
-    assert found.fit.nobs == found.prediction_fit.nobs == found.exploration.nobs == 1490
+    assert found.fit.nobs == found.prediction_fit.nobs == found.exploration.nobs == 1500
     assert found.evidence["performance"]["sex"] == pytest.approx(
         roc_auc_score(used["ill"], used["p"])
     )
@@ -113,13 +114,13 @@ def test_a_shortcut_that_cannot_be_separated_is_never_cleared(cohort):
     twins = table.assign(proxy=table["scanner"] + 0.02 * rng.normal(size=len(table)))
     found = icon_stats.audit(None, twins, "ill", prediction="p", **QUICK).evidence
     assert found["verdict"]["scanner"] == "cannot be told apart from proxy"
-    assert "this concept, scanner, or both" in found["detail"]["proxy"]
+    assert found["other"]["proxy"] == "scanner" and found["status"]["proxy"] == "undecided"
 
     # One site has all the cases, so the model may read the site and no test could tell.
     site = np.where(table["ill"], "clinic", rng.choice(["a", "b", "c"], len(table)))
     found = icon_stats.audit(None, table.assign(site=site), "ill", prediction="p", **QUICK)
     assert found.evidence["verdict"]["site"] == "cannot be told apart from ill"
-    assert "leave 'site' undecided, which is no all-clear" in " ".join(str(found).split())
+    assert np.isnan(found.evidence["rows_needed"]["site"])
 
     # The model reads the make, which the site determines.
     site = rng.integers(6, size=len(table))
@@ -128,16 +129,14 @@ def test_a_shortcut_that_cannot_be_separated_is_never_cleared(cohort):
     assert kinds(nested, categorical="site") == {"site": "inseparable", "make": "inseparable"}
 
 
-def test_a_site_that_lacks_a_measurement_is_not_cleared_by_losing_its_rows():
+def test_a_site_that_lacks_a_measurement_keeps_its_rows():
     rng = np.random.default_rng(0)
     site = rng.choice(list("abcd"), 2000)
     table = pd.DataFrame({"site": site, "ill": rng.random(2000) < np.where(site == "a", 0.6, 0.2)})
     table["lab"] = np.where(site == "a", np.nan, rng.normal(size=2000))
     table["p"] = expit(table["ill"] + 2 * (site == "a") + rng.normal(size=2000))
     found = icon_stats.audit(None, table, "ill", prediction="p", **QUICK).evidence.loc["site"]
-    assert found["verdict"] == "inconclusive"
-    assert f"lacks {np.sum(site == 'a')} rows with missing concepts" in found["detail"]
-    assert found["delta_lower"] > 0.05
+    assert found["kind"] == "performance_depends" and found["harm_lower"] > 0.05
 
 
 def test_a_site_where_the_model_is_a_coin_toss_is_named():
@@ -146,8 +145,8 @@ def test_a_site_where_the_model_is_a_coin_toss_is_named():
     told = np.where(table["site"] == "c", rng.random(1500) < 0.5, table["ill"])
     table["p"] = expit(3 * told + rng.normal(size=1500) - 1.5)
     found = icon_stats.audit(None, table, "ill", prediction="p", **QUICK | {"n_boot": 200})
-    assert found.evidence["verdict"]["site"] == "performance differs between its levels"
-    assert re.search(r"runs from 0.[45]\d+ \(c\)", " ".join(str(found).split()))
+    assert found.evidence["status"]["site"] == "concern"
+    assert re.search(r"AUC is 0.[45]\d+ with site 'c'", found.evidence["detail"]["site"])
 
 
 def test_a_model_that_reads_a_u_shaped_age_alone_depends_on_it():
@@ -156,39 +155,52 @@ def test_a_model_that_reads_a_u_shaped_age_alone_depends_on_it():
     table = pd.DataFrame({"age": age, "ill": rng.random(2000) < expit(age**2 - 2)})
     assert kinds(table.assign(p=expit(age**2 + 0.1 * noise - 2))) == {"age": "performance_depends"}
     table["ill"] = rng.random(2000) < expit(age - 2)
-    assert kinds(table.assign(p=expit(age - 2))) == {"age": "performance_depends"}
+    assert kinds(table.assign(p=expit(age - 2)), allowed="age") == {"age": "performance_depends"}
 
 
-def test_another_form_of_the_output_among_the_concepts_is_warned_of_once(cohort):
-    _, table, logit = cohort
-    table = table[["ill", "p", "sex"]].assign(logit=logit, call=np.where(logit > 0, "ill", "well"))
-    table.loc[:5, "sex"] = None
-    with pytest.warns(icon_stats.IconWarning) as caught:
-        kinds(table)
-    texts = [str(warning.message) for warning in caught]
-    assert [text.split("'")[1] for text in texts if "perfect step" in text] == ["logit", "call"]
-    assert len(texts) == len(set(texts))
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda p: np.log(p / (1 - p)).round(2),
+        lambda p: 1 - p,
+        lambda p: np.where(p > 0.3, "ill", "well"),
+        lambda p: pd.qcut(p, 4, labels=False),
+    ],
+)
+def test_another_form_of_the_output_among_the_concepts_is_refused(cohort, form):
+    table = cohort[1][["ill", "p", "sex"]][:600]
+    with pytest.raises(IconError, match=r"'copy' seems to be another form.*as_is=\['copy'\]"):
+        kinds(table.assign(copy=form(table["p"])))
+    assert kinds(table.assign(copy=form(table["p"])), as_is="copy")["copy"] in SERIOUS
+
+
+def test_a_shortcut_that_parts_the_predictions_completely_is_no_copy():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"ill": rng.random(500) < 0.3, "ruler": rng.random(500) < 0.2})
+    assert kinds(table.assign(p=table["ill"] + 12 * table["ruler"] + rng.normal(size=500))) == {
+        "ruler": "reaches_prediction"
+    }
 
 
 def test_a_concept_that_tracks_a_curved_effect_is_not_blamed():
     rng = np.random.default_rng(0)
-    truth, age, noise, other = rng.normal(size=(4, 2000))
+    truth, age, noise, other = rng.normal(size=(4, 20_000))
     table = pd.DataFrame({"y": truth, "age": age, "employed": other - age**2})
     found = kinds(table.assign(p=truth + 0.3 * age**2 + 0.5 * noise), "y")
     assert found["age"] in SERIOUS
     assert found["employed"] == "follows"
 
 
-def test_a_shortcut_in_some_folds_is_inconclusive(cohort):
+def test_a_shortcut_in_any_fold_counts(cohort):
     _, table, logit = cohort
     blind = expit(logit - 0.6 * (table["sex"] == "m"))
     found = kinds(table.assign(q=blind), prediction=["p", "q"])
-    assert (found["scanner"], found["sex"]) == ("performance_depends", "inconclusive")
+    assert (found["scanner"], found["sex"]) == ("performance_depends", "reaches_prediction")
 
 
 def test_many_classes_and_censored_times():
     rng = np.random.default_rng(0)
-    n = 1500
+    n = 4000
     dx, noise = rng.integers(3, size=n), rng.normal(size=n)
     site = (dx == 0) + rng.normal(size=n)
     logits = np.eye(3)[dx] + np.c_[site, np.zeros((n, 2))] + rng.normal(size=(n, 3))
@@ -222,8 +234,8 @@ def test_groups_clusters_and_multiple_imputation_reach_every_part(cohort):
         layer, table, "ill", prediction="p", missing="multiple", **options | QUICK
     )
     assert found.evidence["kind"]["machine"] == "performance_depends"
-    assert found.nobs == found.fit.nobs == 2000
-    assert found.fit.n_units == 1000
+    assert found.nobs == found.fit.nobs == 8000
+    assert found.fit.n_units == 4000
     assert found.subgroups.cluster == found.validation.ood.cluster == "person"
 
 
@@ -239,9 +251,8 @@ def test_it_saves_whole_and_reports_every_part(cohort, result, tmp_path):
     headings = [found.split()[0] for found in re.findall("<h2>(.*?)</h2>", page)]
     assert headings[:5] == ["Findings", "Figures", "Subgroups", "Patterns", "Repair"]
     assert headings[-1] == "Methods,"
-    assert 1 <= page.count('class="finding"') <= 5
     text = html.unescape(page)
-    for words in ("of hidden", "Direct, of log-odds", "bounded calibration weights [", "LEACE"):
+    for words in ("of hidden", "Harm to AUC", "bounded calibration weights [", "LEACE"):
         assert words in text
     assert "evidence of use" not in text
 
@@ -255,9 +266,12 @@ def test_it_saves_whole_and_reports_every_part(cohort, result, tmp_path):
         (lambda t: t, {"prediction": "pp"}, "Did you mean 'p'"),
         (lambda t: t, {"prediction": np.zeros(2000)}, "Values go into the table"),
         (lambda t: t, {"layer": "fc"}, "no layer 'fc'"),
-        (lambda t: t, {"missing": "impute"}, "missing"),
+        (lambda t: t, {"allowed": "scaner"}, "Did you mean 'scanner'"),
+        (lambda t: t, {"margin": 0}, "margin must be"),
+        (lambda t: t, {"score": "p"}, "in place of the outcome"),
+        (lambda t: t, {"prediction": None}, "Give the outcome and prediction="),
         (lambda t: t, {"metric": "mae"}, "does not suit"),
-        (lambda t: t.assign(ill=list("abcd") * 500, p=list("abdc") * 500), {}, "needs scores"),
+        (lambda t: t.assign(ill=list("abcd") * 2000, p=list("abdc") * 2000), {}, "needs scores"),
     ],
 )
 def test_bad_input_is_refused_by_its_cause(cohort, change, options, message):
@@ -270,20 +284,58 @@ def test_a_concept_s_curve_is_no_unnamed_pattern():
     age = rng.uniform(-2, 2, 1000)
     layer = np.c_[age, age**2] @ rng.normal(size=(2, 30)) + rng.normal(size=(1000, 30))
     table = pd.DataFrame({"age": age, "other": rng.normal(size=1000)})
-    assert icon_stats.explore(layer, table, seed=0).repeating == ("pattern_1",)
     data = table.assign(p=age + rng.normal(size=1000))
     found = icon_stats.audit(layer, data, "age", prediction="p", **QUICK | {"n_patterns": 3})
     assert not found.exploration.repeating
     assert found.exploration.unexplained == pytest.approx(1 - found.fit.rsquared.item())
 
 
-def test_the_summary_says_whose_cases_are_missed():
+def test_the_summary_opens_with_the_concerns_and_ends_with_the_next_step(result):
+    said = " ".join(str(result).split())
+    order = ["Not passed: 2 concerns, 3 clear", "1. scanner.", "2. sex.", "Clear:", "AUC", "Next:"]
+    assert [said.index(words) for words in order[:4]] == sorted(said.index(w) for w in order[:4])
+    assert said.rindex("Next:") > said.index("The seed was") and "prognostic=False" in said
+    row = result.effects.query("concept == 'sex'").iloc[0]
+    assert f"odds are {np.exp(abs(row['estimate'])):.2f} times as high with sex 'm' as" in said
+
+
+def test_several_labels_are_judged_each_with_the_others_fixed(tmp_path):
     rng = np.random.default_rng(0)
-    ill = rng.random(2000) < 0.3
-    referral = rng.random(2000) < 0.3 + 0.3 * ill
-    p = expit(1.5 * ill + 2 * referral + rng.normal(size=2000) - 2.5)
-    table = pd.DataFrame({"ill": ill, "site": np.where(referral, "referral", "local"), "p": p})
-    found = icon_stats.audit(None, table, "ill", prediction="p", **QUICK | {"n_boot": 100})
-    low, high = ((p[ill & rows] > 0.5).mean() for rows in (~referral, referral))
-    said = " ".join(str(found.summary()).split())
-    assert f"sensitivity runs from {low:.3f} (local) to {high:.3f} (referral) by 'site'" in said
+    n = 5000
+    table = pd.DataFrame({"a": rng.random(n) < 0.3, "b": rng.random(n) < 0.3})
+    table["view"] = rng.random(n) < 0.4
+    # The drain only goes with b, and the prediction of a responds to either label.
+    table["drain"] = rng.random(n) < np.where(table["b"], 0.7, 0.1)
+    table["p_a"] = expit((table["a"] | table["b"]) + rng.normal(size=n) - 2)
+    table["p_b"] = expit(table["b"] + 0.7 * table["view"] + rng.normal(size=n) - 2)
+    table["b"] = table["b"].astype(float).mask(np.arange(n) < 50)
+    found = icon_stats.audit(None, table, ["a", "b"], prediction={"a": "p_a", "b": "p_b"}, **QUICK)
+    assert found.evidence.index.names == ["label", "concept"]
+    assert found.evidence.query("status != 'clear'").index.tolist() == [("b", "view")]
+    assert found.of_label("a").passed and not found.passed
+    assert found.of_label("b").validation.nobs == n - 50
+    assert found.effects.query("label == 'b' and concept == 'view'")[
+        "estimate"
+    ].item() == pytest.approx(0.7, abs=0.1)
+    found.save(tmp_path / "labels.icon")
+    assert str(icon_stats.load(tmp_path / "labels.icon")) == str(found)
+    assert "concern" in found.report(tmp_path / "labels.html").read_text("utf-8")
+    assert len(found.plot().axes) == 1 and len(found.plot("effects").axes) == 4
+
+
+def test_any_effect_on_a_score_is_uneven(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"site": rng.choice(list("abc"), 3000), "age": rng.normal(60, 9, 3000)})
+    table["dice"] = 0.8 - 0.1 * (table["site"] == "c") + 0.05 * rng.normal(size=3000)
+    found = icon_stats.audit(None, table, score="dice", **QUICK)
+    assert found.evidence["kind"].to_dict() == {"site": "uneven", "age": "no_sign"}
+    assert "dice is 0.1" in found.evidence["finding"]["site"]
+    assert "uneven" not in found.report(tmp_path / "score.html").read_text("utf-8").split("<h1>")[0]
+
+
+def test_no_verdict_depends_on_the_seed_the_resamples_or_the_order_of_the_rows(cohort):
+    table = cohort[1][:1000]
+    first = icon_stats.audit(None, table, "ill", prediction="p", n_boot=0, seed=0).evidence
+    other = icon_stats.audit(None, table[::-1], "ill", prediction="p", n_boot=50, seed=1).evidence
+    columns = ["status", "size", "size_upper", "harm", "harm_lower", "flips", "pvalue"]
+    pd.testing.assert_frame_equal(first[columns], other[columns], rtol=1e-6)

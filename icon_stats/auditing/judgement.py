@@ -1,0 +1,233 @@
+"""One label's verdicts: the effects model, the replay and the rule, concept by concept."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icon_stats.auditing.sentences import Case, Effect, Speaker
+from icon_stats.core.types import Floats
+from icon_stats.reliance.effects import EffectsModel, Part
+from icon_stats.reliance.regression import t_quantile
+from icon_stats.reliance.replay import harm
+from icon_stats.reliance.rule import AuditVerdict, Rule, Signs, Status, status_of, without_effect
+from icon_stats.reliance.sizes import Measurer
+from icon_stats.reliance.terms import Contrast, Terms, analysed_folds, judges_of
+from icon_stats.scoring.metrics import RANKINGS
+from icon_stats.scoring.scorer import Scorer
+
+_SHIFTS = (AuditVerdict.PERFORMANCE_DEPENDS, AuditVerdict.REACHES_PREDICTION)
+_CALIBRATION = "calibration_intercept"
+_MOST_TRIED = 8  # contrasts, and levels of a partner, among which a product's sentence chooses
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The rule's columns of `Audit.evidence`, `Audit.effects`, and the numbers' curves."""
+
+    evidence: pd.DataFrame
+    effects: pd.DataFrame
+    curves: pd.DataFrame
+    scale: str
+
+
+def judge(
+    scorer: Scorer,
+    terms: Terms,
+    rule: Rule,
+    metric: str,
+    *,
+    allowed: Collection[str],
+    levels: pd.DataFrame | None,
+    represented: Mapping[str, bool],
+) -> Judgement:
+    """`levels` is the table of `subgroups`, and `represented` what the layers say, if tested."""
+    sample, folds, names = scorer.sample, analysed_folds(scorer), list(terms.terms)
+    responses = np.hstack([fold.values for fold in folds])
+    classes = [name for f in folds for name in (f.classes if f.values.shape[1] > 1 else [""])]
+    rule = replace(rule, n_responses=len(classes))
+    model = EffectsModel(
+        list(terms.terms.values()), terms.n_fixed, responses, terms.units, rule.alpha, rule.margin
+    )
+    measurer, gaps = Measurer(model, rule.alpha), _gaps(levels, rule)
+    judges = [] if sample.is_score else judges_of(sample, folds, metric)
+    cases, tables = {}, {"effects": [], "curves": []}  # type: ignore[var-annotated]
+    for at, name in list(enumerate(names))[terms.n_fixed :]:
+        signs, gap = measurer.signs(at), gaps.get(name)
+        case = Case(name=name, signs=signs[0], kind=AuditVerdict.NOT_TESTED, gap=gap)
+        if not signs[0].reason:
+            part = Part(
+                model, at, model.credited(at, range(terms.n_fixed)), spare=not terms.is_straight
+            )
+            harms = harm(part, judges, rule.alpha) if judges else case.harm
+            is_binary = [len(c.concept.levels) for c in terms.columns[name]] == [2]
+            kinds = [
+                rule.kind(each, harms=harms[1] > 0, has_gap=gap is not None, is_binary=is_binary)
+                for each in signs
+            ]
+            worst = min(range(len(signs)), key=lambda k: (kinds[k].gravity, -signs[k].size))
+            found = {
+                key: [
+                    _effects(part, list(contrasts(name)), k, rule.alpha) for k in range(len(signs))
+                ]
+                for key, contrasts in (("effects", terms.contrasts), ("curves", terms.curves))
+            }
+            for key, each in found.items():
+                tables[key] += _rows(name, each, classes)
+            case = replace(
+                case,
+                signs=replace(signs[worst], upper=max(each.upper for each in signs)),
+                kind=kinds[worst],
+                harm=harms,
+                effects=found["effects"][worst],
+                curves=found["curves"][worst],
+                crossed=_crossed(measurer.part(at), terms, name, signs[worst], worst, rule.alpha),
+                spreads=_spreads(terms, name, measurer.spreads[:, worst]),
+                of_class=classes[worst],
+                rows_needed=_rows_needed(signs, terms, rule.margin, is_binary),
+            )
+        cases[name] = case
+
+    reaching = [names.index(name) for name, case in cases.items() if case.kind in _SHIFTS]
+    speaker, rows = Speaker(terms, rule, folds[0].scale, sample.outcome.name, metric), []
+    for name, case in cases.items():
+        other = case.signs.tied if case.kind is AuditVerdict.INSEPARABLE else None
+        if case.kind is AuditVerdict.NO_SIGN:
+            other = measurer.rival(names.index(name), reaching)
+            kind = without_effect(follows=other is not None, represented=represented.get(name))
+            case = replace(case, kind=kind)
+        status = status_of(case.kind, is_allowed=name in allowed)
+        case = replace(case, other="" if other is None else names[other], status=status)
+        rows.append(_row(case, speaker, rule))
+    columns = ["concept", "level", "estimate", "lower", "upper", "reference", "column", "class"]
+    return Judgement(
+        pd.DataFrame(rows).set_index("concept"),
+        pd.DataFrame(tables["effects"], columns=columns),
+        pd.DataFrame(tables["curves"], columns=[*columns, "value"]),
+        str(folds[0].scale),
+    )
+
+
+def _row(case: Case, speaker: Speaker, rule: Rule) -> dict[str, Any]:
+    signs = case.signs
+    return {
+        "concept": case.name,
+        "status": str(case.status),
+        "verdict": speaker.verdict(case),
+        "kind": str(case.kind),
+        "other": case.other,
+        "size": signs.size,
+        "size_lower": signs.lower,
+        "size_upper": signs.upper,
+        "pvalue": np.nan if signs.reason else rule.pvalue(signs),
+        **dict(zip(("harm", "harm_lower", "harm_upper", "flips"), case.harm, strict=True)),
+        "rows_needed": case.rows_needed if case.status is Status.UNDECIDED else np.nan,
+        "robustness": signs.robustness,
+        "finding": speaker.finding(case),
+        "detail": speaker.detail(case),
+    }
+
+
+def _effects(
+    part: Part, contrasts: Sequence[Contrast], at: int, alpha: float, row: int | None = None
+) -> list[Effect]:
+    """The contrasts on average over the partners of its products, or at those of one `row`."""
+    if not contrasts:
+        return []
+    steps = np.array([contrast.step for contrast in contrasts])
+    if row is None:
+        pulls = part.pulls[:, part.blocks == 0] @ steps.T
+    else:
+        pulls = part.pulls @ part.with_values(steps, np.full(len(steps), row)).T
+    errors, df = part.noise(at).errors(pulls)
+    # A contrast that the outcome determines gets no estimate at all.
+    estimates = np.where(errors > 0, part.model.responses[:, at] @ pulls, np.nan)
+    halves = errors * t_quantile(df, alpha)
+    return [Effect(*each) for each in zip(contrasts, estimates, halves, strict=True)]
+
+
+def _rows(name: str, found: Sequence[list[Effect]], classes: list[str]) -> Iterator[dict[str, Any]]:
+    """Means over the folds. The mean of their limits holds however the folds are correlated."""
+    for label in dict.fromkeys(classes):
+        folds = [effects for effects, own in zip(found, classes, strict=True) if own == label]
+        for same in zip(*folds, strict=True):
+            estimate, half = np.mean([(each.estimate, each.half) for each in same], axis=0)
+            limits = {"estimate": estimate, "lower": estimate - half, "upper": estimate + half}
+            yield {"concept": name, "class": label, **limits, **vars(same[0].contrast)}
+
+
+def _crossed(
+    part: Part, terms: Terms, name: str, signs: Signs, at: int, alpha: float
+) -> list[tuple[str, Effect]]:
+    """Where a product holds most of the size: a contrast at the two ends of the partner."""
+    if signs.partner is None:
+        return []
+    column, *others = terms.columns[list(terms.terms)[signs.partner]]
+    if others or (column.concept.codes is None and terms.is_timed and not signs.partner):
+        return []
+    if column.concept.codes is None:
+        rows, values = column.rows_at([0.1, 0.9])
+        labels = list(map(column.text, values))
+    else:
+        common = np.argsort(-np.bincount(column.concept.codes), kind="stable")[:_MOST_TRIED]
+        rows, labels = (
+            column.rows_of_levels()[common],
+            [repr(column.concept.levels[k]) for k in common],
+        )
+    alone = part.only_with(signs.partner)
+    contrasts = list(terms.contrasts(name))
+    found = [_effects(alone, contrasts, at, alpha, row) for row in rows]
+    estimates = np.nan_to_num([[each.estimate for each in effects] for effects in found])
+    halves = np.array([[each.half for each in effects] for effects in found])
+    best = ((estimates - halves).max(axis=0) - (estimates + halves).min(axis=0)).argmax()
+    ends = (estimates - halves)[:, best].argmax(), (estimates + halves)[:, best].argmin()
+    return [(labels[end], found[end][best]) for end in ends] if ends[0] != ends[1] else []
+
+
+def _spreads(terms: Terms, name: str, spread: Floats) -> "pd.Series[float]":
+    """The mean absolute residual in each level, or quarter of a number, that has some rows."""
+    column, *others = terms.columns[name]
+    concept = column.concept
+    if others or not concept.df:
+        return pd.Series(dtype=float)
+    if concept.codes is None:
+        quarters = np.ceil(4 * pd.Series(concept.values).rank(pct=True)).to_numpy(int) - 1
+        words = ("lowest", "second", "third", "highest")
+        labels = np.array([f"in the {word} quarter of {name}" for word in words])[quarters]
+    else:
+        labels = np.array([f"with {name} {level!r}" for level in concept.levels])[concept.codes]
+    groups = pd.Series(spread[column.present]).groupby(labels)
+    return groups.mean()[groups.size() >= 5].sort_values()
+
+
+def _gaps(levels: pd.DataFrame | None, rule: Rule) -> dict[str, Any]:
+    """By concept, the row of `levels` with the lowest ranking, or else calibration, that counts.
+
+    Other metrics differ with a level's prevalence or mean outcome, whatever the model reads.
+    """
+    if levels is None:
+        return {}
+    metrics = [*RANKINGS, *[_CALIBRATION] * rule.prognostic]
+    rows: Any = list(levels[levels["metric"].isin(metrics) & levels["pvalue"].notna()].itertuples())
+    counts = Counter((row.by, row.fold) for row in rows)
+    rows.sort(key=lambda row: (row.metric in RANKINGS, row.rest - row.estimate))
+    return {
+        row.by: row
+        for row in rows
+        if rule.is_gap(
+            row.pvalue * counts[row.by, row.fold],
+            row.estimate - row.rest,
+            of_ranking=row.metric in RANKINGS,
+        )
+    }
+
+
+def _rows_needed(signs: Sequence[Signs], terms: Terms, margin: float, is_binary: bool) -> float:
+    """To two digits, and well beyond the units at hand, which did not settle it."""
+    if any(each.is_aliased or each.is_collider for each in signs):
+        return np.nan
+    growth = max(max(s.settled / margin, s.level_growth * is_binary) for s in signs)
+    return float(f"{max(growth * len(terms.units.weights), 1.5 * len(terms.units.sizes)):.2g}")

@@ -1,0 +1,117 @@
+"""Harm by replay: the metric when each row gets another row's value of a concept."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from icon_stats.core.types import Floats, Indices
+from icon_stats.reliance.effects import Part
+from icon_stats.reliance.regression import t_quantile
+from icon_stats.reliance.statistics import effective_df
+from icon_stats.scoring.metrics import Metric
+
+_ENOUGH_ROWS, _MOST_COPIES = 4000, 16
+_GOLDEN = (5**0.5 - 1) / 2
+_STEP = 0.05
+
+
+@dataclass(frozen=True)
+class Judge:
+    """How one fold's predictions count.
+
+    Attributes
+    ----------
+    columns : list of int
+        The fold's responses in the effects model.
+    values : ndarray, shape (n, k)
+        The predictions, on the scale of that model.
+    metric : callable
+        The metric of any such values, given the row whose outcome each has.
+    sign : int
+        1 if the metric is worse when higher, and else -1.
+    flips : callable or None
+        For two sets of values, whether each row's decision differs.
+    stage : ndarray, shape (n,)
+        Orders the rows by their outcome.
+    """
+
+    columns: Sequence[int]
+    values: Floats
+    metric: Callable[[Floats, Indices], Metric]
+    sign: int
+    flips: Callable[[Floats, Floats], Floats] | None
+    stage: Floats
+
+
+def dealt(order: Indices, pool: Indices, weights: Floats, copies: int) -> Indices:
+    """For `copies` of each row, a donor from `pool`, without chance: (copies, n).
+
+    Every row gets donors from all along the pool, and so does every stretch of the rows in `order`.
+    """
+    phase = np.empty(len(order))
+    phase[order] = (np.arange(len(order)) + 0.5) * _GOLDEN % 1
+    shares = np.cumsum(weights[pool])
+    wanted = (np.arange(copies)[:, None] + phase) / copies * shares[-1]
+    return np.asarray(pool[np.minimum(np.searchsorted(shares, wanted), len(pool) - 1)])
+
+
+def copies_for(n: int) -> int:
+    return int(np.clip(_ENOUGH_ROWS // n, 2 - (n > 5 * _ENOUGH_ROWS), _MOST_COPIES))
+
+
+def harm(part: Part, judges: Sequence[Judge], alpha: float) -> tuple[float, float, float, float]:
+    """How much worse the metric gets, its limits, and the share of decisions that change.
+
+    Each is a mean over the folds.
+    """
+    replays = [_replay(part, judge) for judge in judges]
+    estimate, second_order, flips = (np.mean([each[at] for each in replays]) for at in range(3))
+    pulls = part.model.units.sums(np.mean([each[3] for each in replays], axis=0))
+    variance = pulls @ pulls * len(pulls) / max(part.model.noise(0).df, 1) + second_order
+    half = float(
+        t_quantile(max(effective_df(pulls), min(len(pulls) - 1, 4)), alpha) * np.sqrt(variance)
+    )
+    return float(estimate), float(estimate - half), float(estimate + half), float(flips)
+
+
+def _replay(part: Part, judge: Judge) -> tuple[float, float, float, Floats]:
+    """One fold's harm, the variance that is not linear, its flips, and each row's influence."""
+    model, weights, n = part.model, part.model.units.weights, len(judge.values)
+    coefficients = part.pulls.T @ model.responses[:, judge.columns]
+    fitted = part.columns @ coefficients
+    own = part.term.columns @ coefficients[part.blocks == 0]
+    pool = np.lexsort((*part.term.columns.T, own[:, own.var(axis=0).argmax()]))
+    copies = copies_for(n)
+    donors = dealt(np.lexsort((judge.values[:, 0], judge.stage)), pool, weights, copies).ravel()
+    rows, stacked = np.tile(np.arange(n), copies), np.tile(weights, copies)
+    given = part.with_values(part.term.columns[donors], rows)
+    change = given - part.columns[rows]
+    replayed = judge.values[rows] + given @ coefficients - fitted[rows]
+    before, after = judge.metric(judge.values, np.arange(n)), judge.metric(replayed, rows)
+    level = float(after.value(stacked))
+    slopes = np.bincount(rows, after.slopes(stacked)) - before.slopes(weights)
+    influence, second_order = np.nan_to_num(slopes) * weights, 0.0
+
+    def moved(step: Floats) -> float:
+        return float(judge.metric(replayed + step, rows).value(stacked)) - level
+
+    # The coefficients' errors, one standard error each way along their independent directions.
+    for at, response in enumerate(judge.columns):
+        noise, only = model.noise(response), np.eye(len(judge.columns))[at]
+        sizes, axes = np.linalg.eigh(noise.covariances(part.pulls)[0])
+        for size, axis in zip(sizes, axes.T, strict=True):
+            if size > 1e-9 * max(sizes[-1], model.scale[response] / n):
+                step = np.outer(change @ axis * np.sqrt(size), only)
+                up, down = moved(step), moved(-step)
+                influence += (up - down) / 2 * (part.pulls @ axis) * noise.residuals / np.sqrt(size)
+                second_order += (up + down) ** 2 / 2
+    # The donors are a sample too, with a chance mean and spread, above all for a rare level.
+    if (variance := float(weights @ np.square(own).mean(axis=1))) > 0:
+        wider = (moved(_STEP * own[donors]) - moved(-_STEP * own[donors])) / (2 * _STEP)
+        influence += wider * weights * (np.square(own).mean(axis=1) / variance - 1) / 2
+        shift = np.full(1, _STEP * np.sqrt(variance))
+        influence += (moved(shift) - moved(-shift)) / (2 * shift) * weights * own.mean(axis=1)
+    flips = np.nan if judge.flips is None else stacked @ judge.flips(judge.values[rows], replayed)
+    estimate = judge.sign * (level - float(before.value(weights)))
+    return estimate, second_order, float(flips / copies), judge.sign * influence
