@@ -78,8 +78,10 @@ class _Rows:
 
     def __init__(self, table: pd.DataFrame, options: Any, subset: Any, notes: Notes) -> None:
         self.table, self.notes = table, notes
-        id, self.as_is = options.get("id"), np.ravel(options.get("as_is", ())).tolist()
+        id = options.get("id")
         self.id = id if isinstance(id, str) and list(table).count(id) == 1 else None
+        as_is, codes = options.get("as_is", ()), options.get("na_values")
+        self.reading = CellOptions(id=self.id, as_is=as_is, na_values=codes)
         self.inner = options.get("join") == "inner"
         self.automatic = isinstance(table.index, pd.RangeIndex)
         self.unlabelled = self.automatic and self.id is None
@@ -135,7 +137,7 @@ class _Rows:
 
     def _keys_of_numbers(self, labels: list[str], name: str) -> list[str]:
         """The keys that whole numbers stand for, whether they are ids or row numbers."""
-        if {True, name} & {*self.as_is} or labels == self.keys:
+        if self.reading.is_real(name) or labels == self.keys:
             return labels
         as_rows, whole = self._accounts_for(labels, self.names), len(labels) == len(self.table)
         like_keys = not self.unlabelled and not set(labels).isdisjoint(self.keys)
@@ -238,17 +240,14 @@ class _Rows:
 
     def cut_layer(self, source: Any, name: str) -> Any:
         """A layer without the rows that are not kept. A message still finds a row's first place."""
-        if isinstance(source, pd.DataFrame):
+        if isinstance(source, pd.DataFrame | pd.Series):
             return self.cut(source, name)
+        if isinstance(source, np.ndarray) and source.dtype.kind in "biuf":
+            source = ArrayLayer(source)
         if isinstance(source, Layer):
-            if len(columns := feature_names(source)) < 2:
-                return _KeptRows(source.take(self._kept(source, name)))
-            ids = None if source.ids is None else pd.Index(source.ids, name=self.id)
-            return self.cut(pd.DataFrame(np.asarray(source), ids, list(columns)), name)
-        layers = as_layers(source, CellOptions(id=self.id), Notes())
-        if not isinstance(source, np.ndarray | pd.Series):
-            labelled = any(layer.ids for layer in layers.values())
-            self.by_position |= self.unlabelled and labelled
+            return _KeptRows(source.take(self._kept(source, name)))
+        layers = as_layers(source, self.reading, Notes())
+        self.by_position |= self.unlabelled and any(layer.ids for layer in layers.values())
         return _each(self.cut_layer, layers.get(LONE_LAYER) or dict(layers), name)
 
     def cut(self, source: Any, name: str) -> Any:
@@ -276,6 +275,7 @@ class _KeptRows(Layer):
     def __init__(self, rows: Layer) -> None:
         self._rows, self.fresh_blocks = rows, rows.fresh_blocks
         self.shape, self.dtype, self.ids = rows.shape, rows.dtype, rows.ids
+        self.names = feature_names(rows)
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
         return self._rows.block(start, stop)

@@ -57,9 +57,13 @@ def _run(request: dict[str, Any]) -> tuple[Any, bool]:
     owner = _wire.decode(request["owner"]) if "owner" in request else icon_stats
     if request["operation"] == "read":
         return owner, False
+    given = _wire.decode(request["arguments"])
+    if request["operation"] == "draw":
+        return _drawn(
+            owner, {n: as_argument(n, v) for n, v in given.items() if v is not None}
+        ), False
     function = getattr(owner, request["operation"])
     accepted = signature(function).parameters
-    given = _wire.decode(request["arguments"])
     # In R, NULL means the default. Its name may be misspelt all the same.
     arguments = {n: value for n, value in given.items() if value is not None or n not in accepted}
     if request["operation"] == "audit":
@@ -69,6 +73,21 @@ def _run(request: dict[str, Any]) -> tuple[Any, bool]:
         arguments["seed"] = int(request["seed"])
     value = call(function, arguments, as_argument)
     return value, seeded and _drew(value)
+
+
+def _drawn(result: Any, options: dict[str, Any]) -> Any:
+    """The pixels of a figure: a ``kind`` of the result's ``plot``, or its ``plot_<kind>``."""
+    from matplotlib.image import imread
+
+    is_method = hasattr(result, name := f"plot_{options.get('kind')}")
+    plot = getattr(result, name if is_method else "plot")
+    options = {key: value for key, value in options.items() if key != "kind" or not is_method}
+    try:
+        figure = plot(**options)
+    except TypeError as error:
+        raise InputError(f"This figure does not take these arguments: {error}.") from error
+    figure.savefig(png := io.BytesIO(), format="png", dpi=150, facecolor="white")
+    return imread(io.BytesIO(png.getvalue()))[..., :3]
 
 
 def _drew(result: Any) -> bool:

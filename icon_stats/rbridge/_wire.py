@@ -23,6 +23,8 @@ a vector                    ``data`` (little-endian), ``missing`` (a byte for ea
 ``date``                    float64 days since 1970
 ``time``, ``duration``      float64 seconds; a time has a text ``zone``
 ``arrow``                   ``data``, an Arrow IPC stream (to Python only, like those below)
+``sparse``                  compressed columns as the arrays ``values``, ``rows``, ``starts`` and
+                            ``shape``; ``rownames`` and ``colnames`` as for an array
 ``result``                  ``data``, a result as its file holds it
 ``store``                   text ``path``; a text ``layer`` picks one
 ``function``                ``call``, an R function from a node to a node
@@ -42,9 +44,11 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from pandas.api import types
+from scipy import sparse
 
 import icon_stats
 from icon_stats._util.errors import InputError
+from icon_stats.data.layers.arrays import array_layer
 from icon_stats.data.layers.layer import ArrayLayer
 from icon_stats.results.storage import from_bytes
 
@@ -98,7 +102,7 @@ def decode(node: Node) -> Any:
         case "list":
             items = [decode(item) for item in node["items"]]
             return items if names is None else dict(zip(names, items, strict=True))
-        case "array":
+        case "array" | "sparse":
             return _decode_array(node)
         case "table":
             rows = _decode_vector(node["rows"]) if "rows" in node else range(int(node["size"]))
@@ -112,6 +116,11 @@ def _decode_array(node: Node) -> Any:
     values = node["values"].view()
     values.flags.writeable = False  # The memory is R's.
     rows, columns = (_texts(node[key]) if key in node else None for key in ("rownames", "colnames"))
+    if node["type"] == "sparse":
+        matrix = sparse.csc_array((values, node["rows"], node["starts"]), tuple(node["shape"]))
+        layer = array_layer(matrix, "a sparse matrix")
+        layer.ids, layer.names = tuple(rows or ()) or None, columns or ()
+        return layer
     if rows is None and columns is None:
         return values
     if values.ndim == 2:

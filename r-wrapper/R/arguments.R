@@ -1,7 +1,10 @@
 # From a call of an exported function to the arguments that Python gets.
 
-# These are looked up among the table's columns, as in lm().
-evaluated_in_table <- c("subset", "weights")
+# The arguments given whose names are looked up among the table's columns, as in lm().
+evaluated_in_table <- function(asked) {
+  names <- c("subset", "weights", if (!is.null(survival_call(asked$frame))) "outcome")
+  Filter(function(name) was_given(name, asked$frame), names)
+}
 
 # The call of the function in whose body this stands, which Python knows as `operation`.
 invocation <- function(operation) {
@@ -33,12 +36,15 @@ written <- function(name, frame) {
 }
 
 # An argument's value, with the table's columns in reach.
-value_in <- function(table, name, frame, caller) {
-  expression <- written(name, frame)
-  if (is.data.frame(table) && any(all.vars(expression) %in% names(table))) {
-    eval(expression, table, caller)
+value_in <- function(name, table, asked) {
+  expression <- written(name, asked$frame)
+  if (!is.data.frame(table) || !any(all.vars(expression) %in% names(table))) {
+    get(name, asked$frame)
+  } else if (name == "weights" && is.name(expression)) {
+    # Named, a column of weights is not taken for a concept.
+    as.character(expression)
   } else {
-    get(name, frame)
+    eval(expression, table, asked$caller)
   }
 }
 
@@ -149,6 +155,7 @@ stored_formula <- function(arguments, table, times) {
   }
   if (is.data.frame(table)) {
     left <- all.vars(if (length(formula) == 3L) formula[[2]] else times)
+    left <- c(left, column_names(outcome, table))
     formula <- without_dot(formula, setdiff(names(table), c(left, not_concepts(arguments))))
   }
   formula
@@ -158,9 +165,16 @@ is_name <- function(x) {
   is.character(x) && length(x) == 1L
 }
 
+# The columns that an argument names, or none if it holds values.
+column_names <- function(x, table) {
+  if (is_name(x) || (is.character(x) && !anyDuplicated(x) && all(x %in% names(table)))) x
+}
+
+# The arguments that give a column another part than that of a concept.
+roles <- c("id", "cluster", "weights", "event", "prediction", "score")
+
 not_concepts <- function(arguments) {
-  roles <- arguments[c("id", "cluster", "weights", "event", "prediction")]
-  unlist(Filter(function(x) is.character(x) || is.list(x), roles), use.names = FALSE)
+  unlist(Filter(function(x) is.character(x) || is.list(x), arguments[roles]), use.names = FALSE)
 }
 
 check_options <- function(options, taken) {
@@ -170,13 +184,15 @@ check_options <- function(options, taken) {
   }
 }
 
-check_layer_names <- function(arguments) {
-  for (name in c("activations", "gradients")) {
-    layers <- arguments[[name]]
-    if (is.list(layers) && is.null(names(layers))) {
-      refuse("The layers in `", name, "` need names, as in list(hidden = ..., output = ...).")
-    }
+# Principal components keep their variances: otherwise the last would count as much as the first.
+with_scale <- function(arguments, formals) {
+  layers <- arguments[["activations"]]
+  layers <- if (is.list(layers) && !is.object(layers)) layers else list(layers)
+  components <- all(vapply(layers, inherits, logical(1), c("prcomp", "princomp")))
+  if (components && "scale" %in% formals && is.null(arguments[["scale"]])) {
+    arguments$scale <- FALSE
   }
+  arguments
 }
 
 # For methods, whose generic would let `...` swallow a misspelt argument.

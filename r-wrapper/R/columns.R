@@ -34,12 +34,17 @@ prepared_table <- function(table, arguments, place, times, as_columns) {
     scope$response <- all.vars(times)
   } else if (!is.null(value_labels(outcome))) {
     changes$outcome <- outcome_codes(outcome, missing_codes(arguments[["na_values"]], "outcome"))
+  } else if (length(column_names(outcome, table)) > 1L) {
+    changes$outcome <- as.list(outcome)
   } else if (has_level_na(outcome) && length(outcome) > 1L) {
     changes$outcome <- as_factor(outcome)
+  } else if (inherits(outcome, "difftime")) {
+    changes$outcome <- as.double(outcome)
   }
   if (!is.null(arguments[["formula"]])) {
     terms <- translated(arguments$formula, arguments, scope, as_columns)
     changes[names(terms)] <- terms
+    if (length(terms[["outcome"]]) > 1L) changes$outcome <- as.list(terms$outcome)
   } else if (place == "concepts") {
     scope$replaced <- c(scope$replaced, scope$response)
   }
@@ -75,7 +80,7 @@ with_predictions <- function(arguments, scope) {
   if (is.character(values) && length(values) > 1L && !is.null(names(values))) {
     return(named_predictions(values, arguments, scope))
   }
-  if (!(is.numeric(values) || is.factor(values) || is.logical(values)) || NROW(values) < 2L) {
+  if (!is.atomic(values) || is.character(values) || NROW(values) < 2L) {
     return(list())
   }
   labels <- if (is.matrix(values)) rownames(values) else names(values)
@@ -121,7 +126,14 @@ with_times <- function(changes, arguments, place, scope, as_columns) {
   }
   if (place == "data" || as_columns) {
     scope$blocks <- Filter(function(block) !identical(block, scope$times), scope$blocks)
-    changes[c("outcome", "event")] <- as.list(scope$times)
+    # The time's column is named as the outcome was written, which is then how it prints.
+    label <- sub("[[]time[]]$", "", scope$times[1])
+    names(scope$columns)[names(scope$columns) == scope$times[1]] <- label
+    changes[c("outcome", "event")] <- list(label, scope$times[2])
+    # With competing events, Surv() numbers the kinds that `positive` may name.
+    if (is.character(arguments[["positive"]]) && length(scope$states)) {
+      changes$positive <- match(pick(arguments$positive, scope$states, "event"), scope$states)
+    }
     return(changes)
   }
   # A fit has no censored outcome: the time and the event are one concept.
@@ -147,9 +159,20 @@ crossing_table <- function(scope, arguments, place) {
   crosses <- vapply(columns, can_cross, logical(1), nrow(table))
   columns <- columns[(crosses | used) & !names(columns) %in% c(names(scope$columns), dropped)]
   structure(
-    c(columns, scope$columns),
+    in_own_units(c(columns, scope$columns), arguments),
     row.names = .row_names_info(table, 0L), class = "data.frame"
   )
+}
+
+# As in lm(), a difftime is a number in its own units. A prediction is put in the outcome's.
+in_own_units <- function(columns, arguments) {
+  outcome <- arguments[["outcome"]]
+  outcome <- if (is_name(outcome)) columns[[outcome]]
+  for (j in which(vapply(columns, inherits, logical(1), "difftime"))) {
+    predicts <- inherits(outcome, "difftime") && names(columns)[j] %in% unlist(arguments$prediction)
+    columns[[j]] <- as.double(columns[[j]], units = units(if (predicts) outcome else columns[[j]]))
+  }
+  columns
 }
 
 # R has an NA of its own, so among words the text "NA" is a level, such as North America. Python
@@ -213,8 +236,7 @@ labelled_column <- function(x, name, used, arguments, scope) {
   }
   codes <- missing_codes(scope$na_values, name)
   values <- bare_codes(x, codes)
-  roles <- function(...) unlist(Filter(is.character, arguments[c(...)]))
-  if (name %in% roles("cluster", "weights", "event", "prediction")) {
+  if (name %in% not_concepts(arguments)) {
     return(values)
   }
   labels <- value_labels(x)
@@ -222,7 +244,7 @@ labelled_column <- function(x, name, used, arguments, scope) {
   if (used && !declared && !isTRUE(arguments[["as_is"]]) && !name %in% arguments[["as_is"]]) {
     check_labelled_codes(values, labels, name)
   }
-  if (name %in% c(roles("outcome"), result_outcomes(arguments[["results"]]))) {
+  if (name %in% c(unlist(Filter(is.vector, arguments["outcome"])), result_outcomes(arguments[["results"]]))) {
     return(outcome_codes(x, codes))
   }
   if (!declared && !all_labelled(values, labels)) {

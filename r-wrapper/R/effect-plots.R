@@ -43,7 +43,10 @@ autoplot.icon_validation <- function(object, ...) {
 
 #' @rdname icon_plots
 #' @exportS3Method ggplot2::autoplot
-autoplot.icon_exploration <- function(object, ...) {
+autoplot.icon_exploration <- function(object, type = "shares", ...) {
+  if (!identical(type, "shares")) {
+    return(NextMethod())
+  }
   check_no_dots(...)
   kinds <- c("repeats in both halves", "does not repeat")
   bars <- data.frame(
@@ -61,13 +64,15 @@ autoplot.icon_exploration <- function(object, ...) {
 
 #' @rdname icon_plots
 #' @exportS3Method ggplot2::autoplot
-autoplot.icon_subgroups <- function(object, type = c("forest", "calibration"), ...) {
-  check_no_dots(...)
-  if (match.arg(type) == "calibration") {
+autoplot.icon_subgroups <- function(object, type = "forest", ...) {
+  if (!type[1] %in% c("forest", "calibration") || ...length()) {
+    return(NextMethod())
+  }
+  if (type == "calibration") {
     return(calibration_plot(object$calibration))
   }
   rows <- tidy(object)
-  rows$by <- in_order(rows$term)
+  rows$by <- in_order(trimws(paste(rows[["label"]], rows$term)))
   rows$term <- rows$level
   rows$metric <- in_order(gsub("_", " ", rows$metric))
   colours <- stats::setNames(significance_colours[1:2], c("differs from the rest", "does not"))
@@ -77,7 +82,7 @@ autoplot.icon_subgroups <- function(object, type = c("forest", "calibration"), .
     ggplot2::aes(xintercept = .data$estimate), unique(rows[whole, c("metric", "estimate")]),
     colour = "grey60", na.rm = TRUE
   )
-  forest_plot(rows[!whole, ], overall, colours) +
+  forest_plot(rows[!whole | all(whole), ], if (!all(whole)) overall, colours) +
     ggplot2::facet_grid(
       by ~ metric,
       scales = "free", space = "free_y", labeller = ggplot2::label_wrap_gen(12)
@@ -134,24 +139,51 @@ autoplot.icon_erasure_test <- function(object, ...) {
 
 #' @rdname icon_plots
 #' @exportS3Method ggplot2::autoplot
-autoplot.icon_audit <- function(object, ...) {
-  check_no_dots(...)
-  evidence <- object$frame
-  panels <- c("Direct share of the prediction", harm_label(object))
-  both <- function(suffix) unlist(evidence[paste0(c("direct", "delta"), suffix)], use.names = FALSE)
-  rows <- data.frame(
-    term = evidence$concept, status = evidence$verdict,
-    panel = in_order(rep(panels, each = nrow(evidence))),
-    estimate = both(""), conf.low = both("_lower"), conf.high = both("_upper")
+autoplot.icon_audit <- function(object, type = "evidence", ...) {
+  if (!type[1] %in% c("evidence", "effects") || ...length()) {
+    return(NextMethod())
+  }
+  zero <- ggplot2::geom_vline(xintercept = 0, colour = "grey60")
+  if (type == "effects") {
+    return(audit_effects_plot(object, zero))
+  }
+  titles <- c(
+    size = "Size: part of the prediction's variance",
+    harm = paste("Harm: how much worse the", object$metric, "is without it"),
+    direct = "Direct share of the prediction"
   )
-  kinds <- evidence[!duplicated(evidence$verdict), c("verdict", "kind")]
-  colours <- c(performance_depends = "#882255", reaches_prediction = "#cc6677")[kinds$kind]
-  milder <- c("#332288", "#44aa99", "#999933", "#88ccee", "#117733", "grey45")
-  colours[is.na(colours)] <- rep_len(milder, sum(is.na(colours)))
-  names(colours) <- kinds$verdict
-  forest_plot(rows, ggplot2::geom_vline(xintercept = 0, colour = "grey60"), colours) +
-    ggplot2::facet_wrap("panel", scales = "free_x") +
-    ggplot2::guides(colour = ggplot2::guide_legend(ncol = 2))
+  shown <- intersect(c("size", "harm"), measures(object))
+  rows <- do.call(rbind, lapply(if (length(shown)) shown else "direct", function(of) {
+    rows <- tidy(object, of = of)
+    rows$p.value <- NULL
+    cbind(rows, panel = factor(titles[[of]], titles))
+  }))
+  rows$status <- if (is.null(rows[["status"]])) "undecided" else rows$status
+  margin <- if (!is.null(object[["margin"]])) {
+    at <- data.frame(x = object$margin, panel = factor(titles[["size"]], titles))
+    ggplot2::geom_vline(ggplot2::aes(xintercept = .data$x), at, colour = "grey60", linetype = 2)
+  }
+  labels <- if (!is.null(rows[["label"]])) "label" else "."
+  forest_plot(rows, list(zero, margin), status_colours) +
+    ggplot2::facet_grid(
+      stats::reformulate("panel", labels),
+      scales = "free_x", labeller = ggplot2::label_wrap_gen(30)
+    ) +
+    ggplot2::labs(caption = if (!is.null(margin)) "Dashed line: the margin.")
+}
+
+status_colours <- c(concern = "#882255", undecided = "#999933", allowed = "#332288", clear = "#44aa99")
+
+audit_effects_plot <- function(audit, zero) {
+  rows <- as.data.frame(tidy(audit, of = "effects"))
+  key <- function(table, concept) paste(table[["label"]], table[[concept]])
+  rows$status <- audit$frame$status[match(key(rows, "term"), key(audit$frame, "concept"))]
+  names <- if (is.null(rows[["column"]])) rows$term else rows$column
+  rows$term <- paste0(names, ": ", rows$level, " against ", rows$reference)
+  panels <- intersect(c("label", "class"), names(rows))
+  forest_plot(rows, zero, status_colours) +
+    list(if (length(panels)) ggplot2::facet_wrap(panels)) +
+    ggplot2::labs(x = paste("Difference in the", audit$scale, "with all else fixed"))
 }
 
 harm_label <- function(result) {

@@ -79,7 +79,6 @@ factor_text <- function(term, scope) {
   if (recoded) {
     scope$factors <- c(scope$factors, as.character(term[[2]]))
   }
-  # A labelled column reaches Python as a factor, so arithmetic on its codes is R's to do.
   scope$arithmetic <- is.call(term) && !recoded
   compared <- is.call(term) && called(term) %in% names(value_operators)
   tryCatch(
@@ -146,8 +145,7 @@ called <- function(call) {
 
 column_text <- function(name, scope) {
   column <- .subset2(scope$table, name)
-  labels <- if (scope$arithmetic) value_labels(column)
-  if (is_foreign(name, scope) || (!is.null(labels) && any(labels %in% unclass(column)))) {
+  if (is_foreign(name, scope) || (scope$arithmetic && has_own_arithmetic(column))) {
     cannot_translate()
   }
   if (grepl("`", name, fixed = TRUE)) {
@@ -155,6 +153,14 @@ column_text <- function(name, scope) {
   }
   # Backticks also keep a column such as `class` or `lambda` from being read as Python's keyword.
   backticked(name)
+}
+
+# A time has units, an ordered factor an order, and a labelled column reaches Python as a factor.
+has_own_arithmetic <- function(column) {
+  if (!is.null(value_labels(column))) {
+    return(any(value_labels(column) %in% unclass(column)))
+  }
+  length(setdiff(oldClass(column), c("AsIs", "factor"))) > 0L
 }
 
 constant_text <- function(value) {

@@ -5,6 +5,8 @@
 #' | Model | Layers |
 #' |---|---|
 #' | [lm()], [glm()] | `input`, the model matrix; `output`, the linear predictor |
+#' | `mgcv::gam()` | `input`, the smooths' bases; `output`, the linear predictor |
+#' | `survival::coxph()` | `input`, the model matrix; `output`, the log hazard ratio |
 #' | `nnet::nnet()`, `nnet::multinom()` | `input`; `hidden`, if there is one; `output` |
 #' | [prcomp()] | `input`; `components`, the scores |
 #'
@@ -34,8 +36,8 @@ icon_layers <- function(model, newdata, ...) {
 #' @export
 icon_layers.default <- function(model, newdata, ...) {
   refuse(
-    "icon_layers() knows lm, glm, nnet and prcomp models, but not '", class(model)[1], "'. Give ",
-    "icon_fit() its predictions instead: list(output = predict(model, newdata))."
+    "icon_layers() knows lm, glm, gam, coxph, nnet and prcomp models, but not '", class(model)[1],
+    "'. Give icon_fit() its predictions instead: list(output = predict(model, newdata))."
   )
 }
 
@@ -44,6 +46,24 @@ icon_layers.lm <- function(model, newdata, ...) {
   check_no_dots(...)
   output <- stats::predict(model, newdata, na.action = stats::na.pass)
   with_rows_of(newdata, input = without_intercept(model_matrix(model, newdata)), output = output)
+}
+
+#' @export
+icon_layers.gam <- function(model, newdata, ...) {
+  check_no_dots(...)
+  need_package("mgcv", "A gam")
+  input <- without_intercept(stats::predict(model, newdata, type = "lpmatrix"))
+  with_rows_of(newdata, input = input, output = stats::predict(model, newdata))
+}
+
+#' @export
+icon_layers.coxph <- function(model, newdata, ...) {
+  check_no_dots(...)
+  need_package("survival", "A Cox model")
+  # By default each stratum is centred by itself, which would write the strata into the output.
+  output <- stats::predict(model, newdata, na.action = stats::na.pass, reference = "sample")
+  input <- stats::model.matrix(model, model_frame(model, newdata))
+  with_rows_of(newdata, input = input, output = output)
 }
 
 #' @export
@@ -83,10 +103,14 @@ icon_layers.nnet <- function(model, newdata, ...) {
   with_rows_of(newdata, input = without_intercept(input), hidden = hidden, output = output)
 }
 
-model_matrix <- function(model, newdata) {
+model_frame <- function(model, newdata) {
   terms <- stats::delete.response(model$terms)
-  frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass, xlev = model$xlevels)
-  stats::model.matrix(terms, frame, contrasts.arg = model$contrasts)
+  stats::model.frame(terms, newdata, na.action = stats::na.pass, xlev = model$xlevels)
+}
+
+model_matrix <- function(model, newdata) {
+  frame <- model_frame(model, newdata)
+  stats::model.matrix(attr(frame, "terms"), frame, contrasts.arg = model$contrasts)
 }
 
 without_intercept <- function(x) {
@@ -96,7 +120,13 @@ without_intercept <- function(x) {
 with_rows_of <- function(newdata, ...) {
   automatic <- is.data.frame(newdata) && .row_names_info(newdata) < 0L
   lapply(Filter(Negate(is.null), list(...)), function(layer) {
-    labels <- list(if (!automatic) rownames(newdata), colnames(layer))
+    if (!is.numeric(layer) || NROW(layer) != NROW(newdata)) {
+      refuse(
+        "This model's predict() does not give a number for each row of `newdata`. Give icon_fit() ",
+        "its predictions yourself, as in list(output = ...)."
+      )
+    }
+    labels <- list(if (!automatic) rownames(newdata), if (is.matrix(layer)) colnames(layer))
     matrix(layer, NROW(layer), dimnames = if (any(lengths(labels) > 0L)) labels)
   })
 }

@@ -8,7 +8,9 @@
 #' @param parm The terms to give intervals for. The default is all.
 #' @param level The confidence level. By default it is 95%, or that which a test's `alpha` set. Only
 #'   a fit and a combination have intervals at any level.
-#' @param of Which share of a fit: `"importance"`, `"direct"`, `"unique"` or `"marginal"`.
+#' @param of What to give. For a fit, a share: `"importance"` (the default), `"direct"`, `"unique"`
+#'   or `"marginal"`. For an audit: `"size"` (the default), `"harm"`, `"direct"` or `"effects"`. For
+#'   any result, the name of another of its tables of estimates, such as `"across"` for subgroups.
 #' @param layers The names of the layers to show. By default, a long summary has a table for the
 #'   last layer only.
 #' @param first,second Two shares of a fit, each as `c(layer, concept)`, or the names of two models
@@ -95,7 +97,7 @@ print.icon_summary <- function(x, ...) {
 #' @export
 coef.icon_fit <- function(object, ..., of = "importance") {
   check_no_dots(...)
-  object[[share_name(object, of)]]
+  object[[pick(of[1], measures(object), "measure")]]
 }
 
 #' @export
@@ -127,7 +129,7 @@ coef.icon_result <- function(object, ...) {
 #' @rdname icon_results
 #' @importFrom stats confint
 #' @export
-confint.icon_result <- function(object, parm, level = NULL, ..., of = "importance") {
+confint.icon_result <- function(object, parm, level = NULL, ..., of = NULL) {
   check_no_dots(...)
   level <- if (is.null(level)) own_level(object) else level
   rows <- tidy(object, conf.int = TRUE, conf.level = level, of = of)
@@ -142,9 +144,6 @@ confint.icon_result <- function(object, parm, level = NULL, ..., of = "importanc
   keys <- c(unname(panels), list(match(rows$term, terms)))
   bounds[do.call(order, c(keys, na.last = NA)), , drop = FALSE]
 }
-
-#' @export
-confint.icon_fit <- confint.icon_result
 
 #' @rdname icon_results
 #' @export
@@ -195,11 +194,6 @@ update.icon_result <- function(object, ...) {
 
 with_unexplained <- function(fit, rows = seq_len(nrow(fit$importance))) {
   rbind(fit$importance[rows, , drop = FALSE], "(unexplained)" = fit$unexplained)
-}
-
-share_name <- function(result, of) {
-  held <- intersect(c("direct", "unique", "marginal"), names(Filter(is.matrix, result)))
-  pick(of, c("importance", held), "share")[1]
 }
 
 # What stands before `estimate` in a tidy table names its row, as far as it differs between rows.

@@ -14,7 +14,11 @@
 #' | An exploration | Each pattern's share |
 #' | An eraser | Each concept's marginal share before and after |
 #' | An erasure test | The change, beside the range of changes in random directions |
-#' | An audit | Each concept's direct share of the prediction, and the harm of weighting it away |
+#' | An audit | Each concept's size and harm; or `type = "effects"`, its levels and quartiles |
+#'
+#' Any other `type` is drawn by Python, and comes back as a picture inside a ggplot. It names a
+#' `kind` of the Python result's `plot`, such as `"roc"` for subgroups, or the end of a method's
+#' name, such as `"rows"` for an exploration's `plot_rows`. `...` then holds that figure's options.
 #'
 #' @param object,x A result.
 #' @param type Which figure.
@@ -22,7 +26,7 @@
 #'   at most 9, and pool the others.
 #' @param layers The names of the layers to show. The default is all of them.
 #' @param level The confidence level of the intervals.
-#' @param ... For `plot()`, the arguments of `autoplot()`. Anything else is an error.
+#' @param ... For `plot()`, the arguments of `autoplot()`. A misspelt one is an error.
 #' @return A ggplot, which `plot()` returns invisibly.
 #' @examplesIf icon_available() && requireNamespace("ggplot2")
 #' fit <- icon_fit(list(size = mtcars[c("wt", "disp")], output = mtcars$mpg), mtcars,
@@ -54,6 +58,17 @@ plot.icon_result <- function(x, ...) {
   figure <- ggplot2::autoplot(x, ...)
   print(figure)
   invisible(figure)
+}
+
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
+autoplot.icon_result <- function(object, type = NULL, ...) {
+  check_options(list(...), "type")
+  pixels <- call_method(object, "draw", list(kind = type, ...))
+  ggplot2::ggplot() +
+    ggplot2::annotation_raster(grDevices::as.raster(pixels), -Inf, Inf, -Inf, Inf, TRUE) +
+    ggplot2::theme_void() +
+    ggplot2::theme(aspect.ratio = nrow(pixels) / ncol(pixels))
 }
 
 #' @rdname icon_plots

@@ -8,18 +8,21 @@ run_plain <- function(asked) {
 # A function of a table with predictions. `data` replaces the table that was given.
 run_on_table <- function(asked, data = NULL) {
   times <- survival_call(asked$frame)
-  arguments <- supplied(asked, skip = if (!is.null(times)) "outcome")
+  late <- evaluated_in_table(asked)
+  arguments <- supplied(asked, skip = late)
   if (!is.null(data)) {
     arguments$data <- data
   }
-  if (!is.null(times)) {
-    arguments$outcome <- value_in(arguments[["data"]], "outcome", asked$frame, asked$caller)
-  }
+  arguments[late] <- lapply(late, value_in, arguments[["data"]], asked)
   for (fit in each_result(arguments[["results"]])) {
     codes <- arguments[["na_values"]]
     arguments$data <- with_computed(arguments[["data"]], fit, codes, asked$caller)
-    if (!is.null(fit$computed$times) && is.null(arguments[["outcome"]])) {
-      arguments[c("outcome", "event")] <- as.list(fit$computed$times)
+    columns <- fit$computed$times
+    if (length(columns) && is.null(arguments[["outcome"]])) {
+      columns <- pick(columns, names(arguments$data), "column")
+      times <- as.name(sub("[[]time[]]$", "", columns[1]))
+      values <- do.call(cbind, unclass(arguments$data)[columns])
+      arguments$outcome <- structure(values, class = "Surv", type = "right")
     }
   }
   changes <- prepared(arguments, "data", times)
@@ -33,12 +36,10 @@ run_on_table <- function(asked, data = NULL) {
 
 # A function of layers and concepts, which takes a formula, `data`, `subset` and `na.action`.
 run_on_layers <- function(asked) {
-  frame <- asked$frame
   operation <- asked$operation
   stored <- asked$matched
-  times <- survival_call(frame)
-  late <- c(evaluated_in_table, if (!is.null(times)) "outcome")
-  late <- Filter(function(name) was_given(name, frame), late)
+  times <- survival_call(asked$frame)
+  late <- evaluated_in_table(asked)
   arguments <- supplied(asked, skip = late)
   # As in lm(), the table may follow the formula.
   third <- asked$formals[3]
@@ -59,17 +60,9 @@ run_on_layers <- function(asked) {
     refuse("Only icon_fit() pools imputations. Give the data with its gaps, or mice::complete().")
   }
   table <- first_table(arguments[["concepts"]])
-  for (name in late) {
-    arguments[name] <- list(value_in(table, name, frame, asked$caller))
-  }
-  # Named, a column of weights is not taken for a concept.
-  weights <- if ("weights" %in% late) written("weights", frame)
-  if (is.name(weights) && is.data.frame(table) && as.character(weights) %in% names(table)) {
-    arguments$weights <- as.character(weights)
-  }
+  arguments[late] <- lapply(late, value_in, table, asked)
   arguments$subset <- subset_rows(arguments[["subset"]], table)
-  arguments <- with_na_action(arguments)
-  check_layer_names(arguments)
+  arguments <- with_scale(with_na_action(arguments), asked$formals)
 
   formula <- stored_formula(arguments, table, times)
   changes <- prepared(arguments, "concepts", times, as_columns = operation == "audit")
@@ -79,7 +72,6 @@ run_on_layers <- function(asked) {
   result$call <- without_data(stored, operation)
   result$formula <- formula
   result$computed <- attr(changes, "computed")
-  if (operation == "audit") result$fit$computed <- result$computed
   result
 }
 

@@ -21,14 +21,27 @@ translated <- function(formula, arguments, scope, as_columns) {
   response <- if (length(formula) == 3L && !identical(formula[[2]], quote(.))) formula[[2]]
   changes <- list()
   if (!is.null(response)) {
-    changes$outcome <- one_outcome(response_name(response, scope), arguments[["outcome"]])
+    several <- as_columns && is.call(response) && called(response) == "cbind"
+    names <- if (several) label_names(response, scope) else response_name(response, scope)
+    changes$outcome <- one_outcome(names, arguments[["outcome"]])
   }
-  outcome <- Filter(is_name, c(changes["outcome"], arguments["outcome"]))
+  outcome <- unlist(lapply(c(changes["outcome"], arguments["outcome"]), column_names, scope$table))
   # Python's dot would take in the new columns, and its powers would cross a block with itself.
   others <- c(scope$response, not_concepts(arguments))
   written_out <- function() without_dot(terms, setdiff(names(scope$table), others))
   if (as_columns) {
-    kept <- c(term_columns(written_out(), scope), outcome, arguments[["by"]], recursive = TRUE)
+    columns <- term_columns(written_out(), scope)
+    for (role in roles) {
+      for (name in intersect(columns, not_concepts(arguments[role]))) {
+        refuse(
+          "Column '", name, "' is a term of the formula and also `", role, "`, and cannot be both.",
+          if (role == "cluster") {
+            " To test it, name another column as `cluster`, such as the person, or leave that out."
+          }
+        )
+      }
+    }
+    kept <- c(columns, outcome)
     scope$replaced <- c(scope$replaced, setdiff(names(scope$table), kept))
     return(changes)
   }
@@ -65,6 +78,11 @@ one_outcome <- function(response, outcome) {
     refuse("The formula's left-hand side and `outcome` differ. Name the outcome once.")
   }
   response
+}
+
+# The outcomes in cbind(edema, mass) ~ site.
+label_names <- function(response, scope) {
+  pick(vapply(as.list(response)[-1], term_label, character(1)), names(scope$table), "column")
 }
 
 response_name <- function(response, scope) {
@@ -141,8 +159,14 @@ evaluate_term <- function(term, scope) {
     value <- get0(name, scope$env)
     if (is.atomic(value) && NROW(value) < nrow(scope$table)) scope$constants[[name]] <- value
   }
+  # R has no logarithm or polynomial of a time, so that is taken of its number.
+  is_time <- vapply(values, inherits, logical(1), c("difftime", "Date", "POSIXt"))
+  numbers <- replace(values, is_time, lapply(values[is_time], as.double))
   tryCatch(eval(term, values, scope$env), error = function(error) {
-    refuse("Cannot compute `", deparse1(term), "`: ", conditionMessage(error))
+    cannot <- function(...) {
+      refuse("Cannot compute `", deparse1(term), "`: ", conditionMessage(error))
+    }
+    if (any(is_time)) tryCatch(eval(term, numbers, scope$env), error = cannot) else cannot()
   })
 }
 
@@ -152,7 +176,7 @@ add_columns <- function(value, label, term, scope) {
   if (is.null(n)) {
     refuse("`", label, "` needs the table as a data frame. Read it into R first.")
   }
-  if (inherits(value, "Surv") && !identical(attr(value, "type"), "right")) {
+  if (inherits(value, "Surv") && !attr(value, "type") %in% c("right", "mright")) {
     refuse("`", label, "` must be a right-censored time, as Surv(time, status) gives.")
   }
   if (NROW(value) != n || !(is.atomic(value) || inherits(value, "POSIXlt"))) {
@@ -174,6 +198,7 @@ add_columns <- function(value, label, term, scope) {
   columns <- paste0(label, "[", parts, "]")
   scope$columns[columns] <- lapply(seq_along(columns), function(j) unclass(value)[, j])
   scope$blocks[[label]] <- columns
+  scope$states <- c(scope$states, attr(value, "states"))
   scope$replaced <- c(scope$replaced, label)
   columns
 }

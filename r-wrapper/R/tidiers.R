@@ -16,13 +16,17 @@
 #' | [icon_explore()] | a pattern | its share of the layer |
 #' | [icon_erase()] | a concept, with its shares before and after | |
 #' | [icon_erasure_test()] | the output, or the metric | its change |
-#' | [icon_audit()] | a concept, with its `verdict` | its direct share of the prediction |
+#' | [icon_audit()] | a concept, with its `status` and `verdict` | its size |
 #'
-#' @inheritParams icon_results
+#' An audit's `tidy()` has a few columns, and [as.data.frame()] has them all. `of = "harm"` makes
+#' the harm its estimate, and `of = "direct"` the direct share of the prediction. `of = "effects"`
+#' gives each level against the commonest, on the audit's `scale`.
+#'
 #' @param x A result.
 #' @param conf.int Whether to add intervals. By default they are added if the result has them.
 #' @param conf.level The confidence level, as `level` in [confint.icon_result()].
 #' @param ... Not used. It is an error to give more.
+#' @inheritParams icon_results
 #' @return A tibble where the package tibble is installed, and otherwise a data frame.
 #' @examplesIf icon_available()
 #' fit <- icon_fit(iris[1:4], iris["Species"], n_boot = 200, seed = 1)
@@ -42,13 +46,14 @@ generics::glance
 estimate_columns <- c(
   icon_fit = "importance", icon_combined = "importance", icon_comparison = "importance",
   icon_ood_test = "delta", icon_partial_r2_test = "partial_r2", icon_validation = "effect",
-  icon_exploration = "share", icon_erasure_test = "change", icon_audit = "direct"
+  icon_exploration = "share", icon_erasure_test = "change"
 )
 
 # Python's columns under broom's names, in broom's order.
 broom_names <- c(
-  model = "model", method = "method", layer = "layer", term = "concept", term = "pattern",
-  term = "by", term = "measure", level = "level", metric = "metric", fold = "fold",
+  label = "label", model = "model", method = "method", layer = "layer", term = "concept",
+  term = "pattern", term = "by", term = "measure", term = "part", column = "column",
+  level = "level", class = "class", metric = "metric", fold = "fold",
   estimate = "estimate", std.error = "se", num.df = "df_num", den.df = "df_den",
   statistic = "statistic", conf.low = "lower", conf.high = "upper", p.value = "pvalue",
   adj.p.value = "pvalue_adj"
@@ -56,9 +61,10 @@ broom_names <- c(
 
 #' @rdname icon_tidiers
 #' @export
-tidy.icon_result <- function(x, conf.int = NULL, conf.level = NULL, ..., of = "importance") {
+tidy.icon_result <- function(x, conf.int = NULL, conf.level = NULL, ..., of = NULL) {
   check_no_dots(...)
-  frame <- measured(x, share_name(x, of))
+  of <- pick(c(of, measures(x))[1], measures(x), "measure")
+  frame <- measured(x, of)
   if (if (is.null(conf.int)) has_intervals(frame) else conf.int) {
     frame[c("lower", "upper")] <- intervals(x, frame, conf.level, of)
   } else {
@@ -89,41 +95,66 @@ glance.icon_result <- function(x, ...) {
       ),
       icon_eraser = list(n.removed = length(x$removed), rank = x$rank, shrinkage = x$shrinkage),
       icon_erasure_test = list(output.sd = x$output_sd, n.random = x$n_random),
-      icon_audit = list(n.concepts = nrow(x$evidence), alpha = x$alpha),
-      list(n.concepts = length(x$significant), n.significant = sum(x$significant), alpha = x$alpha)
+      icon_audit = audit_glance(x),
+      if (is.null(x[["significant"]])) single_values(x) else list(
+        n.concepts = length(x$significant), n.significant = sum(x$significant), alpha = x$alpha
+      )
     ),
     # The runs of a combination may differ in size.
     nobs = min(x$nobs), row.names = NULL
   ))
 }
 
-# Code may look a method up by its class, as getS3method() does.
-#' @export
-tidy.icon_fit <- tidy.icon_result
-#' @export
-tidy.icon_comparison <- tidy.icon_result
-#' @export
-tidy.icon_ood_test <- tidy.icon_result
-#' @export
-tidy.icon_partial_r2_test <- tidy.icon_result
-#' @export
-tidy.icon_validation <- tidy.icon_result
-#' @export
-glance.icon_fit <- glance.icon_result
-#' @export
-glance.icon_comparison <- glance.icon_result
+audit_glance <- function(audit) {
+  rows <- audit$frame
+  labels <- if (is.null(rows[["label"]])) rep("", nrow(rows)) else rows$label
+  each <- function(values, summary) as.vector(tapply(values, in_order(labels), summary))
+  count <- function(status) if (!is.null(rows[["status"]])) each(rows$status %in% status, sum)
+  Filter(length, list(
+    label = unique(rows[["label"]]), metric = audit$metric,
+    performance = each(rows$performance, function(values) stats::median(values, na.rm = TRUE)),
+    passed = count(c("concern", "undecided")) == 0L, n.concepts = each(labels, length),
+    n.concerns = count("concern"), n.undecided = count("undecided"), alpha = audit$alpha
+  ))
+}
 
-# The result's frame, with one measure as `estimate`, and its interval as `lower` and `upper`.
+single_values <- function(result) {
+  single <- Filter(function(x) is.atomic(x) && length(x) == 1L, unclass(result))
+  single[setdiff(names(single), c("text", "notes", "nobs", "seed"))]
+}
+
+# What `of` may be, the default first: a measure in the result's frame, or another table.
+measures <- function(result) {
+  own <- if (inherits(result, "icon_audit")) {
+    intersect(c("size", "harm", "direct"), names(Filter(Negate(all_missing), result$frame)))
+  } else {
+    c("importance", intersect(c("direct", "unique", "marginal"), names(Filter(is.matrix, result))))
+  }
+  tables <- Filter(function(x) is.data.frame(x) && "estimate" %in% names(x), unclass(result))
+  c(if (length(own)) own else "size", setdiff(names(tables), "frame"))
+}
+
+all_missing <- function(x) {
+  all(is.na(x))
+}
+
+# A table with one measure as `estimate`, and its interval as `lower` and `upper`.
 measured <- function(result, of) {
+  if (is.data.frame(table <- result[[of]])) {
+    labelled <- .row_names_info(table) > 0L
+    return(if (labelled) data.frame(part = rownames(table), table, row.names = NULL) else table)
+  }
   frame <- result$frame
+  if (inherits(result, "icon_audit")) {
+    columns <- c(estimate = of, lower = paste0(of, "_lower"), upper = paste0(of, "_upper"))
+    kept <- c("label", "concept", if (of == "size") "pvalue", "status", "verdict")
+    numbers <- stats::setNames(frame[columns], names(columns))
+    return(cbind(frame[intersect(kept, names(frame))], numbers))
+  }
   if (of != "importance") {
     kept <- !names(frame) %in% c("lower", "upper", "sd", "min", "max")
     frame <- `rownames<-`(frame[frame$concept != unexplained_label, kept], NULL)
     names(frame) <- sub(paste0("^", of, "_"), "", names(frame))
-  }
-  if (inherits(result, "icon_audit")) {
-    # These three describe the largest share of a layer.
-    names(frame) <- sub("^direct_", "", sub("^(layer|lower|upper)$", "share_\\1", names(frame)))
   }
   estimate <- if (of == "importance") estimate_columns[class(result)[1]] else of
   names(frame)[names(frame) %in% estimate] <- "estimate"

@@ -24,7 +24,14 @@ encode <- function(x, where) {
   } else if (inherits(x, "ArrowTabular")) {
     list(type = "arrow", data = arrow::write_to_raw(x, format = "stream"))
   } else if (inherits(x, "Matrix")) {
-    encode_array(Matrix::as.matrix(x), where)
+    encode_matrix(x, where)
+  } else if (inherits(x, c("prcomp", "princomp"))) {
+    encode(component_scores(x, where), where)
+  } else if (inherits(x, "dist")) {
+    refuse(
+      "Found distances between ", attr(x, "Size"), " rows in ", where, ", and not their values. ",
+      "Give the matrix that they came from, or coordinates from cmdscale() with scale = FALSE."
+    )
   } else if (is.data.frame(x)) {
     encode_table(x, where)
   } else if (is.array(x) && length(dim(x)) > 1L) {
@@ -88,6 +95,25 @@ encode_array <- function(x, where) {
   }
   node$values <- x
   node
+}
+
+encode_matrix <- function(x, where) {
+  # Rows with an NA are found in a dense matrix.
+  if (!inherits(x, "sparseMatrix") || anyNA(x)) {
+    return(encode_array(Matrix::as.matrix(x), where))
+  }
+  x <- Reduce(methods::as, c("CsparseMatrix", "generalMatrix", "dMatrix"), x)
+  parts <- lapply(list(values = x@x, rows = x@i, starts = x@p, shape = dim(x)), as.array)
+  node <- with_text(c(list(type = "sparse"), parts), "rownames", rownames(x), where)
+  with_text(node, "colnames", colnames(x), where)
+}
+
+component_scores <- function(x, where) {
+  scores <- x[[if (inherits(x, "prcomp")) "x" else "scores"]]
+  if (is.null(scores)) {
+    refuse("The principal components in ", where, " hold no scores. Give predict(model, rows).")
+  }
+  scores
 }
 
 as_double64 <- function(x) {
@@ -176,7 +202,7 @@ decode <- function(node) {
     decode_vector(node)
   )
   names(x) <- labels
-  x
+  if (inherits(x, "icon_result")) with_rows_set_aside(x) else x
 }
 
 decode_table <- function(node) {

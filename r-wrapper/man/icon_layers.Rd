@@ -25,6 +25,8 @@ Runs a model on some rows and returns what each of its stages holds, ready for \
 \tabular{ll}{
    Model \tab Layers \cr
    \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}} \tab \code{input}, the model matrix; \code{output}, the linear predictor \cr
+   \code{mgcv::gam()} \tab \code{input}, the smooths' bases; \code{output}, the linear predictor \cr
+   \code{survival::coxph()} \tab \code{input}, the model matrix; \code{output}, the log hazard ratio \cr
    \code{nnet::nnet()}, \code{nnet::multinom()} \tab \code{input}; \code{hidden}, if there is one; \code{output} \cr
    \code{\link[=prcomp]{prcomp()}} \tab \code{input}; \code{components}, the scores \cr
 }

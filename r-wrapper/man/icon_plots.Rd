@@ -11,6 +11,7 @@
 \alias{autoplot.icon_audit}
 \alias{icon_plots}
 \alias{plot.icon_result}
+\alias{autoplot.icon_result}
 \alias{autoplot.icon_fit}
 \alias{autoplot.icon_combined}
 \alias{autoplot.icon_comparison}
@@ -22,17 +23,19 @@
 
 \method{autoplot}{icon_validation}(object, ...)
 
-\method{autoplot}{icon_exploration}(object, ...)
+\method{autoplot}{icon_exploration}(object, type = "shares", ...)
 
-\method{autoplot}{icon_subgroups}(object, type = c("forest", "calibration"), ...)
+\method{autoplot}{icon_subgroups}(object, type = "forest", ...)
 
 \method{autoplot}{icon_eraser}(object, ...)
 
 \method{autoplot}{icon_erasure_test}(object, ...)
 
-\method{autoplot}{icon_audit}(object, ...)
+\method{autoplot}{icon_audit}(object, type = "evidence", ...)
 
 \method{plot}{icon_result}(x, ...)
+
+\method{autoplot}{icon_result}(object, type = NULL, ...)
 
 \method{autoplot}{icon_fit}(
   object,
@@ -50,7 +53,7 @@
 \arguments{
 \item{object, x}{A result.}
 
-\item{...}{For \code{plot()}, the arguments of \code{autoplot()}. Anything else is an error.}
+\item{...}{For \code{plot()}, the arguments of \code{autoplot()}. A misspelt one is an error.}
 
 \item{type}{Which figure.}
 
@@ -80,8 +83,13 @@ unless \code{level} is changed.
    An exploration \tab Each pattern's share \cr
    An eraser \tab Each concept's marginal share before and after \cr
    An erasure test \tab The change, beside the range of changes in random directions \cr
-   An audit \tab Each concept's direct share of the prediction, and the harm of weighting it away \cr
+   An audit \tab Each concept's size and harm; or \code{type = "effects"}, its levels and quartiles \cr
 }
+
+
+Any other \code{type} is drawn by Python, and comes back as a picture inside a ggplot. It names a
+\code{kind} of the Python result's \code{plot}, such as \code{"roc"} for subgroups, or the end of a method's
+name, such as \code{"rows"} for an exploration's \code{plot_rows}. \code{...} then holds that figure's options.
 }
 \examples{
 \dontshow{if (icon_available() && requireNamespace("ggplot2")) withAutoprint(\{ # examplesIf}

@@ -22,7 +22,7 @@
 
 \method{coef}{icon_fit}(object, ..., of = "importance")
 
-\method{confint}{icon_result}(object, parm, level = NULL, ..., of = "importance")
+\method{confint}{icon_result}(object, parm, level = NULL, ..., of = NULL)
 
 icon_difference(x, first, second, level = 0.95, of = "importance")
 
@@ -48,7 +48,9 @@ last layer only.}
 \item{level}{The confidence level. By default it is 95\%, or that which a test's \code{alpha} set. Only
 a fit and a combination have intervals at any level.}
 
-\item{of}{Which share of a fit: \code{"importance"}, \code{"direct"}, \code{"unique"} or \code{"marginal"}.}
+\item{of}{What to give. For a fit, a share: \code{"importance"} (the default), \code{"direct"}, \code{"unique"}
+or \code{"marginal"}. For an audit: \code{"size"} (the default), \code{"harm"}, \code{"direct"} or \code{"effects"}. For
+any result, the name of another of its tables of estimates, such as \code{"across"} for subgroups.}
 
 \item{parm}{The terms to give intervals for. The default is all.}
 

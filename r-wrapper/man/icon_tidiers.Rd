@@ -6,7 +6,7 @@
 \alias{glance.icon_result}
 \title{A result as a tidy table}
 \usage{
-\method{tidy}{icon_result}(x, conf.int = NULL, conf.level = NULL, ..., of = "importance")
+\method{tidy}{icon_result}(x, conf.int = NULL, conf.level = NULL, ..., of = NULL)
 
 \method{glance}{icon_result}(x, ...)
 }
@@ -19,7 +19,9 @@
 
 \item{...}{Not used. It is an error to give more.}
 
-\item{of}{Which share of a fit: \code{"importance"}, \code{"direct"}, \code{"unique"} or \code{"marginal"}.}
+\item{of}{What to give. For a fit, a share: \code{"importance"} (the default), \code{"direct"}, \code{"unique"}
+or \code{"marginal"}. For an audit: \code{"size"} (the default), \code{"harm"}, \code{"direct"} or \code{"effects"}. For
+any result, the name of another of its tables of estimates, such as \code{"across"} for subgroups.}
 }
 \value{
 A tibble where the package tibble is installed, and otherwise a data frame.
@@ -42,8 +44,13 @@ has them, \code{std.error}, \code{statistic}, \code{p.value}, \code{adj.p.value}
    \code{\link[=icon_explore]{icon_explore()}} \tab a pattern \tab its share of the layer \cr
    \code{\link[=icon_erase]{icon_erase()}} \tab a concept, with its shares before and after \tab  \cr
    \code{\link[=icon_erasure_test]{icon_erasure_test()}} \tab the output, or the metric \tab its change \cr
-   \code{\link[=icon_audit]{icon_audit()}} \tab a concept, with its \code{verdict} \tab its direct share of the prediction \cr
+   \code{\link[=icon_audit]{icon_audit()}} \tab a concept, with its \code{status} and \code{verdict} \tab its size \cr
 }
+
+
+An audit's \code{tidy()} has a few columns, and \code{\link[=as.data.frame]{as.data.frame()}} has them all. \code{of = "harm"} makes
+the harm its estimate, and \code{of = "direct"} the direct share of the prediction. \code{of = "effects"}
+gives each level against the commonest, on the audit's \code{scale}.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}

@@ -116,7 +116,7 @@ def feature_names(layer: Layer) -> Sequence[str]:
     """The names of a layer's columns if it is a wide table, or else none."""
     if isinstance(layer, RowSubset):
         return feature_names(layer.source)
-    return layer.names if isinstance(layer, _NamedLayer) else ()
+    return layer.names
 
 
 class _NamedLayer(Layer):

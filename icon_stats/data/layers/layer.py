@@ -1,6 +1,7 @@
 """A layer: a rows-by-columns matrix that is read one block of columns at a time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +17,8 @@ class Layer(ABC):
     ----------
     shape : tuple of int
         The rows, then the shape of one row.
+    names : sequence of str
+        The columns' names, where the source has them.
     dtype : numpy.dtype
         The type of the values that `block` returns.
     ids : tuple of str, or None
@@ -26,6 +29,7 @@ class Layer(ABC):
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    names: Sequence[str] = ()
     ids: tuple[str, ...] | None = None
     fresh_blocks = False
 

@@ -81,7 +81,11 @@ test_that("a concordance is survival's, with weights too", {
 
   fit <- icon_fit(qlogis(patients$risk), Surv(months, died) ~ site, patients)
   expect_identical(fit$outcome, "Surv(months, died)")
-  same(coef(icon_validate(fit, patients, "risk", reweight = TRUE)), coef(test))
+  validation <- icon_validate(fit, patients, "risk", reweight = TRUE)
+  same(coef(validation$ood), coef(test))
+  for (result in list(found, validation)) {
+    expect_identical(result$outcome, "Surv(months, died)")
+  }
 })
 
 test_that("balancing weights remove the correlation", {

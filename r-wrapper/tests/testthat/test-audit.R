@@ -39,3 +39,11 @@ test_that("a survival model's predictions are audited without layers", {
   expect_equal(found$evidence$delta, plain$evidence$delta)
   expect_identical(nobs(update(plain, subset = months > 2)), sum(patients$months > 2))
 })
+
+test_that("a term cannot also be the cluster, the prediction or the id", {
+  patients$key <- paste0("p", 1:600)
+  run <- function(formula, ...) icon_audit(NULL, formula, patients, prediction = "risk", ...)
+  expect_error(run(ill ~ site + age, cluster = "site"), "also `cluster`", class = "icon_error")
+  expect_error(run(ill ~ site + risk), "also `prediction`", class = "icon_input_error")
+  expect_error(run(ill ~ site + key, id = "key"), "also `id`", class = "icon_input_error")
+})

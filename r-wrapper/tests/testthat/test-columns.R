@@ -58,3 +58,38 @@ test_that("a Matrix is a layer, with its row names", {
     expect_equal(coef(icon_fit(layer, concepts)), coef(icon_fit(counts, concepts)))
   }
 })
+
+test_that("a sparse Matrix stays sparse, with its names, under `subset` too", {
+  counts <- pmax(round(study$layers$hidden), 0)
+  colnames(counts) <- paste0("gene", 1:6)
+  layer <- Matrix::Matrix(counts, sparse = TRUE)
+  expect_identical(in_python("x._matrix.nnz", layer), sum(counts > 0))
+  fit <- function(x, ...) coef(icon_fit(x, study$concepts, subset = age > 55, ...))
+  expect_equal(fit(methods::as(layer, "TsparseMatrix")), fit(counts))
+  expect_equal(fit(layer > 1), fit(counts > 1))
+  found <- icon_explore(layer, study$concepts, subset = age > 55, n_patterns = 1)
+  expect_identical(rownames(found$units), colnames(counts))
+  layer[1, 1] <- counts[1, 1] <- NA
+  expect_equal(fit(layer, na.action = na.omit), fit(counts, na.action = na.omit))
+})
+
+test_that("times and ordered factors compute as they do in R", {
+  table <- data.frame(
+    weeks = as.difftime(study$concepts$age / 2, units = "weeks"),
+    days = as.difftime(3.5 * study$concepts$age + codes - 2, units = "days"),
+    seen = as.Date("2020-01-01") + round(study$concepts$weight),
+    grade = ordered(codes, labels = c("low", "mid", "high"))
+  )
+  formulas <- c(
+    ~ I(weeks > 30), ~ I(weeks > days), ~ splines::ns(weeks, knots = 30), ~ I(seen > "2020-03-10"),
+    ~ I(grade >= "mid")
+  )
+  for (formula in formulas) {
+    expected <- summary(lm(update(formula, output ~ .), cbind(table, output)))$r.squared
+    expect_equal(icon_fit(output, formula, table)$rsquared[[1]], expected, info = deparse1(formula))
+  }
+  expected <- cor(output, log(as.double(table$days)))^2
+  expect_equal(icon_fit(output, ~ log(days), table)$rsquared[[1]], expected)
+  errors <- icon_subgroups(table, "weeks", "days", "grade", metrics = "mae", n_boot = 0)
+  expect_equal(coef(errors)[[1]], mean(abs(as.double(table$weeks - table$days, units = "weeks"))))
+})

@@ -41,3 +41,32 @@ test_that("an unknown model, or no rows, is refused with what to do", {
   expect_error(icon_layers(loess(mpg ~ wt, mtcars), mtcars), "predict", class = "icon_input_error")
   expect_error(icon_layers(lm(mpg ~ wt, mtcars)), "newdata", class = "icon_input_error")
 })
+
+test_that("a gam's layers are its bases and its linear predictor", {
+  model <- mgcv::gam(Sepal.Length ~ s(Petal.Width) + Species, data = flowers)
+  layers <- icon_layers(model, flowers)
+  expect_equal(c(layers$output), c(unname(predict(model, flowers))))
+  expect_equal(cbind(1, layers$input) %*% coef(model), layers$output)
+  expect_identical(which(is.na(layers$output)), 3L)
+})
+
+test_that("a Cox model's output is its log hazard ratio, with no trace of its strata", {
+  strata <- survival::strata
+  patients <- survival::lung
+  model <- survival::coxph(
+    survival::Surv(time, status) ~ poly(age, 2) + factor(ph.ecog) + strata(sex), patients
+  )
+  layers <- icon_layers(model, patients[-(2:3)])
+  expect_identical(colnames(layers$input), names(coef(model)))
+  expect_identical(which(is.na(layers$output)), which(is.na(patients$ph.ecog)))
+  expect_lt(sd(layers$output - layers$input %*% coef(model), na.rm = TRUE), 1e-12)
+})
+
+test_that("principal components are a layer, and distances are not", {
+  expected <- vegan::RsquareAdj(vegan::rda(iris[1:4] ~ Species, iris))$r.squared
+  for (components in list(prcomp(iris[1:4]), list(pca = princomp(iris[1:4])))) {
+    expect_equal(icon_fit(components, iris[5])$rsquared[[1]], expected)
+  }
+  expect_error(icon_fit(prcomp(iris[1:4], retx = FALSE), iris[5]), "no scores")
+  expect_error(icon_fit(dist(iris[1:4]), iris[5]), "between 150 rows", class = "icon_input_error")
+})

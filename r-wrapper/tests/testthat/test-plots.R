@@ -42,3 +42,12 @@ test_that("the legend has a key for a status that no concept has", {
   legend <- grid::grid.ls(grid::getGrob(drawn, "guide-box-bottom", grep = TRUE), print = FALSE)
   expect_length(grep("points", legend$name), 2L)
 })
+
+test_that("any other figure of Python's comes as a picture", {
+  withr::local_pdf(NULL)
+  found <- icon_explore(study$layers$hidden, study$concepts, n_patterns = 2, seed = 1)
+  picture <- function(...) plot(found, type = "rows", ...)$layers[[1]]$geom_params$raster
+  expect_gt(length(unique(c(picture(color = "site")))), 10)
+  expect_false(identical(picture(color = "site"), picture(color = "age")))
+  expect_error(picture(colour = "site"), "colour", class = "icon_input_error")
+})

@@ -45,7 +45,7 @@ test_that("`of` picks the measure and its interval, at any level", {
     again <- tidy(result, conf.level = 0.95 + 1e-9, of = "direct")
     expect_equal(again, rows, tolerance = 1e-6)
   }
-  expect_error(tidy(fits$first, of = "uniq"), "no share 'uniq'", class = "icon_input_error")
+  expect_error(tidy(fits$first, of = "uniq"), "no measure 'uniq'", class = "icon_input_error")
 })
 
 test_that("a combination is the mean of its runs, and models differ by their shares", {
