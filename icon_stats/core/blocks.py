@@ -12,6 +12,7 @@ from icon_stats.core.types import Columns, Floats
 
 _BLOCK_VALUES = 2**21  # wide enough for long reads, small enough for the processor's cache
 _MAX_BLOCK_VALUES = 2**24
+_MAX_SPARSE_VALUES = 2**20  # each thread holds a dense block, which must not dwarf the layer
 _BLOCKS_PER_JOB = 2
 _CACHED_VALUES = 2**18  # summed and squared together, so that they come from memory once
 _NARROW = 128  # columns
@@ -34,6 +35,7 @@ class Rescaled:
     def __init__(self, source: Columns, weights: Floats | None, scale: bool) -> None:
         self.source, self.weights, self.scale = source, weights, scale
         self.dtype, self.fresh_blocks = source.dtype, source.fresh_blocks
+        self.is_sparse = source.is_sparse
 
     @property
     def n_rows(self) -> int:
@@ -94,7 +96,8 @@ def block_jobs(layer: Columns, width: int | None = None) -> list[range]:
 
     The split depends on the layer's shape alone, so sums come out the same wherever they run.
     """
-    count, most = _BLOCKS_PER_JOB, _MAX_BLOCK_VALUES // layer.n_rows
+    count = _BLOCKS_PER_JOB
+    most = (_MAX_SPARSE_VALUES if layer.is_sparse else _MAX_BLOCK_VALUES) // layer.n_rows
     if width is None:
         width = min(max(2 ** round(math.log2(_BLOCK_VALUES / layer.n_rows)), _NARROW), 4096)
         if width == _NARROW and width * count <= most:

@@ -20,6 +20,7 @@ class Columns(Protocol):
     dtype: np.dtype[Any]
     fresh_blocks: bool
     """Whether `block` gives a new array each time, which its caller may overwrite."""
+    is_sparse: bool
 
     @property
     def n_rows(self) -> int: ...

@@ -18,12 +18,15 @@ from icon_stats._util.arguments import check_count
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.spelling import arg
 from icon_stats.data.ids import index_labels
-from icon_stats.data.nifti.files import is_image_name
-from icon_stats.data.nifti.scans import find_scans, given_ids
+from icon_stats.data.nifti.files import NIFTI, PICTURES, is_image_name
+from icon_stats.data.nifti.scans import find_scans, given_ids, listed, named_ids
 from icon_stats.networks._torch import same_values, tensors, torch
+from icon_stats.networks.network import Network
+from icon_stats.networks.pictures import Pictures
 
 _BATCH_SIZE = 32
 _SCAN_BATCH_SIZE = 2
+_RELOADED_ROWS = 32  # A flip of every other image would escape a trial of three.
 
 
 class Batches(ABC):
@@ -52,6 +55,10 @@ class Batches(ABC):
         if self.n_rows < count:
             return [row % self.n_rows for row in range(count)]
         return [int(row) for row in np.linspace(0, self.n_rows - 1, count)]
+
+    def varying(self, size: int) -> tuple[Any, Any] | None:
+        """Two loads of the same `size` rows that differ, if any do."""
+        return None
 
     def plan(self) -> list[list[int]]:
         """The rows of each batch. A short last batch repeats its last row where it has to."""
@@ -91,6 +98,13 @@ class _Tensors(Batches):
         return parts[0] if self._alone else tuple(parts)
 
 
+def _for_bags() -> str:
+    return (
+        f"For bags of unequal size, give a list of them or a Dataset, with {arg('batch_size', 1)} "
+        f"and {arg('pool', 'tokens')}, which averages a layer over each bag's tiles."
+    )
+
+
 def _column(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         try:
@@ -98,7 +112,7 @@ def _column(value: Any) -> Any:
         except ValueError as error:
             raise InputError(
                 "The rows of the data differ in length. Pad them; a tokenizer does so with "
-                'padding=True, return_tensors="pt".'
+                f'padding=True, return_tensors="pt". {_for_bags()}'
             ) from error
     if value.ndim == 0:
         raise InputError(f"The data holds a single value, {value!r}, where rows are expected.")
@@ -122,6 +136,8 @@ class _Indexed(Batches):
         self._collate = _collate(loader)
         names = ("num_workers", "worker_init_fn", "timeout", "multiprocessing_context")
         self._workers = {} if loader is None else {name: getattr(loader, name) for name in names}
+        # A dataset with a worker_init_fn may open its files only there.
+        self._trial = self._workers if self._workers.get("worker_init_fn") else {}
 
     def _load(self, plan: list[list[int]], **workers: Any) -> Iterator[Any]:
         loader = torch.utils.data.DataLoader(
@@ -132,18 +148,22 @@ class _Indexed(Batches):
         except (RuntimeError, TypeError) as error:
             raise InputError(
                 f"The dataset's samples could not be made into a batch ({type(error).__name__}: "
-                f"{error}). Samples must be tensors of one shape, or come in a DataLoader whose "
-                "collate_fn pads them."
+                f"{error}). Give samples of one shape: resize images, or pad sequences in a "
+                f"DataLoader's collate_fn. {_for_bags()}"
             ) from error
 
     def take(self, rows: Sequence[int]) -> Any:
-        # A dataset with a worker_init_fn may open its files only there.
-        workers = self._workers if self._workers.get("worker_init_fn") else {}
-        (batch,) = self._load([list(rows)], **workers)
+        (batch,) = self._load([list(rows)], **self._trial)
         return batch
 
     def __iter__(self) -> Iterator[Any]:
         return self._load(self.plan(), **self._workers)
+
+    def varying(self, size: int) -> tuple[Any, Any] | None:
+        rows = self.trial_rows(size * max(min(_RELOADED_ROWS, self.n_rows) // size, 1))
+        plan = [rows[start : start + size] for start in range(0, len(rows), size)]
+        pairs = zip(self._load(plan, **self._trial), self._load(plan, **self._trial), strict=True)
+        return next((pair for pair in pairs if not same_values(*pair)), None)
 
 
 class _Stream(Batches):
@@ -167,7 +187,7 @@ class _Stream(Batches):
             raise InputError(
                 "This IterableDataset gives other samples each time it is read, so its rows "
                 "cannot be linked to the cohort. Turn off its shuffling and augmentation, or "
-                'yield dicts that hold the id and name its key, as in ids="subject".'
+                f"yield dicts that hold the id and name its key, as in {arg('ids', 'subject')}."
             )
 
     def trial_rows(self, count: int) -> list[int]:
@@ -195,10 +215,10 @@ def _stacked(volumes: list[Any]) -> torch.Tensor:
     return torch.from_numpy(np.array(volumes, np.float32, order="C")[:, None])
 
 
-def as_batches(
-    data: Any, notes: Notes, *, ids: Any, batch_size: int | None, fixed: int | None
-) -> Batches:
-    """Batches of whatever `capture` takes. `fixed` is the one batch size that a model takes."""
+def as_batches(data: Any, network: Network, options: Mapping[str, Any], notes: Notes) -> Batches:
+    """Batches of whatever `capture` takes, by its `options`."""
+    ids, batch_size, preprocess = map(options.get, ("ids", "batch_size", "preprocess"))
+    fixed, as_is = network.fixed_batch, options.get("as_is") is True
     if batch_size is not None:
         batch_size = check_count("batch_size", batch_size, 1)
     if fixed is not None and batch_size not in (None, fixed):
@@ -206,7 +226,19 @@ def as_batches(
             f"The model was exported for batches of exactly {fixed}, not {batch_size}. Leave "
             f"{arg('batch_size')} out, or export with a dynamic batch axis."
         )
-    batches = _source(data, fixed or batch_size, ids, notes)
+    size = fixed or batch_size
+    if preprocess is None and not _is_paths(data):
+        batches = _source(data, size, ids)
+    else:
+        files, ids = listed(data, ids, kinds=PICTURES + NIFTI * (preprocess is None))
+        if preprocess is None and any(isinstance(f, Path) and is_image_name(f) for f in files):
+            scans = find_scans(files, ids, notes, as_is)
+            batches = _Stream(scans, size or _SCAN_BATCH_SIZE, _stacked)
+            batches.ids = scans.ids
+        else:
+            pictures = Pictures(files, preprocess, network.model, as_is)
+            batches = _Indexed(pictures, size or _BATCH_SIZE)
+            batches.ids = named_ids(files, ids, len(files))
     batches.fixed = fixed is not None
     batches.ids = batches.ids or row_ids(data, ids, batches.n_rows)
     return batches
@@ -224,17 +256,12 @@ def row_ids(data: Any, ids: Any, n_rows: int) -> tuple[str, ...] | None:
     return given_ids(ids, n_rows, "rows of data", hint)
 
 
-def _source(data: Any, size: int | None, ids: Any, notes: Notes) -> Batches:
+def _source(data: Any, size: int | None, ids: Any) -> Batches:
     utilities = torch.utils.data
     loader = data if isinstance(data, utilities.DataLoader) else None
     if loader is not None:
         _check_loader(loader)
         data, size = loader.dataset, size or loader.batch_sampler.batch_size  # type: ignore[union-attr]
-    elif _is_paths(data):
-        scans = find_scans(data, ids, notes)
-        batches = _Stream(scans, size or _SCAN_BATCH_SIZE, _stacked)
-        batches.ids = scans.ids
-        return batches
     size = size or _BATCH_SIZE
 
     if isinstance(data, utilities.IterableDataset):
@@ -256,26 +283,23 @@ def _source(data: Any, size: int | None, ids: Any, notes: Notes) -> Batches:
         return _Indexed(data, size)
     raise InputError(
         f"Cannot take rows from data of type {type(data).__name__}. Give a tensor, a dict of "
-        "tensors, a Dataset with a length, a DataLoader or NIfTI files."
+        "tensors, a Dataset with a length, a DataLoader or image files."
     )
 
 
-def _is_paths(data: object) -> bool:
+def _is_paths(data: Any) -> bool:
     if isinstance(data, str | os.PathLike):
         return True
-    if isinstance(data, Mapping):
-        return any(
-            isinstance(v, str | os.PathLike) and is_image_name(Path(v)) for v in data.values()
-        )
-    items = list(data) if isinstance(data, list | tuple | pd.Series) else []
-    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
-        return False
-    if not any(is_image_name(Path(item)) for item in items):
+    is_list = isinstance(data, list | tuple | pd.Series | np.ndarray) and np.iterable(data)
+    items = data.values() if isinstance(data, Mapping) else data if is_list else ()
+    first: Any = next(iter(items), None)
+    is_text = isinstance(first, str | os.PathLike)
+    if is_text and not is_image_name(Path(first), PICTURES + NIFTI):
         raise InputError(
-            f"The data is a list of text, such as {str(items[0])[:40]!r}, and only NIfTI files are "
-            "read by name. Tokenise text first; load other files in a Dataset."
+            f"The data is text, such as {str(first)[:40]!r}, and only JPEG, PNG, TIFF and NIfTI "
+            "files are read by name. Tokenise text first; load other files in a Dataset."
         )
-    return True
+    return is_text
 
 
 def _check_loader(loader: Any) -> None:

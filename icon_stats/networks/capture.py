@@ -13,9 +13,9 @@ from icon_stats._util.errors import Notes, warned
 from icon_stats._util.spelling import call, position
 from icon_stats.data.layers.stored import Store
 from icon_stats.data.store.writer import StoreWriter
-from icon_stats.data.types import FilePath
+from icon_stats.data.types import FilePath, Names
 from icon_stats.networks._torch import torch
-from icon_stats.networks.batches import as_batches
+from icon_stats.networks.batches import Batches, as_batches
 from icon_stats.networks.checkpoints import Checkpoints, checkpoints_loaded
 from icon_stats.networks.estimators import (
     Estimator,
@@ -24,6 +24,7 @@ from icon_stats.networks.estimators import (
     refuse_torch_options,
 )
 from icon_stats.networks.network import Forward, Network, evaluating
+from icon_stats.networks.pictures import Preprocess
 from icon_stats.networks.pooling import Pool, TokenMask
 from icon_stats.networks.recorder import Gradients, Recorder, Rows
 from icon_stats.networks.sites import Layers, full_names
@@ -41,11 +42,13 @@ def capture(
     ids: Iterable[object] | str | None = None,
     out: FilePath | None = None,
     batch_size: int | None = None,
+    preprocess: Preprocess = None,
     pool: Pool = None,
     token_mask: TokenMask = None,
     forward: Forward | None = None,
     gradients: Gradients = False,
     checkpoints: Checkpoints | None = None,
+    as_is: Names | bool = (),
 ) -> Store:
     """Run a PyTorch or scikit-learn model over data and store what its layers give.
 
@@ -61,9 +64,10 @@ def capture(
     ----------
     model : torch.nn.Module, torch.export.ExportedProgram, path or scikit-learn estimator
         A path names a file written by ``torch.export.save`` or ``torch.jit.save``.
-    data : tensor, array, DataFrame, dict or tuple of tensors, Dataset, DataLoader or NIfTI files
+    data : tensor, array, DataFrame, dict or tuple of tensors, Dataset, DataLoader or image files
         A dict gives keyword arguments and a tuple positional ones. Of a dataset's ``(x, y)``
-        samples the model gets ``x``. NIfTI files arrive as (rows, 1, x, y, z).
+        samples the model gets ``x``. Files are a folder, a pattern, a list or a mapping of id to
+        file: JPEG, PNG or TIFF, or NIfTI, which arrives as (rows, 1, x, y, z).
     layers : str, list of str or dict, optional
         Module names as `list_layers` shows them, patterns (``"blocks.*"``), ``"input"`` and
         ``"output"``. ``"relu#2"`` is a module's second call, and ``"lstm[0]"`` a part of its
@@ -71,11 +75,15 @@ def capture(
         children and its output.
     ids : sequence or str, optional
         One id for each row in the dataset's order, or the key that holds it in dict samples (for
-        scikit-learn, the column). NIfTI files take theirs from their names.
+        scikit-learn, the column). Files take theirs from their names, without the ending.
     out : path, optional
         A folder for the store. Without it, the store is temporary.
     batch_size : int, optional
         By default the loader's; otherwise 32, 2 for NIfTI files, and all rows for scikit-learn.
+    preprocess : callable or str, optional
+        Turns a Pillow image into the model's input: a torchvision transform, a Hugging Face
+        processor, or the name or folder of one. By default a JPEG, PNG or TIFF file arrives as
+        (channels, height, width), with 8 or 16 bits scaled to run from 0 to 1.
     pool : {"spatial", "tokens", "first", "last"} or dict, optional
         The mean of each channel over space, the mean over real tokens, or the first or last real
         token; a dict chooses by layer or pattern. By default a layer is flattened.
@@ -91,6 +99,9 @@ def capture(
     checkpoints : pattern, list or dict, optional
         Files of weights, or a dict of label to file or state dict. The layers are captured under
         each, and are named by the label, or ``"label: layer"`` if there are several.
+    as_is : list of str, or True
+        Layers that are meant as they are, and so are not refused for padding, randomness or
+        integers. True means all, and also trusts the files and the checkpoints.
 
     Returns
     -------
@@ -118,18 +129,21 @@ def capture(
     with warned() as notes, StoreWriter(out) as writer, ExitStack() as stack:
         if is_estimator(model):
             refuse_torch_options(pool=pool, token_mask=token_mask, forward=forward)
-            refuse_torch_options(gradients=gradients, checkpoints=checkpoints)
-            rows = EstimatorRun(model, data, ids).rows(layers, batch_size, notes)
+            refuse_torch_options(
+                gradients=gradients, checkpoints=checkpoints, preprocess=preprocess
+            )
+            rows = EstimatorRun(model, data, ids).rows(layers, batch_size)
             return _write(rows, writer, notes)
         id_key = ids if isinstance(ids, str) else None
         network = Network(model, forward, id_key)
         requests = network.requests(layers)
         stack.enter_context(evaluating(network.model))
-        batches = as_batches(data, notes, ids=ids, batch_size=batch_size, fixed=network.fixed_batch)
+        batches = as_batches(data, network, locals(), notes)
         weights = {}
         if checkpoints is not None:
-            weights = stack.enter_context(checkpoints_loaded(checkpoints, network.model, notes))
-        recorder = Recorder(network, batches, requests, pool, token_mask, gradients, notes)
+            loaded = checkpoints_loaded(checkpoints, network.model, as_is is True)
+            weights = stack.enter_context(loaded)
+        recorder = Recorder(network, batches, requests, pool, token_mask, gradients, as_is, notes)
         return _write(recorder.rows(weights, id_key), writer, notes)
 
 
@@ -156,13 +170,15 @@ def list_layers(
     *,
     ids: str | None = None,
     batch_size: int | None = None,
+    preprocess: Preprocess = None,
     forward: Forward | None = None,
+    as_is: Names | bool = (),
 ) -> pd.DataFrame:
     """List the layers that `capture` can take from a model, by running it on a few rows.
 
     Parameters
     ----------
-    model, data, ids, batch_size, forward
+    model, data, ids, batch_size, preprocess, forward, as_is
         As in `capture`.
 
     Returns
@@ -189,32 +205,31 @@ def list_layers(
     output                (2,)        2
     """
     if is_estimator(model):
-        refuse_torch_options(forward=forward)
+        refuse_torch_options(forward=forward, preprocess=preprocess)
         rows: _Listing = {
             name: (layer.kind, None if layer.values is None else layer.values.shape[1:], layer.note)
             for name, layer in EstimatorRun(model, data, ids).layers(0, _ESTIMATOR_ROWS).items()
         }
     else:
         network = Network(model, forward, ids if isinstance(ids, str) else None)
-        rows = _modules(network, data, ids, batch_size)
+        with warned() as notes, evaluating(network.model):
+            rows = _modules(network, as_batches(data, network, locals(), notes))
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="layer"), ["type", "shape", "note"])
     columns = [math.prod(shape) if shape else None for shape in table["shape"]]
     table.insert(2, "columns", pd.Series(columns, table.index, "Int64"))
     return table
 
 
-def _modules(network: Network, data: object, ids: str | None, batch_size: int | None) -> _Listing:
+def _modules(network: Network, batches: Batches) -> _Listing:
     def kind(name: str) -> str:
         # A module recovered from an exported program remembers its class.
         own = getattr(module := network.modules[name], "_ty", None) or type(module).__name__
         return "" if module is None else str(own).rpartition(".")[2]
 
-    with warned() as notes, evaluating(network.model):
-        batches = as_batches(data, notes, ids=ids, batch_size=batch_size, fixed=network.fixed_batch)
-        visible = [name for name in network.modules if network.can_hook(name)]
-        survey = Survey(network, batches, set(visible), None, Notes())
-        names = full_names(survey.trials, survey.calls)
-        rows = {name: (kind(s.module), *survey.describe(name, s)) for s, name in names.items()}
+    visible = [name for name in network.modules if network.can_hook(name)]
+    survey = Survey(network, batches, set(visible), None)
+    names = full_names(survey.trials, survey.calls)
+    rows = {name: (kind(site.module), *survey.describe(name, site)) for site, name in names.items()}
     seen = {site.module for site in names}
     for name in (name for name in visible if name not in seen):
         rows[name] = kind(name), None, "gives no tensor" if survey.calls[name] else "never ran"

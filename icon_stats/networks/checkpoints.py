@@ -11,12 +11,11 @@ import zipfile
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import InputError, Notes, quoted, require
+from icon_stats._util.errors import InputError, quoted, require
 from icon_stats._util.sorting import natural_key
 from icon_stats._util.spelling import arg
 from icon_stats.networks._torch import same_values, torch
@@ -32,23 +31,23 @@ _PREFIXES = ("module.", "_orig_mod.", "model.")
 
 @contextmanager
 def checkpoints_loaded(
-    checkpoints: Checkpoints, model: torch.nn.Module, notes: Notes
+    checkpoints: Checkpoints, model: torch.nn.Module, as_is: bool
 ) -> Iterator[dict[str, Weights]]:
     """The weights by label, each known to fit the model, whose own are put back on leaving."""
     saved = model.state_dict()
     live = {_address(value) for value in saved.values()} - {None}
     sets: dict[str, Weights] = {}
+    earlier = None
     for label, source in _labelled(checkpoints).items():
         weights = _fitted(source if isinstance(source, Mapping) else _read(source), saved, label)
+        if (views := list(map(_view, weights.values()))) == earlier and not as_is:
+            raise InputError(
+                f"Checkpoint {label!r} is the very same weights as the one before: a state_dict() "
+                "that is kept in memory follows the training. Keep a copy.deepcopy of each."
+            )
         # state_dict() gives views of the model's own weights, which are about to be overwritten.
         weights |= {key: value.clone() for key, value in weights.items() if _address(value) in live}
-        sets[label] = weights
-    for (earlier, one), (later, other) in pairwise(sets.items()):
-        if same_values(one, other):
-            notes.warn(
-                f"Checkpoints {earlier!r} and {later!r} hold the same weights. If you kept "
-                "model.state_dict() in memory, it followed the training: keep a copy.deepcopy."
-            )
+        sets[label], earlier = weights, views
     for key, value in saved.items():
         is_tensor = isinstance(value, torch.Tensor)
         saved[key] = value.to("cpu", copy=True) if is_tensor else copy.deepcopy(value)
@@ -56,11 +55,11 @@ def checkpoints_loaded(
         set_mode(model, training=True)
         merges = not same_values(saved, model.state_dict())
         set_mode(model, training=False)
-        if merges:
-            notes.warn(
+        if merges and not as_is:
+            raise InputError(
                 "This model changes its weights in eval(), as one that merges LoRA adapters does. "
-                "The checkpoints are taken to have been saved in eval mode; if they were not, turn "
-                "the merging off."
+                f"Turn the merging off, or pass {arg('as_is', True)} if the checkpoints were "
+                "saved in eval mode."
             )
         # Trials need trained weights: a new model's may be zero, which hides the rows.
         load_weights(model, weights)

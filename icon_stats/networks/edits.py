@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from icon_stats._util.errors import InputError, quoted, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, call
 from icon_stats.core.types import Floats
-from icon_stats.networks._torch import map_tensors, tensors, torch
-from icon_stats.networks.network import Network, hooks_seen
+from icon_stats.networks._torch import map_tensors, same_values, tensors, torch
+from icon_stats.networks.network import ROW_AXES, Network, hooks_seen
 from icon_stats.networks.pooling import POOLS
 from icon_stats.networks.sites import Request
 
@@ -80,27 +80,45 @@ def edited(model: Any, name: str, edit: Edit, pool: str | None) -> Iterator[Any]
     if network.scripted:
         raise InputError("A TorchScript model takes no hooks. Put to_module() before or after it.")
     (site,), root = request.modules, network.model
-    module = network.modules[site]
-    hooks = _Hooks(edit, pool, request, module)
+    module, hooks = network.modules[site], _Hooks(edit, pool, request, network)
     with ExitStack() as stack:
         stack.enter_context(hooks_seen())
         stack.enter_context(root.register_forward_pre_hook(hooks.begin))
         if site == network.input:
             stack.enter_context(root.register_forward_pre_hook(hooks.on_input, with_kwargs=True))
+            _ours_first(root._forward_pre_hooks)
         else:
             target = root if module is None else module
             stack.enter_context(target.register_forward_hook(hooks.on_output))
+            if _ours_first(target._forward_hooks):
+                stack.enter_context(target.register_forward_hook(hooks.unchanged))
         stack.enter_context(root.register_forward_hook(hooks.confirm))
         stack.enter_context(root.register_forward_hook(hooks.end, always_call=True))
         yield model if isinstance(model, torch.nn.Module) else root
 
 
+def _ours_first(hooks: Any) -> bool:
+    """Put the edits, in their order, before other hooks, and say whether there are any.
+
+    A model may compute from what its own hooks have seen, as transformers' backbones do.
+    """
+    edits = (_Hooks.begin, _Hooks.on_input, _Hooks.on_output)
+    ours = [key for key, hook in hooks.items() if getattr(hook, "__func__", None) in edits]
+    for key in reversed(ours):
+        hooks.move_to_end(key, last=False)
+    return len(ours) < len(hooks)
+
+
 class _Hooks:
     """Counts the layer's calls within each forward pass, on each thread."""
 
-    def __init__(self, edit: Edit, pool: str | None, request: Request, module: Any) -> None:
-        self._edit, self._pool, self._module = edit, pool, module
+    _latest = threading.local()
+
+    def __init__(self, edit: Edit, pool: str | None, request: Request, network: Network) -> None:
+        self._edit, self._pool, self._root = edit, pool, network.model
         self._name, self._call, self._part = request.text, request.call, request.part
+        self._module = module = network.modules[request.modules[0]]
+        self._axes = {} if module is None else ROW_AXES.setdefault(module, {})
         self._calls: dict[int, int] = {}
         self._arrays: dict[tuple[Any, Any], list[torch.Tensor]] = {}
 
@@ -111,20 +129,33 @@ class _Hooks:
         if self._calls.get(threading.get_ident(), math.inf) < (self._call or 1):
             raise InputError(
                 f"Layer {self._name!r} did not run in this forward pass, so nothing was erased. "
-                "list_layers(model, data) shows those that run."
+                f"{call('list_layers')} shows those that run."
             )
 
     def end(self, *_: object) -> None:
         self._calls.pop(threading.get_ident(), None)
+        vars(self._latest).clear()
+
+    def unchanged(self, _module: object, _arguments: object, value: Any) -> None:
+        given = vars(self._latest).pop("value", value)
+        if value is not given and not same_values(value, given):
+            raise InputError(
+                f"Another hook changes the output of {self._name!r}, so the eraser would not get "
+                "what was captured. Remove that hook, or erase a later layer."
+            )
 
     def on_input(self, module: object, arguments: Any, keywords: Any) -> Any:
         if keywords and not arguments:
-            return arguments, self.on_output(module, (), keywords)
+            return arguments, self._edited(keywords)
         if len(arguments) == 1:
-            return (self.on_output(module, (), arguments[0]),), keywords
-        return self.on_output(module, (), arguments), keywords
+            return (self._edited(arguments[0]),), keywords
+        return self._edited(arguments), keywords
 
     def on_output(self, _module: object, _arguments: object, value: Any) -> Any:
+        self._latest.value = self._edited(value)
+        return self._latest.value
+
+    def _edited(self, value: Any) -> Any:
         thread = threading.get_ident()
         if thread in self._calls:
             self._calls[thread] += 1
@@ -144,23 +175,36 @@ class _Hooks:
                 f"{self._name!r} gives {len(parts)} tensors, and one is needed. Name it as capture "
                 "does, such as 'lstm[0]'."
             )
-        return map_tensors(value, lambda part, x: self._apply(x) if part == parts[0] else x)
+        return map_tensors(value, lambda part, x: self._apply(x, part) if part == parts[0] else x)
 
-    def _apply(self, x: torch.Tensor) -> torch.Tensor:
+    def _apply(self, x: torch.Tensor, part: str) -> torch.Tensor:
         if not x.is_floating_point():
-            raise InputError(
-                f"Layer {self._name!r} holds {x.dtype}. Erase a layer of real numbers."
-            )
+            raise InputError(f"Layer {self._name!r} holds {x.dtype}. Erase one of real numbers.")
         # Sixteen bits are too few for a sum over the columns; the result is rounded back.
         place = x.device, torch.promote_types(x.dtype, torch.float32)
         if place not in self._arrays:
             arrays = self._edit.mean, self._edit.decoder, self._edit.effects
             with torch.inference_mode(False):  # or a later pass with gradients could not use them
                 self._arrays[place] = [torch.tensor(a, dtype=place[1]).to(x.device) for a in arrays]
+        x = x.movedim(axis := self._row_axis(tuple(x.shape), (self._call or 1, part)), 0)
         mixed = torch.amp.is_autocast_available(x.device.type)
         with torch.autocast(x.device.type, enabled=False) if mixed else nullcontext():
             changed: torch.Tensor = _changed(x, self._layout(tuple(x.shape)), *self._arrays[place])
-        return changed
+        return changed.movedim(0, axis)
+
+    def _row_axis(self, shape: tuple[int, ...], site: tuple[int, str]) -> int:
+        """Where the rows are: as the shape shows, or else as capture or an earlier pass found."""
+        wanted = self._edit.shape
+        axes = [k for k in range(len(shape)) if shape[:k] + shape[k + 1 :] == wanted]
+        if len(axes) == 1 and len(wanted) > 1:
+            self._axes[site] = axes[0]
+        is_unclear = axes == [0, 1] and len(wanted) == 2 and shape[0] > 1 and site not in self._axes
+        if is_unclear and any(not getattr(m, "batch_first", True) for m in self._root.modules()):
+            raise InputError(
+                f"Layer {self._name!r} has shape {shape} in a model with batch_first=False, so its "
+                "rows cannot be told from its tokens. Use another batch size."
+            )
+        return self._axes.get(site, 0) if len(shape) > 1 else 0
 
     def _layout(self, whole: tuple[int, ...]) -> str | None:
         """The pooling under which this tensor has the eraser's columns."""

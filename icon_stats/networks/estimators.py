@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from icon_stats._util.arguments import check_count
-from icon_stats._util.errors import InputError, Notes, unknown_name
+from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg, call
 from icon_stats.data.layers.arrays import as_numbers, is_instance
@@ -75,11 +75,19 @@ class EstimatorRun:
         if isinstance(ids, str) and ids not in columns:
             raise unknown_name("column of ids", ids, columns or ["no named columns"])
         self._ids = row_ids(data, data[ids] if isinstance(ids, str) else ids, self.n_rows)
+        # LightGBM writes a space as an underscore, and takes the columns by position.
+        known = {str(c).replace(" ", "_"): c for c in columns} | {c: c for c in columns}
         features = list(getattr(model, "feature_names_in_", ()))
-        if features and set(features) <= set(columns):
-            data = data[features]
-        elif isinstance(ids, str):
-            data = data[[column for column in columns if column != ids]]
+        if isinstance(ids, str) and ids not in features:
+            data = data[columns := [column for column in columns if column != ids]]
+        if not (lacking := [name for name in features if name not in known]):
+            data = data[[known[name] for name in features]] if features else data
+        elif (
+            len(columns) == len(features)
+            and isinstance(columns[0], str)
+            and lacking[0] != "Column_0"
+        ):
+            raise InputError(f"The data lacks the model's columns {quoted(lacking)}.")
         self._model, self._data = model, data.tocsr() if sparse.issparse(data) else data
 
     def layers(self, start: int, stop: int) -> dict[str, EstimatorLayer]:
@@ -101,14 +109,14 @@ class EstimatorRun:
         count = min(stop, self.n_rows) - start
         return {name: _numeric(layer, count) for name, layer in layers.items()}
 
-    def rows(self, layers: Layers, batch_size: int | None, notes: Notes) -> Iterator[Rows]:
+    def rows(self, layers: Layers, batch_size: int | None) -> Iterator[Rows]:
         """The chosen layers of every row."""
         size = self.n_rows if batch_size is None else check_count("batch_size", batch_size, 1)
         found = self.layers(0, size)
         requests = parse(layers, list(found), (name for name in found if found[name].by_default))
         sites = [Site(name, 1, "") for name in found]
-        chosen = choose(requests, sites, dict.fromkeys(found, 1), notes)
-        values = readable(chosen, lambda _, site: _values(found, site.module), notes)
+        chosen = choose(requests, sites, dict.fromkeys(found, 1))
+        values = readable(chosen, lambda _, site: _values(found, site.module))
         names = {alias: chosen[alias][0].module for alias in values}
         longer = self.layers(0, 2 * size) if size < self.n_rows else found
         for name in names.values():
@@ -178,7 +186,8 @@ def _methods(model: Any, last: bool) -> tuple[str, ...]:
     scores = ("decision_function", "predict_proba")
     if is_instance(model, "sklearn.base", "ClassifierMixin") or hasattr(model, "classes_"):
         return scores
-    return (*scores, "transform") + ("predict",) * (not hasattr(model, "labels_"))
+    clusters = is_instance(model, "sklearn.base", "ClusterMixin") or hasattr(model, "labels_")
+    return (*scores, "transform") if clusters else (*scores, "predict", "transform")
 
 
 def _hidden_layers(model: Any, batch: Any, prefix: str, inner: dict[str, EstimatorLayer]) -> Any:

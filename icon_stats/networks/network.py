@@ -13,8 +13,9 @@ from functools import partial
 from itertools import chain
 from threading import Lock
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from icon_stats._util.errors import IconError, InputError, Notes
+from icon_stats._util.errors import IconError, InputError
 from icon_stats._util.spelling import arg
 from icon_stats.networks import exported
 from icon_stats.networks._torch import is_packed, map_tensors, tensors, torch
@@ -23,6 +24,9 @@ from icon_stats.networks.sites import Layers, Request, matches, parse
 Forward = Callable[[Any, Any], Any]
 Visit = Callable[[str, int, Any], Any]
 """Sees a module's name, which call of it this is (from 1) and its output, and gives an output."""
+
+ROW_AXES: WeakKeyDictionary[Any, dict[tuple[int, str], int]] = WeakKeyDictionary()
+"""For a module, the axis on which trials have found the rows, by call and part of its output."""
 
 _TARGET_KEYS = ("label", "labels", "target")
 _LOCK, _UNDO, _HOLDERS = Lock(), ExitStack(), set[object]()
@@ -121,7 +125,7 @@ class Network:
         return map_tensors(batch, move)
 
     def run(
-        self, batch: Any, names: Collection[str], visit: Visit, *, spread: bool, notes: Notes
+        self, batch: Any, names: Collection[str], visit: Visit, *, spread: bool
     ) -> Counter[str]:
         """Run a placed batch, visiting the named modules. Give how often each ran."""
         calls: Counter[str] = Counter()
@@ -133,7 +137,7 @@ class Network:
 
         first_only = isinstance(batch, tuple | list) and not spread and not is_packed(batch)
         if first_only:
-            self._warn_of_unused(batch, notes)
+            self._refuse_unused(batch)
             batch = [seen(self.input, batch[0]), *batch[1:]]
         else:
             batch = seen(self.input, batch)
@@ -161,15 +165,14 @@ class Network:
             return self.model(**inputs)
         return self.model(*batch) if type(batch) in (tuple, list) else self.model(batch)
 
-    def _warn_of_unused(self, batch: Any, notes: Notes) -> None:
+    def _refuse_unused(self, batch: Any) -> None:
         """In (x, mask, y) the middle item is an input, which an optional argument would hide."""
-        if self._forward is not None or len(batch) < 3 or self.scripted:
+        if self._forward is not None or self.scripted or sum(any(tensors(i)) for i in batch) < 3:
             return
         if len(inspect.signature(self.model.forward).parameters) > 1:
-            notes.warn(
-                f"Each sample has {len(batch)} items and the model takes several arguments, but "
-                "only the first item is passed to it. If it needs more, say so with "
-                "forward=lambda model, batch: model(batch[0], batch[1])."
+            raise InputError(
+                f"Each sample has {len(batch)} items and the model takes several arguments. Say "
+                "which it needs, as in forward=lambda model, batch: model(batch[0], batch[1])."
             )
 
     def _failure(self, batch: Any, error: Exception) -> InputError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.networks._torch import tensors, torch
 from icon_stats.networks.sites import Site, matches
@@ -30,7 +30,9 @@ def pools_by_layer(pool: Pool, sites: Mapping[str, Site]) -> dict[str, str | Non
             if matches(str(pattern), name) or matches(str(pattern), site.module)
         ]
         if not fitting:
-            raise InputError(f"pool names {pattern!r}, but the layers are {quoted(sites, 10)}.")
+            raise InputError(
+                f"{arg('pool')} names {pattern!r}, but the layers are {quoted(sites, 10)}."
+            )
         pools = dict.fromkeys(fitting, kind) | pools
     return {name: pools.get(name) for name in sites}
 
@@ -118,57 +120,58 @@ def _real_tokens(
     return mask.to(values.device, torch.bool)
 
 
-def warn_of_padding(
-    values: torch.Tensor, pool: str | None, mask: torch.Tensor | None, name: str, notes: Notes
-) -> None:
-    """Padding that stays in a layer makes it encode each row's length."""
-    if mask is None or values.ndim <= 2 or pool not in (None, "spatial") or mask.all():
-        return
-    if pool is None or values.ndim != 3 or mask.shape[-1] != values.shape[2]:
-        notes.warn(
-            f"The batches are padded, and layer {name!r} keeps the padding, so it reflects each "
-            f"row's length. {arg('pool', 'tokens')} leaves the padding out."
+def padding_problem(
+    values: torch.Tensor, pool: str | None, mask: torch.Tensor | None, batch: Any, packs: bool
+) -> str:
+    """How padding would enter a layer that has its rows first, if the batch shows any.
+
+    `packs` says that the model has packed sequences of unequal length.
+    """
+    steps = next((tensor for _, tensor in tensors(batch) if tensor.ndim > 1), values)
+    if mask is not None and values.ndim > 2:
+        is_signal = steps.is_floating_point() and steps.shape[-1] == mask.shape[-1]  # Downsampled.
+        is_left_out = pool in TOKEN_POOLS or (pool and values.shape[2:] == mask.shape[-1:])
+        if (is_signal or mask.shape[-1] in values.shape[1:]) and not is_left_out and not mask.all():
+            return f"keeps the padding of its rows. {arg('pool', 'tokens')} leaves that out"
+    if mask is not None or pool is None or values.ndim <= 2:
+        return ""
+    if pool == "spatial":
+        steps, is_sequence = steps.movedim(-1, 1), values.ndim == 3 and steps.ndim <= 3
+    else:  # A few tokens, such as that of the class, may have been added.
+        is_sequence = steps.ndim == 2 or 0 <= values.shape[1] - steps.shape[1] < 3
+    at_end = pool != "first" and (packs or (is_sequence and _is_padded(steps)))
+    if at_end or (pool != "last" and is_sequence and _is_padded(steps.flip(1))):
+        return (
+            "would be pooled with its padding, since the batch has no attention_mask. Say which "
+            "tokens are real, as in token_mask=lambda batch: batch != 0"
         )
+    return ""
 
 
-def check_masking(batch: Any, token_mask: TokenMask, packs: bool, notes: Notes) -> None:
-    """Ask for a mask, to pool over tokens, where the batch or a model that `packs` it is padded."""
-    if token_mask is not None:
-        return
-    found = dict(tensors(batch))
-    if any(part.startswith("[decoder_input") for part in found):
-        raise InputError(
-            "The batch has tokens for an encoder and a decoder. Say which mask fits the layers "
-            f"that you pool, as in {arg('token_mask', 'attention_mask')}."
-        )
-    first = next(iter(found.values()), torch.ones(0))
-    coded = first.dtype in (torch.int32, torch.int64)
-    ends_in_zeros = first.ndim == 3 and first.shape[2] > 1 and not first[:, -1].any(1).all()
-    if (coded or packs or ends_in_zeros) and find_mask(batch, None) is None:
-        notes.warn(
-            "No attention_mask was found, so any padding is pooled as if it were data. Say which "
-            "tokens are real, as in token_mask=lambda batch: batch != 0."
-        )
+def _is_padded(steps: torch.Tensor) -> bool:
+    """Whether some rows end in a run of one value that fills no step elsewhere."""
+    steps = steps.nan_to_num().reshape(*steps.shape[:2], -1)
+    tails = steps[:, -3:].flatten(1) if steps.shape[2] == 1 else steps[:, -1]
+    for value in torch.unique(tails[(tails == tails[:, :1]).all(1), 0]):
+        real = (steps != value).any(2)
+        if real[:, 0].all() and (real[:, :-1] >= real[:, 1:]).all():
+            return True
+    return False
 
 
-def check_layout(
-    shape: tuple[int, ...],
-    pool: str | None,
-    module: torch.nn.Module | None,
-    name: str,
-    notes: Notes,
-) -> None:
-    """Warn where the module's width shows that the pooling averages over its features."""
+def layout_problem(shape: tuple[int, ...], pool: str | None, module: torch.nn.Module | None) -> str:
+    """Say so where the module's width shows that the pooling averages over its features."""
     if module is None or pool is None or len(shape) < 2:
-        return
+        return ""
     widths = [width for width in map(_width, module.modules()) if width]
     kept, other = (shape[0], shape[-1]) if pool == "spatial" else (shape[-1], shape[0])
-    if widths and other == widths[-1] and kept not in widths:
-        better = "tokens" if pool == "spatial" else "spatial"
-        notes.warn(
-            f"Layer {name!r} has shape {shape} for each row and seems to have {other} features, "
-            f"which {arg('pool', pool)} averages away. {arg('pool', better)} would keep them."
-        )
+    if not widths or other != widths[-1] or kept in widths:
+        return ""
+    return (
+        f"has shape {shape} for each row and seems to have {other} features, which "
+        f"{arg('pool', pool)} averages away. "
+        f"{arg('pool', 'tokens' if pool == 'spatial' else 'spatial')} would keep them"
+    )
 
 
 def _width(module: torch.nn.Module) -> int | None:

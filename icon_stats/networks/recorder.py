@@ -13,12 +13,13 @@ from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg
 from icon_stats.data.ids import as_ids
+from icon_stats.data.tables.source import CellOptions
 from icon_stats.networks import pooling
-from icon_stats.networks._torch import torch
+from icon_stats.networks._torch import tensors, torch
 from icon_stats.networks.batches import Batches
 from icon_stats.networks.checkpoints import Weights, load_weights
 from icon_stats.networks.network import Network, differentiable
-from icon_stats.networks.sites import Request, Site, choose, readable
+from icon_stats.networks.sites import Request, RowsError, Site, choose, readable
 from icon_stats.networks.survey import Survey, Tap, Trial, agree, uneven_calls
 
 Arrays = dict[str, NDArray[Any]]
@@ -40,17 +41,21 @@ class Recorder:
         pool: pooling.Pool,
         token_mask: pooling.TokenMask,
         gradients: Gradients,
+        as_is: Any,
         notes: Notes,
     ) -> None:
-        self._network, self._notes = network, notes
+        self._network, self._options, self._notes = network, CellOptions(as_is=as_is), notes
         self._modules = {network.output, *(name for one in requests for name in one.modules)}
-        self._survey = survey = Survey(network, batches, self._modules, token_mask, notes)
-        chosen = choose(requests, list(survey.trials), survey.calls, notes)
+        self._survey = survey = Survey(network, batches, self._modules, token_mask)
+        chosen = choose(requests, list(survey.trials), survey.calls)
         pools = pooling.pools_by_layer(pool, {name: site for name, (site, _) in chosen.items()})
-        pooled = {site for name, (site, _) in chosen.items() if pools[name] in pooling.TOKEN_POOLS}
-        if any(survey.trials[site].tensor.ndim > 2 for site in pooled - survey.packed):
-            pooling.check_masking(survey.batch, token_mask, bool(survey.packed), notes)
-        self._taps = readable(chosen, lambda name, site: self._tap(name, site, pools[name]), notes)
+        self._taps = readable(chosen, lambda name, site: self._tap(name, site, pools[name]))
+        has_decoder = any(part.startswith("[decoder_input") for part, _ in tensors(survey.batch))
+        if has_decoder and token_mask is None and set(pools.values()) & set(pooling.TOKEN_POOLS):
+            raise InputError(
+                "The batch has tokens for an encoder and a decoder. Say which mask fits the layers "
+                f"that you pool, as in {arg('token_mask', 'attention_mask')}."
+            )
         self._scores: Tap | None = None
         if all(gradients is not no for no in (False, np.False_, None)):  # 0 is a class.
             self._plan_gradients(gradients)
@@ -58,20 +63,34 @@ class Recorder:
     def _tap(self, name: str, site: Site, pool: str | None) -> Tap:
         tap, module = self._survey.tap(name, site, pool), self._network.modules[site.module]
         tensor, size, _ = self._survey.trials[site]
+        if tensor.dtype in (torch.int32, torch.int64):
+            self._doubt(
+                tap, "holds integers, which as classes or tokens have no variance", RowsError
+            )
+        if self._survey.is_random(site):
+            self._doubt(
+                tap,
+                "gave other values when the same rows were run again, and that noise would lower "
+                "every share. The dataset augments at random, or the model samples even in eval "
+                "mode: turn that off",
+            )
         if tap.axis is not None:
             shape = tuple(tap.rows_first(tensor, size).shape[1:])
-            pooling.check_layout(shape, pool, module, name, self._notes)
-        if tensor.dtype in (torch.int32, torch.int64):
-            self._notes.warn(
-                f"Layer {name!r} holds integers. If they are codes, such as token ids or "
-                "classes, their variance has no meaning."
-            )
+            self._doubt(tap, pooling.layout_problem(shape, pool, module))
         if self._network.rebuilt and site.part and module is not None:
             self._notes.warn(
                 f"An exported program does not keep the order of a module's outputs, so the parts "
                 f"of {site.module!r} may be numbered otherwise than in the original model."
             )
         return tap
+
+    def _doubt(self, tap: Tap, problem: str, error: type[InputError] = InputError) -> None:
+        """Refuse a layer that has a `problem`, unless the user vouches for it."""
+        if problem and not any(map(self._options.is_real, (tap.name, tap.site.module))):
+            raise error(
+                f"Layer {tap.name!r} {problem}. If it is meant as it is, pass "
+                f"{arg('as_is', [tap.site.module])}."
+            )
 
     def _plan_gradients(self, gradients: Any) -> None:
         """Find the output to differentiate, and read `gradients` against its columns."""
@@ -143,9 +162,11 @@ class Recorder:
             for tap in taps:
                 # The next module may overwrite the tensor, so the copy cannot wait.
                 values[tap.name] = tap.read(*trial).to("cpu", copy=True).numpy()
-                if site.module != self._network.input:
-                    rows = tap.rows_first(tensor.detach(), size)
-                    pooling.warn_of_padding(rows, tap.pool, trial.mask, tap.name, self._notes)
+                if tap.pool or site.module != self._network.input:
+                    rows, packs = tap.rows_first(tensor.detach(), size), self._survey.packs
+                    self._doubt(
+                        tap, pooling.padding_problem(rows, tap.pool, trial.mask, batch, packs)
+                    )
             if self._scores and taps and tensor.is_floating_point():
                 # The gradient by an added zero is that by this module's output alone: it is
                 # defined in a frozen model, survives an in-place ReLU, and leaves out a skip

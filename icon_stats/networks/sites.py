@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats._util.spelling import arg, call
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def full_names(sites: Iterable[Site], calls: Mapping[str, int]) -> dict[Site, st
 
 
 def choose(
-    requests: list[Request], sites: list[Site], calls: Mapping[str, int], notes: Notes
+    requests: list[Request], sites: list[Site], calls: Mapping[str, int]
 ) -> dict[str, tuple[Site, bool]]:
     """Each layer's site and whether it was named exactly, in the order that they were computed.
 
@@ -115,12 +115,6 @@ def choose(
         single = request.exact or request.alias is not None
         if single and len(found) > 1:
             raise _ambiguous(request, found, names, calls)
-        silent = [name for name in request.modules if all(s.module != name for s in offered)]
-        if silent and request.text:
-            notes.warn(
-                f"Left out of {request.text!r}, as they did not run or gave no tensor: "
-                f"{quoted(silent)}."
-            )
         for site in found:
             name = request.alias or (request.text if single else names[site])
             if chosen.get(name, (site,))[0] != site:
@@ -130,19 +124,17 @@ def choose(
 
 
 def readable(
-    chosen: Mapping[str, tuple[Site, bool]], read: Callable[[str, Site], T], notes: Notes
+    chosen: Mapping[str, tuple[Site, bool]], read: Callable[[str, Site], T]
 ) -> dict[str, T]:
     """What `read` gives of each layer. Only one that was named exactly must have values."""
-    found, rowless = {}, list[str]()
+    found, rowless = {}, 0
     for name, (site, exact) in chosen.items():
         try:
             found[name] = read(name, site)
         except RowsError:
-            if exact or len(rowless) == len(chosen) - 1:
+            if exact or rowless == len(chosen) - 1:
                 raise
-            rowless.append(name)
-    if rowless:
-        notes.warn(f"Left out, as they have no real values for each row: {quoted(rowless)}.")
+            rowless += 1
     return found
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg
 from icon_stats.data.store.writer import changed_shape
 from icon_stats.networks._torch import (
@@ -25,7 +25,7 @@ from icon_stats.networks._torch import (
     torch,
 )
 from icon_stats.networks.batches import Batches
-from icon_stats.networks.network import Network
+from icon_stats.networks.network import ROW_AXES, Network
 from icon_stats.networks.pooling import TokenMask, find_mask, pooled
 from icon_stats.networks.sites import RowsError, Site
 
@@ -147,8 +147,8 @@ class Survey:
         Its tensors by site, in the order in which they were computed.
     calls : Counter
         How often each module ran.
-    packed : set
-        The sites that gave a packed sequence.
+    packs : bool
+        Whether the model has packed sequences of unequal length.
     """
 
     def __init__(
@@ -157,14 +157,12 @@ class Survey:
         batches: Batches,
         modules: Collection[str],
         token_mask: TokenMask,
-        notes: Notes,
     ) -> None:
         self.network, self.batches = network, batches
-        self._token_mask, self._notes = token_mask, notes
+        self._token_mask = token_mask
         recurrent = (k for k, v in network.modules.items() if isinstance(v, torch.nn.RNNBase))
         self._modules = {*modules, *recurrent}
-        self.packed: set[Site] = set()
-        self._presorted = False
+        self.packs = self._presorted = False
         self._try(batches.size if batches.fixed else min(batches.size, _TRIAL_ROWS))
         if self._presorted and self.size < (most := min(batches.size, batches.n_rows - 1)):
             self._try(most)  # The model may sort its rows, which a few of one length would hide.
@@ -194,8 +192,9 @@ class Survey:
 
         def seen(module: str, call: int, value: Any) -> Any:
             packed = {part: leaf for part, leaf in leaves(value) if is_packed(leaf)}
-            self.packed.update(Site(module, call, part) for part in packed)
-            self._presorted |= any(leaf.sorted_indices is None for leaf in packed.values())
+            for leaf in packed.values():
+                self.packs |= bool(leaf.batch_sizes[-1] < leaf.batch_sizes[0])
+                self._presorted |= leaf.sorted_indices is None
 
             def one(part: str, tensor: torch.Tensor) -> Any:
                 real = packed_mask(packed[part], mask) if part in packed else mask
@@ -203,7 +202,7 @@ class Survey:
 
             return map_tensors(value, one)
 
-        return self.network.run(batch, modules, seen, spread=self.batches.spread, notes=self._notes)
+        return self.network.run(batch, modules, seen, spread=self.batches.spread)
 
     def tap(self, name: str, site: Site, pool: str | None) -> Tap:
         """How to read this layer; an error if a row's values depend on the rest of its batch."""
@@ -212,16 +211,9 @@ class Survey:
         first = self.trials[site]
         taps = _candidates(name, site, pool, first)
         tap = _matching_tap(taps, first, self._shifted[site], half=self.network.half_precision)
-        if tap is not None and self.size > 1:
-            return tap
-        if self.is_random(site):
-            self._notes.warn(
-                "The same rows gave other values when they were run again: the dataset augments "
-                "at random, or the model samples even in eval mode. That noise counts as "
-                "unexplained. Turn it off for an audit."
-            )
+        if tap is None and self.is_random(site):
             axes = [tap for tap in taps if tap.axis is not None] or taps
-            tap = tap or (axes[0] if len(axes) == 1 else None)
+            tap = axes[0] if len(axes) == 1 else None
         if tap is None:
             raise InputError(
                 f"A row's values in layer {name!r} depend on the other rows of its batch, or its "
@@ -230,23 +222,29 @@ class Survey:
                 "masked, and sorting the rows by length. Correct that, or pass "
                 f"{arg('batch_size', 1)}."
             )
+        module = self.network.modules[site.module]
+        if self.size > 1 and tap.axis is not None and module is not None:
+            ROW_AXES.setdefault(module, {})[site.call, site.part] = tap.axis
         return tap
 
     @cached_property
-    def _repeated(self) -> dict[Site, Trial]:
-        return self._keep(self.batches.take(self._rows))[0]
+    def _repeated(self) -> tuple[dict[Site, Trial], ...]:
+        if pair := self.batches.varying(self.size):
+            return tuple(self._keep(batch)[0] for batch in pair)
+        return self.trials, self._keep(self.batches.take(self._rows))[0]
 
     def is_random(self, site: Site) -> bool:
-        """Whether the same rows give other values at this site when they are run again."""
-        first, again = self.trials[site].tensor, self._repeated.get(site)
-        half = self.network.half_precision
-        return not again or not (same_values(first, again[0]) or agree(first, again[0], half=half))
+        """Whether the same rows give other values at this site when they are loaded again."""
+        if not all(site in trials for trials in self._repeated):
+            return True
+        one, other = (trials[site].tensor for trials in self._repeated)
+        return not (same_values(one, other) or agree(one, other, half=self.network.half_precision))
 
     def describe(self, name: str, site: Site) -> tuple[tuple[int, ...] | None, str]:
         """The shape of a row at this site, and why it cannot be captured as it is, if so."""
         trial = self.trials[site]
         try:
-            tap, note = self.tap(name, site, None), ""
+            tap, note = self.tap(name, site, None), "varies at random" * self.is_random(site)
         except RowsError:
             return None, "no real values for each row"
         except InputError:

@@ -275,7 +275,7 @@ class _KeptRows(Layer):
     def __init__(self, rows: Layer) -> None:
         self._rows, self.fresh_blocks = rows, rows.fresh_blocks
         self.shape, self.dtype, self.ids = rows.shape, rows.dtype, rows.ids
-        self.names = feature_names(rows)
+        self.names, self.is_sparse = feature_names(rows), rows.is_sparse
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
         return self._rows.block(start, stop)

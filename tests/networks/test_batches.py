@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.utils import data as td
 
-from icon_stats import IconWarning, capture
+from icon_stats import capture
 from icon_stats._util.errors import InputError
 
 IDS = tuple("abcdefghijk")
@@ -112,10 +112,37 @@ def test_a_stream_that_runs_dry(mlp, x):
         capture(mlp, stream)
 
 
-def test_random_augmentation_gets_a_warning(mlp, x):
-    loader = td.DataLoader(x, 4, collate_fn=lambda rows: torch.stack(rows) + torch.randn(4))
-    with pytest.warns(IconWarning, match="augments at random"):
-        capture(mlp, loader)
+@pytest.mark.parametrize("chance", [0.15, 0.5])
+@pytest.mark.parametrize("wrap", [lambda data: data, lambda data: td.DataLoader(data, 1)])
+def test_random_augmentation_is_refused_even_if_most_rows_escape_it(mlp, chance, wrap):
+    class Flipping(td.TensorDataset):
+        def __getitem__(self, row):
+            return self.tensors[0][row].flip(0) if torch.rand(()) < chance else self.tensors[0][row]
+
+    data = wrap(Flipping(torch.randn(40, 4)))
+    with pytest.raises(InputError, match=r"augments at random.*as_is=\['0'\]"):
+        capture(mlp, data, "0")
+    assert capture(mlp, data, "0", as_is=["0"])["0"].shape == (40, 6)
+
+
+def test_a_random_part_that_the_model_does_not_get_is_harmless(mlp, x, close):
+    class Views(td.TensorDataset):
+        def __getitem__(self, row):
+            return x[row], x[row] + torch.randn(4)
+
+    close(capture(mlp, Views(x), "output")["output"], mlp(x))
+
+
+def test_bags_of_unequal_size_are_captured_as_the_message_says(net, close):
+    model = net(lambda self, bag: self.tile(bag).mean(1), tile=nn.Linear(4, 2))
+    bags = [torch.randn(size, 4) for size in (3, 9, 1, 5)]
+    for data in (bags, {"bag": [bag.numpy() for bag in bags]}):
+        with pytest.raises(
+            InputError, match=r"bags of unequal size.*batch_size=1 and pool='tokens'"
+        ):
+            capture(model, data)
+    store = capture(model, bags, batch_size=1, pool="tokens")
+    close(store["tile"], torch.stack([model.tile(bag).mean(0) for bag in bags]))
 
 
 def test_ids_from_a_key_an_index_or_a_tensor(mlp, x):
@@ -153,7 +180,7 @@ def test_bad_data(mlp, x, options, message):
 def test_an_optional_input_is_not_dropped_silently(net, x, close):
     model = net(lambda self, x, scale=1: x * scale)
     dataset = td.TensorDataset(x, x + 1, torch.zeros(11))
-    with pytest.warns(IconWarning, match="only the first item"):
+    with pytest.raises(InputError, match="Say which it needs"):
         capture(model, dataset)
     store = capture(model, dataset, forward=lambda model, batch: model(*batch[:2]))
     close(store["output"], x * (x + 1))

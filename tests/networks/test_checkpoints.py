@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from icon_stats import IconWarning, capture
+from icon_stats import capture
 from icon_stats._util.errors import InputError
 
 
@@ -41,10 +41,12 @@ def test_the_models_own_state_dict_is_not_overwritten_by_another(x, close):
     close(store.gradients["0"]["0: 1"], early[2].weight.expand(11, 3))
 
 
-def test_state_dicts_kept_without_a_copy_get_a_warning(x):
+def test_state_dicts_kept_without_a_copy_are_refused(x):
     model = build()
-    with pytest.warns(IconWarning, match="'0' and '1' hold the same weights"):
+    with pytest.raises(InputError, match="'1' is the very same weights"):
         capture(model, x, "1", checkpoints=[model.state_dict(), model.state_dict()])
+    copies = [copy.deepcopy(model.state_dict()) for _ in range(2)]
+    assert list(capture(model, x, "1", checkpoints=copies)) == ["0", "1"]
 
 
 @pytest.mark.parametrize(
@@ -160,13 +162,13 @@ def test_what_a_model_caches_in_eval_mode_follows_the_checkpoint(x, close):
     assert model(x).equal(before)
 
 
-def test_a_model_that_merges_weights_in_eval_mode_gets_a_warning(x):
+def test_a_model_that_merges_weights_in_eval_mode_is_refused(x):
     class Merging(nn.Linear):
         def train(self, mode=True):
             self.weight.data += self.training - mode
             return super().train(mode)
 
-    with pytest.warns(IconWarning, match="changes its weights in eval"):
+    with pytest.raises(InputError, match="changes its weights in eval"):
         capture(Merging(4, 2), x, checkpoints=[Merging(4, 2).state_dict()])
 
 

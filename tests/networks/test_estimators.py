@@ -12,8 +12,9 @@ from sklearn.cluster import KMeans
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingRegressor, VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import RFE
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
@@ -76,6 +77,8 @@ FOREST = RandomForestClassifier(3, random_state=0)
             lambda m: np.hstack(m.predict_proba(X))[:, 1:],
         ),
         (mlp(MLPRegressor), AMOUNT, "predict", lambda m: m.predict(X)),
+        (RFE(Ridge()), AMOUNT, "predict", lambda m: m.predict(X)),
+        (StackingRegressor([("a", Ridge())]), AMOUNT, "predict", lambda m: m.predict(X)),
         (PLSRegression(), AMOUNT, "predict", lambda m: m.predict(X)),
         (KMeans(3, random_state=0), None, "", lambda m: m.transform(X)),
         (make_pipeline(PCA(2), "passthrough"), None, "", lambda m: m.transform(X)),
@@ -112,6 +115,17 @@ def test_a_search_over_nested_pipelines_on_the_whole_cohort_table():
     assert list(capture(search, TABLE, {"age": "net", "h": "*.hidden2"})) == ["h", "age"]
 
 
+@pytest.mark.parametrize("names", [["left lobe", "b", "c", "d"], [3, 2, 1, 0]])
+def test_lightgbm_gets_its_columns_by_name(names):
+    lightgbm = pytest.importorskip("lightgbm")
+    table = pd.DataFrame(X, columns=names)
+    model = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1, n_jobs=1).fit(table, AMOUNT)
+    same(capture(model, table[names[::-1]])["output"], model.predict(table))
+    with pytest.raises(IconError, match="lacks the model's columns"):
+        capture(model, table.add_prefix("other "))
+    same(capture(model.fit(X, AMOUNT), TABLE[[*"abcd"]])["output"], model.predict(X))
+
+
 def test_sparse_steps_and_ids_across_batches(monkeypatch):
     monkeypatch.setattr(estimators, "_DENSE_VALUES", 500)
     notes = pd.Series([f"w{row % 7} v{row}" for row in range(60)], TABLE["subject"])
@@ -141,8 +155,7 @@ def test_a_step_that_mixes_rows_is_not_run_in_batches():
 def test_layers_without_numbers():
     steps = SimpleImputer(strategy="most_frequent"), OneHotEncoder(), Ridge()
     model = make_pipeline(*steps).fit(TABLE[["site"]].astype(object), AMOUNT)
-    with pytest.warns(IconWarning, match="Left out.*'simpleimputer'"):
-        assert list(capture(model, TABLE)) == ["onehotencoder", "output"]
+    assert list(capture(model, TABLE)) == ["onehotencoder", "output"]
     with pytest.raises(IconError, match="other things than numbers"):
         capture(model, TABLE, "simpleimputer")
     with pytest.raises(IconError, match="classes but no scores"):

@@ -66,8 +66,7 @@ def test_one_module_under_two_names_runs_twice(x):
 def test_a_module_that_never_runs(twice, x):
     with pytest.raises(InputError, match="'idle' never ran"):
         capture(twice, x, ["fc", "idle"])
-    with pytest.warns(IconWarning, match="did not run.*'idle'"):
-        assert list(capture(twice, x, "*")) == ["act#1", "fc", "act#2"]
+    assert list(capture(twice, x, "*")) == ["act#1", "fc", "act#2"]
 
 
 @pytest.mark.parametrize("extra_calls", [-1, 1])
@@ -137,8 +136,7 @@ def test_a_tensor_without_rows(net):
     x = torch.randn(10, 5, 2)
     with pytest.raises(InputError, match="no values for each row"):
         capture(model, x, "places", batch_size=5)
-    with pytest.warns(IconWarning, match="Left out.*'places'"):
-        assert list(capture(model, x)) == ["output"]
+    assert list(capture(model, x)) == ["output"]
 
 
 @pytest.mark.parametrize(
@@ -158,9 +156,9 @@ def test_the_way_out_for_batch_statistics_is_one_row_at_a_time(close):
 
 
 @pytest.mark.parametrize("batch_size", [1, 4])
-def test_dropout_that_ignores_eval_mode_gets_a_warning(net, batch_size):
+def test_dropout_that_ignores_eval_mode_is_refused(net, batch_size):
     model = net(lambda self, x: functional.dropout(x))
-    with pytest.warns(IconWarning, match="samples even in eval mode"):
+    with pytest.raises(InputError, match="samples even in eval mode"):
         capture(model, torch.randn(8, 50), "output", batch_size=batch_size)
 
 
@@ -273,11 +271,13 @@ def test_float64_keeps_its_precision(mlp, x, close):
     close(store["output"], mlp(x.double()), tolerance=1e-13)
 
 
-def test_complex_layers_are_refused_and_codes_get_a_warning(net, x):
+def test_complex_layers_and_codes_are_refused(net, x):
     with pytest.raises(InputError, match="is complex"):
         capture(net(lambda self, x: torch.fft.fft(x)), x, "output")
-    with pytest.warns(IconWarning, match="holds integers"):
+    with pytest.raises(InputError, match="holds integers"):
         capture(net(lambda self, x: x.argmax(1)), x, "output")
+    store = capture(net(lambda self, x: x.argmax(1)), x, "output", as_is=True)
+    np.testing.assert_array_equal(store["output"], x.argmax(1, keepdim=True))
 
 
 def test_captures_that_overlap_leave_the_fused_attention_as_it_was(net, x):

@@ -4,7 +4,7 @@ from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
-from icon_stats import IconWarning, capture
+from icon_stats import capture
 from icon_stats._util.errors import InputError
 
 REDUCTIONS = {"tokens": lambda t: t.mean(0), "first": lambda t: t[0], "last": lambda t: t[-1]}
@@ -53,11 +53,33 @@ def test_nan_in_the_padding_stays_out(close):
     close(store["output"], torch.tensor([[2.0], [5.0]]))
 
 
-def test_padding_that_is_kept_or_unknown_gets_a_warning(encoder, texts):
-    with pytest.warns(IconWarning, match="keeps the padding"):
+def test_padding_that_is_kept_or_unknown_is_refused(encoder, texts):
+    with pytest.raises(InputError, match="keeps the padding"):
         capture(encoder, padded(texts), "body")
-    with pytest.warns(IconWarning, match="No attention_mask"):
+    with pytest.raises(InputError, match="no attention_mask"):
         capture(encoder, padded(texts)["input_ids"], "body", pool="tokens")
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("fill", [0, -1.0, torch.nan])
+@pytest.mark.parametrize("pool", ["tokens", "spatial", "first", "last"])
+def test_undeclared_padding_is_refused_where_it_would_be_pooled(side, fill, pool, close):
+    # Only one row, which no trial takes, is padded.
+    rows = [torch.randn(2 if row == 17 else 6, 4) for row in range(40)]
+    x = pad_sequence(rows, True, fill, side)
+    x = x.transpose(1, 2) if pool == "spatial" else x
+    if (side, pool) in [("right", "first"), ("left", "last")]:
+        expected = torch.stack(list(map(REDUCTIONS[pool], rows)))
+        close(capture(nn.Identity(), x, pool=pool)["output"], expected)
+    else:
+        with pytest.raises(InputError, match=r"pooled with its padding.*token_mask.*as_is"):
+            capture(nn.Identity(), x, pool=pool)
+
+
+@pytest.mark.parametrize("n_codes", [2, 4, 500])
+def test_sequences_of_one_length_are_not_taken_for_padded(n_codes, close):
+    model, tokens = nn.Embedding(n_codes, 3), torch.randint(n_codes, (400, 30))
+    close(capture(model, tokens, pool="tokens")["output"], model(tokens).mean(1))
 
 
 def test_padding_that_the_model_attends_to_is_refused(encoder, texts):
@@ -116,17 +138,17 @@ def test_spatial_pooling_of_a_padded_signal(close):
     close(store["output"], torch.tensor([[2.0], [5]]))
 
 
-def test_pooling_over_the_features_gets_a_warning():
-    with pytest.warns(IconWarning, match="pool='tokens' would keep them"):
+def test_pooling_over_the_features_is_refused():
+    with pytest.raises(InputError, match="pool='tokens' would keep them"):
         capture(nn.Sequential(nn.Linear(2, 7)), torch.randn(5, 4, 2), "0", pool="spatial")
-    with pytest.warns(IconWarning, match="pool='spatial' would keep them"):
+    with pytest.raises(InputError, match="pool='spatial' would keep them"):
         capture(nn.Sequential(nn.Conv2d(1, 7, 1)), torch.randn(5, 1, 4, 4), "0", pool="tokens")
 
 
 def test_bad_pools(mlp, x):
     with pytest.raises(InputError, match="Did you mean 'tokens'"):
         capture(mlp, x, pool="token")
-    with pytest.raises(InputError, match="pool names 'conv'"):
+    with pytest.raises(InputError, match="pool= names 'conv'"):
         capture(mlp, x, pool={"conv": "spatial"})
     with pytest.raises(InputError, match=r"needs \(tokens, features\)"):
         capture(nn.Identity(), torch.randn(5, 2, 4, 4), pool="first")

@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn.utils import rnn
 from torch.utils.data import DataLoader
 
-from icon_stats import IconError, IconWarning, capture
+from icon_stats import IconError, capture
 
 LENGTHS = torch.tensor([3, 7, 5, 4, 6, 2, 3, 4, 5, 3, 1])
 POOLS = {"last": lambda s: s[-1], "first": lambda s: s[0], "tokens": lambda s: s.mean(0)}
@@ -58,13 +58,13 @@ def test_a_token_mask_leaves_out_further_steps(model, rows, close):
     close(store["lstm[0]"], torch.stack([model.lstm(row)[0][1:].mean(0) for row in rows[:-1]]))
 
 
-def test_padding_that_stays_in_a_layer_gets_a_warning(model, rows):
+def test_padding_that_stays_in_a_layer_is_refused(model, rows):
     x, lengths = torch.randn(12, 7, 3), torch.tensor([7, 2, 7] * 4)
-    with pytest.warns(IconWarning, match="keeps the padding"):
+    with pytest.raises(IconError, match="keeps the padding"):
         capture(model, (x, lengths), "lstm[0]")
-    with pytest.warns(IconWarning, match="padding is pooled"):
+    with pytest.raises(IconError, match="pooled with its padding"):
         capture(model, (x, lengths), "steps", pool="tokens")
-    with pytest.warns(IconWarning, match="padding is pooled"):
+    with pytest.raises(IconError, match="pooled with its padding"):
         capture(nn.Linear(3, 2), rnn.pad_sequence(rows, True), pool="last")
 
 

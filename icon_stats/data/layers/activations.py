@@ -14,16 +14,11 @@ import pandas as pd
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.memory import refuse_beyond_memory
+from icon_stats._util.spelling import arg
 from icon_stats.data.ids import index_labels
+from icon_stats.data.layers import feature_tables as features
 from icon_stats.data.layers.arrays import array_layer
-from icon_stats.data.layers.feature_tables import (
-    arrow_layer,
-    as_frame,
-    as_written,
-    frame_layers,
-    is_plain,
-    list_places,
-)
+from icon_stats.data.layers.hdf5 import hdf5_layer
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.layers.manifest import FORMAT, MANIFEST
 from icon_stats.data.layers.stored import open_store
@@ -53,6 +48,8 @@ def as_layers(activations: object, options: CellOptions, notes: Notes) -> dict[s
                 f"Layer {name!r} is empty: its shape is {layer.shape}. A layer needs one row per "
                 "sample and at least one column."
             )
+        features.refuse_ids(name, layer, options, notes)
+        features.refuse_codes(name, layer, options)
     return layers
 
 
@@ -92,33 +89,36 @@ class _Reader:
         with file_errors(where):
             if arrow := source if isinstance(source, ArrowSource) else arrow_object(source):
                 table, index = self._whole(arrow, where)
-                if is_plain(table, self.id) and not self._has_codes(table.column_names):
-                    return {"": arrow_layer(table, index, self.id, where, self.notes)}
-                source = as_frame(table, index)
+                if features.is_plain(table, self.id) and not self._has_codes(table.column_names):
+                    return {"": features.arrow_layer(table, index, self.id, where)}
+                source = features.as_frame(table, index)
         if not isinstance(source, pd.DataFrame | pd.Series):
             return {"": array_layer(source, where)}
         frame = source.to_frame() if isinstance(source, pd.Series) else source
         if saved := [name for name in frame.columns if SAVED_INDEX.fullmatch(str(name))]:
             frame = frame.set_index(saved).rename_axis([None] * len(saved))
-        if not list_places(frame) and (
-            (written := as_written(frame, self.id))
+        if not features.list_places(frame) and (
+            (written := features.as_written(frame, self.id))
             or self._has_codes(frame.columns)
             or has_r_gaps(frame.select_dtypes(np.int32))
         ):
             has_id = self.id in set(map(column_name, frame.columns))
             frame = self._load_table(written or frame, self.id if has_id else None)
-        return frame_layers(frame, self.id, where, self.notes)
+        return features.frame_layers(frame, self.id, where, self.notes)
 
     def _whole(self, arrow: ArrowSource, where: str) -> tuple[Any, pd.Index]:
         table, index = arrow.whole()
         if arrow.index_warning and self.id not in table.column_names:
             self.notes.warn(arrow.index_warning)
         if keys := [key for key in arrow.keys if key != self.id]:
+            found = f"The rows of {where} are in the order of its folders, by {quoted(keys)}"
             has_ids = self.id in table.column_names or index_labels(index) is not None
-            (self.notes.add if has_ids else self.notes.warn)(
-                f"The rows of {where} are in the order of its folders, by {quoted(keys)}, which "
-                "is not used as a feature." + " Join them on an id." * (not has_ids)
-            )
+            if not has_ids and self.options.as_is is not True:
+                raise InputError(
+                    f"{found}, and have no ids. Join them on an {arg('id')}, or pass "
+                    f"{arg('as_is', True)} if the concepts are in that order too."
+                )
+            self.notes.add(f"{found}, which is not used as a feature.")
         return table.drop_columns(keys), index
 
     def _has_codes(self, labels: Iterable[object]) -> bool:
@@ -130,6 +130,8 @@ class _Reader:
         return load_table(source, replace(self.lenient, id=id), notes=self.notes)
 
     def _open(self, path: Path) -> Any:
+        if not (path / MANIFEST).exists() and (layer := hdf5_layer(path, self.id)) is not None:
+            return layer
         if not path.exists():
             raise InputError(f"There is no file or store {path}. Check the path.")
         if path.suffix.lower() in (".npy", ".npz") and path.is_file():

@@ -76,8 +76,8 @@ def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
         if row.shape != arrays[0].shape:
             raise InputError(
                 f"The rows of {where} differ in shape: the first is {arrays[0].shape} and row "
-                f"{position(number)} is {row.shape}. Pad or pool them to one shape. If these are "
-                "several layers, give a mapping of name to layer."
+                f"{position(number)} is {row.shape}. If they are bags of tiles or sequences, give "
+                "each one's mean. If these are several layers, give a mapping of name to layer."
             )
     return np.array(arrays)
 
@@ -137,6 +137,8 @@ class _TensorLayer(ArrayLayer):
 
 class _SparseLayer(Layer):
     """A SciPy sparse matrix, made dense block by block."""
+
+    fresh_blocks = is_sparse = True
 
     def __init__(self, matrix: Any) -> None:
         self.shape, self.dtype = tuple(matrix.shape), matrix.dtype

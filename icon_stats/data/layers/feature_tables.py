@@ -17,12 +17,15 @@ from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.spelling import arg, position
 from icon_stats.data.ids import as_ids, index_labels, is_id_name
 from icon_stats.data.layers.arrays import array_layer
-from icon_stats.data.layers.layer import Layer, RowSubset
+from icon_stats.data.layers.layer import ArrayLayer, Layer
 from icon_stats.data.tables.arrow import is_list
 from icon_stats.data.tables.cells import NUMBER_OBJECTS
 from icon_stats.data.tables.formats import open_table
-from icon_stats.data.tables.source import Column, Table, column_name
+from icon_stats.data.tables.missing import may_hold_codes, undeclared_codes
+from icon_stats.data.tables.source import CellOptions, Column, Table, column_name
 
+_SCREENED_CELLS = 1 << 16
+_NARROW = 256  # A matrix of so few columns may be a table of measures without its names.
 # pandas makes no promise about selecting from one frame on several threads.
 _PANDAS = Lock()
 
@@ -34,26 +37,25 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
     layers: dict[str, Layer]
     if lists := [place for place in list_places(frame) if names[place] != id]:
         if unused := [names[place] for place in places if place not in lists]:
-            notes.warn(
+            notes.add(
                 f"Each list column of {where} is a layer, and its other columns are not used: "
-                f"{quoted(unused)}. If one of them identifies the rows, pass it as {arg('id')}."
+                f"{quoted(unused)}. If one of them identifies the rows, pass it as {arg('id')}.",
+                warning=ids is None and any(map(is_id_name, unused)),
             )
         _refuse_repeats([names[place] for place in lists], where)
         layers = {}
         for place in lists:
             column, within = frame.iloc[:, place], f"column {names[place]!r} of {where}"
-            layers[names[place]] = (
-                _ListLayer(column, within)
-                if _arrow_lists(column)
-                else array_layer([*column], within)
-            )
+            rows = _ListLayer(column, within) if _arrow_lists(column) else None
+            layers[names[place]] = array_layer([*column], within) if rows is None else rows
     else:
         types = list(frame.dtypes)
         dtypes = {place: _frame_dtype(frame, place, types[place]) for place in places}
         if (other := [place for place in places if dtypes[place] is None]) and len(frame):
             raise _not_numeric([names[place] for place in other], frame.iloc[:, other[0]], where)
         wide = _FrameLayer(frame, places, _common_dtype(dtypes.values()))
-        layers = {"": _screened(wide, [names[place] for place in places], ids, where, notes)}
+        wide.names = [names[place] for place in places]
+        layers = {"": wide}
     for layer in layers.values():
         layer.ids = ids
     return layers
@@ -67,14 +69,13 @@ def is_plain(table: pa.Table, id: str | None) -> bool:
     )
 
 
-def arrow_layer(
-    table: pa.Table, index: pd.Index, id: str | None, where: str, notes: Notes
-) -> Layer:
+def arrow_layer(table: pa.Table, index: pd.Index, id: str | None, where: str) -> Layer:
     """A plain Arrow table as a layer. pandas would copy it, or be slow over its many columns."""
     names, places = _features(table.column_names, id, where)
     ids = _ids(table.column(names.index(id)) if id in names else None, index, id, where)
     wide = _ArrowLayer([table.column(place) for place in places], table.num_rows)
-    return _screened(wide, [names[place] for place in places], ids, where, notes)
+    wide.names, wide.ids = [names[place] for place in places], ids
+    return wide
 
 
 def as_frame(table: pa.Table, index: pd.Index) -> pd.DataFrame:
@@ -114,13 +115,58 @@ def as_written(frame: pd.DataFrame, id: str | None) -> Table | None:
 
 def feature_names(layer: Layer) -> Sequence[str]:
     """The names of a layer's columns if it is a wide table, or else none."""
-    if isinstance(layer, RowSubset):
-        return feature_names(layer.source)
     return layer.names
 
 
-class _NamedLayer(Layer):
-    names: Sequence[str] = ()
+def refuse_ids(name: str, layer: Layer, options: CellOptions, notes: Notes) -> None:
+    """Refuse a table of features with a column that identifies rows or people."""
+
+    def is_whole(place: int) -> bool:
+        return np.array_equal(column := layer.block(place, place + 1) * 1.0, column.round())
+
+    if len(names := feature_names(layer)) < 2 or options.is_real(name):
+        return
+    # ID1 is a gene, and a column without a name is the index of a table that was saved.
+    named = [
+        place
+        for place, label in enumerate(names)
+        if not column_name(label) or (is_id_name(label) and not label[-1].isdigit())
+    ]
+    for place in filter(is_whole, named + [0] * (layer.ids is None and not is_whole(1))):
+        label, column = names[place], layer.block(place, place + 1)[:, 0].astype(np.float64)
+        # Long ids have been rounded to equal values.
+        share = 1 if column.min() > 2**53 else len(np.unique(column)) / len(column)
+        counts_rows = np.ptp(column) < 2 * len(column) or (np.diff(column) > 0).all()
+        is_id = share > 0.1 if place in named else share == 1 and counts_rows
+        if is_id and not options.is_real(label):
+            raise InputError(
+                f"Column {label!r} of layer {name!r} looks like an id. Pass {arg('id', label)} or "
+                f"leave it out; if it is a feature, pass {arg('as_is', [label])}."
+            )
+        if share == 1:
+            notes.add(f"Column {label!r} of layer {name!r} is a feature, though it could be an id.")
+
+
+def refuse_codes(name: str, layer: Layer, options: CellOptions) -> None:
+    """Refuse a table of features, or a narrow matrix, that holds codes for missing values."""
+    names, is_narrow = feature_names(layer), layer.n_columns <= _NARROW
+    is_matrix = isinstance(layer, ArrayLayer) and len(layer.shape) == 2 and is_narrow
+    if options.is_real(name) or layer.is_sparse or not (names or is_matrix):
+        return
+    width = max(_SCREENED_CELLS // layer.n_rows, 1) if names else _NARROW
+    for start in range(0, layer.n_columns, width):
+        for place in may_hold_codes(block := layer.block(start, start + width)):
+            label, column = names[start + place] if names else name, block[:, place]
+            for code in undeclared_codes(label, pd.Series(column)) * (not options.is_real(label)):
+                rows = np.flatnonzero(np.isclose(column, code, 1e-7))
+                # Among thousands of counts, the largest of some column is 88 or 999 by chance.
+                if code <= -99 or (code >= 999 and is_narrow) or (names and len(rows) > 2):
+                    raise InputError(
+                        f"Column {repr(label) if names else position(place)} of layer {name!r} "
+                        f"holds {code}, first in {layer.describe_row(rows[0])}, which looks like "
+                        "a code for missing values. Fill such cells, or leave out their rows or "
+                        f"columns. If the value is real, pass {arg('as_is', [label])}."
+                    )
 
 
 def _features(labels: Iterable[object], id: str | None, where: str) -> tuple[list[str], list[int]]:
@@ -159,34 +205,6 @@ def _not_numeric(names: list[str], first: pd.Series, where: str) -> InputError:
     )
 
 
-def _screened(
-    layer: _NamedLayer, names: list[str], ids: tuple[str, ...] | None, where: str, notes: Notes
-) -> Layer:
-    """Name a wide table's columns, and warn of those that hold ids."""
-    layer.names, layer.ids = names, ids
-    if not (layer.n_rows and names) or layer.dtype.kind == "b":
-        return layer
-
-    def is_whole(place: int) -> bool:
-        column = layer.block(place, place + 1)
-        return bool((column == column.round()).all())
-
-    suspects = [
-        place for place, name in enumerate(names) if is_id_name(name) or not column_name(name)
-    ]
-    if ids is None and len(names) > 1 and not is_whole(1):
-        suspects.insert(0, 0)
-    for place in filter(is_whole, suspects):
-        column = layer.block(place, place + 1)
-        # Among fractions, long ids have been rounded to equal values.
-        if len(np.unique(column)) == len(column) or column.min() > 2**53:
-            notes.warn(
-                f"Column {names[place]!r} of {where} looks like an id but is used as a feature. If "
-                f"it identifies the rows, pass it as {arg('id')} or leave it out."
-            )
-    return layer
-
-
 def _common_dtype(dtypes: Iterable[np.dtype[Any] | None]) -> np.dtype[Any]:
     return np.result_type(np.bool_, *{dtype for dtype in dtypes if dtype is not None})
 
@@ -202,7 +220,7 @@ def _frame_dtype(frame: pd.DataFrame, place: int, dtype: Any) -> np.dtype[Any] |
     return None
 
 
-class _FrameLayer(_NamedLayer):
+class _FrameLayer(Layer):
     def __init__(self, frame: pd.DataFrame, places: list[int], dtype: np.dtype[Any]) -> None:
         self.shape, self.dtype = (len(frame), len(places)), dtype
         self._frame, self._places = frame, places
@@ -218,7 +236,7 @@ class _FrameLayer(_NamedLayer):
         return np.stack(columns).T
 
 
-class _ArrowLayer(_NamedLayer):
+class _ArrowLayer(Layer):
     def __init__(self, columns: Sequence[pa.ChunkedArray], n_rows: int) -> None:
         self.shape, self._columns = (n_rows, len(columns)), columns
         # A gap turns integers into floats, so one column of each type and state is converted.
@@ -251,7 +269,7 @@ class _ListLayer(Layer):
                     row = first_row + odd[0] * len(chunk) // len(values)
                     raise InputError(
                         f"In {where}, the list in row {position(row)} is missing or differs in "
-                        "length from those before it. Pad or pool the rows to one shape."
+                        "length from those before it. For bags of tiles, give each one's mean."
                     )
                 values, depth = values.flatten(), depth + 1
             if pa.types.is_decimal(values.type) or (

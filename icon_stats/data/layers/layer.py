@@ -25,6 +25,8 @@ class Layer(ABC):
         The row labels, where the source has them.
     fresh_blocks : bool
         Whether `block` gives a new array each time, which its caller may overwrite.
+    is_sparse : bool
+        Whether a block takes far more memory than its part of the layer.
     """
 
     shape: tuple[int, ...]
@@ -32,6 +34,7 @@ class Layer(ABC):
     names: Sequence[str] = ()
     ids: tuple[str, ...] | None = None
     fresh_blocks = False
+    is_sparse = False
 
     @property
     def n_rows(self) -> int:
@@ -74,7 +77,7 @@ class RowSubset(Layer):
     def __init__(self, source: Layer, rows: NDArray[np.intp]) -> None:
         self.source, self.rows = source, rows
         self.shape = (len(rows), *source.shape[1:])
-        self.dtype = source.dtype
+        self.dtype, self.is_sparse, self.names = source.dtype, source.is_sparse, source.names
         self.ids = None if source.ids is None else tuple(source.ids[row] for row in rows)
 
     def block(self, start: int, stop: int) -> NDArray[Any]:

@@ -7,20 +7,21 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, quoted
 from icon_stats._util.sorting import natural_key
 from icon_stats._util.spelling import arg
 
-_SUFFIX = re.compile(r"\.(nii|hdr|img)(\.gz|\.bz2)?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(nii|hdr|img|jpe?g|png|tiff?)(\.gz|\.bz2)?$", re.IGNORECASE)
+NIFTI, PICTURES = ("nii", "hdr", "img"), ("jpg", "jpeg", "png", "tif", "tiff")
 _SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9+]+")
 _REPEAT = re.compile(r"_(?:ses|run)-[A-Za-z0-9+]+")
 
 
-def is_image_name(path: Path) -> bool:
-    return _SUFFIX.search(path.name) is not None
+def is_image_name(path: Path, kinds: Sequence[str] = NIFTI) -> bool:
+    return _kind(path) in kinds
 
 
-def search(path: Path, skip: Collection[Path] = ()) -> list[Path]:
+def search(path: Path, skip: Collection[Path], kinds: Sequence[str]) -> list[Path]:
     """The images in a folder or that match a pattern, by name, with 2 before 10."""
     if not path.is_dir():
         patterns = [str(path)]
@@ -29,19 +30,20 @@ def search(path: Path, skip: Collection[Path] = ()) -> list[Path]:
         root = Path(glob.escape(str(path)))
         patterns = [str(root / below) for below in ("sub-*/**/*", "*", "**/*")]
     for pattern in patterns:
-        if files := _matching(pattern, skip):
-            if path.is_dir():
+        if files := _matching(pattern, skip, kinds):
+            if path.is_dir() and is_image_name(files[0]):
                 _require_one_kind(files, path, skip)
             return files
     raise InputError(
-        f"There are no images (.nii, .nii.gz or .hdr/.img) {'in' if path.is_dir() else 'matching'} "
+        f"There are no images (.{', .'.join(kinds)}) {'in' if path.is_dir() else 'matching'} "
         f"{path}. Check the path."
     )
 
 
-def _matching(pattern: str, skip: Collection[Path]) -> list[Path]:
+def _matching(pattern: str, skip: Collection[Path], kinds: Sequence[str] = NIFTI) -> list[Path]:
     matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (absolute patterns)
-    files = [file for file in matches if is_image_name(file) and file.resolve() not in skip]
+    files = [f for f in matches if is_image_name(f, kinds) and f.resolve() not in skip]
+    files = list(filter(is_image_name, files)) or files  # Pictures beside scans are previews.
     return sorted(one_per_pair(files), key=natural_key)
 
 
@@ -64,7 +66,7 @@ def ids_from_names(files: Sequence[Path]) -> list[str]:
     stems = [_stem(file) for file in files]
     subjects = [match[0] for stem in stems if (match := _SUBJECT.search(stem))]
     candidates = [stems]
-    if len(subjects) == len(files):
+    if len(subjects) == len(files) and is_image_name(files[0]):
         repeats = [_REPEAT.findall(stem) for stem in stems]
         pairs = list(zip(subjects, repeats, strict=True))
         sessions = [sub + "".join(r for r in of if r.startswith("_ses")) for sub, of in pairs]
@@ -81,7 +83,7 @@ def ids_from_names(files: Sequence[Path]) -> list[str]:
     raise InputError(f"The same image is listed more than once: {quoted(twice)}. List it once.")
 
 
-def check_ids_against_names(ids: Sequence[str], files: Sequence[Path], notes: Notes) -> None:
+def check_ids_against_names(ids: Sequence[str], files: Sequence[Path]) -> None:
     """Catch ids that come in a table's order, where the files' names show another."""
     try:
         names = ids_from_names(files)
@@ -90,6 +92,7 @@ def check_ids_against_names(ids: Sequence[str], files: Sequence[Path], notes: No
     advice = "Put the ids in the order of the files, or give a mapping of id to file."
     owners = dict(zip(names, files, strict=True))
     for given, name, file in zip(ids, names, files, strict=True):
+        given = _SUFFIX.sub("", given)
         # Two lists of numbers can overlap by chance.
         if given != name and given in owners and not given.isdecimal():
             raise InputError(
@@ -99,10 +102,9 @@ def check_ids_against_names(ids: Sequence[str], files: Sequence[Path], notes: No
     numbers, own = ([tuple(map(int, re.findall(r"\d+", t)[:1])) for t in of] for of in (ids, names))
     if numbers != own and Counter(numbers) == Counter(own) and all(own):
         row = next(row for row, number in enumerate(numbers) if number != own[row])
-        notes.warn(
+        raise InputError(
             f"{arg('ids')} holds the numbers in the files' names in another order: {files[row]} "
-            f"gets the id {ids[row]!r}. If the numbers mean the same, the rows are mislabelled. "
-            f"{advice}"
+            f"gets the id {ids[row]!r}. {advice}"
         )
 
 

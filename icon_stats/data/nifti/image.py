@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import IconError, InputError, Notes, quoted
+from icon_stats._util.spelling import arg
 from icon_stats.data.layers.grid import Grid
 
 _ALIGNED = 2  # NIfTI's code for a world that has no name
@@ -219,7 +220,7 @@ def _forms_disagree(header: Any, sform: NDArray[np.float64]) -> bool:
     return bool(one @ other < 0.5)
 
 
-def align(images: Sequence[Image], notes: Notes) -> None:
+def align(images: Sequence[Image], notes: Notes, as_is: bool) -> None:
     """Turn the images to match the first. A header that names no unit of length fits any."""
     units = {image.grid.unit: image.name for image in images if image.grid.unit != "unknown"}
     if len(units) > 1:
@@ -230,11 +231,14 @@ def align(images: Sequence[Image], notes: Notes) -> None:
         )
     for image in images:
         image.align(images[0])
-    if mirrored := [image.name for image in images if image.mirrored]:
-        notes.warn(
-            f"The sform and qform of {quoted(mirrored, 3)} disagree about left and right. The "
-            "sform is used: check that it is the right one."
-        )
+    if not as_is and (mirrored := [image.name for image in images if image.mirrored]):
+        found = f"The sform and qform of {quoted(mirrored, 3)} disagree about left and right"
+        if len(mirrored) < len(images):
+            raise InputError(
+                f"{found}, so these may be mirrored against the others. Repair the headers, or "
+                f"pass {arg('as_is', True)} if the sform is right."
+            )
+        notes.warn(f"{found}. The sform is used, which decides the sides of any map: check it.")
 
 
 def _describe(grid: Grid) -> str:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,9 +19,10 @@ from icon_stats._util.threads import run_on_threads
 from icon_stats.data.layers.grid import Grid
 from icon_stats.data.layers.stored import Store
 from icon_stats.data.nifti.image import Image, align
-from icon_stats.data.nifti.scans import Scans, find_scans
+from icon_stats.data.nifti.scans import Scans, find_scans, listed
 from icon_stats.data.store.writer import StoreWriter
-from icon_stats.data.types import FilePath
+from icon_stats.data.tables.source import CellOptions
+from icon_stats.data.types import FilePath, Names
 
 T = TypeVar("T")
 NiftiLike = FilePath | SpatialImage
@@ -33,6 +35,7 @@ def read_nifti(
     atlas: NiftiLike | ArrayLike | None = None,
     ids: Iterable[object] | None = None,
     out: FilePath | None = None,
+    as_is: Names | bool = (),
 ) -> Store:
     """Read a cohort's images, which share a grid, into a store with one row an image.
 
@@ -54,6 +57,9 @@ def read_nifti(
         the name without its extension. The volumes of a 4D image have none.
     out : path, optional
         The store's folder; a store already there is replaced. By default the store is temporary.
+    as_is : list of str, or True
+        What is meant as it is, and so is not refused: ``"voxels"`` for images whose sform and
+        qform disagree, ``"mask"`` for a mask of mostly small probabilities. True means both.
 
     Returns
     -------
@@ -73,8 +79,10 @@ def read_nifti(
     given = {"mask": mask, "atlas": atlas}.items()
     paths = [check_path(name, item) for name, item in given if isinstance(item, str | os.PathLike)]
     with warned() as notes:
-        scans = find_scans(images, ids, notes, skip={path.resolve() for path in paths})
-        grid = _select_voxels(scans, mask, atlas, notes)
+        sources, ids = listed(images, ids, {path.resolve() for path in paths})
+        options = CellOptions(as_is=as_is)
+        scans = find_scans(sources, ids, notes, options.is_real("voxels"))
+        grid = _select_voxels(scans, mask, atlas, options, notes)
         # Lesion maps and segmentations are often saved as floats. As bytes they take a quarter of
         # the disk, and any other kind of image shows what it is within the first row or two.
         if grid.atlas is None and scans.dtype.itemsize > 1:
@@ -137,10 +145,11 @@ def _not_finite(name: str, volume: NDArray[Any], grid: Grid) -> InputError:
     )
 
 
-def _select_voxels(scans: Scans, mask: Any, atlas: Any, notes: Notes) -> Grid:
+def _select_voxels(scans: Scans, mask: Any, atlas: Any, options: CellOptions, notes: Notes) -> Grid:
     """The scans' grid, with the voxels that `mask` and `atlas` choose."""
+    companion = partial(_read_companion, scans=scans, notes=notes, as_is=options.is_real("voxels"))
     inside: NDArray[np.bool_] | None = None
-    labels = None if atlas is None else _read_atlas(atlas, scans, notes)
+    labels = None if atlas is None else _read_atlas(*companion(atlas, "atlas"))
     if isinstance(mask, str) and mask == "finite":
         inside = np.ones(scans.grid.shape, bool)
         for finite in _each_volume(scans, lambda _, volume: np.isfinite(volume), "Finding NaN"):
@@ -150,7 +159,15 @@ def _select_voxels(scans: Scans, mask: Any, atlas: Any, notes: Notes) -> Grid:
                 "No voxel is finite in every image. Look for an image that is all NaN."
             )
     elif mask is not None:
-        inside = _read_mask(mask, scans, notes)
+        values, name, _ = companion(mask, "mask")
+        inside = np.ascontiguousarray(values != 0)
+        high = values.max()
+        is_hazy = values.min() >= 0 and 2 * np.median(values[inside]) < high <= 1
+        if is_hazy and not options.is_real("mask"):
+            raise InputError(
+                f"The mask, {name}, holds probabilities, most of them small. Threshold it, or pass "
+                f"{arg('as_is', ['mask'])} to keep every voxel that is not zero."
+            )
     if labels is not None:
         if inside is not None:
             lost = np.setdiff1d(labels, np.append(labels[inside], 0))
@@ -165,21 +182,7 @@ def _select_voxels(scans: Scans, mask: Any, atlas: Any, notes: Notes) -> Grid:
     return replace(scans.grid, mask=inside, atlas=labels)
 
 
-def _read_mask(mask: Any, scans: Scans, notes: Notes) -> NDArray[np.bool_]:
-    values, name, _ = _read_companion(mask, "mask", scans, notes)
-    inside: NDArray[np.bool_] = np.ascontiguousarray(values != 0)
-    low, high = values[inside].min(), values[inside].max()
-    if low != high:
-        notes.warn(
-            f"The mask, {name}, is not binary: all its non-zero voxels, from {low:.3g} to "
-            f"{high:.3g}, count as inside. Threshold it, or for region means pass it as "
-            f"{arg('atlas')}."
-        )
-    return inside
-
-
-def _read_atlas(atlas: Any, scans: Scans, notes: Notes) -> NDArray[np.int64]:
-    values, name, step = _read_companion(atlas, "atlas", scans, notes)
+def _read_atlas(values: NDArray[Any], name: str, step: float) -> NDArray[np.int64]:
     labels = np.round(values.astype(np.float64))
     # Scaling to integers moves a label by up to half a step, which rounding undoes below 1.
     slack = 1e-3 + (step / 2 if step < 1 else 0)
@@ -195,7 +198,7 @@ def _read_atlas(atlas: Any, scans: Scans, notes: Notes) -> NDArray[np.int64]:
 
 
 def _read_companion(
-    source: Any, role: str, scans: Scans, notes: Notes
+    source: Any, role: str, scans: Scans, notes: Notes, as_is: bool
 ) -> tuple[NDArray[Any], str, float]:
     """A mask's or atlas's values on the scans' grid, with 0 for NaN; its name; its `Image.step`."""
     step = 0.0
@@ -211,7 +214,7 @@ def _read_companion(
         name, step = str(image.path or "an image"), image.step
         if image.n_volumes > 1:
             raise InputError(f"The {role}, {name}, has {image.n_volumes} volumes. Give a 3D image.")
-        align([*scans.images, image], notes)
+        align([*scans.images, image], notes, as_is)
         (values,) = image.volumes()
     if values.dtype.kind == "f":
         # With an intercept in the header, the background comes back only nearly zero.

@@ -51,14 +51,8 @@ class Scans:
         return f"volume {position(row)} of {self.images[0].name}"
 
 
-def find_scans(images: Any, ids: Any, notes: Notes, *, skip: Collection[Path] = ()) -> Scans:
-    """The `images` and `ids` of `read_nifti`. A folder or pattern leaves out the `skip` files."""
-    by_position = ids is not None
-    if isinstance(images, Mapping):
-        images, ids = list(images.values()), list(images) if ids is None else ids
-    elif isinstance(images, pd.Series) and ids is None:
-        ids = index_labels(images.index)
-    sources = _sources(images, skip, ids is not None, notes)
+def find_scans(sources: list[Any], ids: Any, notes: Notes, as_is: bool) -> Scans:
+    """The images that `listed` found. `as_is` trusts an sform against its qform."""
     opened = [
         Image(source, f"image {position(number)}")
         for number, source in enumerate(progress(sources, "Checking headers"))
@@ -69,16 +63,35 @@ def find_scans(images: Any, ids: Any, notes: Notes, *, skip: Collection[Path] = 
                 f"{image.name} has {image.n_volumes:,} volumes. Give 3D images, one a row, or a "
                 "single 4D image; reduce a time series to one map first."
             )
-    align(opened, notes)
-
-    paths = [image.path for image in opened if image.path is not None]
+    align(opened, notes, as_is)
     n_rows = len(opened) * opened[0].n_volumes
-    if ids is None and len(paths) == n_rows:
-        ids = names.ids_from_names(paths)
-    labels = None if ids is None else given_ids(ids, n_rows, "images")
-    if by_position and labels is not None and len(paths) == n_rows:
-        names.check_ids_against_names(labels, paths, notes)
-    return Scans(opened, labels)
+    return Scans(opened, named_ids([image.path for image in opened], ids, n_rows))
+
+
+def named_ids(files: Sequence[Any], ids: Any, n_rows: int) -> tuple[str, ...] | None:
+    """The ids that `listed` gave, checked against the files' names, or else those names."""
+    paths = [file for file in files if isinstance(file, Path)]
+    if ids is None:
+        return tuple(names.ids_from_names(paths)) if len(paths) == n_rows else None
+    labels = given_ids(ids, n_rows, "images")
+    if len(paths) == n_rows and not isinstance(ids, _Keys):
+        names.check_ids_against_names(labels, paths)
+    return labels
+
+
+class _Keys(list[Any]):
+    """Ids that came paired with their files, and so are in their order."""
+
+
+def listed(
+    images: Any, ids: Any, skip: Collection[Path] = (), kinds: Sequence[str] = names.NIFTI
+) -> tuple[list[Any], Any]:
+    """The images one by one, and their ids. A folder or pattern leaves out the `skip` files."""
+    is_labelled = isinstance(images, pd.Series) and index_labels(images.index) is not None
+    if isinstance(images, Mapping) or is_labelled:
+        ids = _Keys(images.keys()) if ids is None else ids
+        images = [image for _, image in images.items()]
+    return _sources(images, skip, kinds, ids is not None), ids
 
 
 def given_ids(ids: Any, n_rows: int, rows: str, hint: str = "") -> tuple[str, ...]:
@@ -94,26 +107,22 @@ def given_ids(ids: Any, n_rows: int, rows: str, hint: str = "") -> tuple[str, ..
     return texts
 
 
-def _sources(images: Any, skip: Collection[Path], has_ids: bool, notes: Notes) -> list[Any]:
+def _sources(images: Any, skip: Collection[Path], kinds: Sequence[str], has_ids: bool) -> list[Any]:
     if isinstance(images, str | os.PathLike):
         path = check_path("images", images)
         if not path.is_dir() and (path.exists() or not set("*?[") & set(str(path))):
             return [path]
-        files = names.search(path, skip)
-        if list(map(str, files)) != sorted(map(str, files)):
-            problem = f"The names in {images} sort differently as numbers (2, 10) and as text"
-            if has_ids:
-                raise InputError(
-                    f"{problem}, so {arg('ids')} is ambiguous. List the files in its order."
-                )
-            notes.warn(
-                f"{problem}. Rows follow the numbers: join the concepts by id, not by position."
+        files = names.search(path, skip, kinds)
+        if has_ids and list(map(str, files)) != sorted(map(str, files)):
+            raise InputError(
+                f"The names in {images} sort differently as numbers (2, 10) and as text, so "
+                f"{arg('ids')} is ambiguous. List the files in its order."
             )
         return list(files)
     if isinstance(images, Set) or (isinstance(images, np.ndarray) and images.dtype.kind in "biuf"):
         raise InputError(
             f"Cannot read images from a {type(images).__name__}. Give a list of files, a pattern "
-            "or a folder; an array of voxels can be passed straight to fit."
+            "or a folder; an array of voxels can be fitted as it is."
         )
     if hasattr(images, "affine") or not isinstance(images, Iterable):
         return [images]

@@ -13,6 +13,7 @@ import pyarrow.feather as feather
 import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import icon_stats
 from icon_stats import IconError, IconWarning
@@ -171,7 +172,7 @@ def test_a_numeric_id_column_is_not_a_feature():
         np.testing.assert_array_equal(in_blocks(layer), FLAT)
         assert layer.ids[1] == str(2**60 + 1)
     for source in (frame, pl.from_pandas(frame)):
-        with pytest.warns(IconWarning, match="'eid' .* looks like an id"):
+        with pytest.raises(IconError, match=r"'eid' .* looks like an id"):
             read(source)
 
 
@@ -294,30 +295,41 @@ def table_forms(frame, folder):
     return [frame, pl.from_pandas(frame), folder / "f.parquet", folder / "f.csv"]
 
 
-@pytest.mark.parametrize("code", [-9999, -999.9])
-def test_a_code_among_features_gets_one_warning_in_every_form(code, tmp_path, monkeypatch):
+@pytest.mark.parametrize("code", [-9999, -999.9, 9999])
+def test_a_code_among_features_is_refused_in_every_form(code, tmp_path, monkeypatch):
     monkeypatch.setattr("icon_stats.data.layers.feature_tables._SCREENED_CELLS", 36)
     frame = FRAME / 7
-    frame.loc[3, ["f2", "f9"]] = np.float32(code)
-    for source in table_forms(frame, tmp_path):
-        with pytest.warns(IconWarning, match=f"'f2' and 'f9' hold {code}, which") as caught:
+    frame.loc[3, "f9"] = np.float32(code)
+    for source in (*table_forms(frame, tmp_path), frame.to_numpy()):
+        with pytest.raises(IconError, match=f"9.* of layer 'layer' holds {code}, first in row 3"):
             read(source)
-        assert len(caught) == 1
+        np.testing.assert_allclose(lone(source, as_is=["layer"]), frame, rtol=1e-6)
+    np.testing.assert_array_equal(lone(frame, as_is=["f9"]), frame)
 
 
 @pytest.mark.parametrize(("name", "place"), [("RID", 10), ("SubjID", 4), ("anything", 0)])
 def test_numeric_ids_are_noticed_by_their_name_or_their_place(name, place, tmp_path):
     frame = FRAME / 7
-    frame.insert(place, name, np.arange(12)[::-1] * 3 + 1000)
+    frame.insert(place, name, np.arange(12)[::-1] + 1000)
     for source in table_forms(frame, tmp_path):
-        with pytest.warns(IconWarning, match=f"{name!r} .* looks like an id"):
+        with pytest.raises(IconError, match=f"{name!r} .* looks like an id.*as_is="):
             read(source)
+        assert lone(source, id=name).n_columns == 10
+        for real in ([name], ["layer"], True):
+            assert lone(source, as_is=real).n_columns == 11
+
+
+def test_a_persons_repeated_id_is_no_feature():
+    with pytest.raises(IconError, match="'patient_id' of layer 'fc' looks like an id"):
+        read({"fc": FRAME.assign(patient_id=np.arange(12) // 2)})
 
 
 @pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 def test_whole_or_saturated_features_raise_no_alarm():
     read(FRAME.assign(f0=np.arange(12)))
     read(np.tanh(FRAME))
+    volumes = np.random.default_rng(0).choice(10**6, 12, replace=False)
+    read((FRAME / 7).assign(f0=volumes, ID2=volumes))
 
 
 def test_spaces_around_the_name_of_the_id(tmp_path):
@@ -343,3 +355,19 @@ def test_numeric_text_is_numbers_in_every_form(tmp_path):
     for source in table_forms(frame, tmp_path):
         np.testing.assert_array_equal(lone(source), np.c_[FLAT / 4, np.arange(12) % 3])
     assert frame["whole"][0] == "0"
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(5, None)])
+def test_a_sparse_layer_is_never_dense_in_memory(rows):
+    random = np.random.default_rng(0)
+    layer = sparse.random_array((30_000, 300), density=0.01, format="csr", random_state=random)
+    age = np.full(30_000, np.nan)
+    age[rows] = (layer[:, :50].sum(axis=1) + random.normal(size=30_000))[rows]
+    expected = icon_stats.fit(layer.toarray(), {"age": age}).rsquared
+    with threadpool_limits(1):
+        tracemalloc.start()
+        found = icon_stats.fit(layer, {"age": age}).rsquared
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    np.testing.assert_allclose(found, expected)
+    assert peak < 8 * np.prod(layer.shape) / 2

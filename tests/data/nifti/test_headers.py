@@ -1,6 +1,7 @@
 """What a header says of scaling, sides and units, and the names of BIDS files."""
 
 import warnings
+from contextlib import nullcontext
 
 import nibabel as nib
 import numpy as np
@@ -53,8 +54,7 @@ def test_an_atlas_whose_labels_are_lost(labels, dtype, cause, tmp_path):
 def test_a_scaled_masks_background_stays_outside(tmp_path):
     mask = saved(tmp_path / "mask.nii", slabs(0, -0.7, 0, 0.9), "i2")
     assert nib.load(mask).get_fdata().all()
-    with pytest.warns(IconWarning, match="not binary"):
-        store = read_nifti(nib.Nifti1Image(SCANS, RAS), mask=mask)
+    store = read_nifti(nib.Nifti1Image(SCANS, RAS), mask=mask)
     np.testing.assert_array_equal(store.grid.mask, slabs(0, 1, 0, 1))
 
 
@@ -73,10 +73,15 @@ def test_a_scaled_masks_background_stays_outside(tmp_path):
 def test_a_qform_that_disagrees_about_left_and_right(turn, disagrees, role):
     odd = nib.Nifti1Image(slabs(0, 1, 1, 1), RAS)
     odd.set_qform(nib.affines.from_matvec(turn) @ RAS, "scanner")
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("always")
-        read_nifti(**{"images": nib.Nifti1Image(SCANS, RAS), role: odd})
-    assert ["left and right" in str(warning.message) for warning in seen] == [True] * disagrees
+    options = {"images": nib.Nifti1Image(SCANS, RAS), role: odd}
+    with warnings.catch_warnings(action="error"):
+        with (
+            pytest.raises(IconWarning if role == "images" else IconError, match="left and right")
+            if disagrees
+            else nullcontext()
+        ):
+            read_nifti(**options)
+        np.testing.assert_array_equal(read_nifti(**options, as_is=["voxels"]).grid.affine, RAS)
 
 
 def test_mixed_units_are_refused(tmp_path):

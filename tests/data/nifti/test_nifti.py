@@ -67,7 +67,7 @@ def test_a_4d_image_has_a_row_for_each_volume(tmp_path):
     for source in (save(tmp_path / "all.nii.gz", stacked), image(stacked)):
         store = read_nifti(source)
         np.testing.assert_array_equal(voxels(store), ROWS)
-        np.testing.assert_array_equal(list(find_scans(source, None, Notes())), SCANS)
+        np.testing.assert_array_equal(list(find_scans([source], None, Notes(), False)), SCANS)
         assert store.ids is None
     assert read_nifti(save(tmp_path / "one.nii", stacked[..., :1])).ids == ("one",)
 
@@ -107,8 +107,7 @@ def test_a_bids_folder_must_hold_one_kind_of_image(tmp_path):
 
 def test_an_order_that_could_be_meant_two_ways(tmp_path):
     cohort(tmp_path, ["s1.nii", "s2.nii", "s10.nii"])
-    with pytest.warns(IconWarning, match="sort differently"):
-        np.testing.assert_array_equal(voxels(read_nifti(tmp_path)), ROWS)
+    np.testing.assert_array_equal(voxels(read_nifti(tmp_path)), ROWS)
     with pytest.raises(IconError, match="ambiguous"):
         read_nifti(tmp_path, ids=["a", "b", "c"])
 
@@ -181,8 +180,12 @@ def test_mask(tmp_path):
     np.testing.assert_array_equal(
         voxels(read_nifti(image(SCANS[1]), mask=inside))[0], SCANS[1][inside]
     )
-    with pytest.warns(IconWarning, match="not binary"):
-        read_nifti(image(SCANS[0]), mask=np.abs(SCANS[0]))
+    haze = np.where(np.arange(inside.size).reshape(SHAPE) % 5, 0.01, 1)
+    with pytest.raises(IconError, match=r"probabilities.*as_is=\['mask'\]"):
+        read_nifti(image(SCANS[0]), mask=haze)
+    assert read_nifti(image(SCANS[0]), mask=haze, as_is=["mask"]).grid.mask.all()
+    stripped = read_nifti(image(SCANS[0]), mask=1000 * inside * haze)
+    np.testing.assert_array_equal(stripped.grid.mask, inside)
 
 
 def test_atlas_gives_region_means():
@@ -267,7 +270,7 @@ def test_gzip_is_checked_to_its_end(tmp_path):
     [
         ({"images": []}, "empty"),
         ({"images": None}, "NoneType"),
-        ({"images": SCANS}, "straight to fit"),
+        ({"images": SCANS}, "fitted as it is"),
         ({"images": "no/such/*.nii"}, "no images .* matching"),
         ({"ids": ["a"]}, "1 ids for 2 images"),
         ({"ids": ["a", "a"]}, "repeated"),
@@ -327,7 +330,7 @@ def test_ids_in_another_order_than_the_names_show_are_caught(tmp_path):
     for source in (tmp_path, files):
         with pytest.raises(IconError, match=r"sub-01_T1w.nii the id 'sub-02', which is in the"):
             read_nifti(source, ids=["sub-02", "sub-03", "sub-04"])
-        with pytest.warns(IconWarning, match=r"sub-02_T1w.nii gets the id '3'"):
+        with pytest.raises(IconError, match=r"sub-02_T1w.nii gets the id '3'"):
             read_nifti(source, ids=[1, 3, 2])
 
 
