@@ -9,8 +9,17 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+hooks: [docs/hooks/pages.py]
+exclude_docs: hooks/
+extra_css: [site.css]
+extra:
+  # The pages whose examples the build runs, to show their output and figures.
+  run_pages: ["*"]
 markdown_extensions:
+  - attr_list
   - tables
+  - pymdownx.arithmatex:
+      generic: true
   - toc:
       permalink: true
 plugins:
@@ -20,6 +29,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/hooks/shared_options.py]
             docstring_style: numpy
             docstring_section_style: list
             docstring_options:

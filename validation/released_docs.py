@@ -8,34 +8,19 @@ It needs the git history, and exits with status 1 if a page fails.
 import argparse
 import contextlib
 import io
-import re
 import subprocess
 import tempfile
 import traceback
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import matplotlib.pyplot as plt
 
 import icon_stats
+from docs.hooks.pages import BLOCK, run_page
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"(<!-- needs: [^>]*-->\s*)?```python\n(.*?)```", re.DOTALL)
-
-
-def run_page(text: str, name: str) -> dict[str, Any]:
-    """Run a page's blocks in order, and give their variables. One that needs something from
-    outside is only compiled."""
-    variables: dict[str, Any] = {"__name__": "page"}
-    for needs, block in BLOCK.findall(text):
-        code = compile(block, name, "exec")
-        for public in re.findall(r"\bicon_stats\.(\w+)", block):
-            getattr(icon_stats, public)
-        if not needs:
-            exec(code, variables)
-    return variables
 
 
 def released_pages(commit: str) -> Iterator[tuple[str, str]]:

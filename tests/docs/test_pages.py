@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import icon_stats
-from validation.released_docs import run_page
+from docs.hooks.pages import run_page
 
 pytest.importorskip("torch")
 
