@@ -7,8 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import SoftFileLock
+
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import IconError
+
+_DRAFT = ".icon-unfinished-"
 
 
 @contextmanager
@@ -16,18 +20,27 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path to write to, which replaces `path` only on success.
 
     The temporary name ends as `path` does, for libraries that choose a format by the suffix.
+    What a killed process left in the folder is removed: a draft's lock names its writer.
     """
     target = check_path("The file to write", path).resolve()
     if target.exists() and not target.is_file():
         raise IconError(f"Cannot write {path}: it is not a regular file. Give a file name.")
-    draft = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")
+    stem = f"{_DRAFT}{uuid.uuid4().hex[:12]}"
+    draft = target.with_name(f"{stem}-part{''.join(target.suffixes[-2:])}")
     try:
-        yield draft
-        with draft.open("rb+") as handle:
-            os.fsync(handle.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        for lock in target.parent.glob(f"{_DRAFT}*.lock"):
+            # Its writer is still at work, or is another user.
+            with suppress(OSError), SoftFileLock(lock, timeout=0.01, poll_interval=0.001):
+                for abandoned in target.parent.glob(f"{lock.stem}-part*"):
+                    abandoned.unlink()
+        target.parent.stat()  # The lock would make a folder that is not there.
+        with SoftFileLock(target.with_name(f"{stem}.lock")):
+            yield draft
+            with draft.open("rb+") as handle:
+                os.fsync(handle.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
     except OSError as error:
         raise IconError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:

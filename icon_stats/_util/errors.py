@@ -1,6 +1,7 @@
 """Errors, warnings, and the wording that they share."""
 
 import difflib
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -10,10 +11,43 @@ from pathlib import Path
 from types import FrameType, ModuleType
 
 _PACKAGE = Path(__file__).parents[1]
+# Invisible, and escaped by repr(), so a quoted name holds neither.
+_OPEN, _CLOSE = "\u2062", "\u2063"
+
+
+def private(text: str) -> str:
+    """Mark a row's id or value in a message, so that a file for others can leave it out.
+
+    >>> note = unmarked(f"One row is odd: {private(repr('P07'))}.")
+    >>> note, note.shareable()
+    ("One row is odd: 'P07'.", 'One row is odd: [withheld].')
+    """
+    return f"{_OPEN}{text}{_CLOSE}"
+
+
+class Note(str):
+    """A message that knows which of its parts are `private`."""
+
+    marked: str
+
+    def shareable(self) -> str:
+        return re.sub(f"{_OPEN}[^{_CLOSE}]*{_CLOSE}", "[withheld]", self.marked)
+
+
+def unmarked(text: str) -> str:
+    """A message as the user sees it: a `Note`, if a part of it is private."""
+    if _OPEN not in text:
+        return text
+    note = Note(text.replace(_OPEN, "").replace(_CLOSE, ""))
+    note.marked = text
+    return note
 
 
 class IconError(Exception):
     """Any refusal by icon_stats. Where the input is at fault it is a ``ValueError`` too."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(unmarked(str(message)))
 
 
 class InputError(IconError, ValueError):
@@ -37,6 +71,7 @@ class Notes:
 
     def add(self, text: str, *, warning: bool = False) -> None:
         """Record a remark."""
+        text = unmarked(text)
         self._is_warning[text] = warning or self._is_warning.get(text, False)
         if self._whole is not None:
             self._whole.add(text, warning=warning)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from icon_stats._util.arguments import check_path
+from icon_stats._util.arguments import check_flag, check_path
 from icon_stats._util.atomic import write_text
 from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import call
@@ -22,6 +22,7 @@ from icon_stats.display.wording import Finding, count, layer_name, percent
 from icon_stats.reliance.verdicts import Check, judged
 from icon_stats.repair.eraser import Eraser
 from icon_stats.repair.erasure_test import ErasureResults
+from icon_stats.results.base import without_rows
 from icon_stats.shares.interval_figures import chosen_layer
 from icon_stats.shares.result import IconResults
 
@@ -48,6 +49,7 @@ def write_report(
     images: object = None,
     repair: object = (),
     alpha: float = 0.05,
+    rows: bool = False,
 ) -> Path:
     """Write the report to `path`. The results' ``report`` methods describe the options."""
     target = checked_target(path)
@@ -58,6 +60,9 @@ def write_report(
     comparisons = _listed("comparison", comparison, Comparison, "compare")
     if not isinstance(alpha, float) or not 0 < alpha <= 0.5:
         raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
+    if not check_flag("rows", rows) and images is None:
+        parts_given = (result, tuple(tests), tuple(repairs), tuple(comparisons))
+        result, tests, repairs, comparisons = without_rows(parts_given)
     if isinstance(result, Audit):
         audit, fit, layer = result, result.fit, audit_summary.main_layer(result)
         checked = result.validation

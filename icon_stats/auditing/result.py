@@ -170,6 +170,7 @@ class Audit(Results):
         categories: Any = None,
         comparison: Any = None,
         associations: Any = None,
+        rows: bool = False,
     ) -> Path:
         """Write the whole audit as one self-contained HTML file.
 
@@ -184,6 +185,8 @@ class Audit(Results):
             images of each pattern that repeats.
         repair : result or list of results, optional
             An `Eraser`, the test of one, or the `Audit` of a repaired model.
+        rows : bool
+            Name rows by their ids. By default the page holds no id and no row's values.
         """
         from icon_stats.auditing.report import write_report
 
@@ -198,4 +201,5 @@ class Audit(Results):
             comparison=comparison,
             associations=associations,
             alpha=self.alpha,
+            rows=rows,
         )

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import typer
+
 import icon_stats
 from icon_stats._util.errors import InputError
 from icon_stats.cli.flags import FILE_OPTIONS, Flag, Of, command, named
@@ -37,6 +39,7 @@ OUTPUT = (
     Flag("out", "FILE", "Write here, not to the screen.", written=True),
     Flag("format", None, "By default the ending of --out.", Literal["text", "csv", "json"]),
     Flag("save", "FILE", "Also save the whole result, for Python or a report.", written=True),
+    Flag("rows", None, "Keep ids and single rows' values in the saved result or the report.", bool),
 )
 IMAGES = Flag("images", "FOLDER", "Images named after the ids, to show each pattern's rows.")
 argument = partial(Flag, required=True, positional=True)
@@ -50,6 +53,12 @@ _HELD_OUT = argument("data", "TABLE", "Held-out rows: outcome, predictions and c
     Flag("report", "FILE", "Also write the HTML report.", written=True),
     IMAGES,
     Of("Audit.report"),
+    Flag(
+        "fail_on",
+        None,
+        "Exit with status 3 if a concept is a concern; or, for 'undecided', if one is either.",
+        Literal["concern", "undecided"],
+    ),
 )
 def audit(given: Given) -> None:
     """Run the whole audit, and give each concept one verdict.
@@ -61,6 +70,10 @@ def audit(given: Given) -> None:
     With the model's layers, and a report:
       icon-stats audit heldout.csv -a layers/ --id image --outcome melanoma --prediction p \\
           -c site,sex,age --cluster lesion --report audit.html
+    \b
+    Several outcomes, or a figure for each row:
+      icon-stats audit xrays.csv --outcome Edema,Mass --prediction Edema=p1,Mass=p2 -c view,sex
+      icon-stats audit masks.csv --score dice -c scanner,sex
     """
     from icon_stats.auditing.report import checked_target
 
@@ -73,6 +86,9 @@ def audit(given: Given) -> None:
     if given["report"]:
         given.call(result.report, given["report"])
         given.wrote("report")
+    failing = ["concern", given["fail_on"]]
+    if given["fail_on"] and result.evidence["status"].isin(failing).any():
+        raise typer.Exit(3)
 
 
 @command(

@@ -81,7 +81,7 @@ class Of:
             if required and parameter.kind is not parameter.KEYWORD_ONLY and name != "outcome":
                 continue
             if form := _form(name, _alternatives(parameter.annotation, function)):
-                help = _in_shell(_help(function, name), function, name) + _default(parameter)
+                help = _in_shell(described(function, name), function, name) + _default(parameter)
                 yield Flag(name, help=help, required=required, **form)
 
 
@@ -123,14 +123,14 @@ def _form(name: str, types: list[Any]) -> dict[str, Any] | None:
     return next(({"metavar": plain[t], "type": t} for t in plain if t in types), None)
 
 
-def _help(function: Any, name: str) -> str:
+def described(function: Any, name: str) -> str:
     """A parameter's entry in a NumPy docstring, with that of the function which it refers to."""
     text = inspect.getdoc(function) or ""
     entries = re.findall(r"^(\w[\w, ]*?)(?: :.*)?((?:\n +.*)+)", text, re.MULTILINE)
     text = next((entry for names, entry in entries if name in names.split(", ")), "")
     return re.sub(
         r"As (?:in|for) `([\w.]+)`\.",
-        lambda found: _help(attrgetter(found[1])(icon_stats), name),
+        lambda found: described(attrgetter(found[1])(icon_stats), name),
         " ".join(text.split()),
     )
 

@@ -98,7 +98,7 @@ class Given:
         from icon_stats.display.text import to_csv, to_json
 
         if self["save"]:
-            result.save(self["save"])
+            self.call(result.save, self["save"])
         if self._format() == "csv":
             text = to_csv(result.to_frame())
         elif self._format() == "json":

@@ -13,7 +13,7 @@ import typer
 import icon_stats
 from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg
-from icon_stats.cli.analyses import DATA, OUTPUT, READING, argument
+from icon_stats.cli.analyses import DATA, IMAGES, OUTPUT, READING, argument
 from icon_stats.cli.flags import FILE_OPTIONS, Flag, Of, command, pick, pick_groups, split_names
 
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ def _classes(text: str, _: object) -> bool | list[int]:
     argument(
         "data",
         "DATA...",
-        "NIfTI files, a pattern or a folder. For a model, also a .npy array with rows first, or a "
-        ".npz of its keyword arguments.",
+        "NIfTI files, a pattern or a folder. For a model, also images such as PNG or JPEG, a .npy "
+        "array with rows first, or a .npz of its keyword arguments.",
         list[str],
     ),
     Flag("out", "FOLDER", "Where to write the store."),
@@ -196,6 +196,7 @@ def _write_layer(values: Any, path: Path, id: str | None) -> None:
     replace(_PAGE, help="By default icon-report.html."),
     Flag("categories", "NAME=CONCEPTS", "Concepts that share a colour.", list[str]),
     Of("IconResults.report"),
+    IMAGES,
     Flag("methods", "NAMES", "Baselines to show beside ICON, such as probe.", list[str]),
     Flag("data", "FILE", "Outcome, predictions and concepts, for the validation tests."),
     Flag("prediction", "COLUMNS", "The predictions in --data, one for each fold.", list[str], pick),
@@ -222,6 +223,7 @@ def report(given: Given) -> None:
         raise InputError("The validation tests need both --data FILE and --prediction COLUMNS.")
     parts: dict[str, Any] = {}
     if given["activations"]:
+        _refuse(given, {"images"}, "is for a saved audit")
         if given["methods"]:
             _refuse(given, {"weights", "curved", "scale"}, "is not for the baselines of --methods")
         data = given.only(given.typed.keys() - {"prediction"}).data()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, private, quoted
 from icon_stats._util.spelling import arg, position
 
 NUMBERED = r"(?: ?(?:id|no|nr|num|number|code))?$"
@@ -117,7 +117,8 @@ def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.in
     only_left = [text for text in left.ids if text not in right_ids]
     only_right = [text for text in right.ids if text not in left_ids]
     sides = "; ".join(
-        f"{len(only):,} of the {len(side.ids):,} in {side.where} are unmatched ({quoted(only, 3)})"
+        f"{len(only):,} of the {len(side.ids):,} in {side.where} are unmatched "
+        f"({private(quoted(only, 3))})"
         for side, only in ((left, only_left), (right, only_right))
         if only
     )
@@ -161,7 +162,7 @@ def _near_misses(left: Sequence[str], right: Sequence[str]) -> str:
             is_bare = other and (text == _unprefixed(text) or other == _unprefixed(other))
             if other and (prefix not in cause or is_bare):
                 return (
-                    f"Some differ only in {cause}, as {text!r} and {other!r} do. Ids are compared "
-                    "as text: spell them alike."
+                    f"Some differ only in {cause}, as {private(quoted([text, other]))} do. Ids are "
+                    "compared as text: spell them alike."
                 )
     return ""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.errors import InputError, Notes, private
 from icon_stats._util.spelling import arg, phrase
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort
@@ -239,9 +239,9 @@ class Joiner:
             raise _other_order(labels.where, "the concepts")
         if not has_key and len(labels.ids) == len(self.frame):
             self.notes.warn(
-                f"The rows of {labels.where} have labels ({labels.ids[0]!r}, ...) but the concepts "
-                "have none, so rows are matched by position. To join on the labels, pass "
-                f"{arg('id')} or make them the index of the concepts."
+                f"The rows of {labels.where} have labels ({private(repr(labels.ids[0]))}, ...) but "
+                "the concepts have none, so rows are matched by position. To join on the labels, "
+                f"pass {arg('id')} or make them the index of the concepts."
             )
 
 

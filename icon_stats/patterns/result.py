@@ -1,6 +1,5 @@
 """The result of `explore`."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,9 +10,10 @@ from icon_stats._util.arguments import check_choice, check_count
 from icon_stats._util.errors import unknown_name
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text
+from icon_stats.data.types import FilePath
 from icon_stats.display.text import Summary, TextTable, pvalue, share
 from icon_stats.patterns.search import AGREEMENT
-from icon_stats.results.base import Results
+from icon_stats.results.base import Results, per_row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,10 +53,10 @@ class Exploration(Results):
     """
 
     _table: pd.DataFrame
-    _ids: pd.DataFrame
-    _scores: Floats
-    _concepts: pd.DataFrame
-    _strengths: Floats
+    _ids: pd.DataFrame = per_row()
+    _scores: Floats = per_row()
+    _concepts: pd.DataFrame = per_row()
+    _strengths: Floats = per_row()
     _units: Floats
     _channels: Floats | None
     _columns: tuple[str, ...]
@@ -68,6 +68,14 @@ class Exploration(Results):
     cluster: str | None
     seed: int
     notes: tuple[str, ...]
+    _names: tuple[str, ...] = ()  # of the concepts, which outlast their rows
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_names", self._names or tuple(self._concepts))
+
+    def save(self, path: FilePath, *, rows: bool = True) -> None:
+        """As for any result, but an exploration keeps its rows unless ``rows=False``."""
+        super().save(path, rows=rows)
 
     @property
     def patterns(self) -> pd.DataFrame:
@@ -98,7 +106,7 @@ class Exploration(Results):
     def units(self) -> pd.DataFrame:
         """Each concept's unique share of each column of the layer; zero for a constant column."""
         index = pd.Index(self._columns or range(len(self._units)), name="column")
-        return pd.DataFrame(self._units.copy(), index, self._concepts.columns.rename("concept"))
+        return pd.DataFrame(self._units.copy(), index, pd.Index(self._names, name="concept"))
 
     @property
     def channels(self) -> pd.DataFrame | None:
@@ -106,7 +114,7 @@ class Exploration(Results):
         if self._channels is None:
             return None
         index = pd.RangeIndex(len(self._channels), name="channel")
-        return pd.DataFrame(self._channels.copy(), index, self._concepts.columns.rename("concept"))
+        return pd.DataFrame(self._channels.copy(), index, pd.Index(self._names, name="concept"))
 
     def scores(self, name: str) -> "pd.Series[float]":
         """How strongly each row shows a pattern or a concept.
@@ -190,7 +198,7 @@ def _summarise(result: Exploration) -> Summary:
         cells = [share(row["share"]), share(row["agreement"], 2), "yes" if row["repeats"] else "no"]
         for name in links:
             cells += [share(row[f"{name}_r"], 2), pvalue(row[f"{name}_pvalue"])]
-        rows.append([row["pattern"], *cells, _listed(result.top_rows(row["pattern"], _LISTED))])
+        rows.append([row["pattern"], *cells, _listed(result, row["pattern"])])
     headers = ["Pattern", "Share", "Agreement", "Repeats"]
     headers += [*(cell for name in links for cell in (f"r {name}", "p")), "Top rows"]
     align = "lrrl" + "rr" * len(links) + "l"
@@ -235,11 +243,13 @@ def _concepts(result: Exploration) -> TextTable:
     for name in leading:
         best = parts[name].nlargest(_LISTED if parts.index.dtype.kind == "i" else 1)
         places = ", ".join(f"{at} ({share(value, 3)})" for at, value in best[best > 0].items())
-        rows.append([name, places or "none", _listed(result.top_rows(name, _LISTED))])
+        rows.append([name, places or "none", _listed(result, name)])
     headers = ["Concept", f"Top {parts.index.name}s (unique share)", "Top rows"]
     some = f" ({len(leading)} of {parts.shape[1]})" * (len(leading) < parts.shape[1])
     return TextTable(rows, headers, title=f"Where the concepts lie{some}", align="lll")
 
 
-def _listed(ids: Iterable[object]) -> str:
-    return ", ".join(str(id_text(label)) for label in ids)
+def _listed(result: Exploration, name: str) -> str:
+    if not hasattr(result, "positions"):
+        return "withheld"
+    return ", ".join(str(id_text(label)) for label in result.top_rows(name, _LISTED))

@@ -121,9 +121,9 @@ def _result(result: Any) -> S3:
             held["nobs"] = result.runs["nobs"]
         case icon_stats.Eraser():
             held["settings"] = {"id": result._reading["id"]}
-        case icon_stats.Exploration():
+        case icon_stats.Exploration() if hasattr(result, "positions"):
             held |= _counted_from_one(result)
-        case icon_stats.OodResults():
+        case icon_stats.OodResults() if hasattr(result, "_rows"):
             drawn = {name: result.rows(name) for name in result.sets.index[result.sets["feasible"]]}
             # Python's labels count from 0 where R's row names are automatic. `row` finds them.
             held["rows"] = {

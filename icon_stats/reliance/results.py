@@ -9,7 +9,7 @@ import pandas as pd
 
 from icon_stats._util.errors import InputError, unknown_name
 from icon_stats._util.spelling import arg
-from icon_stats.results.base import Results
+from icon_stats.results.base import Results, per_row
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class OodResults(_Tests):
     """
 
     _sets: pd.DataFrame
-    _rows: Mapping[str, pd.DataFrame]
+    _rows: Mapping[str, pd.DataFrame] = per_row()
     metric: str
     keep_distribution: bool
     correction: str | None

@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError
+from icon_stats._util.errors import InputError, Note, unmarked
 from icon_stats._version import __version__
 from icon_stats.data.ids import id_text
 from icon_stats.results.base import Results
@@ -133,7 +133,7 @@ def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
     match value:
         case _ if dataclasses.is_dataclass(value):
             names = [field.name for field in dataclasses.fields(value)]
-            fields = {key: _pack(getattr(value, key), key.lstrip("_"), members) for key in names}
+            fields = {key: _pack(vars(value)[key], key.lstrip("_"), members) for key in names}
             return {"class": type(value).__name__, "fields": fields}
         case pd.DataFrame():
             return {"table": member(".arrow", _frame_bytes(value))}
@@ -146,6 +146,8 @@ def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
             return {"mapping": {key: _pack(item, key, members) for key, item in value.items()}}
         case list() | tuple():
             return [_pack(item, name, members) for item in value]
+        case Note():
+            return {"note": value.marked}
         case np.generic():
             return value.item()
     return value
@@ -164,6 +166,8 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
             return _read_frame(archive.read(member))
         case {"series": member, "name": name}:
             return _read_frame(archive.read(member))["values"].rename(name)
+        case {"note": text}:
+            return unmarked(text)
         case {"array": member}:
             return _read_array(archive.read(member))
         case {"mapping": items}:

@@ -8,6 +8,7 @@ import numpy as np
 
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats
+from icon_stats.results.base import per_row
 from icon_stats.shares.resampling.intervals import Resampled
 
 
@@ -87,7 +88,7 @@ class FitRecord:
     n_incomplete: int | None = None
     n_imputations: int = 0
     n_effective: float | None = None
-    marks: RowMarks | None = None
+    marks: RowMarks | None = per_row(needed=True)
     boot_groups: int = 0
     perm_groups: int = 0
 

@@ -309,6 +309,7 @@ class IconResults(Results):
         checks: Any = (),
         associations: Any = None,
         alpha: float = 0.05,
+        rows: bool = False,
     ) -> Path:
         """Write the audit as one self-contained HTML file.
 
@@ -327,6 +328,8 @@ class IconResults(Results):
         associations : result of `inspect_table`, optional
         alpha : float
             0.05 gives 95% intervals.
+        rows : bool
+            Name rows by their ids. By default the page holds no id and no row's values.
         """
         from icon_stats.auditing.report import write_report
 
@@ -341,6 +344,7 @@ class IconResults(Results):
             checks=checks,
             associations=associations,
             alpha=alpha,
+            rows=rows,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,3 +1,6 @@
+import functools
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +81,34 @@ def test_bad_options_are_refused_before_any_work(words, message, capsys):
     assert run(words) == 1
     printed = capsys.readouterr()
     assert (message in printed.err, printed.out) == (True, "")
+
+
+def test_rows_are_kept_only_when_asked_for(cohort, tmp_path):
+    cohort.data.assign(mrn=[f"MRN{row}" for row in range(600)]).to_csv("table.csv", index=False)
+    words = f"table.csv -a hidden.npy --id mrn {ROLES} --n-patterns 2"
+    assert run(f"{words} --rows --save whole.icon") == 0
+    assert icon_stats.load("whole.icon").exploration.patterns.index[0] == "MRN0"
+    for flag in ("--rows", "--no-rows"):
+        with pytest.raises(SystemExit, match="0"):
+            main(["report", "whole.icon", flag])
+        assert ("MRN" in (tmp_path / "icon-report.html").read_text("utf-8")) == (flag == "--rows")
+    assert run(f"{words} --save shared.icon") == 0
+    assert not hasattr(icon_stats.load("shared.icon").exploration, "patterns")
+
+
+@pytest.mark.parametrize(
+    ("statuses", "codes"),
+    [(["clear", "allowed"], [0, 0]), (["clear", "undecided"], [0, 3]), (["concern"], [3, 3])],
+)
+def test_fail_on_sets_the_exit_status_once_all_is_written(statuses, codes, monkeypatch, tmp_path):
+    table = pd.DataFrame({"status": statuses})
+
+    @functools.wraps(icon_stats.audit)
+    def audit(*_, **__):
+        return SimpleNamespace(evidence=table, to_frame=lambda: table)
+
+    monkeypatch.setattr(icon_stats, "audit", audit, raising=False)
+    assert run(f"table.csv {ROLES} --format csv") == 0
+    for level, code in zip(("concern", "undecided"), codes, strict=True):
+        assert run(f"table.csv {ROLES} --fail-on {level} -o {level}.csv") == code
+        assert (tmp_path / f"{level}.csv").exists()

@@ -213,3 +213,12 @@ def test_reference_values(run, data_dir):
 def test_a_pattern_never_makes_a_column_both_feature_and_concept(run, table, line, options):
     expected = icon_stats.fit(table[FEATURES], table[["age"]], **options)
     assert same(shares(run, f"all.csv --id id {line}"), expected)
+
+
+@pytest.mark.parametrize("start", ["-", "=", "+", "@"])
+def test_an_erased_layer_joins_again_on_ids_that_look_like_formulas(run, table, start):
+    table.assign(id=start + "x" + table["id"]).to_csv("all.csv", index=False)
+    assert run("erase all.csv -a '?h_*' --id id --remove age --erased clean.csv")[0] == 0
+    assert pd.read_csv("clean.csv")["id"][0] == f"'{start}x0000"
+    code, out, _ = run("fit all.csv -a clean.csv -c age --id id --format json")
+    assert (code, json.loads(out)["nobs"]) == (0, 40)

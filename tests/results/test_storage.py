@@ -2,6 +2,8 @@ import copy
 import io
 import json
 import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import pandas as pd
 import pytest
 
 import icon_stats
+from icon_stats._util.atomic import atomic_path
 from tests.cohorts import mixed_cohort
 from tests.release.snapshot import seeded_cohort, seeded_results
 
@@ -110,7 +113,7 @@ def test_a_failed_save_leaves_the_earlier_file(result, tmp_path, monkeypatch):
 
 def test_every_kind_of_result_comes_back_whole(tmp_path):
     for name, result in seeded_results().items():
-        result.save(tmp_path / name)
+        result.save(tmp_path / name, rows=True)
         loaded = icon_stats.load(tmp_path / name)
         assert type(loaded) is type(result) is getattr(icon_stats, type(result).__name__)
         pd.testing.assert_frame_equal(loaded.to_frame(), result.to_frame(), check_exact=True)
@@ -120,7 +123,7 @@ def test_every_kind_of_result_comes_back_whole(tmp_path):
 def test_rows_labelled_by_several_levels_are_saved_as_ids(tmp_path):
     data = seeded_cohort()[1].assign(visit=[1, 2] * 450).set_index(["person", "visit"])
     test = icon_stats.ood_test(data, outcome="age", prediction="predicted", concepts="site", seed=0)
-    test.save(tmp_path / "test.icon")
+    test.save(tmp_path / "test.icon", rows=True)
     labels = icon_stats.load(tmp_path / "test.icon").rows("site")["label"]
     assert list(labels) == [f"{person}/{visit}" for person, visit in test.rows("site")["label"]]
 
@@ -138,3 +141,33 @@ def test_a_false_shape_or_size_allocates_nothing(saved):
         archive.getinfo("manifest.json").file_size = 10**11
     with pytest.raises(icon_stats.IconError, match="claim to hold 100,000,000,000"):
         icon_stats.load(saved)
+
+
+def test_a_file_names_its_format(saved):
+    with zipfile.ZipFile(saved) as archive:
+        manifest = json.loads(archive.read("manifest.json"))
+    assert (manifest["format"], manifest["version"]) == ("icon_stats.result", 3)
+
+
+STALLED_WRITER = """
+import sys
+from icon_stats._util.atomic import atomic_path
+with atomic_path(sys.argv[1]) as draft:
+    draft.write_text("half")
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_the_next_save_clears_a_killed_writer_s_draft_and_no_other(result, tmp_path):
+    command = [sys.executable, "-c", STALLED_WRITER, tmp_path / "killed.icon"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        hidden = set(tmp_path.iterdir())
+        result.save(tmp_path / "a.icon")
+        assert hidden and set(tmp_path.iterdir()) == {*hidden, tmp_path / "a.icon"}
+        writer.kill()
+    with atomic_path(tmp_path / "b.txt") as draft:
+        draft.write_text("whole")
+        result.save(tmp_path / "c.icon")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.icon", "b.txt", "c.icon"]

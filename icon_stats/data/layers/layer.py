@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from icon_stats._util.errors import private
 from icon_stats._util.spelling import position
 
 
@@ -59,7 +60,8 @@ class Layer(ABC):
 
     def describe_row(self, row: int) -> str:
         """Name a row for a message, as the user who supplied the layer would find it."""
-        return f"row {position(row)}" + ("" if self.ids is None else f", id {self.ids[row]!r}")
+        named = "" if self.ids is None else f", id {private(repr(self.ids[row]))}"
+        return f"row {position(row)}{named}"
 
     def __len__(self) -> int:
         return self.n_rows

@@ -79,6 +79,9 @@ class CellReader:
     def ids(self, column: Column) -> pd.Series:
         """The column as text, exactly as written but for surrounding spaces."""
         cells = self._cleaned(self._as_arrow(column), compose=False)
+        # An apostrophe keeps a spreadsheet from evaluating "-x1", and is no part of the id.
+        if pc.any(pc.starts_with(cells, "'")).as_py():
+            cells = pc.replace_substring_regex(cells, r"^'([-+=@])", r"\1")
         # A gap makes pandas write a whole column of integer ids as 506.0.
         if pc.all(pc.ends_with(cells, ".0")).as_py() and all_match(cells, _WHOLE):
             cells = pc.utf8_slice_codeunits(cells, 0, -2)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icon_stats._util.errors import quoted
+from icon_stats._util.errors import private, quoted
 from icon_stats._util.spelling import arg, position
 from icon_stats.core.types import Indices, Mask
 from icon_stats.data.ids import id_text
@@ -45,7 +45,7 @@ def describe_row(column: pd.Series, place: int) -> str:
     index = column.index
     if index.name == _ROW_NUMBER or (index.name is None and isinstance(index, pd.RangeIndex)):
         return f"row {position(index[place])}"
-    return f"the row labelled {id_text(index[place])!r}"
+    return f"the row labelled {private(repr(id_text(index[place])))}"
 
 
 def text_problem(name: str, column: pd.Series) -> Problem | None:
