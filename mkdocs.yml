@@ -68,7 +68,7 @@ nav:
       - NIfTI images: nifti.md
       - The store: store.md
   - Reference:
-      - The interface: api.md
+      - Results, files and promises: api.md
       - Functions and results: reference.md
       - Command line: cli.md
       - R: r.md

@@ -84,7 +84,7 @@ def test_replicates_of_every_measure_follow_refits(options):
 
 
 def test_a_file_of_the_first_release_asks_for_a_refit():
-    result = icon_stats.load(Path(__file__).parents[1] / "release" / "fixtures" / "fit.icon")
+    result = icon_stats.load(Path(__file__).parents[1] / "release/fixtures/cd0c251/fit.icon")
     for ask in (lambda: result.direct, lambda: result.conf_int(of="unique")):
         with pytest.raises(icon_stats.IconError, match="Refit"):
             ask()

@@ -150,7 +150,7 @@ def test_a_curved_link_is_named_and_can_be_removed():
 def test_a_reweighted_test_is_saved_drawn_and_validated(patients, tmp_path):
     result = icon_stats.fit(patients.logit, patients[["ill", "sex"]], "ill")
     table = icon_stats.validate(result, patients, prediction="logit", metric="auc", reweight=True)
-    table.save(tmp_path / "table.icon")
+    table.save(tmp_path / "table.icon", rows=True)
     opened = icon_stats.load(tmp_path / "table.icon")
     assert_frame_equal(opened.to_frame(), table.to_frame())
     assert opened.verdicts["sex"].startswith("The AUC falls") and "weights" in str(opened)

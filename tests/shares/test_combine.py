@@ -106,7 +106,7 @@ def test_ids_and_clusters_tell_rows_apart_where_values_cannot():
 
 
 def test_other_things_are_refused_by_name(folds):
-    old = icon_stats.load(Path(__file__).parents[1] / "release" / "fixtures" / "fit.icon")
+    old = icon_stats.load(Path(__file__).parents[1] / "release/fixtures/cd0c251/fit.icon")
     cases = {"nothing to combine": [], "run 2 is a str": [folds[0], "a.icon"], "Refit": [old]}
     for cause, results in cases.items():
         with pytest.raises(IconError, match=cause):
