@@ -112,3 +112,21 @@ def test_fail_on_sets_the_exit_status_once_all_is_written(statuses, codes, monke
     for level, code in zip(("concern", "undecided"), codes, strict=True):
         assert run(f"table.csv {ROLES} --fail-on {level} -o {level}.csv") == code
         assert (tmp_path / f"{level}.csv").exists()
+
+
+def test_several_outcomes_and_a_score_give_what_python_gives():
+    rng = np.random.default_rng(0)
+    edema, mass, view = rng.integers(2, size=(3, 500))
+    risks = 1 / (1 + np.exp(1 - np.array([edema + view, mass]) + rng.normal(size=(2, 500))))
+    table = pd.DataFrame({"Edema": edema, "Mass": mass, "view": np.where(view, "AP", "PA")})
+    table = table.assign(p1=risks[0], p2=risks[1])
+    table.to_csv("xrays.csv", index=False)
+    common = "xrays.csv -c view --n-boot 0 --seed 0 -o found.csv --fail-on concern"
+    several = {"outcome": ["Edema", "Mass"], "prediction": {"Edema": "p1", "Mass": "p2"}}
+    for words, data, options in (
+        ("--outcome Edema,Mass --prediction Edema=p1,Mass=p2", table, several),
+        ("--score p1", table[["view", "p1"]], {"score": "p1"}),
+    ):
+        assert run(f"{common} {words}") == 3
+        expected = icon_stats.audit(None, data, n_boot=0, seed=0, **options).to_frame()
+        np.testing.assert_allclose(pd.read_csv("found.csv")["size"], expected["size"])

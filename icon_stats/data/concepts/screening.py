@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, private, quoted
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.columns import is_factor, refuse_identifier, refuse_infinite
@@ -75,7 +75,10 @@ def screen_column(
         if len(distinct) > 2 and distinct[0] >= 19_000_101 and distinct[-1] < 21_000_000:
             dates = pd.to_datetime(column.map(id_text), format="%Y%m%d", errors="coerce")
             if dates.count() == len(known):
-                notes.add(f"Column {name!r} is read as dates, written as {distinct[0]:.0f}.")
+                notes.add(
+                    f"Column {name!r} is read as dates, written as "
+                    f"{private(format(distinct[0], '.0f'))}."
+                )
                 return dates
         _refuse_units(name, len(distinct), len(known), is_text=False)
         if len(distinct) > 2 and _are_codes(name, distinct, counts, notes):
@@ -161,8 +164,9 @@ def _screen_levels(name: str, levels: Sequence[str], notes: Notes, is_declared: 
     if is_prose or all(map(str.isdigit, levels)):
         notes.add(
             f"Column {name!r} holds {'free text' if is_prose else 'digits as text'}, such as "
-            f"{max(levels, key=len)[:50]!r}, and is read as a factor with {len(levels):,} levels. "
-            f"If that is meant, pass {arg('categorical', [name])}; if not, convert it.",
+            f"{private(repr(max(levels, key=len)[:50]))}, and is read as a factor with "
+            f"{len(levels):,} levels. If that is meant, pass {arg('categorical', [name])}; if "
+            "not, convert it.",
             warning=len(levels) > _LONGEST_SCALE and name_says(name, _AMOUNT_NAME),
         )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, private, quoted
 from icon_stats._util.spelling import arg
 from icon_stats.data.tables.missing import PLACEHOLDER, SPELLINGS
 from icon_stats.data.tables.notation import DATE_LIKE, is_number
@@ -45,11 +45,14 @@ def read_head(rows: Sequence[Row], label_rows: int | None, where: str) -> Head:
     notes, doubt = Notes(), ""
     for side, places in (("above", range(first)), ("under", skipped)):
         for text in islice((cell.strip() for at in places for cell in rows[at] if cell.strip()), 1):
-            notes.add(f"In {where}, the text {side} the header was skipped: {text[:40]!r}.")
+            notes.add(
+                f"In {where}, the text {side} the header was skipped: {private(repr(text[:40]))}."
+            )
     if _is_data(rows[first], body):
         notes.warn(
-            f"{where} seems to have no header: its first row ({quoted(rows[first], 3)}) is like "
-            "the others, but is used as the column names. If it is data, add a line of names."
+            f"{where} seems to have no header: its first row ({private(quoted(rows[first], 3))}) "
+            "is like the others, but is used as the column names. If it is data, add a line of "
+            "names."
         )
     if skipped and _is_data(rows[skipped[-1]], body):
         notes.warn(f"{arg('label_rows', label_rows)} skips a row of {where} that looks like data.")
