@@ -1,7 +1,6 @@
 """Numbers and names as they stand in a sentence or a legend."""
 
 import math
-import re
 from dataclasses import dataclass
 
 from icon_stats.data.layers.activations import LONE_LAYER
@@ -32,17 +31,6 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def p_equals(value: float, *, at_floor: bool = False) -> str:
-    """A p-value for a sentence. One at the floor of its draws is only a limit.
-
-    >>> p_equals(0.0432), p_equals(1e-9), p_equals(0.004, at_floor=True)
-    ('p = 0.043', 'p < 0.001', 'p at most 0.004')
-    """
-    if at_floor:
-        return f"p at most {value:.2g}"
-    return "p < 0.001" if value < 0.001 else f"p = {value:#.2g}"
-
-
 def size(value: float, typical: float, sign: str = "") -> str:
     """A figure in a metric's units, with the decimals that give `typical` three digits.
 
@@ -53,12 +41,6 @@ def size(value: float, typical: float, sign: str = "") -> str:
         return "n/a"
     magnitude = math.floor(math.log10(abs(typical))) if typical and math.isfinite(typical) else -1
     return f"{value:{sign}z,.{max(2 - magnitude, 0)}f}"
-
-
-def unbroken(cell: str) -> str:
-    """A page's table cell, in which no line ends inside an interval or a p-value."""
-    parts = r"\([-\d.,]+ to [-\d.,]+\)|\bp [=<] "
-    return re.sub(parts, lambda found: found[0].replace(" ", "\N{NO-BREAK SPACE}"), cell)
 
 
 @dataclass(frozen=True)

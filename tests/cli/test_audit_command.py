@@ -60,8 +60,9 @@ def test_the_command_gives_the_function_s_table(cohort, words, layers, concepts)
 
 def test_it_writes_a_report_and_a_saved_audit(tmp_path, capsys):
     assert run(f"table.csv -a hidden.npy {ROLES} --report page.html --save audit.icon") == 0
-    assert "performance depends on it" in capsys.readouterr().out
-    assert "Performance depends on" in (tmp_path / "page.html").read_text("utf-8")
+    headline = capsys.readouterr().out.splitlines()[0].rstrip(".")
+    assert "1 concern" in headline
+    assert headline in (tmp_path / "page.html").read_text("utf-8")
     assert icon_stats.load("audit.icon").exploration.layer == "layer"
     with pytest.raises(SystemExit, match="0"):
         main(["report", "audit.icon", "--out", "again.html"])
