@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from icon_stats.patterns.result import Exploration
     from icon_stats.performance.result import SubgroupResults
     from icon_stats.performance.subgroups import subgroups
+    from icon_stats.performance.transfer import transfer
+    from icon_stats.performance.transfer_result import Transfer
     from icon_stats.reliance.balance import balance, balance_weights
     from icon_stats.reliance.ood_test import ood_test
     from icon_stats.reliance.partial_r2_test import partial_r2_test
@@ -59,6 +61,7 @@ __all__ = [
     "PartialR2Results",
     "Store",
     "SubgroupResults",
+    "Transfer",
     "ValidationResults",
     "__version__",
     "audit",
@@ -81,6 +84,7 @@ __all__ = [
     "read_table",
     "subgroups",
     "total_variation",
+    "transfer",
     "validate",
     "voxel_map",
 ]
@@ -100,6 +104,7 @@ _HOMES = {
     "PartialR2Results": "reliance.results",
     "Store": "data.layers.stored",
     "SubgroupResults": "performance.result",
+    "Transfer": "performance.transfer_result",
     "ValidationResults": "reliance.results",
     "audit": "auditing.audit",
     "balance": "reliance.balance",
@@ -121,6 +126,7 @@ _HOMES = {
     "read_table": "data.read_table",
     "subgroups": "performance.subgroups",
     "total_variation": "baselines.total_variation",
+    "transfer": "performance.transfer",
     "validate": "auditing.validate",
     "voxel_map": "shares.voxel_map",
 }

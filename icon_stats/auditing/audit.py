@@ -17,13 +17,13 @@ from icon_stats.auditing.evidence import as_validation, evidence_table, gravest_
 from icon_stats.auditing.judgement import judge
 from icon_stats.auditing.rankings import gather, rank
 from icon_stats.auditing.result import Audit
-from icon_stats.auditing.rows import Roles
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort
 from icon_stats.data.joined import with_layers, with_weights
 from icon_stats.data.layer_design import Design, Plan, check_na_columns, design_of, plan_concepts
 from icon_stats.data.layers.activations import as_layers
 from icon_stats.data.one_layer import row_labels
 from icon_stats.data.options import Joining, TableOptions
+from icon_stats.data.roles import Roles
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import Activations, DaskClient, Names, Prediction, Seed, TableLike
 from icon_stats.patterns.explore import exploration_of
@@ -199,7 +199,9 @@ def audit(
             list(zip(labels, scorers, prediction_fit.layers.index, strict=True)), "Judging"
         ):
             part = replace(scorer, sample=scorer.sample.part())
-            levels[label] = subgroup_analysis(part, by, alpha=alpha, **drawn) if by else None
+            levels[label] = own_levels = (
+                subgroup_analysis(part, by, alpha=alpha, **drawn) if by else None
+            )
             with serial_blas():
                 judgements[label] = judge(
                     scorer,
@@ -207,7 +209,7 @@ def audit(
                     rule,
                     metric or "",
                     allowed=permitted,
-                    levels=levels[label] and levels[label].to_frame(),
+                    levels=None if own_levels is None else own_levels.to_frame(),
                     represented=represented,
                 )
             tests = None if metric is None else _tests(scorer, metric, is_curved, alpha)

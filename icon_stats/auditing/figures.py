@@ -125,7 +125,7 @@ def _effects(result: Audit, table: pd.DataFrame, ax: Any) -> Figure:
         )
         for column, own in effects.groupby("column", sort=False):
             # Of several classes, the one whose prediction varies most with it.
-            of_class = own["class"][own["estimate"].abs().fillna(0).idxmax()]
+            of_class = own["class"].iloc[own["estimate"].abs().fillna(0).argmax()]
             curve = curves[(curves["column"] == column) & (curves["class"] == of_class)]
             title = " for ".join(filter(None, [str(column), row.get("label"), of_class]))
             panels.append((f"{title}: {row['status']}", own[own["class"] == of_class], curve))
@@ -165,7 +165,7 @@ def _curve(axes: Axes, curve: pd.DataFrame) -> None:
 
 
 def _levels(axes: Axes, effects: pd.DataFrame) -> None:
-    assured = np.maximum(effects["lower"], -effects["upper"]).fillna(-np.inf)
+    assured = effects["lower"].clip(lower=-effects["upper"]).fillna(-np.inf)
     shown = effects.loc[assured.nlargest(_MOST_LEVELS).index].sort_index()
     places = np.arange(1, len(shown) + 1)
     axes.vlines(places, shown["lower"], shown["upper"], color=INK, linewidth=1.1)

@@ -194,7 +194,7 @@ def _spreads(terms: Terms, name: str, spread: Floats) -> "pd.Series[float]":
     if others or not concept.df:
         return pd.Series(dtype=float)
     if concept.codes is None:
-        quarters = np.ceil(4 * pd.Series(concept.values).rank(pct=True)).to_numpy(int) - 1
+        quarters = np.ceil(4 * pd.Series(concept.values).rank(pct=True).to_numpy()).astype(int) - 1
         words = ("lowest", "second", "third", "highest")
         labels = np.array([f"in the {word} quarter of {name}" for word in words])[quarters]
     else:

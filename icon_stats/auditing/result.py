@@ -129,8 +129,8 @@ class Audit(Results):
             for name in ("_evidence", "_effects", "_curves")
             for table in [getattr(self, name)]
         }
-        own = {"validation": self._validations[label], "_validations": {}, "labels": ()}
-        return replace(self, **tables | own, outcome=label)
+        tables |= {"validation": self._validations[label], "_validations": {}, "labels": ()}
+        return replace(self, **tables, outcome=label)
 
     def to_frame(self) -> pd.DataFrame:
         """`evidence`, with its index as columns."""

@@ -118,12 +118,12 @@ class Speaker:
             other = list(self.terms.terms)[partner]
             yield f"The effect of {case.name} differs with {other}."
             if case.crossed:
-                (here, effect), (there, second) = case.crossed
+                (here, effect), (there, far) = case.crossed
                 first, reference = self._places(effect.contrast)
                 yield (
                     f"Where {other} is {here}, {subject} {self._amount(effect, effect.estimate)} "
                     f"{first} {than} {reference} {self._limits(effect, 1)}; where it is {there}, "
-                    f"{self._amount(second, second.estimate)} {self._limits(second, 1)}."
+                    f"{self._amount(far, far.estimate)} {self._limits(far, 1)}."
                 )
         elif case.effects:
             effect = max(case.effects, key=lambda each: each.assured)

@@ -220,7 +220,7 @@ def table_guide(result: Audit) -> list[str]:
 def reasons_table(result: Audit) -> TextTable:
     """Every finding on each concept."""
     table = result.to_frame()[[*["label"] * bool(result.labels), "concept", "verdict", "detail"]]
-    headers = [name.capitalize() for name in table]
+    headers = [name.capitalize() for name in table.columns]
     return TextTable(table.to_numpy().tolist(), headers, align="l" * len(headers))
 
 

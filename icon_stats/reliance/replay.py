@@ -44,13 +44,15 @@ class Judge:
     stage: Floats
 
 
-def dealt(order: Indices, pool: Indices, weights: Floats, copies: int) -> Indices:
-    """For `copies` of each row, a donor from `pool`, without chance: (copies, n).
+def phases(n: int) -> Floats:
+    """Numbers from 0 to 1 of which every stretch is spread evenly. They stand in for chance."""
+    return np.asarray((np.arange(n) + 0.5) * _GOLDEN % 1)
 
-    Every row gets donors from all along the pool, and so does every stretch of the rows in `order`.
-    """
+
+def _dealt(order: Indices, pool: Indices, weights: Floats, copies: int) -> Indices:
+    """For `copies` of each row, donors from all along `pool`, evenly over `order`: (copies, n)."""
     phase = np.empty(len(order))
-    phase[order] = (np.arange(len(order)) + 0.5) * _GOLDEN % 1
+    phase[order] = phases(len(order))
     shares = np.cumsum(weights[pool])
     wanted = (np.arange(copies)[:, None] + phase) / copies * shares[-1]
     return np.asarray(pool[np.minimum(np.searchsorted(shares, wanted), len(pool) - 1)])
@@ -66,7 +68,7 @@ def harm(part: Part, judges: Sequence[Judge], alpha: float) -> tuple[float, floa
     Each is a mean over the folds.
     """
     replays = [_replay(part, judge) for judge in judges]
-    estimate, second_order, flips = (np.mean([each[at] for each in replays]) for at in range(3))
+    estimate, second_order, flips = (float(np.mean([r[at] for r in replays])) for at in range(3))
     pulls = part.model.units.sums(np.mean([each[3] for each in replays], axis=0))
     variance = pulls @ pulls * len(pulls) / max(part.model.noise(0).df, 1) + second_order
     half = float(
@@ -83,7 +85,7 @@ def _replay(part: Part, judge: Judge) -> tuple[float, float, float, Floats]:
     own = part.term.columns @ coefficients[part.blocks == 0]
     pool = np.lexsort((*part.term.columns.T, own[:, own.var(axis=0).argmax()]))
     copies = copies_for(n)
-    donors = dealt(np.lexsort((judge.values[:, 0], judge.stage)), pool, weights, copies).ravel()
+    donors = _dealt(np.lexsort((judge.values[:, 0], judge.stage)), pool, weights, copies).ravel()
     rows, stacked = np.tile(np.arange(n), copies), np.tile(weights, copies)
     given = part.with_values(part.term.columns[donors], rows)
     change = given - part.columns[rows]

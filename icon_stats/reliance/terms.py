@@ -114,9 +114,8 @@ class Terms:
                     rows, values = column.rows_at(
                         [0.5, 1 - above / 2] if above >= below else [below / 2, 0.5]
                     )
-                yield Contrast(
-                    concept.name, *map(column.text, values[::-1]), step(*rows[::-1]), True
-                )
+                low, high = map(column.text, values)
+                yield Contrast(concept.name, high, low, step(rows[1], rows[0]), True)
             if column.has_marker:
                 yield Contrast(
                     concept.name,
@@ -254,7 +253,7 @@ def _levels(
         prefix = f"{concept.name} = " * (len(members) > 1)
         if concept.codes is not None and concept.df:
             shares = np.bincount(concept.codes, units.weights[column.present])
-            shares /= shares.sum()
+            shares = shares / shares.sum()
             points = np.zeros((len(shares), columns.shape[1]))
             own = column.places[: concept.df]
             points[:, own] = columns[np.ix_(column.rows_of_levels(), own)]
@@ -309,7 +308,9 @@ def _are_calls(fold: Analysed) -> bool:
 
 
 def _calls(fold: Analysed, values: Floats) -> Indices:
-    return np.asarray(values.argmax(axis=1) if values.shape[1] > 1 else values[:, 0] > fold.cut)
+    return np.asarray(
+        values.argmax(axis=1) if values.shape[1] > 1 else values[:, 0] > (fold.cut or 0)
+    )
 
 
 def _flips(fold: Analysed, are_calls: bool, before: Floats, after: Floats) -> Floats:

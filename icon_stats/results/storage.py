@@ -42,6 +42,7 @@ REGISTRY = {
     "PartialR2Results": "reliance.results",
     "RowMarks": "shares.record",
     "SubgroupResults": "performance.result",
+    "Transfer": "performance.transfer_result",
     "ValidationResults": "reliance.results",
 }
 """Every class that a file may name, and its module. Files hold the name, so a class may move."""

@@ -1,4 +1,4 @@
-"""The roles of an audit's columns, and the rows on which each label is judged."""
+"""The roles of the columns in `audit` and `transfer`, and each label's rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -127,6 +127,7 @@ class Roles:
             cohort = cohort.take(
                 np.flatnonzero(complete_rows(cohort.cells[needed].isna(), notes, None))
             )
+            cohort = cohort.screened(notes, self.members, list(self.labels))
             for name in (*self.labels, *self.members):
                 if cohort.has([name]).any():
                     cohort.concept(name, notes)  # once, for all the labels

@@ -1,0 +1,152 @@
+"""The result of `transfer`, with its summary and its figure."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from icon_stats.display.wording import confidence, count, size
+from icon_stats.results.base import Results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from icon_stats.display.text import Summary
+
+REST = "rest"
+_MOST_BARS = 12
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Transfer(Results):
+    """A model's performance in two cohorts, and the parts of its change. `transfer` returns one.
+
+    Attributes
+    ----------
+    outcome, metric : str
+    higher_is_better : bool
+    nobs, n_external : int
+        The rows of the two cohorts.
+    cluster : str or None
+    alpha : float
+    notes : tuple of str
+    """
+
+    _performance: pd.DataFrame
+    _parts: pd.DataFrame
+    _unseen: pd.DataFrame
+    outcome: str
+    metric: str
+    higher_is_better: bool
+    nobs: int
+    n_external: int
+    cluster: str | None
+    alpha: float
+    notes: tuple[str, ...]
+
+    @property
+    def performance(self) -> pd.DataFrame:
+        """The metric in ``development``, as ``expected`` in the other cohort, and ``external``."""
+        return self._performance.set_index("cohort")
+
+    @property
+    def unseen(self) -> pd.DataFrame:
+        """The levels and ranges that development lacks, with their share of the external rows."""
+        return self._unseen.copy()
+
+    def to_frame(self) -> pd.DataFrame:
+        """The change that goes with the outcome, each concept and the ``rest``, which add up."""
+        return self._parts.copy()
+
+    def summary(self) -> "Summary":
+        """What changed and why, then the figures."""
+        from icon_stats.display.text import Summary, TextTable
+
+        figures, parts = self.performance, self._parts.set_index("part")
+        typical = figures["estimate"].iloc[0]
+
+        def cell(row: Any, sign: str = "") -> str:
+            estimate, *ends = (size(value, typical, sign) for value in row)
+            return "{} ({} to {})".format(estimate, *ends)
+
+        cells = {name: cell(row) for name, row in figures.iterrows()}
+        lead = (
+            f"The {self.metric} is {cells['development']} in {count(self.nobs, 'development row')}."
+        )
+        lead += f" For the {self.n_external:,} external ones, {cells['expected']} is to be expected"
+        lead += f", and {cells['external']} is observed." if "external" in cells else "."
+        shown = parts[(parts["lower"] > 0) | (parts["upper"] < 0)]
+        causes = [
+            f"{self._cause(str(name))}: {cell(row, '+')}."
+            for name, row in shown.sort_values("estimate", key=abs, ascending=False).iterrows()
+        ]
+        changes = [(name, cell(row, "+")) for name, row in parts.iterrows()]
+        guide = (
+            f"The part of {self.outcome} comes from its distribution, and a concept's from its "
+            f"distribution among rows with the same {self.outcome}. The rest is what like people "
+            "get otherwise, as from another scanner or a concept that was not supplied. No "
+            f"forecast can see that. Brackets hold {confidence(self.alpha)} intervals."
+        )
+        return Summary(
+            [TextTable(changes, ["Part", f"Change in the {self.metric}"], align="ll")],
+            self.notes,
+            guide=[guide],
+            lead=[lead, *(causes or ["No part of the change is clearly different from zero."])],
+        )
+
+    def _cause(self, part: str) -> str:
+        if part == REST:
+            return "Like people get other predictions"
+        if part == self.outcome:
+            return f"The mix of {part} differs"
+        return f"At the same {self.outcome}, {part} is distributed otherwise"
+
+    def plot(self, *, ax: Any = None) -> "Figure":
+        """A waterfall from the development figure, through each part, to the external one."""
+        from matplotlib.patches import Patch
+
+        from icon_stats.display.canvas import GRID, INK, Canvas, row_pitch, set_rows
+        from icon_stats.display.labels import labels
+
+        figures, parts = self.performance, self._parts.set_index("part")
+        named = parts.drop(REST, errors="ignore")
+        small = named["estimate"].abs().nsmallest(max(len(named) - _MOST_BARS, 0)).index
+        others = pd.DataFrame(
+            {"estimate": named["estimate"][small].sum()}, [f"{len(small)} others"]
+        )
+        steps = [figures[:1], named.drop(small), others[: len(small)], figures[1:2]]
+        table = pd.concat([*steps, parts[len(named) :], figures[2:]])
+        is_level = np.repeat(
+            [True, False, False, True, False, True], [*map(len, steps), *[len(figures) - 2] * 2]
+        )
+        starts = np.where(is_level, 0, table["estimate"]).cumsum() - np.where(
+            is_level, 0, table["estimate"]
+        )
+        starts = np.where(is_level, 0, starts + figures["estimate"].iloc[0])
+        ticks = labels(table.index)
+        canvas = Canvas(ax, (4.2, row_pitch(ticks) * (len(ticks) + 0.2)))
+        (axes,) = canvas.axes
+        rows, ends = set_rows(axes, ticks), starts + table["estimate"].to_numpy()
+        fills = {"better": "#56b4e9", "worse": "#d55e00"}
+        colors = np.where((table["estimate"] > 0) == self.higher_is_better, *fills.values())
+        bars = axes.barh(
+            rows[~is_level],
+            table["estimate"][~is_level],
+            0.6,
+            starts[~is_level],
+            color=colors[~is_level],
+        )
+        for bar in bars:
+            bar.sticky_edges.x.clear()
+        axes.vlines(ends[:-1], rows[:-1], rows[1:], color="#aaaaaa", linewidth=0.6)
+        lines = axes.hlines(
+            rows, starts + table["lower"], starts + table["upper"], color=INK, linewidth=1.1
+        )
+        axes.scatter(ends[is_level], rows[is_level], 30, INK, zorder=3)
+        for tick in np.array(axes.get_yticklabels())[is_level]:
+            tick.set_fontweight("bold")
+        axes.grid(axis="x", **GRID)
+        canvas.title(axes, f"The {self.metric}, from one cohort to the other")
+        handles = [*(Patch(color=fill) for fill in fills.values()), lines]
+        return canvas.finish(handles, [*fills, f"{confidence(self.alpha)} interval"])
