@@ -29,7 +29,16 @@ def type_one(score, blocks, order):
     return pd.DataFrame(np.diff(steps, axis=0), index=order, columns=["variance", "df"])
 
 
-def share_out(score, blocks, order, rank):
+def coarser_first(order, nested):
+    """The order with each pair's coarse factor no later than its fine one."""
+    for coarse, fine in nested:
+        if order.index(coarse) > order.index(fine):
+            order = [k for k in order if k != coarse]
+            order.insert(order.index(fine), coarse)
+    return order
+
+
+def share_out(score, blocks, order, rank, nested):
     """One component's sequential table, and the number of stand-ins that were sent back."""
     n, moved = len(score), []
     while True:
@@ -41,15 +50,16 @@ def share_out(score, blocks, order, rank):
         ratios = {
             k: (together - regress(score, [blocks[j] for j in active if j != k])[0]) / threshold[k]
             for k in active
-            if k not in moved
+            if k not in moved and not any((k, other) in nested for other in active)
         }
         if not ratios or min(ratios.values()) >= 1:
             return table, len(moved)
-        moved.append(min(ratios, key=ratios.get))
-        order = [k for k in order if k != moved[-1]] + moved[-1:]
+        weakest = min(ratios, key=ratios.get)
+        last = [weakest, *(fine for coarse, fine in nested if coarse == weakest)]
+        order, moved = [k for k in order if k not in last] + last, moved + last
 
 
-def icon(layer, concepts):
+def icon(layer, concepts, nested=()):
     """Raw, corrected, unique and marginal shares, and the number of stand-ins sent back."""
     layer = (layer - layer.mean(axis=0)) / layer.std(axis=0)
     blocks = {name: encode(column) for name, column in concepts.items()}
@@ -61,7 +71,9 @@ def icon(layer, concepts):
     tables, moves = [], 0
     for loading, weights in zip(pls.x_weights_.T, pls.y_weights_.T, strict=True):
         order = sorted(blocks, key=lambda name: -np.sum(loading[owner == name] ** 2))
-        table, moved = share_out(layer @ weights, blocks, order, rank)
+        table, moved = share_out(
+            layer @ weights, blocks, coarser_first(order, nested), rank, nested
+        )
         tables.append(table.loc[list(blocks)])
         moves += moved
     raw = sum(table["variance"] for table in tables) / p

@@ -27,6 +27,7 @@ from icon_stats.data.types import (
     Activations,
     DaskClient,
     MissingRule,
+    Names,
     Outcome,
     Seed,
     TableLike,
@@ -51,6 +52,7 @@ def compare(
     n_orders: int = 2000,
     formula: str | None = None,
     missing: MissingRule = "drop",
+    curved: bool | Names | None = None,
     adjust: bool = True,
     seed: Seed = None,
     client: DaskClient | None = None,
@@ -79,6 +81,8 @@ def compare(
         The orders sampled for the Shapley values of more than 12 concepts. An even number.
     formula, missing
         As for `fit`.
+    curved : bool or list of str, optional
+        As for `fit`. Only ICON gains the curves and products that were not asked for.
     adjust : bool
         Correct ICON's shares for chance. The baselines are as published, without a correction.
     seed : int or numpy.random.Generator, optional

@@ -23,10 +23,6 @@ _DIRECTIONS: dict[str, cavs.Direction] = {
 }
 CAV_METHODS = tuple(_DIRECTIONS)
 
-# At their peak the linear models hold about eight float64 copies of the principal coordinates.
-_BYTES_PER_COORDINATE = 64
-_LARGE_BYTES = 4e9
-
 
 @dataclass(frozen=True)
 class MethodScores:
@@ -41,7 +37,6 @@ def score_probe(design: Design, rng: np.random.Generator, notes: Notes) -> Metho
     """Probe every layer on the same folds."""
     units = _units(design)
     folds = probes.make_folds(units, rng)
-    _warn_of_size(design, notes)
     if wide := [c.name for c in design.concepts if c.codes is None and c.df > 1]:
         notes.add(
             f"The probe's score for {quoted(wide)} is a mean over the concept's columns, so it is "
@@ -65,8 +60,6 @@ def score_cav(
     for text in dict.fromkeys(split.text for split in splits if split.members.size and split.text):
         names = [c.name for c, s in zip(design.concepts, splits, strict=True) if s.text == text]
         notes.add(f"For the CAVs, binarize split {quoted(names)}: {text}.")
-    if method == "cav_classic":
-        _warn_of_size(design, notes)
     values = np.full((len(splits), len(design.layers)), np.nan)
     for column, (name, layer) in enumerate(progress(design.layers.items(), "CAVs")):
         if name in gradients:
@@ -123,17 +116,6 @@ def score_shapley(
 
 def _units(design: Design) -> Indices:
     return np.arange(design.n_rows) if design.clusters is None else design.clusters
-
-
-def _warn_of_size(design: Design, notes: Notes) -> None:
-    for name, layer in design.layers.items():
-        size = _BYTES_PER_COORDINATE * layer.n_rows * min(layer.n_rows, layer.n_columns)
-        if size > _LARGE_BYTES:
-            notes.warn(
-                f"Fitting linear models to layer {name!r} ({layer.n_rows:,} rows, "
-                f"{layer.n_columns:,} columns) takes about {size / 1e9:,.0f} GB of memory. To "
-                "avoid it, use fewer rows, or leave 'probe' and 'cav_classic' out of methods."
-            )
 
 
 def _require_finite(name: str, layer: Layer) -> None:

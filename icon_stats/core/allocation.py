@@ -105,9 +105,12 @@ def allocate(
 def order_by_loading(covariance: Floats, span: Span, precision: float) -> Indices:
     """Each concept's place, in falling order of its part of the loading, shape (m, q).
 
-    The given ones come first. Loadings that differ by rounding alone are ties.
+    The given ones come first, and a factor comes before those that are nested in it. Loadings that
+    differ by rounding alone are ties.
     """
     loading = span.grouping.total(covariance**2)
+    for coarse, fine in np.argwhere(span.finer):  # a tie, which goes to the fewer columns
+        loading[:, coarse] = np.maximum(loading[:, coarse], loading[:, fine])
     order = np.argsort(-loading, axis=1, kind="stable")
     falling = np.take_along_axis(loading, order, axis=1)
     drops = np.diff(falling, axis=1, prepend=falling[:, :1]) < -precision * falling
@@ -134,10 +137,14 @@ def send_back_stand_ins(
     added, df = regressions.sequential(sample, covariance, position)
     q, n_given = position.shape[1], len(span.given)
     pending = np.arange(len(sample))
-    for last in range(q, 2 * q):
+    # A factor that goes to the end takes those that are nested in it along, each behind its own.
+    depth, along = span.finer.sum(axis=0), span.finer | np.eye(q, dtype=bool)
+    for last in q + np.arange(q) * (depth.max() + 1):
         bar = df[pending] * threshold[pending]
         active = (added[pending] > bar) & (bar > 0)
         candidate = active & (position[pending] >= n_given) & (position[pending] < q)
+        if depth.any():
+            candidate &= ~(active @ span.finer.T)  # beside a finer factor, none could seem needed
         some = candidate.any(axis=1)
         pending, bar, active, candidate = pending[some], bar[some], active[some], candidate[some]
         if not pending.size:
@@ -152,7 +159,7 @@ def send_back_stand_ins(
         pending = pending[moving]
         if not pending.size:
             break
-        position[pending, weakest[moving]] = last
+        position[pending] = np.where(along[weakest[moving]], last + depth, position[pending])
         added[pending], df[pending] = regressions.sequential(
             sample[pending], covariance[pending], position[pending]
         )

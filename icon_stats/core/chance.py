@@ -123,15 +123,6 @@ class Dependence:
             return values
         return (1 - self.rho) * values + self.rho * self.clusters.sums(values)[self.clusters.unit]
 
-    def evenness(self, n: int) -> float:
-        """How many equal units the variance of a mean amounts to (Satterthwaite's number)."""
-        weights = np.ones(n) if self.weights is None else self.weights
-        parts = weights**2
-        if self.clusters is not None:
-            own, sizes = self.clusters.sums(np.column_stack([parts, weights])).T
-            parts = (1 - self.rho) * own + self.rho * sizes**2
-        return float(parts.sum() ** 2 / (parts @ parts))
-
     def noise(self, basis: Floats) -> Noise:
         """The noise of the sample itself, whose `basis` has shape (n, r)."""
         n, rank = np.array([float(len(basis))]), basis.shape[1]

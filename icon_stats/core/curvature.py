@@ -1,158 +1,171 @@
-"""The curvature check: concepts that owe their share to a curved effect of another.
+"""The check for bystanders: concepts that owe their share to a curve or a product of others.
 
 It works on the scores of the one pass, and never reads the layer.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from icon_stats.core.basis import block_basis
 from icon_stats.core.decomposition import Decomposition
 from icon_stats.core.moments import Moments
-from icon_stats.core.span import Grouping, Span, cholesky, whitening
+from icon_stats.core.span import Grouping, Span, whitening
 from icon_stats.core.splines import bends
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.types import Floats, Mask
 
-_NOTABLE = 0.01  # a share worth checking
-_LEVEL = 0.01  # for the curve, and for the concept's relation to it
-_LEFT = 0.2  # of the unique share, beyond chance
+Term = tuple[int, int]
+"""The product of two concepts, or the curve of one that is named twice."""
+
+NOTABLE = 0.003
+"""A share worth checking."""
+
+LEVEL = 0.01
 _SCREENED_ROWS = 2048
+_TRIED = 3  # terms for each suspect
+_WIDEST, _ROWS_PER_COLUMN = 30, 20  # of a product
 
 
 @dataclass(frozen=True)
-class Curves:
-    """The bends of the numeric concepts, built once for all layers and only if they are needed.
+class Terms:
+    """The curves and products that a fit could gain.
 
     Attributes
     ----------
-    numbers : mapping of concept to ndarray, shape (n,)
-        The standardised values of those that entered as straight lines.
+    plain : mapping of concept to ndarray, shape (n, df)
+        The orthonormal columns of each number, as a straight line, and of each factor.
+    straight : collection of concept
+        The numbers that could still bend.
+    present : mapping of concept to ndarray, shape (n,)
+        The rows that had a value, for the concepts whose gaps were filled.
     """
 
     span: Span
-    numbers: Mapping[int, Floats]
+    plain: Mapping[int, Floats]
+    straight: Collection[int]
+    present: Mapping[int, Mask]
 
-    def trackers(self, moments: Moments, fit: Decomposition) -> dict[int, int]:
-        """Each concept whose share a curve would take, and the concept that is curved."""
-        suspects = np.flatnonzero(np.maximum(fit.importance, fit.unique) > _NOTABLE)
-        found = {}
-        for concept in map(int, suspects):
-            if self.span.unique[1].sizes[concept] and (tracked := self._tracked(concept)):
-                curve = self._culprit(concept, tracked, moments, fit)
-                if curve is not None:
-                    found[concept] = curve
+    def columns(self, term: Term) -> Floats:
+        """The term's basis. Its gaps are filled by regression on the concepts, as theirs were."""
+        (one, other), basis = (self.plain[k] for k in term), self.span.basis
+        known = (
+            np.ones(len(one), bool)
+            & self.present.get(term[0], True)
+            & self.present.get(term[1], True)
+        )
+        own = (
+            bends(one[known, 0])
+            if term[0] == term[1]
+            else (one[:, :, None] * other[:, None]).reshape(len(one), -1)[known]
+        )
+        if known.all() or known.sum() < 2 * basis.shape[1]:
+            return block_basis(own if known.all() else one[:, :0])
+        design = np.column_stack([np.ones(len(one)), basis])
+        filled = design @ np.linalg.lstsq(design[known], own, rcond=1e-4)[0]
+        filled[known] = own
+        return block_basis(filled)
+
+    def bystanders(self, moments: Moments, fit: Decomposition) -> dict[int, list[Term]]:
+        """Each concept that would lose most of its effect to some terms, and those terms."""
+        from scipy.special import chdtri
+
+        span, (directions, grouping), found = self.span, self.span.unique, {}
+        suspects = np.flatnonzero(
+            (np.maximum(fit.importance, fit.unique) > NOTABLE) & (grouping.sizes > 0)
+        )
+        chance = max(1 - moments.rsquared, moments.precision) / len(span.basis)
+        for concept in suspects.tolist() if self.plain else ():
+            part = directions[:, grouping.slices[concept]]
+            squares, axes = np.linalg.eigh(part.T @ moments.explained @ part)
+            if squares.sum() < chance * chdtri(len(squares), LEVEL) / moments.n_varying:
+                continue
+            # The concept's strongest effect, and what the layer has beyond the concepts along it.
+            along = part @ axes[:, -1]
+            own, left = (
+                span.basis @ along,
+                moments.scores @ along - span.basis @ (moments.explained @ along),
+            )
+            terms = self._tracked(concept, own, left)
+            if terms and (terms := self._taking(terms, along, left / squares[-1], fit)):
+                found[concept] = terms
         return found
 
     @cached_property
-    def _rows(self) -> Indices:
-        n = len(self.span.basis)
-        return np.linspace(0, n - 1, min(n, _SCREENED_ROWS)).astype(np.intp)
+    def _rows(self) -> slice:
+        return slice(None, None, -(-len(self.span.basis) // _SCREENED_ROWS))
 
     @cached_property
-    def _root(self) -> Floats:
-        weights = self.span.weights
-        return np.ones(len(self._rows)) if weights is None else np.sqrt(weights[self._rows])
+    def _screened(self) -> tuple[Floats, Grouping, Floats, Floats]:
+        """On some rows: the plain columns, their grouping, their products' sizes, and the bends."""
+        some = {k: columns[self._rows] for k, columns in self.plain.items()}
+        sizes = np.zeros(len(self.span.precedence), np.intp)
+        sizes[list(some)] = [columns.shape[1] for columns in some.values()]
+        plain = np.hstack(list(some.values()))
+        curves = np.zeros((len(sizes), 3, len(plain)))
+        for k in self.straight:
+            line = np.column_stack([np.ones(len(plain)), some[k]])
+            curve = np.linalg.qr(np.hstack([line, bends(line[:, 1])])).Q[:, 2:]
+            curves[k, : curve.shape[1]] = curve.T
+        return plain, Grouping(sizes), np.sqrt((plain**2).T @ plain**2 + 1e-9), curves
 
-    @cached_property
-    def _bends(self) -> Floats:
-        """What each curve adds to its straight line: orthonormal, shape (curves, 3, rows)."""
-        terms = np.zeros((len(self.numbers), 5, len(self._rows)))
-        terms[:, 0] = 1.0
-        for block, values in zip(terms, self.numbers.values(), strict=True):
-            block[1] = values[self._rows]
-            curve = bends(block[1])
-            block[2 : 2 + curve.shape[1]] = curve.T
-        terms *= self._root
-        gram = terms @ terms.mT
-        ridge = 1e-12 * np.einsum("cii->ci", gram)[:, :, None] + 1e-12
-        return np.linalg.inv(cholesky(gram + ridge * np.eye(5)))[:, 2:] @ terms
+    def _tracked(self, concept: int, own: Floats, left: Floats) -> list[Term]:
+        """The terms that the concept follows beyond chance, which for most concepts is none.
 
-    @cached_property
-    def _basis(self) -> Floats:
-        return self.span.basis[self._rows] * self._root[:, None]
-
-    def _screen(self, concept: int) -> Floats:
-        """How much of the concept's own part each curve explains, in rows."""
-        directions, grouping = self.span.unique
-        own = self._basis @ directions[:, grouping.slices[concept]]
-        own /= np.sqrt(np.maximum(np.mean(own**2, axis=0), 1e-12))
-        return np.asarray(np.sum(np.tensordot(self._bends, own, 1) ** 2, axis=(1, 2)))
-
-    def _tracked(self, concept: int) -> list[int]:
-        """The curves that the concept follows beyond chance, which for most concepts is none."""
+        Those that promise to take most of its effect come first.
+        """
         from scipy.special import chdtri
 
-        if not self.numbers.keys() - {concept}:
-            return []
-        bar = chdtri(3 * self.span.unique[1].sizes[concept], _LEVEL / len(self.numbers))
-        pairs = zip(self.numbers, self._screen(concept), strict=True)
-        return [curve for curve, seen in pairs if curve != concept and seen > bar]
+        plain, grouping, sizes, curves = self._screened
+        both = self.span.weighted(np.column_stack([own, left]))[self._rows].T
+        both[0] /= both[0].std() + 1e-9
+        products, bent = [(plain.T * side) @ plain / sizes for side in both], curves @ both.T
+        followed, promise = (
+            grouping.total(grouping.total(products[0] * side).T) for side in products
+        )
+        df = np.triu(np.outer(grouping.sizes, grouping.sizes), 1)
+        df[df > min(_WIDEST, len(own) // _ROWS_PER_COLUMN)] = 0
+        df += np.diag(curves.any(axis=2).sum(axis=1))
+        df[concept], df[:, concept] = 0, 0
+        for table, side in ((followed, 0), (promise, 1)):
+            np.fill_diagonal(table, np.vecdot(bent[:, :, 0], bent[:, :, side]))
+        bars = chdtri(np.arange(1, _WIDEST + 1), LEVEL / max(np.count_nonzero(df), 1))
+        terms = np.argwhere((df > 0) & (followed > bars[df - 1]) & (promise > 0))
+        return [(a, b) for a, b in terms[np.argsort(-promise[*terms.T])[:_TRIED]].tolist()]
 
-    def _culprit(
-        self, concept: int, tracked: list[int], moments: Moments, fit: Decomposition
-    ) -> int | None:
-        """The chief among the `tracked` curves, if together they take the concept's share."""
-        from scipy.special import chdtri
+    def _taking(
+        self, terms: list[Term], along: Floats, left: Floats, fit: Decomposition
+    ) -> list[Term]:
+        """Those terms that the layer needs, if together they halve the concept's effect.
 
-        span, n = self.span, len(self.span.basis)
-        directions = span.unique[0][:, span.unique[1].slices[concept]]
-        own, df = span.basis @ directions, directions.shape[1]
-        noise = fit.dependence.noise(span.basis)
-        own_df = noise.df(directions[None], Grouping(np.array([df])))[0, 0]
-        chance = own_df * max(1 - moments.rsquared, moments.precision) / noise.residual_df[0]
-        products = directions.T @ moments.explained @ directions
-        if np.trace(products) < chance * chdtri(df, _LEVEL) / df:
-            return None
-        # The layer along the directions in which the concept moves it, and the concept's effect.
-        scale = whitening(products / np.trace(products))[0] / np.sqrt(np.trace(products))
-        scores, before = moments.scores @ directions @ scale, products @ scale
+        A real cause that merely overlaps a curve loses unique share too, but keeps its effect.
+        The score is the concept's own part `along` plus what is `left`, so that effect is one.
+        """
+        from scipy.special import chdtrc
 
-        # A concept that is itself a curve of another, such as its square, is no false one.
-        parts = {curve: self._beyond(curve, own) for curve in tracked}
-        parts = {curve: part for curve, part in parts.items() if _left(own, part, span) > 0.01}
-        if not parts:
-            return None
-        curves = _orthonormal(np.hstack(list(parts.values())), span)
-        weighted = span.weighted(curves)
-        overlap = weighted.T @ own / n
-        remaining = np.eye(df) - overlap.T @ overlap
-        along = weighted.T @ scores / n
-        forth = whitening(remaining)[0]
-        standardised = forth.T @ (before - overlap.T @ along)
-        after, effect = np.sum(standardised**2), forth @ standardised
-        vanishes = after < _LEFT * np.sum(before**2) + chance * (1 + 2 * np.sqrt(2 / df))
-        # A real cause that overlaps the curve loses unique share too, but keeps its effect.
-        if not vanishes or np.sum(effect * before) > np.sum(before**2) / 2:
-            return None
-
-        added = np.sum(along**2) + after - np.sum(before**2)
-        fitted = span.weighted(span.basis).T @ scores / n
-        residual = np.sum(span.weighted(scores**2)) / n - np.sum(fitted**2) - added
-        inflation = max(float(np.mean(weighted * fit.dependence.related(weighted))), 1.0)
-        free = max(noise.residual_df[0] - curves.shape[1] * inflation, 1e-9)
-        if added < max(residual, 0) / free * inflation * chdtri(curves.shape[1], _LEVEL):
-            return None
-        return max(parts, key=lambda curve: np.sum((span.weighted(parts[curve]).T @ scores) ** 2))
-
-    def _beyond(self, curve: int, own: Floats) -> Floats:
-        """A curve's bends beyond all the concepts, but for the part `own`. Orthonormal."""
-        span, n = self.span, len(own)
-        columns = bends(self.numbers[curve])
-        columns = columns - span.weighted(columns).mean(axis=0)
-        columns /= np.sqrt(np.maximum(np.mean(columns**2, axis=0), 1e-300))
-        weighted = span.weighted(columns) / n
-        columns -= span.basis @ (span.basis.T @ weighted) - own @ (own.T @ weighted)
-        return _orthonormal(columns, span)
-
-
-def _orthonormal(columns: Floats, span: Span) -> Floats:
-    forth, back = whitening(columns.T @ span.weighted(columns) / len(columns))
-    return columns @ forth[:, back.any(axis=1)]
-
-
-def _left(own: Floats, curve: Floats, span: Span) -> float:
-    """The part of `own` that an orthonormal `curve` leaves unexplained; none if it is empty."""
-    explained = np.sum((span.weighted(curve).T @ own / len(own)) ** 2) / own.shape[1]
-    return float(1 - explained) if curve.size else 0.0
+        root = np.sqrt(self.span.weighted(np.ones((len(left), 1))) / len(left))
+        basis, clusters = self.span.basis * root, fit.dependence.clusters
+        own, left = basis @ along[:, None], left[:, None] * root
+        known, needed, lost = np.hstack([root, basis]), [], 0.0
+        for term in terms:
+            columns = self.columns(term) * root
+            beyond = columns - known @ (known.T @ columns)
+            forth, back = whitening(beyond.T @ beyond)
+            forth = forth[:, back.any(axis=1)]
+            # How far the concept's effect falls for each unit of the layer that `beyond` explains.
+            beyond, overlap = beyond @ forth, (columns @ forth).T @ own
+            if np.sum(overlap**2) > 100:
+                continue  # a concept that is itself the term, such as a square, is no bystander
+            parts, slopes = beyond * left, beyond.T @ left
+            parts = parts if clusters is None else clusters.sums(parts)
+            # A score test that allows for uneven noise and for clusters.
+            ones = np.ones(len(parts))
+            if slopes.size and chdtrc(
+                len(slopes), ones @ parts @ np.linalg.lstsq(parts, ones)[0]
+            ) < LEVEL / len(terms):
+                needed.append(term)
+                lost += float(np.vdot(overlap, slopes))
+                own, left = own - beyond @ overlap, left - beyond @ slopes
+                known = np.hstack([known, beyond])
+        return needed if lost > 0.5 else []

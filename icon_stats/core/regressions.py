@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dsygst, dtrtri
+from scipy.linalg.lapack import dtrtri
 
 from icon_stats.core.span import ALIASED_VARIANCE, Grouping, Span, cholesky
 from icon_stats.core.types import Floats, Indices, Mask
@@ -128,12 +128,11 @@ class Regressions:
         columns = self._columns(position)
         squares = np.empty(columns.shape)
         for at in _chunks(*columns.shape):
-            # LAPACK divides the noise by the factor from both sides, and so an aliased column's
-            # rounding error by the ridge, which must therefore be larger here.
-            ridge = self.aliased * 1e-8 * np.eye(columns.shape[1])
-            factors = cholesky(_gather(self.gram, sample[at], columns[at]) + ridge)
-            pairs = zip(_gather(self.noise, sample[at], columns[at]), factors.mT, strict=True)
-            squares[at] = [dsygst(noise, factor)[0].diagonal() for noise, factor in pairs]
+            # An aliased column's rounding error is divided by the ridge, so that is larger here.
+            matrix = _gather(self.gram, sample[at], columns[at])
+            diagonal(matrix)[:] += self.aliased * 1e-8
+            inverse = _invert_lower(cholesky(matrix))
+            squares[at] = np.vecdot(inverse @ _gather(self.noise, sample[at], columns[at]), inverse)
         return self._by_concept(squares, columns)
 
     @cached_property

@@ -74,6 +74,8 @@ class Span:
         The rows' weights, of mean one. The basis is centred and orthonormal under them.
     given : tuple of int
         The concepts that enter first, in this order.
+    factors : tuple of int
+        The concepts that have levels, one of which may be nested in another.
     """
 
     basis: Floats
@@ -82,6 +84,7 @@ class Span:
     precedence: Indices
     weights: Floats | None = None
     given: tuple[int, ...] = ()
+    factors: tuple[int, ...] = ()
 
     def weighted(self, values: Floats) -> Floats:
         """`values`, shape (..., n, m), with each row multiplied by its weight."""
@@ -119,6 +122,14 @@ class Span:
         np.fill_diagonal(same, True)
         first: Indices = same.argmax(axis=1)
         return first
+
+    @cached_property
+    def finer(self) -> Mask:
+        """For each factor, those that are nested in it, shape (q, q). A given one has none."""
+        sizes = self.grouping.sizes
+        free = np.isin(np.arange(len(sizes)), list({*self.factors} - {*self.given})) & (sizes > 0)
+        inside = sizes[:, None] - self.overlap < 4 * ALIASED_VARIANCE
+        return np.asarray(inside & (sizes[:, None] < sizes) & np.outer(free, free))
 
     @cached_property
     def aliases(self) -> Floats:
@@ -187,6 +198,7 @@ def span_concepts(
     names: Sequence[str] = (),
     weights: Floats | None = None,
     given: Sequence[int] = (),
+    factors: Sequence[int] = (),
 ) -> Span:
     """Join the concepts' own orthonormal bases, each of shape (n, df).
 
@@ -206,7 +218,7 @@ def span_concepts(
         basis, coordinates = basis @ np.linalg.inv(repair), repair @ coordinates
     grouping = Grouping(np.array([part.shape[1] for part in bases]))
     precedence = np.lexsort((np.array(names or range(len(bases))), grouping.sizes)).argsort()
-    return Span(basis, coordinates, grouping, precedence, weights, tuple(given))
+    return Span(basis, coordinates, grouping, precedence, weights, tuple(given), tuple(factors))
 
 
 def _reweighted(basis: Floats, weights: Floats) -> Floats:

@@ -88,7 +88,7 @@ class TableOptions(CellOptions):
     given: Any = ()
     curved: Any = False
     select: bool = False
-    scale: bool = True
+    scale: bool | None = True
     weights: Any = None
 
     def __post_init__(self) -> None:
@@ -100,12 +100,13 @@ class TableOptions(CellOptions):
                 f"The order of {arg('given')} matters, and a set has none. Give a list."
             )
         is_flag = isinstance(self.curved, bool | np.bool_)
+        names = None if is_flag or self.curved is None else as_names(self.curved, "curved")
         checked = {
             "cluster": one_name(self.cluster, "cluster"),
             "given": as_names(self.given, "given"),
-            "curved": bool(self.curved) if is_flag else as_names(self.curved, "curved"),
+            "curved": bool(self.curved) if is_flag else names,
             "select": check_flag("select", self.select),
-            "scale": check_flag("scale", self.scale),
+            "scale": None if self.scale is None else check_flag("scale", self.scale),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)

@@ -28,6 +28,7 @@ from icon_stats.patterns.links import link_table
 from icon_stats.patterns.result import Exploration
 from icon_stats.patterns.search import find_patterns
 from icon_stats.shares.fitted_layers import fit_layers
+from icon_stats.shares.shapes import fit_shaped
 
 _MOST_PATTERNS, _LEAST_UNITS = 100, 8
 
@@ -43,7 +44,7 @@ def explore(
     positive: object = None,
     formula: str | None = None,
     missing: MissingRule = "drop",
-    curved: bool | Names = False,
+    curved: bool | Names | None = None,
     adjust: bool = True,
     seed: Seed = None,
     **shared: Unpack[Joining],
@@ -65,8 +66,8 @@ def explore(
         The class that a single column of scores stands for.
     formula, missing
         As in `fit`.
-    curved : bool or names
-        As in `fit`. Without it, a layer's bend with a number is a pattern too.
+    curved : bool or names, optional
+        As in `fit`. With False, a layer's bend with a number is a pattern too.
     adjust : bool
         Take from each column's shares what the concept would explain by chance.
     seed : int or numpy.random.Generator, optional
@@ -132,6 +133,7 @@ def exploration_of(
             f"compare two halves of them. Give at least {_LEAST_UNITS}."
         )
     fitted = fit_layers(design, notes, adjust=adjust)
+    design, fitted, _ = fit_shaped(design, fitted, fit_layers, notes, every_curve=True)
     span, fit = fitted.span, fitted.fits[name]
     runner = with_progress(run_on_threads, f"Searching {name!r}")
     with serial_blas():

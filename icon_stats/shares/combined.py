@@ -14,7 +14,7 @@ from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats, Indices
 from icon_stats.results.base import Results
 from icon_stats.shares import share_cells as cells
-from icon_stats.shares.resampling.intervals import Resampled, average
+from icon_stats.shares.resampling.intervals import Resampled, average, between_runs
 from icon_stats.shares.result import IconResults
 from icon_stats.shares.share_cells import Measure
 
@@ -112,6 +112,8 @@ class CombinedResults(Results):
     ) -> pd.DataFrame:
         """One model's mean shares less another's, in the layers whose names they share.
 
+        The interval covers the sampling of rows and, where a model has several runs, their spread.
+
         Parameters
         ----------
         first, second : str
@@ -134,9 +136,22 @@ class CombinedResults(Results):
         concepts, alpha = one._concepts(), cells.checked_alpha(alpha)
         a, b = (model._resampled(of, concepts, layers) for model in (one, other))
         gaps = [a.less((k, at), b, (k, at), alpha) for k, at in np.ndindex(a.estimate.shape)]
-        columns = np.reshape(np.transpose(gaps), (3, *a.estimate.shape))
-        names = ("estimate", "lower", "upper")
-        return cells.tidy(dict(zip(names, columns, strict=True)), layers, concepts)
+        gap, lower, upper = np.reshape(np.transpose(gaps), (3, *a.estimate.shape))
+        runs = [model._values(of, concepts, layers) for model in (one, other)]
+        if sorted(one._samples or ()) == sorted({*(other._samples or ())}) and len(runs[0]) == len(
+            runs[1]
+        ):
+            # Fold by fold, the luck of the rows cancels.
+            runs = [
+                runs[0][np.argsort(one._samples or ())] - runs[1][np.argsort(other._samples or ())]
+            ]
+        margin = between_runs(runs, alpha)
+        lower, upper = np.clip(
+            [gap - np.hypot(gap - lower, margin), gap + np.hypot(upper - gap, margin)],
+            -a.most,
+            a.most,
+        )
+        return cells.tidy({"estimate": gap, "lower": lower, "upper": upper}, layers, concepts)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each layer and concept: the mean shares, their spread and their intervals."""
@@ -198,10 +213,10 @@ class CombinedResults(Results):
             columns |= {prefix + name: spread[name] for name in (["sd"] if prefix else spread)}
         return columns
 
-    def _values(self, of: str) -> Floats:
+    def _values(self, of: str, *names: pd.Index) -> Floats:
         """Each run's estimates in the first run's order, shape (runs, concepts, layers)."""
         check_choice("of", of, MEASURES)
-        names = self._concepts(), self._layers()
+        names = names or (self._concepts(), self._layers())
         return np.array([fit._values(of)[np.ix_(*_order(fit, of, *names))] for fit in self._fits])
 
     def _resampled(self, of: str, *names: pd.Index) -> Resampled:

@@ -16,7 +16,7 @@ from icon_stats._util.spelling import arg
 from icon_stats._util.threads import Runner, serial_blas
 from icon_stats._version import __version__
 from icon_stats.core.chance import effective_units
-from icon_stats.core.decomposition import Decomposition, decompose, pool
+from icon_stats.core.decomposition import MEASURES, Decomposition, decompose, pool
 from icon_stats.core.types import Floats
 from icon_stats.data.layer_design import Design
 from icon_stats.data.options import TableOptions
@@ -30,6 +30,7 @@ from icon_stats.shares.resampling.intervals import variance_df
 from icon_stats.shares.resampling.permutation import permutation_pvalues
 from icon_stats.shares.result import IconResults
 from icon_stats.shares.run_pairing import mark_rows
+from icon_stats.shares.shapes import Shaped, fit_shaped, with_terms
 
 
 def estimate(
@@ -56,21 +57,21 @@ def estimate(
         fit_layers, adjust=adjust, select=options.select, scale=options.scale, client=client
     )
     fitted = fitted or fit_design(design, notes)
-    copies, observed = [fitted], (design, fitted)
+    shaped = fit_shaped(design, fitted, fit_design, notes)
+    q, plain = len(design.concepts), design
+    design, copies = shaped.design, [shaped.fitted]
+    observed = design, shaped.fitted
     if imputed is not None:
-        observed = _fit_complete_rows(imputed, fit_design, n_perm, notes) or observed
-        designs = imputed.supplied or draw_designs(design, fitted, seed, runner, notes)
+        if n_perm:
+            observed = _fit_complete_rows(imputed, shaped, fit_design, notes)
+        designs = [with_terms(each, shaped.terms) for each in imputed.supplied]
+        designs = designs or draw_designs(plain, shaped, seed, runner, notes)
         copies, design = [fit_design(each, Notes()) for each in designs], designs[0]
     fits = {name: pool([copy.fits[name] for copy in copies]) for name in design.layers}
     span, moments = copies[0].span, copies[0].moments
     units = _units(design)
     with serial_blas():
-        remarks.remark_on_curves(*observed, notes)
         remarks.remark_on_shares(design, copies[0], fits, notes)
-    if options.scale:
-        remarks.remark_on_components(moments, design.n_rows, notes)
-    if n_boot or n_perm:
-        remarks.remark_on_units(design, fits, units, notes)
     remarks.remark_on_inference(design, span.rank, n_boot=n_boot, n_perm=n_perm, notes=notes)
 
     layers = []
@@ -82,12 +83,13 @@ def estimate(
                 layers[-1] |= _replicates(name, list(map(ready, copies)), n_boot, adjust)
             if n_perm:
                 layers[-1]["pvalues"] = permutation_pvalues(ready(observed[1]), n_perm)
+        layers[-1] = _credited(layers[-1], shaped.credit)
     arrays = {key: np.stack([layer[key] for layer in layers], axis=-1) for key in layers[0]}
     if n_boot:
         remarks.remark_on_sparsity(design, arrays["interval_df"], notes)
 
     record = FitRecord(
-        concepts=tuple(ConceptRecord(c.name, c.kind, c.df) for c in design.concepts),
+        concepts=tuple(ConceptRecord(c.name, c.kind, c.df) for c in design.concepts[:q]),
         layers=tuple(
             LayerRecord(
                 name,
@@ -116,6 +118,7 @@ def estimate(
         n_imputations=len(copies) if imputed else 0,
         n_effective=effective_units(design.n_rows, None, design.weights),
         marks=mark_rows(design) if n_boot else None,
+        bent=tuple(plain.concepts[a].name for a, b in shaped.terms if a == b),
         boot_groups=_dealt(design) if n_boot else 0,
         perm_groups=_dealt(observed[0]) if n_perm else 0,
     )
@@ -123,28 +126,49 @@ def estimate(
 
 
 def _fit_complete_rows(
-    imputed: Imputed, fit_design: partial[Fitted], n_perm: int, notes: Notes
-) -> tuple[Design, Fitted] | None:
-    """The rows on which p-values and the curvature check rest, if they can be fitted.
-
-    Imputed values take after the layer along straight lines, so a test against them rejects too
-    often, and they hide a curve.
-    """
+    imputed: Imputed, shaped: Shaped, fit_design: partial[Fitted], notes: Notes
+) -> tuple[Design, Fitted]:
+    """The rows for p-values. Imputed values take after the layer, and would be found in it."""
     try:
-        design = imputed.complete()
+        design = with_terms(imputed.complete(), shaped.terms)
         fitted = fit_design(design, Notes(), select=False)
     except InputError as error:
-        if not n_perm:
-            notes.add("There are too few complete rows to check for curved effects.")
-            return None
         raise InputError(
             f"With {arg('missing', 'multiple')} the p-values come from the complete rows, and "
-            "those cannot be fitted. Leave out n_perm, and rely on the intervals. The cause: "
-            f"{error}"
+            f"those cannot be fitted. Pass {arg('n_perm', 0)}, and rely on the intervals. The "
+            f"cause: {error}"
         ) from None
-    if n_perm:
-        notes.add(f"The p-values rest on the {design.n_rows:,} complete rows alone.")
+    notes.add(f"The p-values rest on the {design.n_rows:,} complete rows alone.")
     return design, fitted
+
+
+def _credited(arrays: dict[str, Floats], credit: Floats) -> dict[str, Floats]:
+    """One layer's arrays, with the products' shares handed to their concepts."""
+    (q, terms), arrays = credit.shape, dict(arrays)
+
+    def shared(values: Floats) -> Floats:
+        gained = np.nan_to_num(values[..., q:terms]) @ credit[:, q:].T
+        return np.concatenate([values[..., :q] + gained, values[..., terms:]], axis=-1)
+
+    # A marginal share speaks of the concept alone.
+    for name, marginal in (("signed", 3), ("other_replicates", 2)):
+        if name in arrays:
+            arrays[name][..., marginal, q:] = 0.0
+    if "pvalues" in arrays:  # Bonferroni's rule, over the concept and its products
+        least = np.where(credit > 0, arrays["pvalues"], 1).min(axis=1)
+        arrays["pvalues"] = np.minimum(least * np.count_nonzero(credit, axis=1), 1)
+    arrays["selected"] = np.sign(credit @ arrays["selected"])
+    for name in arrays.keys() & {"marginal", "inflation", "concept_df"}:
+        arrays[name] = arrays[name][:q]
+    for name in arrays.keys() & {
+        *MEASURES[:3],
+        "importance_raw",
+        "signed",
+        "replicates",
+        "other_replicates",
+    }:
+        arrays[name] = shared(arrays[name])
+    return arrays
 
 
 def _units(design: Design) -> int:
@@ -188,6 +212,7 @@ def _replicates(
         "other_replicates": drawn[:, 1:, :-1],
         "signed": np.mean([_signed(copy, adjust) for copy in copies], axis=0),
         "interval_df": np.array(df),
+        "concept_df": first.concept_df(),
     }
 
 

@@ -32,9 +32,9 @@ def fit(
     formula: str | None = None,
     missing: MissingRule | Literal["multiple"] = "drop",
     given: Names = (),
-    curved: bool | Names = False,
+    curved: bool | Names | None = None,
     select: bool = False,
-    scale: bool = True,
+    scale: bool | None = None,
     weights: str | ArrayLike | None = None,
     adjust: bool = True,
     n_boot: int = 0,
@@ -64,12 +64,14 @@ def fit(
         makes being missing a part of the concept.
     given : list of str
         Concepts that are credited first, in this order. The others get only what they add.
-    curved : bool or list of str
-        Numeric concepts (with True, all of them) that enter as natural splines with 4 df.
+    curved : bool or list of str, optional
+        Numeric concepts (with True, all of them) that enter as natural splines with 4 df. Unless
+        it is False, the fit also gains any curve or product whose credit a bystander would get.
     select : bool
         Give zero to the concepts that a layer does not need. The outcome and `given` always stay.
-    scale : bool
-        False weights each column of a layer by its variance, as principal components need.
+    scale : bool, optional
+        Whether a layer's columns count alike, or by their variance. By default they count alike,
+        unless they look like principal components.
     weights : str or vector, optional
         Sampling weights. Only their ratios matter.
     adjust : bool

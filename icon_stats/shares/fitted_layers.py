@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from icon_stats._util.progress import with_progress
 from icon_stats._util.spelling import arg
 from icon_stats._util.threads import Runner, dask_runner, run_on_threads, serial_blas
 from icon_stats.core.backward_selection import Selection, residual_dimensions
-from icon_stats.core.blocks import NonFiniteError, Rescaled
+from icon_stats.core.blocks import NonFiniteError, Rescaled, is_scaled
 from icon_stats.core.chance import Clusters, effective_units
 from icon_stats.core.decomposition import Decomposition, decompose
 from icon_stats.core.moments import Moments, layer_moments
@@ -40,31 +41,37 @@ def fit_layers(
     *,
     adjust: bool = True,
     select: bool = False,
-    scale: bool = True,
+    scale: bool | None = True,
     client: Any = None,
 ) -> Fitted:
-    """Steps 1 to 6 for every layer."""
-    runner = runner_for(client)
-    moments, fits, selections = {}, {}, {}
-    weights, names = design.weights, [concept.name for concept in design.concepts]
-    layers: Mapping[str, Columns] = {
-        name: layer if scale and weights is None else Rescaled(layer, weights, scale)
-        for name, layer in design.layers.items()
-    }
+    """Steps 1 to 6 for every layer. With a `scale` of None, principal components keep theirs."""
+    runner, weights = runner_for(client), design.weights
+    layers, moments, fits, selections = {}, {}, {}, {}
+    names = [concept.name for concept in design.concepts]
     protected = np.array([k in design.given or n == design.outcome for k, n in enumerate(names)])
     with serial_blas():
-        span = span_concepts([c.basis for c in design.concepts], names, weights, design.given)
+        span = span_of(design)
         clusters = None if design.clusters is None else Clusters(design.clusters)
         _require_room(design, span, clusters)
         _remark_on_concepts(design, span, notes)
         membership = None if clusters is None else clusters.weighted_membership(weights)
-        for name, layer in layers.items():
+        for name, source in design.layers.items():
             reader = with_progress(runner, f"Reading {name!r}")
-            with naming_bad_values(name, design.layers[name]):
-                moments[name] = layer_moments(
-                    layer, span.weighted(span.basis), membership=membership, runner=reader
+            read = partial(
+                layer_moments, basis=span.weighted(span.basis), membership=membership, runner=reader
+            )
+            layer: Columns = Rescaled(source, weights, scale is not False)
+            with naming_bad_values(name, source):
+                moments[name] = read(layer)
+            if scale is None and _looks_like_components(moments[name], design.n_rows):
+                moments[name] = read(layer := Rescaled(source, weights, False))
+                notes.add(
+                    f"The columns of {name!r} are uncorrelated and fall in variance, like "
+                    "principal components, so each counts by its variance. "
+                    f"{arg('scale', True)} would give the weakest as much weight as the strongest."
                 )
-            _require_variance(name, layer, moments[name], scale)
+            layers[name] = layer
+            _require_variance(name, layer, moments[name])
             if select:
                 dimensions = residual_dimensions(layer, span, moments[name], reader)
                 selections[name] = Selection(protected, dimensions, moments[name].precision)
@@ -80,14 +87,33 @@ def fit_layers(
     return Fitted(span, moments, fits, layers, selections)
 
 
-def _require_variance(name: str, layer: Columns, moments: Moments, scale: bool) -> None:
+def span_of(design: Design) -> Span:
+    """Step 2."""
+    bases, names, kinds = zip(*((c.basis, c.name, c.kind) for c in design.concepts), strict=True)
+    factors = [k for k, kind in enumerate(kinds) if kind not in ("numeric", "date", "spline")]
+    return span_concepts(bases, names, design.weights, design.given, factors)
+
+
+def _looks_like_components(moments: Moments, n: int) -> bool:
+    variance, k = moments.leading_variance, len(moments.leading_variance)
+    if k < 2 or not variance[0] > 2 * variance[-1] > 0:
+        return False
+    above = np.triu_indices(k, 1)
+    falling = np.mean(variance[above[0]] >= variance[above[1]])
+    squares = np.mean(moments.leading_correlation[above] ** 2)
+    # Components that were found on other rows are in order, and uncorrelated, only roughly.
+    exact = falling == 1 and squares < 1e-8
+    return bool(exact or (k >= 8 and falling > 0.9 and squares < 3 / n + 0.002))
+
+
+def _require_variance(name: str, layer: Columns, moments: Moments) -> None:
     if not moments.n_varying:
         raise InputError(
             f"Layer {name!r} is constant: none of its {layer.n_columns:,} columns varies over the "
             f"{layer.n_rows:,} rows used. Check how it was captured, or leave it out."
         )
     # Resampling takes fourth powers of the values, which float32 must hold.
-    if not scale and not 1e-16 < moments.total < 1e16:
+    if not is_scaled(layer) and not 1e-16 < moments.total < 1e16:
         raise InputError(
             f"The total variance of layer {name!r} is {moments.total:.1e}, too extreme for "
             f"{arg('scale', False)}. Multiply the whole layer by one constant, which changes no "
@@ -143,25 +169,23 @@ def runner_for(client: Any) -> Runner:
 
 
 def _remark_on_concepts(design: Design, span: Span, notes: Notes) -> None:
-    """One warning for all constant and aliased concepts."""
+    """Name the constant and the aliased concepts."""
     names = np.array([concept.name for concept in design.concepts], dtype=object)
-    sentences = []
-    constant = names[span.grouping.sizes == 0]
-    if constant.size:
-        sentences.append(f"Constant in the rows used, so given no share: {quoted(constant, 50)}.")
+    if (constant := names[span.grouping.sizes == 0]).size:
+        notes.add(f"Constant in the rows used, so given no share: {quoted(constant, 50)}.")
     for members in aliased_sets(span) if span.aliases.size else []:
-        if len(set(span.twins[members])) == 1:
+        finer = span.finer[np.ix_(members, members)]
+        if nested := bool((finer | finer.T).any(axis=0).all()):
+            fate = "are nested, so the coarser is credited first and the finer gets what it adds"
+        elif len(set(span.twins[members])) == 1:
             fate = "hold the same information, so they split one share equally"
         else:
             fate = (
                 "are aliased: one is wholly or partly determined by the rest, so the data cannot "
                 "say which of them earns what they have in common"
             )
-        sentences.append(f"{quoted(names[members], 50)} {fate}.")
-    if span.aliases.size:
-        sentences.append(f"Unless {arg('select')} drops one of them, they have no direct share.")
-    if sentences:
-        notes.warn(" ".join(sentences))
+        text = f"{quoted(names[members], 50)} {fate}. Side by side, they have no direct share."
+        notes.add(text, warning=not nested)
 
 
 def _remark_on_layers(design: Design, moments: Mapping[str, Moments], notes: Notes) -> None:

@@ -18,6 +18,7 @@ from icon_stats.data.incomplete import listed
 from icon_stats.data.layer_design import Design, design_of, prepare
 from icon_stats.data.options import TableOptions
 from icon_stats.shares.fitted_layers import Fitted
+from icon_stats.shares.shapes import Shaped, with_terms
 
 IMPUTATIONS = 20
 _MOST_SCORES = 30
@@ -86,7 +87,7 @@ def _with_gaps(tables: Sequence[Any], options: TableOptions) -> pd.DataFrame:
 
 
 def draw_designs(
-    design: Design, fitted: Fitted, seed: int, runner: Runner, notes: Notes
+    design: Design, shaped: Shaped, seed: int, runner: Runner, notes: Notes
 ) -> list[Design]:
     """Fill the design's gaps `IMPUTATIONS` times, from the other concepts and the layers."""
     from icon_stats.shares.resampling.imputation import imputations
@@ -102,15 +103,20 @@ def draw_designs(
     unit = np.arange(n) if design.clusters is None else design.clusters
     weights = np.ones(n) if design.weights is None else design.weights
     with serial_blas():
-        scores = _leading_scores(fitted, room, np.random.default_rng([seed, 3]), runner)
-        scores = np.hstack([scores, gaps.products])
-        drawn = imputations(
-            gaps.values, gaps.is_factor, gaps.is_curved, scores, unit, weights, seed
+        scores = _leading_scores(shaped.fitted, room, np.random.default_rng([seed, 5]), runner)
+        # Drawn values would lose a product, so those of the design with its gaps filled stay.
+        products = shaped.design.concepts[len(design.concepts) :]
+        curves = [term for term in shaped.terms if term[0] == term[1]]
+        bent = gaps.is_curved | np.isin(
+            design.plan.columns, [design.concepts[k].name for k, _ in curves]
         )
-        return [
-            replace(design, concepts=gaps.encode(values))
+        scores = np.hstack([scores, gaps.products])
+        drawn = imputations(gaps.values, gaps.is_factor, bent, scores, unit, weights, seed)
+        designs = (
+            with_terms(replace(design, concepts=gaps.encode(values)), curves)
             for values in progress(islice(drawn, IMPUTATIONS), "Imputing", IMPUTATIONS)
-        ]
+        )
+        return [replace(each, concepts=each.concepts + products) for each in designs]
 
 
 def _leading_scores(

@@ -1,9 +1,9 @@
-"""Warnings about layers that can be fitted as they are, but probably should not be."""
+"""Refusing layers that could be fitted as they are, but whose shares would mislead."""
 
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import Notes
+from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
 from icon_stats.data.concepts.gross_values import gross_rows
@@ -20,20 +20,32 @@ _NOTABLE_REPEATS = 0.05
 
 
 def screen_layers(design: Design, notes: Notes) -> None:
-    """Warn of distance matrices, of rows that dominate a layer, and of repeated rows."""
-    repeats = 0
+    """Refuse distance matrices, rows that dominate a layer, and repeated rows."""
     for name, layer in design.layers.items():
-        _warn_of_symmetry(name, layer, notes)
-        squares = _squared_scores(layer)
-        _warn_of_gross_rows(name, layer, squares, notes)
-        if design.clusters is None and not repeats:
-            repeats = _count_repeats(squares, design)
-    if repeats:
-        notes.warn(
-            f"{repeats:,} of the {design.n_rows:,} rows repeat another row exactly, in the "
-            "activations and the concepts. They count as independent, which makes chance look like "
-            f"evidence. Remove the copies, or name their unit with {arg('cluster')}."
-        )
+        if design.cohort.options.is_real(name):
+            continue
+        squares, way_out = _squared_scores(layer), f"If it is right, pass {arg('as_is', [name])}."
+        if _is_symmetric(layer):
+            raise InputError(
+                f"Layer {name!r} is square and symmetric, like a matrix of distances or "
+                "similarities between the rows, but its columns would be used as features. Give "
+                f"the features behind it, or all its principal coordinates. {way_out}"
+            )
+        rows, share = gross_rows(np.sqrt(squares.sum(axis=0)))
+        if len(rows):
+            named = "; ".join(layer.describe_row(int(row)) for row in rows[:5])
+            more = f" and {len(rows) - 5} more" if len(rows) > 5 else ""
+            raise InputError(
+                f"In layer {name!r}, about {share:.0%} of the variance comes from {named}{more}, "
+                "far from all the other rows, so the shares would say little about those. Look for "
+                f"another unit or a failed scan, then correct it or leave it out. {way_out}"
+            )
+        if design.clusters is None and (repeats := _count_repeats(squares, design)):
+            raise InputError(
+                f"{repeats:,} of the {design.n_rows:,} rows repeat another row exactly, in layer "
+                f"{name!r} and in the concepts, which would make chance look like evidence. Remove "
+                f"the copies, or name their unit with {arg('cluster')}. {way_out}"
+            )
 
 
 def _squared_scores(layer: Layer) -> Floats:
@@ -59,31 +71,14 @@ def _squared_scores(layer: Layer) -> Floats:
         return squares if usable.all() else squares[usable]
 
 
-def _warn_of_gross_rows(name: str, layer: Layer, squares: Floats, notes: Notes) -> None:
-    rows, share = gross_rows(np.sqrt(squares.sum(axis=0)))
-    if len(rows):
-        named = "; ".join(layer.describe_row(int(row)) for row in rows[:5])
-        more = f" and {len(rows) - 5} more" if len(rows) > 5 else ""
-        notes.warn(
-            f"In layer {name!r}, about {share:.0%} of the variance comes from {named}{more}, far "
-            "from all the other rows, so the shares say little about those. Look for another unit "
-            "or a failed scan, then correct it or leave it out."
-        )
-
-
-def _warn_of_symmetry(name: str, layer: Layer, notes: Notes) -> None:
+def _is_symmetric(layer: Layer) -> bool:
     while isinstance(layer, RowSubset):
         layer = layer.source
     if len(layer.shape) != 2 or layer.n_rows != layer.n_columns or layer.n_rows < 4:
-        return
+        return False
     corner = layer.block(0, min(_CORNER, layer.n_columns))[:_CORNER].astype(np.float64)
     above = np.triu_indices(len(corner), 1)
-    if np.ptp(corner[above]) and np.allclose(corner[above], corner.T[above], rtol=1e-4, atol=0):
-        notes.warn(
-            f"Layer {name!r} is square and symmetric, like a matrix of distances or similarities "
-            "between the rows, but its columns are used as features. Give the features behind it, "
-            f"or all its principal coordinates with {arg('scale', False)}."
-        )
+    return bool(np.ptp(corner[above])) and np.allclose(corner[above], corner.T[above], 1e-4, 0)
 
 
 def _count_repeats(squares: Floats, design: Design) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats
 from icon_stats.results.base import per_row
-from icon_stats.shares.resampling.intervals import Resampled
+from icon_stats.shares.resampling.intervals import FEW_DF, Resampled
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,8 @@ class FitRecord:
         None in a file of version 1, which has no direct shares either.
     boot_groups, perm_groups : int
         The random groups of units that were resampled, and flipped. Zero if the units were.
+    bent : tuple of str
+        The numbers that the fit curved unasked.
     """
 
     concepts: tuple[ConceptRecord, ...]
@@ -91,6 +93,7 @@ class FitRecord:
     marks: RowMarks | None = per_row(needed=True)
     boot_groups: int = 0
     perm_groups: int = 0
+    bent: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, shape in self.shapes().items():
@@ -158,5 +161,9 @@ class FitRecord:
                 centre[-1] = np.maximum(1 - np.maximum(centre[:-1], 0).sum(axis=0), 0)
                 views[1] = centre, np.hstack([drawn, 1 - drawn.sum(axis=1, keepdims=True)])
         most = np.inf if of == "direct" else 1.0
-        df = arrays["interval_df"]
+        sizes = arrays.get("concept_df", np.full(arrays["importance"].shape, np.inf))
+        # What is unexplained varies with the largest share.
+        leading = np.take_along_axis(sizes, arrays["importance"].argmax(axis=0)[None], 0)
+        df = np.minimum(np.vstack([sizes, leading])[: len(estimates)], arrays["interval_df"])
+        inflation = inflation * (arrays["interval_df"] < FEW_DF)
         return Resampled(estimates, tuple(views), df, self.n_units, inflation, most)

@@ -6,65 +6,17 @@ import numpy as np
 
 from icon_stats._util.errors import Notes, quoted
 from icon_stats._util.spelling import arg
-from icon_stats.core.curvature import Curves
 from icon_stats.core.decomposition import Decomposition, closest_rival
-from icon_stats.core.moments import Moments
 from icon_stats.core.types import Floats, Mask
-from icon_stats.data.concepts.curves import is_straight
 from icon_stats.data.layer_design import Design
 from icon_stats.shares.fitted_layers import Fitted
 from icon_stats.shares.resampling.intervals import FEW_DF
 
-_FEW_UNITS = 30
-_FEW_EVEN_UNITS = 10
-_TRIM = "Trim the largest weights."
 _MOST_NAMED = 4
 _NOTABLE = 0.02
 _NEAR_DUPLICATE = 0.64  # of a concept's variance, a correlation of 0.8
 
 Fits = Mapping[str, Decomposition]
-
-
-def remark_on_components(moments: Mapping[str, Moments], n: int, notes: Notes) -> None:
-    """Warn of layers that look like principal components, which standardising distorts."""
-    if names := [name for name, own in moments.items() if _looks_like_components(own, n)]:
-        notes.warn(
-            f"The columns of {quoted(names)} are uncorrelated and fall in variance, like principal "
-            "components. Standardising gives the weakest as much weight as the strongest, which "
-            f"inflates the unexplained share. Pass {arg('scale', False)}."
-        )
-
-
-def _looks_like_components(moments: Moments, n: int) -> bool:
-    variance, k = moments.leading_variance, len(moments.leading_variance)
-    if k < 2 or not variance[0] > 2 * variance[-1] > 0:
-        return False
-    above = np.triu_indices(k, 1)
-    falling = np.mean(variance[above[0]] >= variance[above[1]])
-    squares = np.mean(moments.leading_correlation[above] ** 2)
-    # Components that were found on other rows are in order, and uncorrelated, only roughly.
-    exact = falling == 1 and squares < 1e-8
-    return bool(exact or (k >= 8 and falling > 0.9 and squares < 3 / n + 0.002))
-
-
-def remark_on_units(
-    design: Design, fits: Mapping[str, Decomposition], units: int, notes: Notes
-) -> None:
-    """Warn where too few independent units, or a few large ones, decide the evidence."""
-    if units < _FEW_UNITS:
-        notes.warn(
-            f"There are only {units} {_units(design)}. With fewer than {_FEW_UNITS}, intervals can "
-            "be too narrow and p-values too small."
-        )
-    elif min(fit.dependence.evenness(design.n_rows) for fit in fits.values()) < _FEW_EVEN_UNITS:
-        unit = np.arange(design.n_rows) if design.clusters is None else design.clusters
-        sizes = np.bincount(unit, design.weights)
-        notes.warn(
-            f"A few of the {units:,} {_units(design)} outweigh the rest: the largest holds "
-            f"{sizes.max() / sizes.sum():.1%} of the total. Intervals can then be too narrow and "
-            "p-values too small. "
-            + ("Keep fewer rows of each large cluster." if design.weights is None else _TRIM)
-        )
 
 
 def remark_on_inference(
@@ -77,28 +29,24 @@ def remark_on_inference(
             "df, the intervals are not calibrated: use fewer concepts or merge levels."
         )
     if 0 < n_boot < 199:
-        notes.add(f"With n_boot={n_boot} the intervals' ends are rough. Use 1,000 for a report.")
+        notes.add(
+            f"With {arg('n_boot', n_boot)} the intervals' ends are rough. Use 1,000 for a report."
+        )
     q = len(design.concepts)
     if n_perm and q / (n_perm + 1) > 0.05:
         notes.add(
-            f"With n_perm={n_perm} and {q} concept{'s' * (q > 1)}, no corrected p-value can reach "
-            f"0.05. That takes n_perm={20 * q - 1} or more."
+            f"With {arg('n_perm', n_perm)} and {q} concept{'s' * (q > 1)}, no corrected p-value "
+            f"can reach 0.05. That takes {arg('n_perm', 20 * q - 1)} or more."
         )
 
 
 def remark_on_sparsity(design: Design, interval_df: Floats, notes: Notes) -> None:
-    """Warn of layers whose intervals rest on a handful of units."""
-    sparse = [name for name, df in zip(design.layers, interval_df, strict=True) if df < FEW_DF]
-    if sparse:
-        notes.warn(
-            f"A handful of {_units(design)} carry most of the variance of {quoted(sparse)}, so "
-            "the intervals there are rough and have been widened. Look for outliers, or for "
-            "columns that are rarely active."
+    """Name the layers whose intervals rest on a handful of units."""
+    if sparse := [name for name, df in zip(design.layers, interval_df, strict=True) if df < FEW_DF]:
+        notes.add(
+            f"A handful of {'rows' if design.clusters is None else 'clusters'} carry most of the "
+            f"variance of {quoted(sparse)}, so the intervals there have been widened."
         )
-
-
-def _units(design: Design) -> str:
-    return "rows" if design.clusters is None else "clusters"
 
 
 def remark_on_shares(design: Design, fitted: Fitted, fits: Fits, notes: Notes) -> None:
@@ -108,28 +56,6 @@ def remark_on_shares(design: Design, fitted: Fitted, fits: Fits, notes: Notes) -
     _remark_on_overlap(names, fitted, fits, notes)
     if fitted.selections:
         _remark_on_selection(names, fitted, fits, notes)
-
-
-def remark_on_curves(design: Design, fitted: Fitted, notes: Notes) -> None:
-    """Warn of concepts that owe their share to a curved effect of another."""
-    concepts = design.concepts
-    curves = Curves(
-        fitted.span, {k: c.basis[:, 0] for k, c in enumerate(concepts) if is_straight(c)}
-    )
-    found: dict[tuple[str, str], list[str]] = {}
-    for layer, fit in fitted.fits.items():
-        for tracker, curved in curves.trackers(fitted.moments[layer], fit).items():
-            found.setdefault((concepts[tracker].name, concepts[curved].name), []).append(layer)
-    if found:
-        cases = [
-            f"the share of {tracker!r} in {quoted(layers, 3)} all but vanishes once {curved!r} may "
-            "bend"
-            for (tracker, curved), layers in found.items()
-        ]
-        notes.warn(
-            f"A curved effect seems to be credited to a concept that follows it: {_joined(cases)}"
-            f". Refit with curved={list(dict.fromkeys(curved for _, curved in found))}."
-        )
 
 
 def _remark_on_understatement(design: Design, fitted: Fitted, fits: Fits, notes: Notes) -> None:

@@ -86,10 +86,11 @@ def _facts(name: str, fit: IconResults) -> dict[str, Any]:
     return {
         "concepts": set(types.index),
         "outcome": fit.outcome,
-        "their splines": sorted(types.index[types == "spline"]),
+        "their splines": sorted({*types.index[types == "spline"]} - {*fit._record.bent}),
+        "scale": settings["scale"] is not False,
         "whether they have weights": settings["weights"] is not None,
         "whether they have clusters": settings["cluster"] is not None,
-        **{key: settings[key] for key in ("adjust", "given", "select", "scale", "n_boot")},
+        **{key: settings[key] for key in ("adjust", "given", "select", "n_boot")},
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from icon_stats._util.errors import quoted, unknown_name
+from icon_stats._util.spelling import arg, call
 from icon_stats.data.concepts.model import UNEXPLAINED
 from icon_stats.display.text import Summary, TextTable, pvalue, share
 from icon_stats.display.wording import confidence, count
@@ -31,10 +32,7 @@ def summarise(result: IconResults, layers: Sequence[str] | None, alpha: float) -
         short = importance.size <= _MAX_ROWS and len(names) <= _MAX_TABLES
         layers = names if short else names[-1:]
         if len(layers) < len(names):
-            guide.append(
-                "Only the last layer has its own table: summary(layers=[...]) shows others, and "
-                "to_frame() has them all."
-            )
+            guide.append(f"Only the last layer has its own table. {_more_layers()}")
     for layer in layers:
         if layer not in names:
             raise unknown_name("layer", layer, names)
@@ -44,6 +42,10 @@ def summarise(result: IconResults, layers: Sequence[str] | None, alpha: float) -
     tables = [_settings(result), _overview(result)]
     tables += [_layer_table(result, layer, cells.xs(layer), alpha) for layer in layers]
     return Summary(tables, result.notes, guide=guide)
+
+
+def _more_layers() -> str:
+    return f"The summary's {arg('layers')} shows other layers, and {call('to_frame()')} has all."
 
 
 def _settings(result: IconResults) -> TextTable:
@@ -65,7 +67,7 @@ def _settings(result: IconResults) -> TextTable:
         rows.append(("Credited first", ", ".join(given)))
     if result.settings["select"]:
         rows.append(("Selection", "backward in each layer, at p = 0.005"))
-    if not result.settings["scale"]:
+    if result.settings["scale"] is False:
         rows.append(("Columns", "weighted by their variance"))
     if weights is not None:
         rows.append(("Weights", f"{weights}, worth {result.n_effective:,.0f} equal rows"))
@@ -176,17 +178,17 @@ def summarise_runs(result: CombinedResults, layers: Sequence[str] | None, alpha:
     guide.append(DIRECT)
     if result.n_boot:
         guide.append(
-            "An interval covers the sampling of rows, for the mean of these very runs. It does not "
-            "cover training anew: judge that by the spread."
+            "A model's interval covers the sampling of rows, for the mean of these very runs. That "
+            "of a difference covers the spread between runs too."
         )
     else:
-        guide.append("There are no intervals, since the runs were fitted without n_boot.")
+        guide.append(f"There are no intervals, since the runs were fitted without {arg('n_boot')}.")
     if apart := [name for name in others if not set(shown[name]) & set(known[first])]:
         guide.append(
             f"Not compared with {first!r}, whose layers have other names: {quoted(apart)}."
         )
     if shown != known:
-        guide.append("summary(layers=[...]) shows other layers, and to_frame() has them all.")
+        guide.append(_more_layers())
     return Summary(tables, result.notes, guide=guide)
 
 

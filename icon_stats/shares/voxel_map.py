@@ -22,15 +22,10 @@ from icon_stats.data.layers.grid import Grid
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.layers.stored import Store, open_store
 from icon_stats.data.options import Joining, TableOptions
-from icon_stats.data.types import (
-    DaskClient,
-    FilePath,
-    MissingRule,
-    Outcome,
-    TableLike,
-)
+from icon_stats.data.types import DaskClient, FilePath, MissingRule, Names, Outcome, TableLike
 from icon_stats.shares.fitted_layers import fit_layers, naming_bad_values, runner_for
 from icon_stats.shares.layer_screening import screen_layers
+from icon_stats.shares.shapes import fit_shaped
 
 _NIFTI1_MAX_SIZE = 32767
 
@@ -45,6 +40,7 @@ def voxel_map(
     out: FilePath | None = None,
     formula: str | None = None,
     missing: MissingRule = "drop",
+    curved: bool | Names | None = None,
     adjust: bool = True,
     client: DaskClient | None = None,
     **shared: Unpack[Joining],
@@ -58,7 +54,7 @@ def voxel_map(
     ----------
     store : store or path
         From `read_nifti`. With an atlas, each region is filled with its value.
-    concepts, outcome, formula, missing, client
+    concepts, outcome, formula, missing, curved, client
         As in `fit`.
     concept : str
         The concept to map, named as in the fit's summary.
@@ -101,17 +97,20 @@ def voxel_map(
         screen_layers(design, notes)
 
         # The fit refuses what `fit` refuses, and measures how alike the rows of a cluster are.
-        fitted = fit_layers(design, notes, adjust=adjust, client=client)
+        fit = partial(fit_layers, adjust=adjust, client=client)
+        shaped = fit_shaped(design, fit(design, notes), fit, notes)
+        span, credit = shaped.fitted.span, shaped.credit[names.index(concept)]
         with serial_blas():
-            own, grouping = fitted.span.unique
-            noise = fitted.fits[name].dependence.noise(fitted.span.basis)
-            place = names.index(concept)
-            chance = float(noise.df(own[None], grouping)[0, place] / noise.residual_df[0]) * adjust
-        if not grouping.sizes[place]:
+            own, grouping = span.unique
+            noise = shaped.fitted.fits[name].dependence.noise(span.basis)
+            chance = (
+                float(noise.df(own[None], grouping)[0] @ credit / noise.residual_df[0]) * adjust
+            )
+        own = (own * np.sqrt(credit[grouping.owner]))[:, credit[grouping.owner] > 0]
+        if not own.size:
             notes.warn(f"{concept!r} adds nothing to the other concepts, so its map is zero.")
 
-        basis = fitted.span.basis.astype(working_type(layer))
-        work = partial(_unique_shares, layer, basis, own[:, grouping.slices[place]], chance)
+        work = partial(_unique_shares, layer, span.basis.astype(working_type(layer)), own, chance)
         with naming_bad_values(name, layer):
             runner = with_progress(runner_for(client), f"Mapping {concept!r}")
             shares = np.concatenate(list(runner(work, block_jobs(layer))))

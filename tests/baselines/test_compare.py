@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from icon_stats import IconError, IconWarning, compare, fit
+from icon_stats import IconError, compare, fit
 from icon_stats.data.layers.layer import ArrayLayer
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
@@ -84,7 +84,7 @@ def test_a_folder_of_parquet_files_is_no_store(data, tmp_path):
 def test_a_row_that_dominates_a_layer_is_named(data):
     layer = np.array(data[0]["fc"])
     layer[7] *= 1e4
-    with pytest.warns(IconWarning, match="variance comes from row 7"):
+    with pytest.raises(ValueError, match="variance comes from row 7"):
         compare(layer, data[1], methods="probe")
 
 
@@ -108,12 +108,6 @@ def test_a_constant_concept_keeps_its_row(data):
     rows = result.to_frame().query("concept == 'study'").set_index("method")
     assert (rows.loc[MOMENT_METHODS, "importance"] == 0).all()
     assert set(rows.drop(MOMENT_METHODS)["reason"]) == {"constant"}
-
-
-def test_a_layer_that_needs_much_memory_is_announced(data, monkeypatch):
-    monkeypatch.setattr("icon_stats.baselines.scores._LARGE_BYTES", 20_000)
-    notes = compare(*data[:2], methods="probe").notes
-    assert ["'fc' (145 rows, 6 columns)" in note for note in notes if "memory" in note] == [True]
 
 
 def test_nothing_found_normalises_to_zero(data):

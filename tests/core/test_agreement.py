@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 @pytest.mark.parametrize(("seed", "p"), [(0, 1), (1, 1), (2, 3), (3, 3), (4, 14)])
 def test_shares_match_the_plain_reference(seed, p, nested):
     layer, concepts = mixed_cohort(seed, p=p, nested=nested)
-    expected, moves = reference.icon(layer, concepts)
+    expected, moves = reference.icon(layer, concepts, [("scanner", "site")] * nested)
     assert moves, "the case should exercise the search for stand-ins"
     raw = icon_stats.fit(layer, concepts, adjust=False)
     assert_allclose(raw.importance["layer"], expected["raw"], atol=1e-9)

@@ -139,3 +139,18 @@ def test_saved_files_are_combined_on_the_command_line(tmp_path, monkeypatch, cap
     expected = combine({"A": one, "B": [other, one]}).to_frame()
     pd.testing.assert_frame_equal(icon_stats.load("all.icon").to_frame(), expected)
     assert_allclose(pd.read_csv(io.StringIO(capsys.readouterr().out))["upper"], expected["upper"])
+
+
+def test_a_difference_adds_welchs_margin_for_the_spread_between_runs():
+    from scipy.stats import ttest_ind
+
+    x, noise = np.random.default_rng(0).normal(size=(2, 5000))
+    runs = {
+        name: [icon_stats.fit(use * x + noise, {"x": x}, n_boot=40, seed=0) for use in uses]
+        for name, uses in {"one": [0.4, 0.9, 1.2], "other": [0.3, 0.5, 0.7, 1.0]}.items()
+    }
+    welch = ttest_ind(
+        *([fit.importance.iat[0, 0] for fit in own] for own in runs.values()), equal_var=False
+    )
+    gap = icon_stats.combine(runs).difference("one", "other").loc[("layer", "x")]
+    assert list(gap[1:]) == pytest.approx(welch.confidence_interval(), abs=0.002)

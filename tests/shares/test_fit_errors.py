@@ -54,7 +54,7 @@ def test_a_bad_option_is_named(option):
     assert f"{next(iter(option))} must be" in refusal(*mixed_cohort(0), **option)
 
 
-def test_constant_and_aliased_concepts_share_one_warning():
+def test_constant_nested_and_aliased_concepts_are_named():
     layer, concepts = mixed_cohort(0, nested=True)
     concepts = concepts.assign(field=3.0, total=concepts["a"] + concepts["b"])
     with pytest.warns(icon_stats.IconWarning) as caught:
@@ -62,8 +62,9 @@ def test_constant_and_aliased_concepts_share_one_warning():
     (warning,) = caught
     assert warning.filename == __file__
     message = str(warning.message)
-    for part in ["no share: 'field'", "'a', 'b' and 'total' are", "'site' and 'scanner' are"]:
-        assert part in message
+    assert "'a', 'b' and 'total' are aliased" in message
+    for part in ["no share: 'field'", "'site' and 'scanner' are nested"]:
+        assert part in " ".join(result.notes)
     assert "'other'" not in message
     assert message in result.notes
     assert result.importance.at["field", "layer"] == 0

@@ -1,7 +1,5 @@
 """``given``, ``curved``, ``select``, ``scale`` and ``weights``."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,18 +8,11 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 
 import icon_stats
-from icon_stats import IconError, IconWarning, fit
+from icon_stats import IconError, fit
 from tests import reference
 from tests.cohorts import mixed_cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
-
-
-def said(*arguments, **options):
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("always")
-        fit(*arguments, **options)
-    return " ".join(str(warning.message) for warning in seen)
 
 
 def test_given_concepts_take_their_sequential_sums_of_squares():
@@ -59,13 +50,83 @@ def curved_cohort(seed, own_effect=0.0, bend=1.0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_only_a_concept_that_follows_a_curve_is_warned_of(seed):
-    assert "'employed' in 'layer'" in (words := said(*curved_cohort(seed)))
-    assert "curved=['age']" in words
-    assert not said(*curved_cohort(seed), curved="age")
-    assert not said(*curved_cohort(seed, own_effect=2.0))
-    assert not said(*curved_cohort(seed, own_effect=2.0, bend=0.0))
-    assert fit(*curved_cohort(seed), curved=True).importance.at["employed", "layer"] < 0.005
+def test_a_curve_is_added_only_where_a_concept_merely_follows_it(seed):
+    result = fit(*curved_cohort(seed))
+    assert_allclose(result.importance, fit(*curved_cohort(seed), curved="age").importance)
+    assert result.importance.at["employed", "layer"] < 0.005
+    assert "a curve in 'age', for which 'employed'" in result.notes[0]
+    assert fit(*curved_cohort(seed), curved=False).importance.at["employed", "layer"] > 0.05
+    for bend in (0.0, 1.0):
+        assert fit(*curved_cohort(seed, own_effect=2.0, bend=bend)).df_model == 2
+
+
+def product_cohort(n=1500):
+    """The layer holds the product of age and sex, which a third concept merely follows."""
+    random = np.random.default_rng(1)
+    age, sex = random.normal(size=n), random.choice([-1, 1], n)
+    table = pd.DataFrame({"age": age, "sex": sex, "follower": age * sex + random.normal(size=n)})
+    return (age + 2 * age * sex)[:, None] + random.normal(size=(n, 8)), table
+
+
+def test_a_product_goes_to_its_two_concepts_in_halves():
+    layer, table = product_cohort()
+    options = {"n_boot": 40, "n_perm": 99, "seed": 0}
+    result = fit(layer, table, **options)
+    named = fit(layer, table.assign(both=table["age"] * table["sex"]), curved=False, **options)
+    for of in ("importance", "direct", "unique"):
+        own = getattr(named, of)["layer"]
+        expected = own[:3] + own["both"] * np.array([0.5, 0.5, 0])
+        assert_allclose(getattr(result, of)["layer"], expected, atol=0.02)
+    assert_allclose(result.marginal, named.marginal[:3])
+    assert_allclose(result.importance_raw.sum(), named.rsquared)
+    lower, upper = result.conf_int(0.001).T.to_numpy()
+    assert np.all((lower <= [1 / 2, 1 / 3, 0, 1 / 6]) & (upper >= [1 / 2, 1 / 3, 0, 1 / 6]))
+    assert result.pvalues.at["sex", "layer"] == 2 / 100
+    compared = icon_stats.compare(layer, table, methods=["icon", "partial_r2"]).importance
+    assert_allclose(compared["icon"], result.importance)
+    assert compared["partial_r2"].at["follower", "layer"] > 0.2
+
+
+@pytest.mark.parametrize("missing", ["impute", "multiple"])
+@pytest.mark.parametrize("cohort", [product_cohort, lambda: curved_cohort(0)])
+def test_a_bystander_gains_nothing_from_gaps(cohort, missing):
+    layer, table = cohort()
+    table.loc[::5, "age"] = np.nan
+    assert fit(layer, table, missing=missing, seed=0).importance["layer"].iloc[-1] < 0.005
+
+
+def test_a_concept_that_is_itself_the_curve_keeps_its_share():
+    layer, table = curved_cohort(0)
+    assert fit(layer, table.assign(employed=table["age"] ** 2)).df_model == 2
+
+
+def test_explore_finds_no_pattern_in_a_curve():
+    layer, table = curved_cohort(0)
+    options = {"n_patterns": 2, "seed": 0}
+    assert not icon_stats.explore(layer, table[["age"]], **options).repeating
+    assert icon_stats.explore(layer, table[["age"]], curved=False, **options).repeating
+
+
+def test_the_spline_of_a_count_with_many_zeros_follows_its_logarithm():
+    random = np.random.default_rng(0)
+    count = (random.random(2000) < 0.5) * random.geometric(0.15, 2000)
+    table = {"count": count, "treated": (count > 0) & (random.random(2000) < 0.5)}
+    result = fit(np.log1p(count), table, curved=True)
+    assert result.rsquared["layer"] > 0.9995 and result.direct.at["treated", "layer"] < 1e-4
+
+
+@pytest.mark.parametrize("formula", [None, "batch / donor"])
+def test_the_coarser_of_two_nested_factors_is_credited_first(formula):
+    random = np.random.default_rng(0)
+    donor = np.arange(600) % 20
+    layer = random.normal(size=(5, 6))[donor // 4] + 0.3 * random.normal(size=(20, 6))[donor]
+    layer += random.normal(size=(600, 6))
+    table = pd.DataFrame({"batch": donor // 4, "donor": donor}).astype("category")
+    result = fit(layer, table, formula=formula, n_boot=40, seed=0)
+    fits = [smf.ols("y ~ batch", table.assign(y=column)).fit() for column in layer.T]
+    expected = np.mean([each.rsquared for each in fits])
+    assert result.importance_raw.at["batch", "layer"] == pytest.approx(expected)
+    assert result.conf_int().at[("layer", "batch"), "lower"] > expected - 0.05
 
 
 def test_a_curved_concept_is_a_natural_spline_with_knots_at_the_quartiles():
@@ -122,14 +183,15 @@ def test_unscaled_shares_do_not_change_with_a_rotation(dtype):
         fit(layer * 1e30, concepts, scale=False)
 
 
-def test_principal_components_are_warned_of():
+def test_principal_components_keep_their_variances():
     random = np.random.default_rng(0)
     layer = random.normal(size=(800, 60)) / np.arange(1, 61) @ random.normal(size=(60, 60))
-    concepts = {"x": random.normal(size=400)}
     own, held_out = PCA(20).fit(layer[:400]).transform(layer).reshape(2, 400, 20)
-    assert "scale=False" in said(own, concepts) and "scale=False" in said(held_out, concepts)
-    assert not said(own, concepts, scale=False) + said(layer[:400], concepts)
-    assert not said(random.normal(size=(400, 20)) * random.lognormal(size=20), concepts)
+    uneven = random.normal(size=(400, 20)) * random.lognormal(size=20)
+    layers = {"own": own, "held out": held_out, "units": layer[:400], "uneven": uneven}
+    found = {s: fit(layers, {"x": layer[:400, 0]}, scale=s).rsquared for s in (None, False, True)}
+    assert_allclose(found[None], [*found[False][:2], *found[True][2:]])
+    assert found[None]["own"] > 2 * found[True]["own"]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -138,7 +200,9 @@ def test_whole_weights_give_the_raw_shares_of_repeated_rows(seed):
     concepts = concepts[["a", "b", "site"]]
     weights = np.random.default_rng(seed).integers(4, size=120)
     rows = np.repeat(np.arange(120), weights)
-    repeated = fit(layer[rows], concepts.iloc[rows].reset_index(drop=True), adjust=False)
+    repeated = fit(
+        layer[rows], concepts.iloc[rows].reset_index(drop=True), adjust=False, as_is=True
+    )
     for given in ({"weights": weights}, {"weights": weights / 1e9}):
         weighted = fit(layer, concepts, adjust=False, **given)
         for name in ("direct", "unique", "marginal", "rsquared"):
@@ -146,7 +210,7 @@ def test_whole_weights_give_the_raw_shares_of_repeated_rows(seed):
     ordered = {"given": ["a", "b"]}
     assert_allclose(
         fit(layer, concepts, weights=weights, **ordered).importance_raw,
-        fit(layer[rows], concepts.iloc[rows].to_dict("list"), **ordered).importance_raw,
+        fit(layer[rows], concepts.iloc[rows].to_dict("list"), as_is=True, **ordered).importance_raw,
     )
 
 
@@ -190,16 +254,6 @@ def test_bad_weights_are_refused_by_name(weights, cause):
     layer, concepts = mixed_cohort(0)
     with pytest.raises(IconError, match=cause):
         fit(layer, concepts.assign(w=weights), weights="w")
-
-
-@pytest.mark.parametrize("sizes", [[200] + [2] * 50, [100] + [1] * 900])
-def test_a_giant_cluster_is_warned_of(sizes):
-    random, person = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
-    layer = random.normal(size=(len(sizes), 8))[person] + random.normal(size=(len(person), 8))
-    table = {"x": random.normal(size=len(sizes))[person], "person": person}
-    with pytest.warns(IconWarning, match="clusters outweigh the rest"):
-        fit(layer, table, cluster="person", n_perm=19)
-    assert not said(layer[sizes[0] :], pd.DataFrame(table)[sizes[0] :], cluster="person", n_perm=19)
 
 
 def test_the_options_are_recorded_and_survive_saving(tmp_path):

@@ -1,4 +1,4 @@
-"""How often the curvature warning fires: where a curve gives a false share, and in linear layers.
+"""A bystander's share where a layer holds a curve or a product, and refits of linear layers.
 
 Run ``python -m validation.calibration.share_curves``.
 """
@@ -13,38 +13,55 @@ import pandas as pd
 
 import icon_stats
 
-# The effects of age's curve and of employment, which is common in mid-life.
-KINDS = {"weak curve": (0.4, 0), "strong curve": (1, 0), "linear": (0, 0), "linear cause": (0, 1)}
-KINDS["curve and cause"] = (1, 1.5)
+# The term that the layer holds, its effect, and the follower's own effect.
+KINDS = {
+    "parabola": ("parabola", 1, 0),
+    "weak parabola": ("parabola", 0.4, 0),
+    "plateau": ("plateau", 1, 0),
+    "product": ("product", 1, 0),
+    "parabola with gaps": ("parabola", 1, 0),
+    "product with gaps": ("product", 1, 0),
+    "linear": ("parabola", 0, 1),
+    "linear with gaps": ("product", 0, 1),
+}
 
 
 def draw(kind: str, n: int, p: int, random: np.random.Generator) -> tuple[np.ndarray, pd.DataFrame]:
-    """Half of the curves are parabolas, and half level off at both ends."""
-    age = random.uniform(-1.7, 1.7, n)
-    shape = age**2 if random.random() < 0.5 else 1.3 * np.tanh(2 - 3 * np.abs(age))
-    employed = (np.abs(age) < 1) ^ (random.random(n) < 0.1)
+    """The follower is common in mid-life, or in older women. Gaps take a fifth of the ages."""
+    (term, effect, own), age = KINDS[kind], random.uniform(-1.7, 1.7, n)
+    female, follower = random.random(n) < 0.5, (np.abs(age) < 1) ^ (random.random(n) < 0.1)
+    if term == "product":
+        follower = female & (age + random.normal(0, 0.5, n) > 0)
+    shapes = {
+        "parabola": age**2,
+        "plateau": 1.3 * np.tanh(2 - 3 * np.abs(age)),
+        "product": age * female,
+    }
     table = pd.DataFrame(random.normal(size=(n, 3)), columns=["cause", "grip", "other"])
-    table = table.assign(age=age, employed=employed, grip=table["grip"] - age)
-    curve, own = KINDS[kind]
-    causes = np.column_stack([age, table["cause"] / 2, curve * shape, own * employed])
-    return causes @ random.normal(size=(4, p)) + random.normal(size=(n, p)), table
+    causes = np.column_stack(
+        [age, female, table["cause"] / 2, effect * shapes[term], own * follower]
+    )
+    seen = np.where(random.random(n) < 0.2 * ("gaps" in kind), np.nan, age)
+    table = table.assign(age=seen, female=female, follower=follower, grip=table["grip"] - age)
+    return causes @ random.normal(size=(5, p)) + random.normal(size=(n, p)), table
 
 
 def study_cell(kind: str, n: int, p: int, datasets: int) -> dict[str, float]:
-    """The part of the data sets with a warning, of all and of those with a false share."""
-    warned, shares = np.zeros((2, datasets))
+    """The part of the data sets that were refitted, and in which the follower got under 0.005."""
+    found = []
     for seed in range(datasets):
-        result = icon_stats.fit(*draw(kind, n, p, np.random.default_rng([n, p, seed])), "age")
-        warned[seed] = any("curved=" in note for note in result.notes)
-        shares[seed] = result.importance.at["employed", "layer"]
-    false = (shares > 0.02) & (KINDS[kind][1] == 0)
-    among = warned[false].mean() if false.any() else np.nan
-    return {"warned": warned.mean(), "false_shares": false.sum(), "warned_of_those": among}
+        layer, table = draw(kind, n, p, np.random.default_rng([n, p, seed]))
+        result = icon_stats.fit(layer, table, missing="impute")
+        plain_df = table.shape[1] + ("gaps" in kind)
+        found.append(
+            [result.df_model > plain_df, result.importance.at["follower", "layer"] < 0.005]
+        )
+    return dict(zip(("refitted", "under_0.005"), np.mean(found, axis=0), strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--datasets", type=int, default=500, help="data sets in each cell")
+    parser.add_argument("--datasets", type=int, default=100, help="data sets in each cell")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_suffix(".csv"))
     options = parser.parse_args()
     warnings.simplefilter("ignore", icon_stats.IconWarning)

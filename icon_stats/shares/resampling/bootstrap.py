@@ -16,10 +16,11 @@ from icon_stats.core.chance import Noise, correct_for_chance, with_constant
 from icon_stats.core.regressions import Regressions, diagonal, pseudo_inverse
 from icon_stats.core.span import ALIASED_VARIANCE, whitening
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.shares.resampling.groups import FittedLayer, Groups
+from icon_stats.shares.resampling.groups import WIDTH, FittedLayer, Groups
 
 _BATCH_VALUES = 2**17  # entries of the replicates' D x D matrices that one thread works on
-_ORDERS = 6  # of a replicate's components, over which its degrees of freedom are averaged
+_ROUND_VALUES = 2**24  # of all the replicates that share one reading of the layer
+_ORDERS = 4  # of a replicate's components, over which its degrees of freedom are averaged
 
 
 class SaturatedReplicateError(ArithmeticError):
@@ -33,7 +34,7 @@ class _Sums(NamedTuple):
     Attributes
     ----------
     rows : ndarray
-        How many rows were drawn, by weight.
+        How many rows were drawn, each by its weight and its noise.
     second : ndarray
         Of ``X.T @ X``.
     noise, alone : ndarray
@@ -66,20 +67,25 @@ def bootstrap(layer: FittedLayer, counts: Indices) -> Iterator[Floats]:
     """
     span, moments, fit = layer.span, layer.moments, layer.fit
     columns = with_constant(span.basis @ span.coordinates)
-    weighted = span.weighted(columns)
+    # A noisy level explains more by chance. Taking all rows as alike would make that an effect.
+    weighted, noisiness, units = span.weighted(columns), layer.noisiness(), layer.units
+    by_row = by_unit = weighted * np.sqrt(noisiness)
+    if fit.dependence.clusters is not None:
+        by_unit = units.sums(weighted) * np.sqrt(units.sums(noisiness) / units.sizes[:, None])
     residual = moments.scores - span.basis @ moments.explained
     replicate = partial(_replicate, layer, residual.T @ span.weighted(residual) / len(residual))
     step = max(_BATCH_VALUES // columns.shape[1] ** 2, 1)
-    for drawn in layer.rounds(counts):
+    values = columns.shape[1] * (columns.shape[1] + min(layer.values.n_columns, WIDTH))
+    for drawn in np.array_split(counts, -(-len(counts) // max(_ROUND_VALUES // values, 1))):
         rows = drawn @ layer.groups.sums(weighted[:, :1])
         parts, squares = drawn / rows, drawn**2 / rows
-        noise = alone = layer.groups.products(squares, weighted, weighted)
+        noise = alone = layer.groups.products(squares, by_row, by_row)
         if fit.dependence.clusters is not None:
-            by_unit = layer.units.sums(weighted)
             more = layer.unit_groups.products(squares, by_unit, by_unit) - noise
             noise, alone = noise + fit.dependence.rho * more, noise + fit.alone.rho * more
         second = layer.groups.products(parts, columns, weighted)
-        sums = rows[:, 0], second, noise, alone, _explained(layer, parts)
+        total = drawn @ layer.groups.sums(span.weighted(noisiness))[:, 0]
+        sums = total, second, noise, alone, _explained(layer, parts)
         starts = range(0, len(drawn), step)
         batches = [_Sums(*(each[at : at + step] for each in sums)) for at in starts]
         for shares in run_on_threads(replicate, batches):

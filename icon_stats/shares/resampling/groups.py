@@ -24,10 +24,11 @@ from icon_stats.core.span import Span
 from icon_stats.core.types import Columns, Floats, Indices
 
 GROUPS = 250
+_LEAST_DF = 3.0
 
 _TILE_VALUES = 2**22  # of the groups' cross-products, held at once
-_ROUND_VALUES = 2**24  # of all the draws that share one reading of the layer
-_WIDTH = 256
+WIDTH = 256
+"""The most columns of a layer that are multiplied by all the draws at once."""
 
 
 @dataclass(frozen=True)
@@ -101,16 +102,28 @@ class FittedLayer:
         fitted = np.vecdot(basis, 2 * moments.scores - basis @ moments.explained)
         return np.asarray(np.maximum(self.energy - fitted, 0))
 
+    def noisiness(self) -> Floats:
+        """Each row's residual variance over the mean, shape (n, 1). One if it cannot be known."""
+        basis, weighted = self.span.basis, self.span.weighted
+        free = 1 - weighted(1 + np.vecdot(basis, basis)[:, None]) / len(basis)
+        own = self.residual_energy[:, None] + 10 * self.moments.precision
+        own = np.where(free > 0.01, own / np.maximum(free, 0.01), own.sum() / free.sum())
+        return np.asarray(own / weighted(own).mean())
+
+    def concept_df(self) -> Floats:
+        """How many equal units each concept's evidence amounts to (Satterthwaite's number)."""
+        columns, rho = (
+            self.span.weighted(self.span.basis @ self.span.coordinates),
+            self.fit.dependence.rho,
+        )
+        parts = (1 - rho) * self.units.sums(columns**2) + rho * self.units.sums(columns) ** 2
+        parts = self.span.grouping.total(parts) + 1e-9
+        return np.asarray(np.maximum(parts.sum(axis=0) ** 2 / np.sum(parts**2, axis=0), _LEAST_DF))
+
     def read(self, terms: Terms) -> list[Floats]:
         """Add up the `terms` of narrow blocks, each of which many draws multiply."""
-        width = min(block_jobs(self.values)[0].step, _WIDTH)
+        width = min(block_jobs(self.values)[0].step, WIDTH)
         return sum_over_blocks(self.values, terms, self.runner, width)
-
-    def rounds(self, draws: Indices) -> list[Indices]:
-        """The draws, shape (b, groups), in as few parts as fit in memory."""
-        size = 1 + self.span.coordinates.shape[1]
-        values = size * (size + min(self.values.n_columns, _WIDTH))
-        return np.array_split(draws, min(-(-len(draws) * values // _ROUND_VALUES), len(draws)))
 
 
 def _energy_terms(block: Block) -> Iterable[Any]:

@@ -26,36 +26,31 @@ def variance_df(energy: Floats) -> float:
 
 
 def bootstrap_interval(
-    replicates: Floats, estimate: Floats, alpha: float, units: int, df: float
+    replicates: Floats, estimate: Floats, alpha: float, units: int, df: Floats
 ) -> tuple[Floats, Floats]:
     """A percentile interval along the first axis, widened for its two known faults.
 
     Plain percentiles act like a z interval with the variance divided by n, so the tails are moved
-    to where a t interval would put them. They also count twice any bias that is left in the
-    estimate, so the interval is joined with its copy whose median is the estimate.
+    to where a t interval would put them, if need be beyond the last replicate. They also count
+    twice any bias that is left in the estimate, so the interval is joined with its copy whose
+    median is the estimate.
     """
-    from scipy.special import ndtr, stdtrit
+    from scipy.special import ndtr, ndtri, stdtrit
 
-    tail = ndtr(np.sqrt(units / (units - 1)) * stdtrit(df, alpha / 2))
-    lower, median, upper = np.quantile(replicates, [tail, 0.5, 1 - tail], axis=0, method="weibull")
-    return np.minimum(lower, estimate - (median - lower)), np.maximum(
-        upper, estimate + (upper - median)
+    count, ordered = len(replicates), np.sort(replicates, axis=0)
+    wanted = np.sqrt(units / (units - 1)) * stdtrit(df, 1 - alpha / 2) * np.ones(ordered.shape[1:])
+    reached = np.minimum(wanted, -ndtri(1 / max(count + 1, 3)))
+    places = np.clip(
+        ndtr(np.array([-reached, 0 * reached, reached])) * (count + 1) - 1, 0, count - 1
     )
-
-
-def correlation_bound(
-    share: Floats, alpha: float, units: int, df: float, inflation: Floats
-) -> Floats:
-    """The upper limit of a squared correlation among `units` rows, as a t interval with `df`.
-
-    Resampling a handful of active units cannot show what other such units would have been like.
-    Where they happen to miss a concept, this bound stands in for the replicates' own.
-    """
-    from scipy.special import stdtrit
-
-    margin = stdtrit(df, 1 - alpha / 2) * np.sqrt(inflation / (units - 1))
-    bound: Floats = (np.sqrt(share) + margin) ** 2
-    return bound
+    below, above = (
+        np.take_along_axis(ordered, end(places).astype(np.intp), 0) for end in (np.floor, np.ceil)
+    )
+    lower, median, upper = below + places % 1 * (above - below)
+    return (
+        np.minimum(median, estimate) - (median - lower) * wanted / reached,
+        np.maximum(median, estimate) + (upper - median) * wanted / reached,
+    )
 
 
 @dataclass(frozen=True)
@@ -68,10 +63,10 @@ class Resampled:
     views : tuple of (ndarray (k, L), ndarray (b, k, L))
         Signed estimates with their replicates. Selection adds a second view without it, and an
         interval holds both: alone, the first would be sure of a zero for whatever is dropped.
-    df : ndarray, shape (L,)
-        As `variance_df` gives it.
+    df : ndarray, shape (k, L)
+        Of each share's variance.
     inflation : ndarray, shape (k, L)
-        The factor on the variance in `correlation_bound`; zero where that has no place.
+        The factor on the variance of a correlation; zero where that has no place.
     most : float
         The largest value that the share can take.
     """
@@ -85,17 +80,7 @@ class Resampled:
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """The lower and upper limits, each (k, L)."""
-        bounds = [
-            _hull(
-                [(centre[:, at], drawn[:, :, at]) for centre, drawn in self._shown()],
-                self.estimate[:, at],
-                alpha,
-                self.units,
-                df,
-            )
-            for at, df in enumerate(self.df)
-        ]
-        lower, upper = np.stack(bounds, axis=-1)
+        lower, upper = _hull(self._shown(), self.estimate, alpha, self.units, self.df)
         upper = np.maximum(upper, self._upper_floors(alpha))
         return np.clip(lower, 0, self.most), np.clip(upper, 0, self.most)
 
@@ -104,7 +89,7 @@ class Resampled:
         first, second = self.estimate[one], other.estimate[two]
         pairs = zip(self._shown(one), other._shown(two), strict=True)
         gaps = [(a[0] - b[0], a[1] - b[1]) for a, b in pairs]
-        units, df = min(self.units, other.units), min(self.df[one[1]], other.df[two[1]])
+        units, df = min(self.units, other.units), np.minimum(self.df[one], other.df[two])
         lower, upper = _hull(gaps, first - second, alpha, units, df)
         if other is not self or one != two:
             lower = np.minimum(lower, first - other._upper_floors(alpha)[two])
@@ -122,7 +107,7 @@ class Resampled:
             self,
             estimate=self.estimate[cells],
             views=views,
-            df=self.df[layers],
+            df=self.df[cells],
             inflation=self.inflation[cells],
         )
 
@@ -133,13 +118,15 @@ class Resampled:
         ]
 
     def _upper_floors(self, alpha: float) -> Floats:
-        """Each share's least upper limit: itself, unless a handful of units carry its layer."""
-        floors = self.estimate.copy()
-        for at in np.flatnonzero(self.df < FEW_DF):
-            floors[:, at] = correlation_bound(
-                floors[:, at], alpha, self.units, self.df[at], self.inflation[:, at]
-            )
-        return floors
+        """Each share's least upper limit: itself, unless a handful of units carry its layer.
+
+        Resampling those cannot show what other such units would have been like, so the upper limit
+        of a squared correlation stands in.
+        """
+        from scipy.special import stdtrit
+
+        margin = stdtrit(self.df, 1 - alpha / 2) * np.sqrt(self.inflation / (self.units - 1))
+        return np.where(margin > 0, (np.sqrt(self.estimate) + margin) ** 2, self.estimate)
 
 
 def average(runs: Sequence[Resampled], samples: Sequence[int]) -> Resampled:
@@ -161,15 +148,29 @@ def average(runs: Sequence[Resampled], samples: Sequence[int]) -> Resampled:
             (np.mean([v[0] for v in views], axis=0), np.mean([v[1] for v in views], axis=0))
             for views in zip(*(run.views for run in runs), strict=True)
         ),
-        variances.sum() ** 2 / (variances**2 @ (1 / df)),
+        variances.sum() ** 2 / np.tensordot(variances**2, 1 / df, 1),
         round(1 / variances.sum()),
         np.mean([run.inflation for run in runs], axis=0),
         runs[0].most,
     )
 
 
+def between_runs(models: Sequence[Floats], alpha: float) -> Floats:
+    """Welch's margin for a sum of the models' means, from each one's runs along the first axis."""
+    from scipy.special import stdtrit
+
+    several = [runs for runs in models if len(runs) > 1]
+    if not several:
+        return np.zeros(models[0].shape[1:])
+    variances = np.array([runs.var(axis=0, ddof=1) / len(runs) for runs in several]) + 1e-40
+    df = variances.sum(axis=0) ** 2 / np.tensordot(
+        [1 / (len(r) - 1) for r in several], variances**2, 1
+    )
+    return np.asarray(stdtrit(df, 1 - alpha / 2) * np.sqrt(variances.sum(axis=0)))
+
+
 def _hull(
-    views: Sequence[tuple[Floats, Floats]], estimate: Floats, alpha: float, units: int, df: float
+    views: Sequence[tuple[Floats, Floats]], estimate: Floats, alpha: float, units: int, df: Floats
 ) -> tuple[Floats, Floats]:
     """The interval that holds the estimate and each view's own.
 

@@ -6,113 +6,118 @@ and projecting the others out again, gives the same sum of squares and lets all 
 reading of the layer. Each statistic is that sum over what chance would give it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from icon_stats._util.threads import run_on_threads
 from icon_stats.core.blocks import Block, working_type
 from icon_stats.core.chance import with_constant
 from icon_stats.core.decomposition import explained_by
 from icon_stats.core.span import Grouping
-from icon_stats.core.types import Floats
-from icon_stats.shares.resampling.groups import FittedLayer
+from icon_stats.core.types import Floats, Indices
+from icon_stats.shares.resampling.groups import FittedLayer, Groups
 
 _FEW_ROWS = 20
+_FLIPPED_COLUMNS = 64  # of the concepts that share one reading of the layer
 _SHUFFLED_VALUES = 2**22  # multiplied by the layer at once
 
 
 def permutation_pvalues(layer: FittedLayer, count: int) -> Floats:
     """Each concept's p-value from `count` draws, shape (q,)."""
-    span, precision = layer.span, layer.moments.precision
-    tested = explained_by(*span.unique, layer.moments) >= precision / 1000
+    span, (directions, grouping) = layer.span, layer.span.unique
+    tested = explained_by(directions, grouping, layer.moments) >= layer.moments.precision / 1000
     rare, pvalues = np.zeros(len(tested), bool), np.ones(len(tested))
     if layer.fit.dependence.clusters is None and span.weights is None:
         # The signs of k rows agree in one flip out of 2**(k - 1), which is too often for a concept
         # that rests on a few. Rows can change places only if they are alike in weight and kin.
-        parts = span.unique[1].total((span.basis @ span.unique[0]) ** 2)
+        parts = grouping.total((span.basis @ directions) ** 2)
         rare = parts.sum(axis=0) ** 2 < _FEW_ROWS * np.sum(parts**2, axis=0)
-    for scheme, chosen in ((_flipped, tested & ~rare), (_shuffled, tested & rare)):
-        if chosen.any():
-            directions, grouping = span.unique
-            own = directions[:, chosen[grouping.owner]], Grouping(grouping.sizes[chosen])
-            pvalues[chosen] = _pvalues(scheme(layer, *own, count), count, precision)
+    flips = _Flips(layer, count)
+    sets = np.where(rare, -1, grouping.starts // _FLIPPED_COLUMNS)
+    for label in np.unique(sets[tested]):
+        chosen = tested & (sets == label)
+        own = directions[:, chosen[grouping.owner]], Grouping(grouping.sizes[chosen])
+        ratios = flips.ratios(*own) if label >= 0 else _shuffled(layer, *own, count)
+        pvalues[chosen] = _reached(ratios, layer) / len(ratios)
     return pvalues
 
 
-def _pvalues(rounds: Iterator[tuple[Floats, Floats]], count: int, precision: float) -> Floats:
-    """The part of the statistics that reach the first, which is the sample's own.
+def _reached(ratios: Floats, layer: FittedLayer) -> Indices:
+    """How many of the statistics, shape (b, q), reach the first, which is the sample's own."""
+    return np.asarray(np.sum(ratios >= ratios[0] * (1 - 100 * layer.moments.precision), axis=0))
+
+
+def _ratios(explained: Floats, chance: Floats, floor: Floats | float) -> Floats:
+    """A draw that lands wholly within the other concepts counts against the concept."""
+    return np.asarray(np.where(chance > floor, explained, np.inf) / np.maximum(chance, floor))
+
+
+class _Flips:
+    """Both parts of a statistic are quadratic forms in the groups' signs, and need no rows."""
+
+    def __init__(self, layer: FittedLayer, count: int) -> None:
+        random, groups = np.random.default_rng([layer.seed, 1]), layer.groups
+        self.signs = 2.0 * random.integers(2, size=(count + 1, len(groups.sizes))) - 1
+        self.signs[0] = 1.0
+        basis = with_constant(layer.span.basis)
+        weighted = layer.span.weighted(basis)
+        related = layer.fit.dependence.related(weighted)
+        self.layer, self.among = layer, weighted.T @ related
+        self.basis, self.related = basis[groups.order], related[groups.order]
+        self.slopes = (weighted / len(basis)).astype(working_type(layer.values))
+
+    def ratios(self, directions: Floats, grouping: Grouping) -> Floats:
+        """The statistics of the concepts whose own parts are `directions`, shape (b, q)."""
+        layer, groups, dtype = self.layer, self.layer.groups, self.slopes.dtype
+        own = layer.span.weighted(layer.span.basis @ directions)
+        fixed = grouping.total(np.vecdot(own.T, layer.fit.dependence.related(own).T))
+        own, n = own[groups.order], len(own)
+        # What each group's flipped part has in common with the concept itself, and with the others.
+        inside = groups.each(own / n, self.basis)
+        itself = np.tensordot(inside[:, :, 1:], directions, 1)
+        itself = np.tensordot(itself * (grouping.owner[:, None] == grouping.owner), directions.T, 1)
+        inside[:, :, 1:] -= itself
+        taken = np.tensordot(inside, self.among, 1) - 2 * groups.each(own, self.related)
+        parts = own / n, self.basis, itself
+        terms = partial(_flip_terms, groups, grouping, self.slopes, layer.moments.total)
+        (explained,) = layer.read(
+            partial(terms, [part.astype(dtype, copy=False) for part in parts])
+        )
+        explained, taken = (
+            np.transpose([np.vecdot(self.signs @ form, self.signs) for form in forms])
+            for forms in (explained, _forms(taken, inside, grouping))
+        )
+        return _ratios(explained, fixed + taken, 1e-9 * fixed)
+
+
+def _flip_terms(
+    groups: Groups,
+    grouping: Grouping,
+    weighted: NDArray[Any],
+    total: float,
+    parts: list[NDArray[Any]],
+    block: Block,
+) -> Iterable[Any]:
+    (own, basis, itself), values = parts, block.standardised() * total**-0.5
+    slopes = weighted.T @ values
+    products = groups.each(own, values[groups.order] - basis @ slopes) + itself @ slopes[1:]
+    return (_forms(products, products, grouping),)
+
+
+def _forms(left: NDArray[Any], right: NDArray[Any], grouping: Grouping) -> NDArray[Any]:
+    """For each concept, the products of two groups' entries: (g, D, m) to (q, g, g)."""
+    flat = [(left[:, at].reshape(len(left), -1), right[:, at]) for at in grouping.slices]
+    return np.array([one @ other.reshape(one.shape).T for one, other in flat])
+
+
+def _shuffled(layer: FittedLayer, directions: Floats, grouping: Grouping, count: int) -> Floats:
+    """As `_Flips.ratios`, for shuffles of the rows. Chance allows for each row's own noise.
 
     The draws end once every p-value is sure to be above 0.1 (Besag and Clifford).
     """
-    ratios = []
-    for explained, chance in rounds:
-        # A draw that lands wholly within the other concepts counts against the concept.
-        ratios += list(np.where(chance > 0, explained, np.inf) / np.where(chance > 0, chance, 1))
-        reached = np.sum(np.array(ratios) >= ratios[0] * (1 - 100 * precision), axis=0)
-        if reached.min() > max(count / 10, 20):
-            break
-    return np.asarray(reached / len(ratios))
-
-
-def _flipped(
-    layer: FittedLayer, directions: Floats, grouping: Grouping, count: int
-) -> Iterator[tuple[Floats, Floats]]:
-    """Yield what the concepts explain, and would by chance, for rounds of flips. Shapes are (b, q).
-
-    Both are quadratic in the signs, so neither needs the rows once the groups' sums are known.
-    """
-    span, groups, n = layer.span, layer.groups, layer.values.n_rows
-    signs = (
-        2 * np.random.default_rng([layer.seed, 1]).integers(2, size=(count + 1, len(groups.sizes)))
-        - 1
-    )
-    signs[0] = 1
-    basis, own = with_constant(span.basis), span.weighted(span.basis @ directions)
-    weighted = span.weighted(basis)
-    related = layer.fit.dependence.related(weighted)
-    among, fixed = (
-        weighted.T @ related,
-        grouping.total(np.vecdot(own.T, layer.fit.dependence.related(own).T)),
-    )
-    both = np.hstack([basis / n, related])[groups.order]
-
-    def by_concept(at: slice) -> tuple[Floats, Floats]:
-        """How the flipped part overlaps the concept, and what the others take of its noise."""
-        inside, cross = np.split(groups.each(own[groups.order, at], both), 2, axis=2)
-        itself = np.tensordot(inside[:, :, 1:], directions[:, at], 1)
-        inside[:, :, 1:] -= np.tensordot(itself, directions[:, at].T, 1)
-        form = np.tensordot(np.tensordot(inside, among, 1) - 2 * cross, inside, ([1, 2], [1, 2]))
-        return itself, np.vecdot(signs @ form, signs)
-
-    itself, taken = zip(*run_on_threads(by_concept, grouping.slices), strict=True)
-    chance = fixed + np.transpose(taken)
-    chance[chance < 1e-9 * fixed] = 0.0  # that is the rounding of the difference
-    own, basis, weighted = (
-        each.astype(working_type(layer.values)) for each in (own, basis, weighted / n)
-    )
-    unit = layer.moments.total**-0.5
-
-    def terms(flips: NDArray[Any], block: Block) -> Iterable[Any]:
-        values = block.standardised() * unit
-        slopes = weighted.T @ values
-        products = groups.products(flips / n, own, values - basis @ slopes)
-        effects = (directions.T @ slopes[1:]).astype(values.dtype)
-        for at, overlap in zip(grouping.slices, itself, strict=True):
-            products[:, at] += np.tensordot(flips, overlap, 1).astype(values.dtype) @ effects[at]
-        return (np.vecdot(products, products),)
-
-    for some in layer.rounds(np.arange(count + 1)):
-        yield grouping.total(layer.read(partial(terms, signs[some]))[0]), chance[some]
-
-
-def _shuffled(
-    layer: FittedLayer, directions: Floats, grouping: Grouping, count: int
-) -> Iterator[tuple[Floats, Floats]]:
-    """As `_flipped`, for shuffles of the rows. Chance allows for each row's own noise."""
     basis, moments, n = layer.span.basis, layer.moments, layer.values.n_rows
     own, same = basis @ directions, grouping.owner[:, None] == grouping.owner
     # Each row's residual variance without each concept.
@@ -123,6 +128,7 @@ def _shuffled(
     variance = (np.maximum(variance, 0) / np.maximum(1 - leverage, 1e-3))[:, grouping.owner]
 
     random, step = np.random.default_rng([layer.seed, 4]), max(_SHUFFLED_VALUES // own.size, 1)
+    ratios = np.empty((0, len(grouping.sizes)))
     for start in range(0, count + 1, step):
         draws = range(start, min(start + step, count + 1))
         shuffled = np.array([own[random.permutation(n)].T if at else own.T for at in draws])
@@ -131,7 +137,11 @@ def _shuffled(
         stacked = (shuffled.reshape(-1, n) / n).astype(working_type(layer.values))
         (explained,) = layer.read(partial(_shuffle_terms, stacked))
         chance = grouping.total(np.einsum("bki,bki,ik->bk", shuffled, shuffled, variance))
-        yield grouping.total(explained.reshape(len(draws), -1)), chance * (chance > 1e-12)
+        explained = grouping.total(explained.reshape(len(draws), -1))
+        ratios = np.vstack([ratios, _ratios(explained, chance, 1e-12)])
+        if _reached(ratios, layer).min() > max(count / 10, 20):
+            break
+    return ratios
 
 
 def _shuffle_terms(stacked: NDArray[Any], block: Block) -> Iterable[Any]:

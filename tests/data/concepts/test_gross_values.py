@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import icon_stats
-from icon_stats import IconError, IconWarning
+from icon_stats import IconError
 from icon_stats.data.concepts.gross_values import gross_rows
 from icon_stats.shares.layer_screening import screen_layers
 from tests.loud import Loud
@@ -84,9 +84,10 @@ def test_a_row_in_another_unit_is_named(screened, width, rows):
     layer, age = rng.normal(2.5, 0.2, (300, width)), rng.normal(size=300)
     layer[rows] *= 10
     age[3] = np.nan
-    with pytest.warns(IconWarning, match="far from all the other rows") as caught:
+    with pytest.raises(IconError, match="far from all the other rows") as caught:
         screened(layer, {"age": age})
-    assert all(f"row {row} " in str(caught[0].message) for row in rows)
+    assert all(f"row {row} " in str(caught.value) for row in rows)
+    assert screened(layer, {"age": age}, as_is="layer") == ()
 
 
 @pytest.mark.parametrize("bias", [0, 2, 3, 3.7])
@@ -101,7 +102,7 @@ def test_sparse_relu_layers_pass(screened, bias, width):
 
 def test_a_distance_matrix_is_recognised_after_a_join(screened, cohort, layer, ids):
     distances = pd.DataFrame(np.linalg.norm(layer[:, None] - layer, axis=2), ids, ids)
-    with pytest.warns(IconWarning, match="square and symmetric"):
+    with pytest.raises(IconError, match="square and symmetric"):
         screened(distances, cohort.set_axis(ids).iloc[:4:-1], join="inner")
     assert screened(np.random.default_rng(0).normal(size=(60, 60)), cohort) == ()
 
@@ -110,7 +111,7 @@ def test_a_distance_matrix_is_recognised_after_a_join(screened, cohort, layer, i
 def test_copies_of_rows_need_a_cluster(screened, cohort, layer, columns):
     rows = np.r_[:60, :20]
     table = cohort[columns].iloc[rows].reset_index(drop=True)
-    with pytest.warns(IconWarning, match=r"\d\d of the 80 rows repeat .* cluster="):
+    with pytest.raises(IconError, match=r"\d\d of the 80 rows repeat .* cluster="):
         screened(layer[rows], table)
     assert screened(layer[rows], table.assign(person=rows), cluster="person") == ()
 

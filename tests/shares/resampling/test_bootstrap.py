@@ -67,8 +67,8 @@ def test_rare_levels_neither_crash_nor_bias_the_replicates():
 
 def test_a_sparse_layer_that_is_constant_in_some_replicates():
     layer = (np.arange(100) == 7).astype("float32")
-    with pytest.warns(icon_stats.IconWarning, match="A handful of rows"):
-        result = icon_stats.fit(layer, {"age": np.linspace(-1, 1, 100) ** 7}, n_boot=50, seed=0)
+    result = icon_stats.fit(layer, {"age": np.linspace(-1, 1, 100) ** 7}, n_boot=50, seed=0)
+    assert "A handful of rows" in " ".join(result.notes)
     intervals = result.conf_int()
     assert intervals.loc[("layer", "age"), "upper"] > 4.3**2 / 100  # t with 2 df, not 99
     assert intervals.loc[("layer", "age"), "lower"] == 0
@@ -77,7 +77,20 @@ def test_a_sparse_layer_that_is_constant_in_some_replicates():
 
 def test_a_difference_in_a_sparse_layer_allows_for_either_share():
     layer, age = (np.arange(100) == 7).astype("float32"), np.linspace(-1, 1, 100) ** 7
-    with pytest.warns(icon_stats.IconWarning, match="A handful of rows"):
-        result = icon_stats.fit(layer, {"a": age, "b": age[::-1] ** 2}, n_boot=50, seed=0)
+    result = icon_stats.fit(layer, {"a": age, "b": age[::-1] ** 2}, n_boot=50, seed=0)
+    assert "A handful of rows" in " ".join(result.notes)
     gap = result.difference(("layer", "a"), ("layer", "b"))
     assert gap["lower"] < -0.1 and gap["upper"] > 0.1
+
+
+@pytest.mark.parametrize("scans", [1, 3])
+def test_a_rare_level_that_is_merely_noisy_has_an_interval_from_zero(scans):
+    random = np.random.default_rng(0)
+    person = np.arange(600).repeat(scans)
+    site = np.minimum(person // 12, 1 + person % 3)
+    noise = random.normal(size=(600, 200))[person] + random.normal(size=(len(person), 200))
+    table = {"site": pd.Categorical(site), "person": person}
+    layer = noise * np.where(site == 0, 2.5, 1)[:, None]
+    result = icon_stats.fit(layer, table, cluster="person", n_boot=100, seed=0)
+    assert result.importance.at["site", "layer"] > 0.003
+    assert result.conf_int().at[("layer", "site"), "lower"] == 0

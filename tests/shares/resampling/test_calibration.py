@@ -30,6 +30,6 @@ def test_weighted_intervals_of_every_measure_cover():
 
 
 @pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
-def test_the_curvature_warning_fires_on_false_shares_alone():
-    assert share_curves.study_cell("strong curve", 300, 32, 30)["warned_of_those"] >= 0.9
-    assert share_curves.study_cell("linear cause", 300, 1, 30)["warned"] <= 0.1
+def test_a_refit_clears_bystanders_and_leaves_linear_layers():
+    assert share_curves.study_cell("parabola", 300, 32, 20)["under_0.005"] >= 0.8
+    assert share_curves.study_cell("linear", 300, 1, 20)["refitted"] <= 0.1

@@ -60,7 +60,13 @@ def test_pvalues_and_intervals_respect_the_people():
     assert "sign flips of whole clusters" in text
 
 
-def test_few_clusters_get_a_warning():
-    layer, concepts = mixed_cohort(0)
-    with pytest.warns(icon_stats.IconWarning, match="only 20 clusters"):
-        icon_stats.fit(layer, concepts.assign(ward=np.arange(120) % 20), cluster="ward", n_perm=9)
+def test_a_giant_cluster_raises_no_false_alarms():
+    """A statistic that ignored how much of a flipped concept the others take rejects over half."""
+    person, pvalues = np.repeat(np.arange(51), [200] + [2] * 50), []
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        layer = random.normal(size=(51, 32))[person] + random.normal(size=(300, 32))
+        table = {"x": random.normal(size=51)[person], "person": person}
+        result = icon_stats.fit(layer, table, cluster="person", n_perm=39, seed=seed)
+        pvalues.append(result.pvalues.iat[0, 0])
+    assert np.sum(np.less_equal(pvalues, 0.05)) <= 5

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import icon_stats
 from icon_stats.core import blocks
 from icon_stats.core.chance import Clusters
-from icon_stats.shares.resampling import bootstrap, groups
+from icon_stats.shares.resampling import bootstrap, groups, permutation
 from tests.cohorts import mixed_cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
@@ -39,6 +39,7 @@ def test_a_replicate_is_the_fit_of_the_groups_that_it_drew(monkeypatch, options,
     if "weights" in options:
         concepts["weight"] = np.random.default_rng(1).uniform(0.2, 2, 1500)
     monkeypatch.setattr(bootstrap, "_ORDERS", 100)
+    monkeypatch.setattr(groups.FittedLayer, "noisiness", lambda _: np.ones((1500, 1)))
     found = arrays(layer, concepts, n_boot=9, seed=4, **options)
     drawn = np.concatenate([found["replicates"][:, None, :-1], found["other_replicates"]], axis=1)
     group = np.random.default_rng([4, 3]).permutation(1500) % 250
@@ -90,7 +91,8 @@ def test_blocks_slabs_rounds_and_precision_change_nothing(monkeypatch):
     whole = icon_stats.fit(layer, concepts, **options).to_frame()
     monkeypatch.setattr(blocks, "_MAX_BLOCK_VALUES", 1)
     monkeypatch.setattr(groups, "_TILE_VALUES", 5000)
-    monkeypatch.setattr(groups, "_ROUND_VALUES", 1500)
+    monkeypatch.setattr(bootstrap, "_ROUND_VALUES", 1500)
+    monkeypatch.setattr(permutation, "_FLIPPED_COLUMNS", 3)
     parts = icon_stats.fit(layer.astype(np.float32), concepts, **options).to_frame()
     pd.testing.assert_frame_equal(parts, whole, rtol=0, atol=1e-5)
 

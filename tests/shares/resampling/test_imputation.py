@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import icon_stats
-from icon_stats import IconError, IconWarning, fit
+from icon_stats import IconError, fit
 from icon_stats.shares import imputed_designs
 from tests.cohorts import mixed_cohort
 
@@ -23,8 +23,6 @@ def test_a_proxy_gains_nothing_from_gaps_in_its_cause():
     whole = pd.DataFrame({"cause": cause, "proxy": 0.9 * cause + 0.19**0.5 * rest})
     table = whole.assign(cause=np.where(random.random(1000) < 0.3, np.nan, cause))
     assert fit(layer, table, missing="impute").importance.at["proxy", "layer"] < 0.002
-    with pytest.warns(IconWarning, match="missing='multiple'"):
-        fit(layer, table)
     result = fit(layer, table, missing="multiple", seed=0)
     assert_allclose(result.importance, fit(layer, whole).importance, atol=0.01)
     assert (result.nobs, result.n_imputations, result.settings["seed"]) == (1000, 5, 0)
@@ -41,7 +39,8 @@ def test_a_curved_cause_keeps_its_share(options, gaps):
     result = fit(layer, table, missing="multiple", seed=0, **options)
     assert_allclose(result.importance, fit(layer, whole, **options).importance, atol=0.04)
     if "curved" in options:
-        assert "curved=['bmi']" in " ".join(fit(layer, table, missing="multiple", seed=0).notes)
+        unasked = fit(layer, table, missing="multiple", seed=0)
+        assert_allclose(unasked.importance, result.importance, atol=0.02)
 
 
 def test_levels_are_imputed_as_levels():
@@ -102,7 +101,7 @@ def test_a_list_of_tables_is_pooled_as_imputations():
 def test_what_cannot_be_done_is_refused_by_name():
     layer, concepts = mixed_cohort(0)
     concepts.loc[::2, "a"], concepts.loc[1::2, "b"] = np.nan, np.nan
-    with pytest.raises(IconError, match="Leave out n_perm"):
+    with pytest.raises(IconError, match="Pass n_perm=0"):
         fit(layer, concepts, missing="multiple", n_perm=19)
     with pytest.raises(IconError, match="'a:flag' joins columns with missing values"):
         fit(layer, concepts, formula="a * flag", missing="multiple")
