@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from icon_stats.inspection.result import Inspection
     from icon_stats.networks.capture import capture, list_layers
     from icon_stats.patterns.explore import explore
+    from icon_stats.patterns.find_leaks import Leaks, find_leaks
     from icon_stats.patterns.result import Exploration
     from icon_stats.performance.result import SubgroupResults
     from icon_stats.performance.subgroups import subgroups
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from icon_stats.repair.erase import erase
     from icon_stats.repair.eraser import Eraser
     from icon_stats.repair.erasure_test import ErasureResults, erasure_test
+    from icon_stats.repair.intervene import Intervention, intervene
     from icon_stats.results.load import load
     from icon_stats.shares.combine import combine
     from icon_stats.shares.combined import CombinedResults
@@ -57,6 +59,8 @@ __all__ = [
     "IconResults",
     "IconWarning",
     "Inspection",
+    "Intervention",
+    "Leaks",
     "OodResults",
     "PartialR2Results",
     "Store",
@@ -73,8 +77,10 @@ __all__ = [
     "erase",
     "erasure_test",
     "explore",
+    "find_leaks",
     "fit",
     "inspect_table",
+    "intervene",
     "list_layers",
     "load",
     "ood_test",
@@ -100,6 +106,8 @@ _HOMES = {
     "Exploration": "patterns.result",
     "IconResults": "shares.result",
     "Inspection": "inspection.result",
+    "Intervention": "repair.intervene",
+    "Leaks": "patterns.find_leaks",
     "OodResults": "reliance.results",
     "PartialR2Results": "reliance.results",
     "Store": "data.layers.stored",
@@ -115,8 +123,10 @@ _HOMES = {
     "erase": "repair.erase",
     "erasure_test": "repair.erasure_test",
     "explore": "patterns.explore",
+    "find_leaks": "patterns.find_leaks",
     "fit": "shares.fit",
     "inspect_table": "inspection.inspect_table",
+    "intervene": "repair.intervene",
     "list_layers": "networks.capture",
     "load": "results.load",
     "ood_test": "reliance.ood_test",

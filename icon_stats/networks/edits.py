@@ -57,16 +57,12 @@ class Edit:
 
 
 def _changed(x: Any, pool: str | None, mean: Any, decoder: Any, effects: Any) -> Any:
-    if pool is None:
-        rows = x.reshape(x.size(0), -1)
-    else:
-        rows = x.movedim(1, -1) if pool == "spatial" else x
-    shift = (rows.type_as(mean) - mean) @ decoder @ effects
-    if pool is None:
-        shift = shift.reshape_as(x)
-    elif pool == "spatial":
-        shift = shift.movedim(-1, 1)
-    return (x - shift).type_as(x)
+    moved = x.movedim(1, -1) if pool == "spatial" else x
+    rows = moved.reshape(-1, mean.size(0)).type_as(mean) - mean
+    # Autocast leaves a product in place alone, and would run any other in 16 bits.
+    scores = rows.new_zeros(rows.size(0), decoder.size(1)).addmm_(rows, decoder)
+    shift = rows.new_zeros(rows.size()).addmm_(scores, effects).reshape_as(moved)
+    return (x - (shift.movedim(-1, 1) if pool == "spatial" else shift)).type_as(x)
 
 
 @contextmanager

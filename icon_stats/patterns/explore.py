@@ -139,7 +139,9 @@ def exploration_of(
     with serial_blas():
         effects = layer_effects(values, span.basis, runner)
         random = np.random.default_rng(seed)
-        scores, *found = find_patterns(values, span.basis, effects, units, count, random, runner)
+        scores, loadings, *found = find_patterns(
+            values, span.basis, effects, units, count, random, runner
+        )
         noise = fit.dependence.noise(span.basis) if adjust else None
         by_column = _column_shares(span, effects, noise)
         strengths = _row_strengths(span, fitted.moments[name])
@@ -159,10 +161,12 @@ def exploration_of(
         _scores=scores,
         _concepts=pd.DataFrame({concept.name: _shown(concept) for concept in design.concepts}),
         _strengths=strengths * [_direction(concept) for concept in design.concepts],
-        _units=np.maximum(by_column, 0),
+        _units=by_column,
         _channels=_by_channel(by_column, effects.varying, values.shape),
         _columns=tuple(feature_names(values)),
+        _loadings=loadings if len(values.shape) > 2 else None,
         layer=name,
+        shape=values.shape[1:],
         unexplained=1 - fit.rsquared,
         nobs=design.n_rows,
         n_dropped=int(design.n_dropped),

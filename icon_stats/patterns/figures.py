@@ -1,5 +1,8 @@
-"""An exploration's figures: the patterns' shares, the rows on two of them, and their images."""
+"""The figures of an exploration and of leaks."""
 
+import os
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,10 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from scipy.ndimage import zoom
 
 from icon_stats._util.arguments import check_count
 from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, call
+from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text
 from icon_stats.display.canvas import GRID, Canvas, row_pitch, set_rows
 from icon_stats.display.labels import BODY, LITERAL, SMALL, fitted_label, label, labels
@@ -19,7 +24,7 @@ from icon_stats.display.palette import COLORS, in_turn
 from icon_stats.patterns.result import End, Exploration
 from icon_stats.patterns.thumbnails import thumbnails
 
-_COLUMNS, _MOST_IMAGES = 5, 100
+_MOST_IMAGES = 100
 _CELL, _GAP, _CAPTION = 1.25, 0.06, 0.32  # inches
 _FILLS = {
     "Repeats in both halves": {"facecolor": COLORS[0], "edgecolor": COLORS[0]},
@@ -80,30 +85,95 @@ def pattern_rows(
     return canvas.finish(handles, labels(levels[: len(shown)]))
 
 
+def share_map(
+    result: Exploration, name: str, shares: Floats, images: Any, ax: Axes | None
+) -> Figure:
+    """A volume is turned as its thumbnail is, and averaged over its last axis."""
+    if shares.ndim > 3:
+        raise InputError(f"A map of shape {shares.shape} cannot be drawn. Use {call('map()')}.")
+    flat = np.rot90(shares.mean(axis=2)) if shares.ndim == 3 else np.atleast_2d(shares)
+    under, n_rows = None if images is None else _mean_image(result, images), len(flat)
+    height, width = (flat if under is None else under).shape[:2]
+    canvas = Canvas(ax, (3.6, 3.6 * float(np.clip(height / width, 0.2, 2))))
+    axes, top = canvas.axes[0], flat.max() or 1
+    box: Any = {"extent": (0, flat.shape[1], n_rows, 0), "aspect": "auto"}
+    if under is not None:
+        axes.imshow(under, "gray", vmin=0, vmax=1, **box)
+    alpha = None if under is None else 0.9 * np.sqrt(flat / top)
+    drawn = axes.imshow(flat, "viridis", vmin=0, vmax=top, alpha=alpha, **box)
+    bar = canvas.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.035, 1)))
+    bar.ax.tick_params(labelsize=BODY)
+    axes.set(xticks=[], yticks=[])
+    canvas.title(axes, f"Share of {name} at each position of {result.layer}")
+    return canvas.finish()
+
+
+def _mean_image(result: Exploration, images: Any) -> Any:
+    n_rows, some = result.nobs + result.n_dropped, result.positions
+    is_file = isinstance(images, str | os.PathLike) and Path(images).expanduser().is_file()
+    is_one = getattr(images, "ndim", 0) > 1 and (images.ndim == 2 or len(images) != n_rows)
+    if is_file or is_one or hasattr(images, "getpixel"):
+        return thumbnails([images], ["the mean"], [0], 1)[0]
+    some = some.iloc[:: -(-len(some) // _MOST_IMAGES)]
+    pictures = [np.atleast_3d(p) for p in thumbnails(images, list(some.index), list(some), n_rows)]
+    size = (*pictures[0].shape[:2], 3)
+    return np.mean([zoom(p, np.divide(size, p.shape), order=0) for p in pictures], axis=0)
+
+
+def leak_ratios(ratios: Floats, cutoff: float, ax: Axes | None) -> Figure:
+    """Counts are on a log scale, where a few leaks show beside many other rows."""
+    canvas = Canvas(ax, (3.6, 2.0))
+    axes, groups = canvas.axes[0], [ratios[ratios < cutoff], ratios[ratios >= cutoff]]
+    axes.hist(groups, 40, range=(0, 1), stacked=True, log=True, color=[COLORS[0], "#bbbbbb"])
+    axes.set_xlabel("Distance to the nearest training row, over that to the sixth", fontsize=BODY)
+    axes.set_ylabel("Test rows", fontsize=BODY)
+    canvas.title(axes, f"{len(groups[0]):,} test rows lie below the cutoff of {cutoff:.2g}")
+    return canvas.finish()
+
+
+def leak_sheet(pairs: pd.DataFrame, sides: dict[str, tuple[Any, int]], n: int) -> Figure:
+    """Each test image beside its training image. `sides` has each side's images and rows."""
+    if not len(pairs := pairs[: _checked(n)]):
+        raise InputError("No pair was named, so there is none to show.")
+    cells = []
+    for side, (images, n_rows) in sides.items():
+        pictures = thumbnails(images, list(pairs[side]), list(pairs[f"{side}_row"]), n_rows)
+        remarks = [f"{side}, ratio {ratio:.2f}" for ratio in pairs["ratio"]]
+        cells.append(list(zip(pictures, pairs[side], remarks, strict=True)))
+    return _sheet([*chain(*zip(*cells, strict=True))], 4, f"The {len(pairs)} closest pairs")
+
+
 def contact_sheet(result: Exploration, name: str, images: Any, n: int, end: End) -> Figure:
     """The images in rows, the most extreme first, each with its id and score."""
-    if check_count("n", n, 1) > _MOST_IMAGES:
-        raise InputError(f"A sheet holds at most {_MOST_IMAGES} images; got {arg('n', n)}.")
-    ids = result.top_rows(name, n, end=end)
-    n_rows = result.nobs + result.n_dropped
+    ids, n_rows = result.top_rows(name, _checked(n), end=end), result.nobs + result.n_dropped
     pictures = thumbnails(images, list(ids), result.positions.loc[ids].tolist(), n_rows)
-    scores = result.scores(name).loc[ids]
+    cells = zip(pictures, ids, result.scores(name).loc[ids].map("{:+.2f}".format), strict=True)
+    return _sheet(list(cells), 5, f"The {len(ids)} rows that score {end}est on {name}")
 
-    columns = _COLUMNS if len(ids) <= 30 else 2 * _COLUMNS
-    tall = _CELL * min(max(p.shape[0] / p.shape[1] for p in pictures), 1.5)
+
+def _checked(n: int) -> int:
+    if (count := check_count("n", n, 1)) > _MOST_IMAGES:
+        raise InputError(f"A sheet holds at most {_MOST_IMAGES}; got {arg('n', n)}.")
+    return count
+
+
+def _sheet(cells: list[tuple[Any, Any, str]], columns: int, title: str) -> Figure:
+    """Each cell is a picture, its id and a remark."""
+    columns *= 1 + (len(cells) > 30)
+    tall = _CELL * min(max(p.shape[0] / p.shape[1] for p, *_ in cells), 1.5)
     across, down = _CELL + _GAP, tall + _CAPTION
-    size = (across * columns, down * -(-len(ids) // columns))
+    size = (across * columns, down * -(-len(cells) // columns))
     canvas = Canvas(None, size)
     axes = canvas.axes[0]
-    for at, (id, score, picture) in enumerate(zip(ids, scores, pictures, strict=True)):
+    for at, (picture, id, remark) in enumerate(cells):
         middle, top = (at % columns + 0.5) * across, at // columns * down
         height, width = picture.shape[:2]
-        zoom = min(_CELL / width, tall / height)
-        box = (middle - zoom * width / 2, middle + zoom * width / 2, top + zoom * height, top)
+        scale = min(_CELL / width, tall / height)
+        box = (middle - scale * width / 2, middle + scale * width / 2, top + scale * height, top)
         axes.imshow(picture, "gray", vmin=0, vmax=1, extent=box, aspect="auto")
-        caption = f"{fitted_label(id_text(id), _CELL, SMALL, 1)}\n{score:+.2f}"
+        caption = f"{fitted_label(id_text(id), _CELL, SMALL, 1)}\n{remark}"
         axes.text(middle, box[2] + 0.03, caption, ha="center", va="top", size=SMALL, **LITERAL)
     axes.set(xlim=(0, size[0]), ylim=(size[1], 0))
     axes.set_axis_off()
-    canvas.title(axes, f"The {len(ids)} rows that score {end}est on {name}")
+    canvas.title(axes, title)
     return canvas.finish()

@@ -29,7 +29,8 @@ def link_table(
         raise InputError(f"Too few rows have a prediction in {quoted(columns)}. Fill it in.")
     cohort = design.cohort.take(rows := np.flatnonzero(whole))
     if not whole.all():
-        notes.warn(f"{np.sum(~whole):,} rows have no prediction, and are left out of the links.")
+        text = f"{np.sum(~whole):,} rows have no prediction, and are left out of the links."
+        notes.add(text, warning=bool(whole.mean() < 0.8))
         basis = joint_basis([basis[rows]])
         patterns = residual(patterns[rows], basis)
         patterns /= patterns.std(axis=0)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_choice, check_count
-from icon_stats._util.errors import unknown_name
+from icon_stats._util.errors import InputError, unknown_name
+from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text
 from icon_stats.data.types import FilePath
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 End = Literal["high", "low"]
+Channels = int | Literal["auto"] | None
 
 _LISTED, _MOST_CONCEPTS = 3, 20
 
@@ -32,6 +34,8 @@ class Exploration(Results):
     ----------
     layer : str
         The layer's name.
+    shape : tuple of int
+        The shape of one row.
     unexplained : float
         The share of the layer that the concepts leave, before any correction for chance.
     nobs, n_dropped : int
@@ -60,7 +64,9 @@ class Exploration(Results):
     _units: Floats
     _channels: Floats | None
     _columns: tuple[str, ...]
+    _loadings: Floats | None = None
     layer: str
+    shape: tuple[int, ...] = ()
     unexplained: float
     nobs: int
     n_dropped: int
@@ -106,7 +112,7 @@ class Exploration(Results):
     def units(self) -> pd.DataFrame:
         """Each concept's unique share of each column of the layer; zero for a constant column."""
         index = pd.Index(self._columns or range(len(self._units)), name="column")
-        return pd.DataFrame(self._units.copy(), index, pd.Index(self._names, name="concept"))
+        return pd.DataFrame(self._units.clip(0), index, pd.Index(self._names, name="concept"))
 
     @property
     def channels(self) -> pd.DataFrame | None:
@@ -122,13 +128,27 @@ class Exploration(Results):
         For a number or two levels, high means a high value or the later level. For any other
         concept, it means that the row shows its own level or value clearly.
         """
-        patterns, concepts = list(self._table["pattern"]), list(self._concepts)
-        if not isinstance(name, str) or name not in (*patterns, *concepts):
-            raise unknown_name("pattern or concept", name, [*patterns, *concepts])
-        names, values = (
-            (patterns, self._scores) if name in patterns else (concepts, self._strengths)
-        )
-        return pd.Series(values[:, names.index(name)].copy(), self._ids.index.copy(), name=name)
+        values = self._column(name, self._scores, self._strengths)
+        return pd.Series(values.copy(), self._ids.index.copy(), name=name)
+
+    def map(self, name: str, *, channels: Channels = "auto") -> Floats:
+        """A pattern's share, or a concept's unique share, at each position of a spatial layer.
+
+        It is the mean over the axis `channels` of a row. By default that is the first, but the last
+        for colour images, and None, which keeps every axis, for a row of only two.
+        """
+        if self._loadings is None:
+            raise InputError(
+                f"This result has no positions for layer {self.layer!r}. Explore a layer whose "
+                f"rows have a height and a width, and capture it without {arg('pool')}."
+            )
+        shares = self._column(name, self._loadings, self._units).reshape(self.shape)
+        if channels == "auto":
+            is_colour = shares.ndim == 3 and self.shape[2] == 3 and min(self.shape[:2]) > 8
+            channels = None if shares.ndim == 2 else -1 if is_colour else 0
+        if channels not in (None, *range(-shares.ndim, shares.ndim)):
+            raise InputError(f"{arg('channels')} must be None, or an axis of {self.shape}.")
+        return np.asarray(shares if channels is None else shares.mean(channels)).clip(0)
 
     def top_rows(self, name: str, n: int = 20, *, end: End = "high") -> pd.Index:
         """The ids of the `n` rows that show a pattern or a concept most, the most extreme first.
@@ -189,6 +209,26 @@ class Exploration(Results):
         from icon_stats.patterns.figures import contact_sheet
 
         return contact_sheet(self, name, images, n, end)
+
+    def plot_map(
+        self,
+        name: str,
+        images: Any = None,
+        *,
+        channels: Channels = "auto",
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """The `map`, over one image or the mean of `images`, which are as in `plot_images`."""
+        from icon_stats.patterns.figures import share_map
+
+        return share_map(self, name, self.map(name, channels=channels), images, ax)
+
+    def _column(self, name: str, of_patterns: Floats, of_concepts: Floats) -> Floats:
+        names = [*self._table["pattern"], *self._names]
+        if not isinstance(name, str) or name not in names:
+            raise unknown_name("pattern or concept", name, names)
+        at = names.index(name) - len(self._table)
+        return (of_patterns if at < 0 else of_concepts)[:, at]
 
 
 def _summarise(result: Exploration) -> Summary:

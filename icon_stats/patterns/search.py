@@ -25,11 +25,12 @@ def find_patterns(
     count: int,
     random: np.random.Generator,
     runner: Runner,
-) -> tuple[Floats, Floats, Floats, Mask]:
+) -> tuple[Floats, Floats, Floats, Floats, Mask]:
     """Search all rows, and each half of the `units` (the rows' clusters) on its own.
 
-    Gives white scores (n, k), with the longer tail on top and uncorrelated with the concepts; and
-    for each pattern its share, in falling order, the halves' agreement and whether it repeats.
+    Gives white scores (n, k), with the longer tail on top and uncorrelated with the concepts; their
+    shares of each column (p, k); and each one's share of the layer, in falling order, the halves'
+    agreement and whether it repeats.
     """
     n, rank = basis.shape
     p, n_units = int(effects.varying.sum()), int(units.max()) + 1
@@ -38,10 +39,11 @@ def find_patterns(
     found = residual_components(layer, basis, sets, count, p, random, runner)
     scores, *halves = _rotated(found, sets)
     if not scores.size:
-        return scores, np.empty(0), np.empty(0), np.empty(0, bool)
+        return scores, np.empty((layer.n_columns, 0)), np.empty(0), np.empty(0), np.empty(0, bool)
 
     scores *= np.where(np.sum(scores**3, axis=0) < 0, -1, 1)
-    shares = np.sum(layer_effects(layer, scores, runner).slopes ** 2, axis=1) / p
+    by_column = layer_effects(layer, scores, runner).slopes.T ** 2
+    shares = by_column.sum(axis=0) / p
     order = np.argsort(-shares, kind="stable")
     scores, shares = scores[:, order], shares[order]
     # Which of two nearly equal components leads is chance, so a half may find them blended.
@@ -53,7 +55,7 @@ def find_patterns(
     df = max(min(n - 1 - rank, n_units - 1), 1)
     ceiling = effects.unexplained.max() * (1 + (np.sqrt(p) + 2) / np.sqrt(df)) ** 2 / p
     stands_out = (shares > ceiling) | (_is_not_normal(scores) & (found[0].shares[0] > ceiling))
-    return scores, shares, agreement, stands_out & (agreement >= AGREEMENT)
+    return scores, by_column[:, order], shares, agreement, stands_out & (agreement >= AGREEMENT)
 
 
 def _rotated(found: list[PrincipalScores], sets: list[Indices]) -> list[Floats]:

@@ -30,15 +30,18 @@ _WAY_OUT = "Transform without labels, by leaving the concepts out"
 
 
 def learn_coding(
-    terms: Sequence[Sequence[Factor]], frame: pd.DataFrame, target: Floats, notes: Notes
+    terms: Sequence[Sequence[Factor]], frame: pd.DataFrame, target: Floats, coded: list[str]
 ) -> Coding:
-    """How to get `target`, which the `terms` span, from the columns of a table like `frame`."""
+    """How to get `target`, which the `terms` span, from the columns of a table like `frame`.
+
+    The numbers in the columns `coded` stand for levels.
+    """
     whole = frame.notna().all(axis=1).to_numpy()  # The others were imputed.
     frame, target = frame[whole], target[whole]
     refusal = {"columns": (), "refused": [f.label for term in terms for f in term if f.code]}
     try:
-        described = [[_describe(factor, frame) for factor in term] for term in terms]
-        plain = _plain_columns(described, frame, notes)
+        described = [[_describe(factor, frame, coded) for factor in term] for term in terms]
+        plain = _plain_columns(described, frame, Notes())
     except ValueError:
         return refusal
     left, sizes, right = np.linalg.svd(plain, full_matrices=False)
@@ -60,12 +63,6 @@ def apply_coding(coding: Coding, frame: pd.DataFrame, notes: Notes) -> Floats:
     """The fit's columns for these rows."""
     for name in coding["columns"]:
         refuse_infinite(name, frame[name])
-        if (gaps := frame[name].isna()).any():
-            raise InputError(
-                f"{name!r} is missing in {gaps.sum():,} rows, first in "
-                f"{describe_row(frame[name], int(gaps.argmax()))}. Fill it in. Or "
-                f"{_WAY_OUT.lower()}."
-            )
     plain = _plain_columns(coding["terms"], frame, notes)
     outside = np.abs(plain - plain @ coding["seen"].T @ coding["seen"]).max(axis=1)
     if (unseen := ~(outside <= 1e-6 * np.abs(plain).max(axis=1))).any():
@@ -75,7 +72,7 @@ def apply_coding(coding: Coding, frame: pd.DataFrame, notes: Notes) -> Floats:
     return np.asarray(plain @ coding["weights"])
 
 
-def _describe(factor: Factor, frame: pd.DataFrame) -> dict[str, Any]:
+def _describe(factor: Factor, frame: pd.DataFrame, coded: list[str]) -> dict[str, Any]:
     """Raises ValueError for an expression that depends on all of a column's values."""
     call: Any = ast.parse((factor.code or "0").strip(), mode="eval").body
     rescales = factor.function in ("center", "scale") and isinstance(call.args[0], ast.Name)
@@ -83,7 +80,7 @@ def _describe(factor: Factor, frame: pd.DataFrame) -> dict[str, Any]:
     label = factor.label if is_code else factor.columns[0]
     found: dict[str, Any] = {"label": label, "columns": factor.columns, "is_code": is_code}
     column = _column(found, frame)
-    found["is_text"] = is_factor(column, factor.function == "C")
+    found["is_text"] = is_factor(column, factor.function == "C" or label in coded)
     found["is_date"] = column.dtype.kind == "M"
     if found["is_text"] or (column.nunique() <= 2 and not found["is_date"]):
         return found | {"levels": sorted(set(class_names(column)))}
@@ -147,7 +144,7 @@ def _written_out(factor: Coding, frame: pd.DataFrame, notes: Notes) -> Floats:
         )
     function, arguments, keywords, known = factor["curve"]
     if count := np.sum((values < known[0]) | (values > known[-1])):
-        notes.warn(
+        (notes.warn if count > 0.05 * len(values) else notes.add)(
             f"In {count:,} rows {label!r} lies outside the range on which the eraser was fitted. "
             "They get the effect at the nearest end of it."
         )

@@ -32,8 +32,6 @@ class Erasure:
         Of the removed columns, at fixed kept ones.
     separable : bool
         Whether the layer has the directions to tell the removed concepts from the kept ones.
-    total : bool
-        Whether the map leaves nothing of the layer.
     """
 
     mean: Floats
@@ -42,7 +40,6 @@ class Erasure:
     effects: Floats
     shrinkage: float
     separable: bool
-    total: bool
 
 
 def beyond(removed: Floats, kept: Floats) -> tuple[Floats, float]:
@@ -77,21 +74,8 @@ def fit_erasure(
     taken = effects @ decoder
     taken[:r] -= np.eye(r)
     separable = np.linalg.norm(taken @ effects[:r]) <= 1e-4 * np.linalg.norm(effects) + 1e-6
-    readings, echo = np.zeros((2, n, r))
-    for part in column_parts(layer):
-        values = standard.values(part)
-        readings += values @ decoder[part]
-        echo += values @ effects[:r, part].T
-    lost = np.sum(readings * (2 * echo - readings @ (effects[:r] @ effects[:r].T))) / n
-    return Erasure(
-        standard.mean,
-        standard.sd,
-        decoder * standard.scale[:, None],
-        effects[:r] * standard.sd,
-        shrinkage,
-        bool(separable),
-        bool(lost > (1 - 1e-8) * standard.n_varying),
-    )
+    own = decoder * standard.scale[:, None], np.asarray(effects[:r] * standard.sd, np.float64)
+    return Erasure(standard.mean, standard.sd, *own, shrinkage, bool(separable))
 
 
 def column_parts(layer: Columns, size: int = _BLOCK_VALUES) -> list[slice]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from numbers import Real
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,9 @@ from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg
 from icon_stats.core.basis import joint_basis
+from icon_stats.core.blocks import precision
 from icon_stats.core.decomposition import Decomposition
+from icon_stats.core.effects import layer_effects
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import open_cohort, require_columns
 from icon_stats.data.concepts.formula import Factor
@@ -103,7 +105,7 @@ def erase(
         design = one_layer_design(prepare(layer, named, None, options, notes, credits=False))
         ((name, values),) = design.layers.items()
         removed, kept = _bases(design, remove, keep, notes)
-        before = fit_layers(design, notes).fits[name]
+        before = fit_layers(design, Notes()).fits[name]
 
         track = partial(progress, label=f"Learning to erase {name!r}")
         found = fit_erasure(values, removed, kept, shrinkage, track)
@@ -111,20 +113,22 @@ def erase(
             notes.add(
                 f"The effects come from all rows, and the covariance from {MOST_ROWS:,} of them."
             )
+        directions = np.hstack([found.decoder, marking(found.sd)])
+        scores, marks = np.hsplit(project(values, found.mean, directions), [removed.shape[1]])
+        after = None
         if not found.separable:
             notes.warn(
                 f"Layer {name!r} has too few directions to tell {quoted(remove)} from "
                 f"{quoted(keep)}, so this eraser works only with labels."
             )
-        elif found.total:
+        elif layer_effects(values, joint_basis([scores])).unexplained.max() < 10 * precision(
+            values
+        ):
             notes.warn(
                 f"Layer {name!r} has no more directions than {quoted(remove)} takes, so "
                 "without labels this eraser makes it constant."
             )
-        directions = np.hstack([found.decoder, marking(found.sd)])
-        scores, marks = np.hsplit(project(values, found.mean, directions), [removed.shape[1]])
-        after = None
-        if found.separable and not found.total:
+        else:
             erased = replace(design, layers={name: Shifted(values, scores, found.effects)})
             after = fit_layers(erased, Notes()).fits[name]
         coding, declared = _coding(remove, removed, design)
@@ -179,6 +183,7 @@ def _bases(
 ) -> tuple[Floats, Floats]:
     """Orthonormal columns for what can be removed, and for what is kept."""
     bases = {concept.name: concept.basis for concept in design.concepts}
+    gaps: dict[str, Any] = {concept.name: concept.present for concept in design.concepts}
     for name in sorted({*remove, *keep} - set(bases)):
         raise unknown_name("concept", name, bases)
     kept = joint_basis([np.empty((design.n_rows, 0)), *(bases[name] for name in keep)])
@@ -191,7 +196,9 @@ def _bases(
                 f"{name!r} is determined by {quoted(keep)}, so it cannot be removed while that is "
                 "kept. Keep less, or fit on rows in which the two come apart."
             )
-        if free.shape[1] < bases[name].shape[1]:
+        # Concepts with the same gaps share the column "is missing", which is no part of either.
+        twins = any(gaps[name] is not None and np.array_equal(gaps[name], gaps[k]) for k in keep)
+        if free.shape[1] + twins < bases[name].shape[1]:
             notes.warn(f"Part of {name!r} is determined by {quoted(keep)}, and so stays.")
         if overlap > _ENTANGLED:
             notes.warn(
@@ -208,8 +215,10 @@ def _coding(names: list[str], target: Floats, design: Design) -> tuple[Coding, l
     members = [member for name in names for member in plan.groups.get(name, [name])]
     terms = [known.get(name, (Factor(name, None, (name,)),)) for name in members]
     columns = list(dict.fromkeys(name for term in terms for f in term for name in f.columns))
-    declared = [name for name in columns if name in plan.factors]
-    return learn_coding(terms, design.cells[columns], target, Notes()), declared
+    bare = {f.columns[0] for term in terms for f in term if f.code is None}
+    coded = {name for name in bare if design.cohort.concept(name, Notes()).values is None}
+    declared = [name for name in columns if name in coded or name in plan.factors]
+    return learn_coding(terms, design.cells[columns], target, declared), declared
 
 
 def _shares(

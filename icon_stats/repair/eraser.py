@@ -103,7 +103,7 @@ class Eraser(Results):
             Any rows of the layer. Named columns may come in any order.
         concepts : table or path, optional
             The removed concepts for every row, read and joined as in `erase`. Their fitted effect
-            is then subtracted. Without them, they are read from the layer itself.
+            is then subtracted. Where they are lacking, they are read from the layer itself.
         id : str, optional
             The column that identifies these rows, if it is not the one that `erase` was given.
         out : path, optional
@@ -115,7 +115,7 @@ class Eraser(Results):
             A tensor for a tensor and a DataFrame for a table. A store, or a layer of one, gives a
             store of that one layer, which is temporary without `out`.
         """
-        options = TableOptions(**self._reading)
+        options = TableOptions(**self._reading, as_is=True)  # No row's result depends on another.
         options = options if id is None else replace(options, id=id)
         with warned() as notes:
             name, values, source = read_layer(layer, self.layer, options, notes)
@@ -185,7 +185,10 @@ class Eraser(Results):
             f"the {row['overlap']:.0%} of its variance that the removed concepts explain."
             for row in table.to_dict("records")
             if row["role"] == "kept"
-        ] or [nothing_kept()]
+        ] or [
+            "Nothing is kept, so whatever goes with a removed concept is weakened with it. If the "
+            f"outcome does, compare with an eraser that names it in {arg('keep')}."
+        ]
         guide += [
             "Marginal: the concept alone, with what it shares with others. Unique: beyond the "
             "others. After: of the erased layer. Overlap: how much of the concept the removed "
@@ -225,7 +228,7 @@ class Eraser(Results):
         if self.needs_labels:
             raise InputError(
                 f"Layer {self.layer!r} has too few directions to tell the removed concepts from "
-                "the kept ones. Give transform the concepts, or erase a wider layer."
+                "the kept ones. Give every row's concepts, or erase a wider layer."
             )
 
     def _labels(
@@ -250,7 +253,18 @@ class Eraser(Results):
                 f"{values.describe_row(int(rows.argmin()))}. Add them, or transform without "
                 "labels, by leaving the concepts out."
             )
-        return apply_coding(self._coding, cohort.cells.iloc[rows], notes)
+        frame = cohort.cells.iloc[rows][list(self._coding["columns"])]
+        gaps = frame.isna().any(axis=1).to_numpy()
+        scores = np.empty((len(rows), len(self._effects)))
+        if gaps.any():
+            scores = self._read(values)[0]
+            (notes.warn if gaps.mean() > 0.2 else notes.add)(
+                f"{gaps.sum():,} of {len(gaps):,} rows lack a label, so theirs is read from the "
+                "layer."
+            )
+        if not gaps.all():
+            scores[~gaps] = apply_coding(self._coding, frame[~gaps], notes)
+        return scores
 
 
 def settings(title: str, result: Any, facts: Mapping[str, object]) -> TextTable:
@@ -258,12 +272,4 @@ def settings(title: str, result: Any, facts: Mapping[str, object]) -> TextTable:
     roles = {"Removed": ", ".join(result.removed), "Kept": ", ".join(result.kept) or "nothing"}
     return TextTable(
         [*roles.items(), *facts.items()], title=f"{title} {result.layer!r}", align="ll"
-    )
-
-
-def nothing_kept() -> str:
-    """What an eraser that keeps nothing costs."""
-    return (
-        "Nothing is kept, so whatever goes with a removed concept is weakened with it. If the "
-        f"outcome does, compare with an eraser that names it in {arg('keep')}."
     )

@@ -1,7 +1,8 @@
-"""What an eraser does to the concepts' shares, and to a model."""
+"""What an eraser does to the concepts' shares, and what it or an edit does to a model."""
 
 from collections.abc import Sequence
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -9,10 +10,13 @@ from icon_stats.display.canvas import GRID, INK, Canvas, row_pitch, set_rows
 from icon_stats.display.labels import BODY, labels
 from icon_stats.display.palette import COLORS
 from icon_stats.repair.eraser import Eraser
-from icon_stats.repair.erasure_test import ErasureResults
-from icon_stats.scoring.metrics import METRIC_NAMES
+from icon_stats.repair.measures import MEASURES
 
 _GREY = "#999999"
+_DISTANCES = {
+    "output": "Mean absolute change in the output",
+    "flips": "Share of decisions that flip",
+}
 
 
 def shares_before_and_after(result: Eraser, ax: Axes | None) -> Figure:
@@ -32,22 +36,18 @@ def shares_before_and_after(result: Eraser, ax: Axes | None) -> Figure:
     return canvas.finish([each[0] for each in bars], ["Before", "After"])
 
 
-def changes_beside_random(result: ErasureResults, ax: Axes | Sequence[Axes] | None) -> Figure:
-    """A panel for each measure."""
-    records = result.to_frame().to_dict("records")
-    canvas = Canvas(ax, (3.6, 0.7), len(records))
-    spans = [("change", "lower", "upper"), ("random", "random_min", "random_max")]
-    for axes, row in zip(canvas.axes, records, strict=True):
-        places = set_rows(axes, ["Erased (95% interval)", "Random (range)"])
-        for place, color, (middle, low, high) in zip(
-            places, (COLORS[0], _GREY), spans, strict=True
-        ):
-            axes.hlines(place, row[low], row[high], color=color)
-            axes.plot(row[middle], place, "o", color=color, markersize=5)
+def changes(table: pd.DataFrame, title: str, ax: Axes | Sequence[Axes] | None) -> Figure:
+    """A panel for each ``measure``, with a line for each ``label``."""
+    panels, ticks = table.groupby("measure", sort=False), labels(table["label"].unique())
+    size = (2.8, row_pitch(ticks) * len(ticks) + 0.2)
+    canvas = Canvas(ax, size, panels.ngroups, 1 + (panels.ngroups > 3))
+    for axes, (name, rows) in zip(canvas.axes, panels, strict=True):
+        places = set_rows(axes, ticks)
+        axes.hlines(places, rows["lower"], rows["upper"], color=COLORS[0])
+        axes.plot(rows["change"], places, "o", color=COLORS[0], markersize=5)
         axes.axvline(0, color=INK, linewidth=0.6)
         axes.grid(axis="x", **GRID)
-        moved = "Mean absolute change in the output"
-        changed = f"Change in {METRIC_NAMES.get(row['measure'])}, from {row['before']:.3g}"
-        axes.set_xlabel(moved if row["measure"] == "output" else changed, fontsize=BODY)
-    canvas.title(canvas.axes[0], f"Erasing {', '.join(result.removed)} from {result.layer}")
+        changed = f"Change in {MEASURES[str(name)]}, from {rows['before'].iloc[0]:.3g}"
+        axes.set_xlabel(_DISTANCES.get(str(name), changed), fontsize=BODY)
+    canvas.title(canvas.axes[0], title)
     return canvas.finish()

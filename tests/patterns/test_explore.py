@@ -5,7 +5,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import icon_stats
-from icon_stats import IconError, IconWarning
+from icon_stats import IconError
 from icon_stats.data.store.writer import StoreWriter
 
 
@@ -44,9 +44,11 @@ def test_shares_are_those_of_a_full_svd_and_of_fit():
     sizes = np.linalg.svd(left, compute_uv=False)
     assert result.shares.sum() == pytest.approx(np.sum(sizes[:2] ** 2) / layer.size, rel=1e-6)
     assert result.unexplained == pytest.approx(np.mean(left**2))
-    again = icon_stats.fit(layer, table.join(result.patterns), adjust=False)
+    again = icon_stats.fit(layer, table.join(result.patterns), adjust=False, as_is=True)
     np.testing.assert_allclose(again.unique["layer"][result.shares.index], result.shares)
-    deeper = icon_stats.explore(layer, table.join(result.patterns), n_patterns=1, seed=0)
+    deeper = icon_stats.explore(
+        layer, table.join(result.patterns), n_patterns=1, seed=0, as_is=True
+    )
     assert list(deeper.patterns) == ["pattern_3"]
 
 
@@ -154,10 +156,12 @@ def test_class_predictions_give_the_same_errors_in_every_form():
     ]
     for result in found[1:]:
         np.testing.assert_allclose(result.to_frame()["error_r"], found[0].to_frame()["error_r"])
-    with pytest.warns(IconWarning, match="3 rows have no prediction"):
-        gaps = table.assign(p=p.mask(table.index > 596))
-        fewer = icon_stats.explore(layer, gaps, "dx", prediction="p", seed=0).to_frame()
-    np.testing.assert_allclose(fewer["output_r"], found[0].to_frame()["output_r"], atol=0.02)
+    gaps = table.assign(p=p.mask(table.index > 596))
+    fewer = icon_stats.explore(layer, gaps, "dx", prediction="p", seed=0)
+    assert any("3 rows have no prediction" in note for note in fewer.notes)
+    np.testing.assert_allclose(
+        *(each.to_frame()["output_r"] for each in (fewer, found[0])), 0, 0.02
+    )
 
 
 def test_rows_keep_their_ids_through_a_store_a_shuffle_a_gap_and_a_file(tmp_path):
@@ -166,7 +170,7 @@ def test_rows_keep_their_ids_through_a_store_a_shuffle_a_gap_and_a_file(tmp_path
     table["guess"] = hidden["mark"]
     table.loc[3, "age"] = np.nan
     with StoreWriter(None) as writer:
-        writer.append({"fc": layer}, ids=table["scan"])
+        writer.append({"fc": layer}, ids=list(table["scan"].astype(str)))
         store = writer.finish()
     shuffled = table.sample(frac=1, random_state=0)
     result = icon_stats.explore(store, shuffled, id="scan", prediction="guess", seed=0)

@@ -123,3 +123,32 @@ def test_pictures_keep_their_brightness_and_colours(result):
     palette = Image.new("RGB", (4, 4), "blue").convert("P")
     np.testing.assert_array_equal(shown([palette] * N)[0][0, 0], [0, 0, 1])
     assert shown([nibabel.Nifti1Image(np.ones((5, 7)), np.eye(4))] * N)[0].shape == (7, 5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((2, 9, 10), 0), ((9, 10, 3), 2), ((9, 10), ()), ((2, 4, 5, 3), 0)]
+)
+def test_a_map_is_each_position_s_squared_correlation(shape, axis, tmp_path):
+    random = np.random.default_rng(0)
+    marked, layer = np.arange(200) % 2, random.normal(size=(200, *shape))
+    layer[:, 1, 1] += 3 * np.reshape(marked, (-1, *[1] * (len(shape) - 2)))
+    layer[:20, 0] += 4
+    icon_stats.explore(layer, {"mark": marked}, adjust=False, seed=0).save(tmp_path / "found")
+    result = icon_stats.load(tmp_path / "found")
+    for name, values in {"mark": marked, "pattern_1": result.patterns["pattern_1"]}.items():
+        squares = np.corrcoef(values, layer.reshape(200, -1).T)[0, 1:] ** 2
+        np.testing.assert_allclose(result.map(name), squares.reshape(shape).mean(axis))
+    assert result.map("mark", channels=None).shape == shape
+
+
+def test_a_map_lies_over_the_mean_image(data, result):
+    layer, table = data
+    spatial = icon_stats.explore(layer.reshape(N, 2, 2, 3), table, id="id", seed=0)
+    images = np.random.default_rng(0).random((N, 8, 12))
+    for given in (images, images[1:].mean(axis=0)):
+        under, over = spatial.plot_map("age", given).axes[0].images
+        np.testing.assert_allclose(np.atleast_3d(under.get_array())[..., 0], images[1:].mean(0))
+        np.testing.assert_allclose(over.get_array(), spatial.map("age"))
+        assert under.get_extent() == over.get_extent()
+    with pytest.raises(IconError, match="no positions"):
+        result.map("age")

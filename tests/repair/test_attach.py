@@ -195,7 +195,7 @@ def test_the_interval_is_a_paired_t_interval_over_clusters_joined_by_id():
 
     random = np.random.default_rng(0)
     (layer, table), (new, _) = shortcut(300, random), shortcut(200, random)
-    eraser = icon_stats.erase(layer, table, "scanner")
+    eraser = icon_stats.erase(layer, table, "scanner", keep="ill")
     new = pd.DataFrame(new, [f"s{row}" for row in range(200)])
     age, person = new.sum(axis=1) + random.normal(size=200), np.arange(200) // 4
     result = icon_stats.erasure_test(
@@ -203,7 +203,10 @@ def test_the_interval_is_a_paired_t_interval_over_clusters_joined_by_id():
     )
     change = (eraser.transform(new).sum(axis=1) - age).abs() - (new.sum(axis=1) - age).abs()
     expected = ttest_1samp(change.groupby(person).mean(), 0).confidence_interval()
-    np.testing.assert_allclose(result.to_frame().loc[1, ["lower", "upper"]].astype(float), expected)
+    found = result.to_frame().loc[1, ["lower", "upper"]].astype(float)
+    # Tails a little heavier than normal take a few degrees of freedom off.
+    assert found.mean() == pytest.approx(np.mean(expected))
+    assert 1 <= np.ptp(found) / np.ptp(expected) < 1.01
 
 
 def test_random_directions_have_the_sampling_error_of_clustered_rows():
@@ -232,3 +235,94 @@ def test_new_rows_of_a_narrow_or_coarse_layer_are_not_taken_for_old_ones(coarse)
     layer = 1.0 * (layer > 0) if coarse else layer
     eraser = icon_stats.erase(layer[:2000], {"sex": [0, 1] * 1000}, "sex")
     assert icon_stats.erasure_test(eraser, lambda h: h, layer[2000:], n_random=1).n_fitted == 0
+
+
+def test_the_module_computes_in_its_own_type_under_autocast():
+    layer = torch.randn(120, 200, generator=torch.manual_seed(0)) + 3 * torch.tensor(CODES)[:, None]
+    eraser = icon_stats.erase(layer, SITE, "site")
+    with torch.autocast("cpu", torch.bfloat16):
+        found = eraser.to_module()(layer)
+    torch.testing.assert_close(found, eraser.transform(layer), atol=1e-4, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
+def test_an_exported_program_is_tested_as_its_model_is(tmp_path):
+    model, images = convolution()
+    eraser = icon_stats.erase(
+        layer_of(model, images, "flat")[:60], {"site": CODES[:60] > 0}, "site"
+    )
+    program = torch.export.export(model, (images[:8],))
+    torch.export.save(program, tmp_path / "model.pt2")
+    first, *others = (
+        icon_stats.erasure_test(
+            eraser, each, images[60:], CODES[60:], layer="flat", n_random=2, seed=0
+        ).to_frame()
+        for each in (model, program, tmp_path / "model.pt2")
+    )
+    assert first["change"][0] > 0
+    for other in others:
+        pd.testing.assert_frame_equal(other, first, atol=1e-4)
+
+
+def test_a_layer_that_the_output_does_not_read_is_refused():
+    class Sideline(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.side, self.head = nn.Tanh(), nn.Linear(8, 1)
+
+        def forward(self, x):
+            self.side(x)
+            return self.head(x)
+
+    model, x = Sideline(), torch.randn(120, 8, generator=torch.manual_seed(0))
+    eraser = icon_stats.erase(icon_stats.capture(model, x + 1, "side"), SITE, "site")
+    with pytest.raises(IconError, match="does not depend on 'side'"):
+        icon_stats.erasure_test(eraser, model, x)
+
+
+def sound(n, random):
+    """The layer holds the disease and the age. The site goes with the disease, and is not in it."""
+    table = pd.DataFrame({"ill": random.integers(2, size=n), "age": random.normal(size=n)})
+    table["site"] = random.random(n) < 0.25 + 0.5 * table["ill"]
+    return np.c_[2 * table["ill"], table["age"], np.zeros((n, 20))] + random.normal(
+        size=(n, 22)
+    ), table
+
+
+@pytest.mark.parametrize("keep", [(), "age"])
+def test_a_sound_model_is_not_blamed_for_what_goes_with_the_outcome(keep):
+    random = np.random.default_rng(0)
+    (layer, table), (new, truth) = sound(800, random), sound(800, random)
+    eraser = icon_stats.erase(layer, table, "site", keep=keep)
+    with pytest.warns(IconWarning, match="outcome in keep="):
+        found = icon_stats.erasure_test(eraser, lambda h: h[:, 0], new, truth["ill"], seed=0)
+    assert found.to_frame()["pvalue"].isna().all()
+
+
+def test_a_use_of_what_does_not_go_with_the_outcome_is_found_with_nothing_kept():
+    random = np.random.default_rng(0)
+    (layer, table), (new, truth) = sound(800, random), sound(800, random)
+    eraser = icon_stats.erase(layer, table, "age")
+    found = icon_stats.erasure_test(eraser, lambda h: h[:, :2].sum(1), new, truth["ill"], seed=0)
+    assert (found.to_frame()["pvalue"] < 0.05).all()
+
+
+@pytest.mark.filterwarnings("ignore:What was erased")
+@pytest.mark.parametrize("kind", ["threshold", "pairs"])
+def test_the_error_is_that_of_the_classifier_s_own_decisions(kind):
+    from sklearn.model_selection import FixedThresholdClassifier
+    from sklearn.svm import SVC
+
+    layer = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("pqrs"))
+    grade = np.digitize(layer["p"] + layer["q"], [0] if kind == "threshold" else [-0.6, 0.6])
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.8)
+    model = (model if kind == "threshold" else SVC(decision_function_shape="ovo")).fit(layer, grade)
+    named = layer.assign(scan=[f"s{row}" for row in range(300)])
+    table = pd.DataFrame({"scan": named["scan"], "side": np.arange(300) % 2})
+    eraser = icon_stats.erase(named[:150], table[:150], "side", id="scan")
+    found = icon_stats.erasure_test(
+        eraser, model, named[150:], grade[150:], metric="error", n_random=1
+    ).to_frame()
+    erased = eraser.transform(named[150:]).drop(columns="scan")
+    expected = [1 - model.score(x, grade[150:]) for x in (layer[150:], erased)]
+    np.testing.assert_allclose(found.loc[1, ["before", "after"]].astype(float), expected)

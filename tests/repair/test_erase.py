@@ -150,18 +150,41 @@ def test_labels_that_the_eraser_cannot_use_are_refused_by_name():
     for change, message in [
         ({"site": "Oslo"}, "'Oslo' of 'site'.*without labels"),
         ({"sex": 2}, "'2' of 'sex'"),
-        ({"site": None}, "'site' is missing in 400 rows"),
     ]:
         with pytest.raises(IconError, match=message):
             eraser.transform(layer, table.assign(**change))
     table["scanner"] = table["site"].where(table["site"] == "x", "y")
-    with pytest.warns(IconWarning, match="aliased"):
-        nested = icon_stats.erase(layer, table, ["site", "scanner"])
+    nested = icon_stats.erase(layer, table, ["site", "scanner"])
     with pytest.raises(IconError, match="no row like site = a, scanner = x"):
         nested.transform(layer[:1], {"site": ["a"], "scanner": ["x"]})
     term = "I(age - age.mean())"
     with pytest.raises(IconError, match="something else on other rows"):
         icon_stats.erase(layer, table, term, formula=term).transform(layer, table)
+
+
+def test_numbers_that_stand_for_sites_are_labels():
+    layer, table = cohort()
+    coded = table.assign(site=table["site"].map({"a": 1, "b": 5, "x": 2}))
+    erased = icon_stats.erase(layer, coded, "site", categorical="site").transform(layer, coded)
+    means = pd.DataFrame(layer).groupby(table["site"]).transform("mean")
+    np.testing.assert_allclose(erased, layer - means + layer.mean(axis=0))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("gappy", [["site"], ["age"], ["site", "age"]])
+def test_imputed_gaps_give_the_effects_of_the_whole_table(gappy):
+    layer, table = cohort(n=20_000)
+    gaps = table.copy()
+    gaps.loc[np.random.default_rng(1).random(len(table)) < 0.15, gappy] = None
+    whole = icon_stats.erase(layer, table, "site", keep="age").transform(layer, table)
+    eraser = icon_stats.erase(layer, gaps, "site", keep="age", missing="impute")
+    assert eraser.nobs == len(table)
+    size = np.abs(whole - layer).mean()
+    assert np.abs(eraser.transform(layer, table) - whole).mean() < 0.1 * size
+    lacking = gaps["site"].isna()
+    mixed = eraser.transform(layer, gaps)
+    np.testing.assert_allclose(mixed[lacking], eraser.transform(layer)[lacking])
+    np.testing.assert_allclose(mixed[~lacking], eraser.transform(layer, table)[~lacking])
 
 
 def test_concepts_that_the_kept_ones_determine():
