@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from icon_stats.data.ids import id_text
 from icon_stats.data.layers.layer import Layer
 from icon_stats.display.text import Summary
 from icon_stats.rbridge._wire import S3, Matrix
-from icon_stats.results.base import Results
+from icon_stats.results.base import Results, without_rows
 from icon_stats.results.storage import to_bytes
 
 # The S3 classes that are not simply Python's names in lower case.
@@ -28,7 +29,8 @@ _CLASSES = {
     "SubgroupResults": "subgroups",
     "ValidationResults": "validation",
 }
-_MATRICES = ("importance", "normalized", "direct", "unique", "marginal", "selected", "pvalues")
+_MATRICES = ["importance", "normalized", "direct", "unique", "marginal", "selected", "pvalues"]
+_MATRICES += ["units", "channels"]
 _METHODS = {"to_frame": "tidy", "conf_int": "confint", "transform": "predict"}
 
 # R holds only a store's path, and a temporary store is deleted with its last Python reference.
@@ -113,6 +115,15 @@ def for_r(value: Any, name: str = "") -> Any:
 
 
 def _result(result: Any) -> S3:
+    """The result as its ``save`` would write it. R keeps ``with_rows`` for the session only."""
+    held, shared = _held(result), without_rows(result)
+    keeps_rows = signature(result.save).parameters["rows"].default
+    if not keeps_rows and to_bytes(shared) != held["saved"]:
+        held = _held(shared) | {"with_rows": held}
+    return S3((s3_class(type(result)), "icon_result"), held)
+
+
+def _held(result: Any) -> dict[str, Any]:
     # An attribute that was not computed raises an AttributeError.
     held = {name: for_r(getattr(result, name, None), name) for name in attributes(type(result))}
     held |= {"frame": result.to_frame(), "text": for_r(result.summary()), "saved": to_bytes(result)}
@@ -130,7 +141,7 @@ def _result(result: Any) -> S3:
                 name: rows.assign(row=rows["row"] + 1).drop(columns="label").reset_index(drop=True)
                 for name, rows in drawn.items()
             }
-    return S3((s3_class(type(result)), "icon_result"), held)
+    return held
 
 
 def _matrix(table: pd.DataFrame) -> Matrix:
@@ -145,9 +156,9 @@ def _counted_from_one(found: Any) -> dict[str, Any]:
     if places.index.name is None and places.index.tolist() == places.tolist():
         found = replace(found, _ids=places.to_frame().set_axis(pd.Index(places.to_numpy() + 1)))
     names = [*found.shares.index, *found.concepts]
-    tables = {name: getattr(found, name) for name in ("patterns", "units", "channels")}
-    tables["scores"] = pd.concat({name: found.scores(name) for name in names}, axis=1)
-    return {name: _matrix(table) for name, table in tables.items() if table is not None} | {
+    return {
+        "patterns": _matrix(found.patterns),
+        "scores": _matrix(pd.concat({name: found.scores(name) for name in names}, axis=1)),
         "concepts": found.concepts,
         # As numbers, row names would pick the wrong rows of a data frame.
         "top_rows": pd.DataFrame({name: found.top_rows(name).map(id_text) for name in names}),

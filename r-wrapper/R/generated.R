@@ -1,20 +1,18 @@
 # Written by tools/generate.py from Python's signatures and docstrings. Do not edit.
 
-#' @title Audit a model in one call, and give each concept one verdict that reconciles the evidence
-#' @description Audit a model in one call, and give each concept one verdict that reconciles the
-#'   evidence.
+#' @title Audit a model in one call: give each concept a status, the size of its effect, and its
+#'   harm
+#' @description Audit a model in one call: give each concept a status, the size of its effect, and
+#'   its harm.
 #'
-#' This runs [icon_fit()] with intervals, the joint [icon_partial_r2_test()], the reweighted
-#'   [icon_ood_test()], [icon_subgroups()] and [icon_explore()]. Probabilities are analysed as
-#'   log-odds.
+#' A concept is a concern if the prediction varies with it, really and by enough to matter. It is
+#'   clear only if the data rule that out, and else undecided. Beside these verdicts the audit runs
+#'   [icon_fit()], [icon_subgroups()], [icon_explore()] and the two validation tests.
 #' @param activations The layers, as for [icon_fit()], or `NULL` to audit the predictions alone.
 #' @param concepts Rows that the model was not trained on. Every column that no option names is a
 #'   concept.
-#' @param outcome The column that the model predicts: a number, a class or a time.
-#' @param prediction The column of `concepts` with the model's output. A list means folds, and a
-#'   named list gives each class's column of probabilities. It may also be the values, as
-#'   `predict(model, newdata = data)` gives them: a vector, or a matrix with a named column for each
-#'   class.
+#' @param outcome The column that the model predicts: a number, a class or a time. A list names
+#'   several labels, such as the findings on a film.
 #' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
 #'   error. `NULL` means the default.
 #' @param formula Such as `ill ~ site + cut(age, 3)`: the outcome and the concepts. R computes each
@@ -24,24 +22,41 @@
 #' @param na.action `na.omit` leaves out the rows with an `NA` in a concept or in a layer, and
 #'   `na.fail` refuses them. By default an `NA` in a layer is an error, and `missing` decides about
 #'   the concepts.
+#' @param prediction The column of `concepts` with the model's output. A list means folds, and a
+#'   named list gives the column of each class or label. It may also be the values, as
+#'   `predict(model, newdata = data)` gives them: a vector, or a matrix with a named column for each
+#'   class.
 #' @param event The column that is 1 where the outcome is the time of an event, and 0 where it is
 #'   censored. The prediction is then a risk: higher for an earlier event. An outcome that is
 #'   `Surv(time, status)` needs none.
+#' @param score A figure of merit for each row, such as Dice, in place of `outcome` and
+#'   `prediction`.
 #' @param positive The class that a high score stands for. By default the larger of two numeric
 #'   codes. With `event`, the value that marks an event.
-#' @param metric Of the reweighted test. By default the AUC for scores of classes, the MAE for a
+#' @param metric In which harm is measured. By default the AUC for scores of classes, the MAE for a
 #'   number and the concordance for a time.
 #' @param threshold Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+#' @param margin The smallest size that matters, as a part of the prediction's variance at a fixed
+#'   outcome. The default is a gap of 0.2 standard deviations between two equal groups.
+#' @param allowed Concepts that the model may use, such as its inputs. They are held fixed and
+#'   measured.
+#' @param prognostic Whether the outcome comes after the prediction, and so must not be held fixed.
+#'   By default, if there is an `event`.
 #' @param layer The layer to explore. By default the last hidden one.
 #' @param missing One of `"drop"`, `"raise"`, `"multiple"`, `"impute"`. What to do with rows that
 #'   lack a concept's value. `"multiple"` draws the values 20 times and averages the fits.
 #'   `"impute"` fills them in by regression on the other concepts, and makes being missing a part of
-#'   the concept.
-#' @param curved Whether numbers enter as splines. By default they do, given 20 rows for each
+#'   the concept. By default every row with an outcome and a prediction is kept.
+#' @param curved Whether numbers enter as splines. By default they do, given 10 rows for each
 #'   column.
-#' @param n_boot,n_perm Resamples for the intervals, and permutations for the layers' p-values.
+#' @param weights Sampling weights. Only their ratios matter.
+#' @param scale `FALSE` weights each column of a layer by its variance, as principal components
+#'   need.
+#' @param n_boot,n_perm Resamples for the intervals of the shares, and permutations for the layers'
+#'   p-values.
 #' @param n_patterns How many unnamed patterns to look for. 0 leaves that step out.
-#' @param alpha The most that the chance may be of any false serious verdict.
+#' @param alpha The most that the chance may be of any false concern, and one less the intervals'
+#'   coverage.
 #' @param seed A whole number, which gives the same numbers as in Python. Without it, a call that
 #'   draws takes a seed from R's generator, so [set.seed()] makes it repeatable.
 #' @param client A `dask.distributed` client made with reticulate. Runs the passes over the layers
@@ -63,25 +78,35 @@
 #'   [icon_tidiers] and [icon_plots].
 #' - `fit`: The shares of the layers. Without layers it is `prediction_fit`.
 #' - `prediction_fit`: The shares of the prediction, as one layer that is named after its scale.
-#' - `validation`: Its `ood` is the reweighted test, and its `partial_r2` the joint test.
+#' - `validation`: Its `ood` is the reweighted test, and its `partial_r2` the joint test. `NULL` for
+#'   a score, and for several labels, each of which has its own in `of_label`.
 #' - `subgroups`: `NULL` only if no concept is a single column.
 #' - `exploration`: `NULL` without layers, or with `n_patterns = 0`.
-#' - `metric`: The metric of the reweighted test, such as `"AUC"`.
-#' - `nobs`: The rows that the predictions were tested on.
+#' - `labels`: The outcomes, if there are several.
+#' - `metric`: In which harm is measured, such as `"AUC"`.
+#' - `scale`: Of `effects`: `"log-odds"`, `"log hazard"`, `"prediction"` (its own units) or
+#'   `"score"`.
+#' - `margin`, `allowed`, `prognostic`, `alpha`: As [icon_audit()] was given them, or chose them.
 #' - `seed`: Passing it to [icon_audit()] repeats every part.
 #' - `notes`: The remarks and warnings of all parts.
-#' - `evidence`: One row for each concept beside the outcome, the gravest `verdict` first. `kind` is
-#'   the verdict as one word, for programs; `other` is the concept that it names, and `detail` gives
-#'   its reasons. docs/audit.md describes the columns of numbers.
-#' - `outcome`, `alpha`.
+#' - `effects`: How the prediction differs on the audit's `scale`, with all else fixed. Each `level`
+#'   is set against the commonest, its `reference`, and a number's upper quartile against its lower.
+#'   A group's rows name their `column`, and those of several classes their `class`.
+#' - `evidence`: One row for each concept, and label if there are several; the gravest first.
+#'   `status` is concern, undecided, allowed or clear. `kind` is the `verdict` as one word, for
+#'   programs, and `other` the concept that it names. `finding` is what decided it, and `detail` has
+#'   every finding. docs/audit.md describes the columns of numbers.
+#' - `passed`: Whether every concept is clear or allowed.
+#' - `outcome`, `nobs`.
 #' @export
-icon_audit <- function(activations, concepts, outcome, prediction, ..., formula = NULL, data,
-                       subset, na.action, event = NULL, positive = NULL, metric = NULL,
-                       threshold = NULL, layer = NULL, missing = "drop", curved = NULL,
-                       n_boot = 1000, n_perm = 999, n_patterns = 10, alpha = 0.05, seed = NULL,
-                       client = NULL, id = NULL, categorical = NULL, na_values = NULL,
-                       date_format = NULL, as_is = NULL, groups = NULL, cluster = NULL,
-                       join = "exact") {
+icon_audit <- function(activations, concepts, outcome = NULL, ..., formula = NULL, data, subset,
+                       na.action, prediction = NULL, event = NULL, score = NULL, positive = NULL,
+                       metric = NULL, threshold = NULL, margin = 0.01, allowed = NULL,
+                       prognostic = NULL, layer = NULL, missing = "impute", curved = NULL,
+                       weights = NULL, scale = TRUE, n_boot = 1000, n_perm = 999, n_patterns = 10,
+                       alpha = 0.05, seed = NULL, client = NULL, id = NULL, categorical = NULL,
+                       na_values = NULL, date_format = NULL, as_is = NULL, groups = NULL,
+                       cluster = NULL, join = "exact") {
   run_on_layers(invocation("audit"))
 }
 
@@ -898,14 +923,14 @@ icon_read_nifti <- function(images, ..., mask = NULL, atlas = NULL, ids = NULL, 
 
 #' @title Write a file that icon_load() opens in this and every later release
 #' @description Write a file that [icon_load()] opens in this and every later release.
-#'
-#' An earlier file at `path` is replaced only by a complete one.
 #' @param fit A result.
 #' @param path A file.
 #' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
 #'   error. `NULL` means the default.
+#' @param rows Include the ids and values of single rows. Share such a file as you would the table.
+#'   An exploration keeps them by default.
 #' @export
-icon_save <- function(fit, path, ...) {
+icon_save <- function(fit, path, ..., rows = FALSE) {
   run_writer(invocation("save"))
 }
 
@@ -921,14 +946,15 @@ icon_save <- function(fit, path, ...) {
 #' @param repair An `icon_eraser`, the test of one, or the `icon_audit` of a repaired model.
 #' @param categories Colours the bars by groups of concepts, as in `plots.shares`.
 #' @param comparison A result of [icon_compare()].
+#' @param rows Name rows by their ids. By default the page holds no id and no row's values.
 #' @param layer The layer that the findings speak of. By default the last.
 #' @param checks A result of [icon_validate()], [icon_ood_test()] or [icon_partial_r2_test()], or a
 #'   list of them.
 #' @param alpha 0.05 gives 95% intervals.
 #' @export
 icon_report <- function(fit, path, ..., title = NULL, description = NULL, images = NULL,
-                        repair = NULL, categories = NULL, comparison = NULL, layer = NULL,
-                        checks = NULL, alpha = 0.05) {
+                        repair = NULL, categories = NULL, comparison = NULL, rows = FALSE,
+                        layer = NULL, checks = NULL, alpha = 0.05) {
   run_writer(invocation("report"))
 }
 

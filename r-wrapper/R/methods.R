@@ -1,8 +1,11 @@
 #' Read a result
 #'
-#' Every result is a list of plain R data, which [saveRDS()] keeps whole. These methods need no
-#' Python, except to compute other intervals than the result's own, a difference, or a summary of
-#' chosen layers. For tables with broom's names, see [icon_tidiers].
+#' Every result is a list of plain R data, which [saveRDS()] keeps. These methods need no Python,
+#' except to compute other intervals than the result's own, a difference, or a summary of chosen
+#' layers. For tables with broom's names, see [icon_tidiers].
+#'
+#' An audit or a test has ids and the values of single rows only in the R session that made it, so
+#' that its file can be shared. To keep them, use `icon_save(result, path, rows = TRUE)`.
 #'
 #' @param object,x A result.
 #' @param parm The terms to give intervals for. The default is all.

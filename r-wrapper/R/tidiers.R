@@ -1,7 +1,8 @@
 #' A result as a tidy table
 #'
-#' `tidy()` gives a row for each estimate, and `glance()` a row for each layer of a fit, or one row
-#' for any other result. The columns have broom's names: `term`, `estimate` and, where the result
+#' `tidy()` gives a row for each estimate. `glance()` gives a row for each layer of a fit or label
+#' of an audit, and one row for any other result; an audit's has its `metric` and that metric's
+#' value, `performance`. The columns have broom's names: `term`, `estimate` and, where the result
 #' has them, `std.error`, `statistic`, `p.value`, `adj.p.value`, `conf.low` and `conf.high`.
 #'
 #' | Result | A row is | `estimate` is |
@@ -107,15 +108,34 @@ glance.icon_result <- function(x, ...) {
 
 audit_glance <- function(audit) {
   rows <- audit$frame
-  labels <- if (is.null(rows[["label"]])) rep("", nrow(rows)) else rows$label
+  labels <- labels_of(rows)
   each <- function(values, summary) as.vector(tapply(values, in_order(labels), summary))
   count <- function(status) if (!is.null(rows[["status"]])) each(rows$status %in% status, sum)
   Filter(length, list(
     label = unique(rows[["label"]]), metric = audit$metric,
-    performance = each(rows$performance, function(values) stats::median(values, na.rm = TRUE)),
+    performance = vapply(unique(labels), overall_performance, numeric(1), audit, USE.NAMES = FALSE),
     passed = count(c("concern", "undecided")) == 0L, n.concepts = each(labels, length),
     n.concerns = count("concern"), n.undecided = count("undecided"), alpha = audit$alpha
   ))
+}
+
+# The audit's metric on all rows, as the mean over any folds.
+overall_performance <- function(label, audit) {
+  of_label <- function(rows) rows[labels_of(rows) == label, ]
+  if (!is.null(audit$subgroups)) {
+    rows <- of_label(audit$subgroups$frame)
+    asked <- startsWith(gsub(" ", "_", tolower(audit$metric)), rows$metric) & rows$level == "(all)"
+    if (any(asked)) {
+      return(mean(rows$estimate[asked]))
+    }
+  }
+  # Each concept's test has the metric too, on the rows that have the concept.
+  tested <- stats::na.omit(of_label(audit$frame)$performance)
+  if (length(tested) && diff(range(tested)) < 1e-12) tested[1] else NA_real_
+}
+
+labels_of <- function(rows) {
+  if (is.null(rows[["label"]])) rep("", nrow(rows)) else rows$label
 }
 
 single_values <- function(result) {

@@ -2,25 +2,32 @@
 % Please edit documentation in R/examples.R, R/generated.R
 \name{icon_audit}
 \alias{icon_audit}
-\title{Audit a model in one call, and give each concept one verdict that reconciles the evidence}
+\title{Audit a model in one call: give each concept a status, the size of its effect, and its
+harm}
 \usage{
 icon_audit(
   activations,
   concepts,
-  outcome,
-  prediction,
+  outcome = NULL,
   ...,
   formula = NULL,
   data,
   subset,
   na.action,
+  prediction = NULL,
   event = NULL,
+  score = NULL,
   positive = NULL,
   metric = NULL,
   threshold = NULL,
+  margin = 0.01,
+  allowed = NULL,
+  prognostic = NULL,
   layer = NULL,
-  missing = "drop",
+  missing = "impute",
   curved = NULL,
+  weights = NULL,
+  scale = TRUE,
   n_boot = 1000,
   n_perm = 999,
   n_patterns = 10,
@@ -43,12 +50,8 @@ icon_audit(
 \item{concepts}{Rows that the model was not trained on. Every column that no option names is a
 concept.}
 
-\item{outcome}{The column that the model predicts: a number, a class or a time.}
-
-\item{prediction}{The column of \code{concepts} with the model's output. A list means folds, and a
-named list gives each class's column of probabilities. It may also be the values, as
-\code{predict(model, newdata = data)} gives them: a vector, or a matrix with a named column for each
-class.}
+\item{outcome}{The column that the model predicts: a number, a class or a time. A list names
+several labels, such as the findings on a film.}
 
 \item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
 error. \code{NULL} means the default.}
@@ -64,33 +67,57 @@ term as a column, so there are no interactions. It may also come second.}
 \code{na.fail} refuses them. By default an \code{NA} in a layer is an error, and \code{missing} decides about
 the concepts.}
 
+\item{prediction}{The column of \code{concepts} with the model's output. A list means folds, and a
+named list gives the column of each class or label. It may also be the values, as
+\code{predict(model, newdata = data)} gives them: a vector, or a matrix with a named column for each
+class.}
+
 \item{event}{The column that is 1 where the outcome is the time of an event, and 0 where it is
 censored. The prediction is then a risk: higher for an earlier event. An outcome that is
 \code{Surv(time, status)} needs none.}
 
+\item{score}{A figure of merit for each row, such as Dice, in place of \code{outcome} and
+\code{prediction}.}
+
 \item{positive}{The class that a high score stands for. By default the larger of two numeric
 codes. With \code{event}, the value that marks an event.}
 
-\item{metric}{Of the reweighted test. By default the AUC for scores of classes, the MAE for a
+\item{metric}{In which harm is measured. By default the AUC for scores of classes, the MAE for a
 number and the concordance for a time.}
 
 \item{threshold}{Where scores are cut. By default 0.5, for probabilities; give 0 for logits.}
+
+\item{margin}{The smallest size that matters, as a part of the prediction's variance at a fixed
+outcome. The default is a gap of 0.2 standard deviations between two equal groups.}
+
+\item{allowed}{Concepts that the model may use, such as its inputs. They are held fixed and
+measured.}
+
+\item{prognostic}{Whether the outcome comes after the prediction, and so must not be held fixed.
+By default, if there is an \code{event}.}
 
 \item{layer}{The layer to explore. By default the last hidden one.}
 
 \item{missing}{One of \code{"drop"}, \code{"raise"}, \code{"multiple"}, \code{"impute"}. What to do with rows that
 lack a concept's value. \code{"multiple"} draws the values 20 times and averages the fits.
 \code{"impute"} fills them in by regression on the other concepts, and makes being missing a part of
-the concept.}
+the concept. By default every row with an outcome and a prediction is kept.}
 
-\item{curved}{Whether numbers enter as splines. By default they do, given 20 rows for each
+\item{curved}{Whether numbers enter as splines. By default they do, given 10 rows for each
 column.}
 
-\item{n_boot, n_perm}{Resamples for the intervals, and permutations for the layers' p-values.}
+\item{weights}{Sampling weights. Only their ratios matter.}
+
+\item{scale}{\code{FALSE} weights each column of a layer by its variance, as principal components
+need.}
+
+\item{n_boot, n_perm}{Resamples for the intervals of the shares, and permutations for the layers'
+p-values.}
 
 \item{n_patterns}{How many unnamed patterns to look for. 0 leaves that step out.}
 
-\item{alpha}{The most that the chance may be of any false serious verdict.}
+\item{alpha}{The most that the chance may be of any false concern, and one less the intervals'
+coverage.}
 
 \item{seed}{A whole number, which gives the same numbers as in Python. Without it, a call that
 draws takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} makes it repeatable.}
@@ -125,26 +152,35 @@ An \code{icon_audit}: a list of plain R data, with the methods in \link{icon_res
 \itemize{
 \item \code{fit}: The shares of the layers. Without layers it is \code{prediction_fit}.
 \item \code{prediction_fit}: The shares of the prediction, as one layer that is named after its scale.
-\item \code{validation}: Its \code{ood} is the reweighted test, and its \code{partial_r2} the joint test.
+\item \code{validation}: Its \code{ood} is the reweighted test, and its \code{partial_r2} the joint test. \code{NULL} for
+a score, and for several labels, each of which has its own in \code{of_label}.
 \item \code{subgroups}: \code{NULL} only if no concept is a single column.
 \item \code{exploration}: \code{NULL} without layers, or with \code{n_patterns = 0}.
-\item \code{metric}: The metric of the reweighted test, such as \code{"AUC"}.
-\item \code{nobs}: The rows that the predictions were tested on.
+\item \code{labels}: The outcomes, if there are several.
+\item \code{metric}: In which harm is measured, such as \code{"AUC"}.
+\item \code{scale}: Of \code{effects}: \code{"log-odds"}, \code{"log hazard"}, \code{"prediction"} (its own units) or
+\code{"score"}.
+\item \code{margin}, \code{allowed}, \code{prognostic}, \code{alpha}: As \code{\link[=icon_audit]{icon_audit()}} was given them, or chose them.
 \item \code{seed}: Passing it to \code{\link[=icon_audit]{icon_audit()}} repeats every part.
 \item \code{notes}: The remarks and warnings of all parts.
-\item \code{evidence}: One row for each concept beside the outcome, the gravest \code{verdict} first. \code{kind} is
-the verdict as one word, for programs; \code{other} is the concept that it names, and \code{detail} gives
-its reasons. docs/audit.md describes the columns of numbers.
-\item \code{outcome}, \code{alpha}.
+\item \code{effects}: How the prediction differs on the audit's \code{scale}, with all else fixed. Each \code{level}
+is set against the commonest, its \code{reference}, and a number's upper quartile against its lower.
+A group's rows name their \code{column}, and those of several classes their \code{class}.
+\item \code{evidence}: One row for each concept, and label if there are several; the gravest first.
+\code{status} is concern, undecided, allowed or clear. \code{kind} is the \code{verdict} as one word, for
+programs, and \code{other} the concept that it names. \code{finding} is what decided it, and \code{detail} has
+every finding. docs/audit.md describes the columns of numbers.
+\item \code{passed}: Whether every concept is clear or allowed.
+\item \code{outcome}, \code{nobs}.
 }
 }
 \description{
-Audit a model in one call, and give each concept one verdict that reconciles the
-evidence.
+Audit a model in one call: give each concept a status, the size of its effect, and
+its harm.
 
-This runs \code{\link[=icon_fit]{icon_fit()}} with intervals, the joint \code{\link[=icon_partial_r2_test]{icon_partial_r2_test()}}, the reweighted
-\code{\link[=icon_ood_test]{icon_ood_test()}}, \code{\link[=icon_subgroups]{icon_subgroups()}} and \code{\link[=icon_explore]{icon_explore()}}. Probabilities are analysed as
-log-odds.
+A concept is a concern if the prediction varies with it, really and by enough to matter. It is
+clear only if the data rule that out, and else undecided. Beside these verdicts the audit runs
+\code{\link[=icon_fit]{icon_fit()}}, \code{\link[=icon_subgroups]{icon_subgroups()}}, \code{\link[=icon_explore]{icon_explore()}} and the two validation tests.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}

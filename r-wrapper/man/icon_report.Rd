@@ -14,6 +14,7 @@ icon_report(
   repair = NULL,
   categories = NULL,
   comparison = NULL,
+  rows = FALSE,
   layer = NULL,
   checks = NULL,
   alpha = 0.05
@@ -37,6 +38,8 @@ shows, and so holds, the most extreme images of each pattern that repeats.}
 \item{categories}{Colours the bars by groups of concepts, as in \code{plots.shares}.}
 
 \item{comparison}{A result of \code{\link[=icon_compare]{icon_compare()}}.}
+
+\item{rows}{Name rows by their ids. By default the page holds no id and no row's values.}
 
 \item{layer}{The layer that the findings speak of. By default the last.}
 

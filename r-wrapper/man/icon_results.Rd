@@ -76,9 +76,13 @@ for each layer and concept for two models.
 }
 }
 \description{
-Every result is a list of plain R data, which \code{\link[=saveRDS]{saveRDS()}} keeps whole. These methods need no
-Python, except to compute other intervals than the result's own, a difference, or a summary of
-chosen layers. For tables with broom's names, see \link{icon_tidiers}.
+Every result is a list of plain R data, which \code{\link[=saveRDS]{saveRDS()}} keeps. These methods need no Python,
+except to compute other intervals than the result's own, a difference, or a summary of chosen
+layers. For tables with broom's names, see \link{icon_tidiers}.
+}
+\details{
+An audit or a test has ids and the values of single rows only in the R session that made it, so
+that its file can be shared. To keep them, use \code{icon_save(result, path, rows = TRUE)}.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}

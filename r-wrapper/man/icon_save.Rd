@@ -4,7 +4,7 @@
 \alias{icon_save}
 \title{Write a file that icon_load() opens in this and every later release}
 \usage{
-icon_save(fit, path, ...)
+icon_save(fit, path, ..., rows = FALSE)
 }
 \arguments{
 \item{fit}{A result.}
@@ -13,14 +13,15 @@ icon_save(fit, path, ...)
 
 \item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
 error. \code{NULL} means the default.}
+
+\item{rows}{Include the ids and values of single rows. Share such a file as you would the table.
+An exploration keeps them by default.}
 }
 \value{
 \code{path}, invisibly.
 }
 \description{
 Write a file that \code{\link[=icon_load]{icon_load()}} opens in this and every later release.
-
-An earlier file at \code{path} is replaced only by a complete one.
 }
 \details{
 Python reads the file too. Within R, \code{\link[=saveRDS]{saveRDS()}} works as well, and keeps the call.

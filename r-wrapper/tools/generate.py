@@ -117,6 +117,7 @@ HELP = {
     "icon_read_table.path": "{}",
     "icon_open_store.path": "The folder of a store.",
     "icon_save.fit": "A result.",
+    "icon_save.rows": "{} An exploration keeps them by default.",
     "icon_report.fit": "A result of [icon_audit()] or [icon_fit()].",
     "icon_report.images": "For an audit: an array of images, their paths, or their folder. The "
     "page then shows, and so holds, the most extreme images of each pattern that repeats.",

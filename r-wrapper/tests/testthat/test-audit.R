@@ -14,20 +14,102 @@ test_that("a formula and `subset` give the audit of those columns and rows", {
   )
   expect_equal(tidy(audit), tidy(plain))
   expect_identical(audit$exploration$top_rows, plain$exploration$top_rows)
-  expect_identical(audit$evidence["site", "verdict"], "performance depends on it")
+  expect_identical(audit$evidence["site", "kind"], "performance_depends")
   expect_error(update(audit, ~ site * age), "interaction", class = "icon_input_error")
 })
 
-test_that("an audit has its parts and every method", {
+test_that("tidy() has a few of broom's columns, and `of` picks the measure", {
+  expect_named(
+    tidy(audit), c("term", "estimate", "conf.low", "conf.high", "p.value", "status", "verdict")
+  )
+  for (of in c("size", "harm", "direct")) {
+    expected <- audit$evidence[paste0(of, c("", "_lower", "_upper"))]
+    expect_equal(unname(cbind(coef(audit, of = of), confint(audit, of = of))), unname(as.matrix(expected)))
+  }
+  expect_identical(coef(audit), coef(audit, of = "size"))
+  expect_error(tidy(audit, of = "effect"), "no measure 'effect'", class = "icon_input_error")
+})
+
+test_that("`effects` are lm()'s coefficients, and glance() has pROC's AUC", {
+  found <- icon_audit(NULL, ill ~ site, patients, prediction = "risk", n_boot = 0)
+  effect <- tidy(found, of = "effects")
+  expected <- coef(lm(qlogis(risk) ~ ill + relevel(site, effect$reference), patients))[[3]]
+  expect_equal(effect$estimate, expected)
+  overall <- glance(found)
+  expect_identical(overall[c("metric", "passed")], tibble::tibble(metric = "AUC", passed = FALSE))
+  expect_equal(overall$performance, as.double(pROC::auc(patients$ill, patients$risk, quiet = TRUE)))
+})
+
+test_that("an audit has its parts, its figures and its report", {
   withr::local_pdf(NULL)
   expect_s3_class(audit$subgroups, "icon_subgroups")
   expect_identical(glance(audit)$nobs, 550L)
-  expect_equal(confint(audit, "site"), confint(audit$prediction_fit, "site", of = "direct"))
-  expect_output(print(audit), "performance depends on it")
-  points <- ggplot2::layer_data(expect_no_warning(plot(audit)), 2)
-  expect_setequal(points$x, c(audit$evidence$direct, audit$evidence$delta))
+  expect_output(print(audit), "site")
+  points <- function(...) ggplot2::layer_data(figure <- plot(audit, ...), length(figure$layers))$x
+  expect_setequal(expect_no_warning(points()), c(audit$evidence$size, audit$evidence$harm))
+  expect_setequal(points(type = "effects"), audit$effects$estimate)
   path <- icon_report(audit, withr::local_tempfile(fileext = ".html"), title = "Pneumonia")
   expect_match(paste(readLines(path, warn = FALSE), collapse = ""), "Pneumonia")
+})
+
+test_that("several labels and a score are audited", {
+  withr::local_pdf(NULL)
+  patients$chance <- plogis(patients$died + cos(1:600))
+  risks <- c(ill = "risk", died = "chance")
+  both <- icon_audit(NULL, cbind(ill, died) ~ site + age, patients, prediction = risks, n_boot = 0)
+  named <- icon_audit(
+    NULL, patients[c("site", "age", "ill", "died")], c("ill", "died"),
+    prediction = cbind(ill = patients$risk, died = patients$chance), n_boot = 0
+  )
+  expect_equal(tidy(named), tidy(both))
+  expect_identical(subset(tidy(both), status == "concern")[1:2], tibble::tibble(label = "ill", term = "site"))
+  auc <- function(name) as.double(pROC::auc(patients[[name]], patients[[risks[name]]], quiet = TRUE))
+  expect_equal(glance(both)$performance, unname(vapply(glance(both)$label, auc, 0)))
+  expect_in("ill:site", rownames(confint(both)))
+
+  scored <- icon_audit(NULL, ~ site + age, patients, score = "risk", n_boot = 0)
+  expect_identical(scored$evidence["site", "kind"], "uneven")
+  expect_equal(glance(scored)$performance, mean(patients$risk))
+  for (result in list(both, both$subgroups, scored)) expect_no_warning(plot(result))
+  expect_no_warning(plot(both, type = "effects"))
+})
+
+test_that("an audit has its rows in this session, and in a file only if asked", {
+  patients$key <- paste0("MRN", 90000 + 1:600)
+  found <- icon_audit(
+    layer, ill ~ site + age, patients,
+    prediction = "risk", id = "key", n_boot = 0, n_perm = 0, n_patterns = 2
+  )
+  gc()
+  expect_in(found$exploration$top_rows$pattern_1, patients$key)
+  expect_named(found$validation$ood$rows, c("site", "age"), ignore.order = TRUE)
+
+  has_rows <- function(x) {
+    if (is.raw(x)) {
+      path <- withr::local_tempfile()
+      writeBin(x, path)
+      return(has_file_rows(path))
+    }
+    is_list <- is.list(x) && !is.data.frame(x)
+    if (is_list) any(vapply(x, has_rows, logical(1))) else NROW(x) >= 600 || any(grepl("MRN9", x))
+  }
+  has_file_rows <- function(path) {
+    members <- utils::unzip(path, exdir = withr::local_tempdir())
+    any(lengths(lapply(members, function(file) grepRaw("MRN9", readBin(file, "raw", 1e7)))) > 0)
+  }
+  saved <- unserialize(serialize(found, NULL))
+  expect_false(has_rows(saved))
+  expect_null(saved$exploration$top_rows)
+  expect_identical(tidy(saved), tidy(found))
+  expect_false(has_file_rows(icon_save(found, withr::local_tempfile())))
+  whole <- icon_save(found, withr::local_tempfile(), rows = TRUE)
+  expect_true(has_file_rows(whole))
+  expect_identical(icon_load(whole)$exploration$top_rows, found$exploration$top_rows)
+
+  held <- length(session_rows)
+  rm(found)
+  gc()
+  expect_lt(length(session_rows), held)
 })
 
 test_that("a survival model's predictions are audited without layers", {
@@ -36,7 +118,9 @@ test_that("a survival model's predictions are audited without layers", {
   columns <- patients[c("months", "died", "site", "risk")]
   plain <- icon_audit(NULL, columns, "months", event = "died", prediction = "risk", n_boot = 0)
   expect_identical(found$metric, "concordance")
-  expect_equal(found$evidence$delta, plain$evidence$delta)
+  expect_identical(found$outcome, "Surv(months, died)")
+  expect_no_match(capture.output(print(found)), "[time]", fixed = TRUE)
+  expect_equal(tidy(found, of = "harm"), tidy(plain, of = "harm"))
   expect_identical(nobs(update(plain, subset = months > 2)), sum(patients$months > 2))
 })
 

@@ -19,7 +19,7 @@ test_that("the OOD test's rows are R's rows", {
 
 test_that("set.seed() repeats the OOD test, and an infeasible one says why", {
   run <- function(seed) withr::with_seed(seed, icon_ood_test(data, "age", "first", "site"))
-  expect_identical(run(1), run(1))
+  expect_identical(run(1)$saved, run(1)$saved)
   expect_false(identical(run(1)$rows, run(2)$rows))
   few <- tidy(icon_ood_test(head(data, 50), "age", "first", "site", reference = data$age))
   expect_false(few$feasible)
