@@ -69,6 +69,7 @@ new_scope <- function(table, arguments) {
   scope <- new.env(parent = emptyenv())
   scope$table <- if (is.data.frame(table)) table
   scope$na_values <- arguments[["na_values"]]
+  scope$fitted_terms <- arguments[["fitted_terms"]]
   scope$columns <- scope$blocks <- scope$terms <- scope$constants <- list()
   scope
 }
@@ -244,7 +245,8 @@ labelled_column <- function(x, name, used, arguments, scope) {
   if (used && !declared && !isTRUE(arguments[["as_is"]]) && !name %in% arguments[["as_is"]]) {
     check_labelled_codes(values, labels, name)
   }
-  if (name %in% c(unlist(Filter(is.vector, arguments["outcome"])), result_outcomes(arguments[["results"]]))) {
+  outcomes <- unlist(Filter(is.vector, arguments["outcome"]))
+  if (name %in% c(outcomes, result_outcomes(arguments[["results"]]))) {
     return(outcome_codes(x, codes))
   }
   if (!declared && !all_labelled(values, labels)) {

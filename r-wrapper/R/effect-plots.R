@@ -172,12 +172,15 @@ autoplot.icon_audit <- function(object, type = "evidence", ...) {
     ggplot2::labs(caption = if (!is.null(margin)) "Dashed line: the margin.")
 }
 
-status_colours <- c(concern = "#882255", undecided = "#999933", allowed = "#332288", clear = "#44aa99")
+status_colours <- c(
+  concern = "#882255", undecided = "#999933", allowed = "#332288", clear = "#44aa99"
+)
 
 audit_effects_plot <- function(audit, zero) {
   rows <- as.data.frame(tidy(audit, of = "effects"))
   key <- function(table, concept) paste(table[["label"]], table[[concept]])
-  rows$status <- audit$frame$status[match(key(rows, "term"), key(audit$frame, "concept"))]
+  places <- match(key(rows, "term"), key(audit$frame, "concept"))
+  rows <- cbind(rows, status = audit$frame$status[places])[order(places), ]
   names <- if (is.null(rows[["column"]])) rows$term else rows$column
   rows$term <- paste0(names, ": ", rows$level, " against ", rows$reference)
   panels <- intersect(c("label", "class"), names(rows))

@@ -165,3 +165,11 @@ NULL
 #' @name icon_open_store
 #' @return An `icon_store`: see [icon_stores].
 NULL
+
+#' @name icon_transfer
+#' @examplesIf icon_available()
+#' odd <- c(TRUE, FALSE)
+#' quakes$predicted <- predict(lm(mag ~ stations, quakes[odd, ]), quakes)
+#' north <- quakes$lat > -20
+#' icon_transfer(quakes[!odd & north, ], quakes[!north, ], mag ~ depth, prediction = "predicted")
+NULL

@@ -749,6 +749,61 @@ icon_balance_weights <- function(data, outcome, concepts, ..., event = NULL, pos
   run_on_table(invocation("balance_weights"))
 }
 
+#' @title Split a change in performance between two cohorts among the outcome, concepts and the rest
+#' @description Split a change in performance between two cohorts among the outcome, concepts and
+#'   the rest.
+#'
+#' The audit's effects model, fitted on the development rows, says what people like the external
+#'   ones would have been given. The step to that forecast is split among the mix of outcomes and
+#'   each concept's link with the outcome. The rest is where like people get other predictions.
+#' @param development Held-out rows of the cohort that the model was built on. Every column that no
+#'   option names is a concept.
+#' @param external The other cohort, with the same outcome and concepts. Without the prediction, the
+#'   result stops at the forecast.
+#' @param outcome The column that the model predicts: a number, a class or a time. It may be
+#'   `Surv(time, status)`, or a formula that picks the concepts too, as in [icon_audit()].
+#' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
+#'   error. `NULL` means the default.
+#' @param prediction One column for each fold. For a class outcome: the predicted classes, scores,
+#'   or a named list of each class to the column (or the folds' columns) of its probability.
+#' @param metric In which harm is measured. By default the AUC for scores of classes, the MAE for a
+#'   number and the concordance for a time.
+#' @param event The column that is 1 where the outcome is the time of an event, and 0 where it is
+#'   censored. The prediction is then a risk: higher for an earlier event. An outcome that is
+#'   `Surv(time, status)` needs none.
+#' @param positive The class that a high score stands for. By default the larger of two numeric
+#'   codes. With `event`, the value that marks an event.
+#' @param threshold Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+#' @param curved Whether numbers enter as splines. By default they do, given 10 rows for each
+#'   column.
+#' @param weights The column of sampling weights, in both tables.
+#' @param alpha One less the intervals' coverage.
+#' @param id The column that identifies a row. It is kept as text, and must be complete and unique.
+#'   Inputs are joined on it; without it, labelled ones are joined on their labels and others by
+#'   position.
+#' @param categorical Columns whose numbers are codes for levels.
+#' @param na_values Further values that mean missing, such as -9999, everywhere or by column.
+#' @param date_format The format of dates held as text, such as `%d/%m/%Y`, where it is ambiguous.
+#' @param as_is Columns or layers whose suspect values are real, and so are not refused. `TRUE`
+#'   means all.
+#' @param groups Columns that are one concept.
+#' @param cluster The column of repeated units, such as people with several scans. Chance, intervals
+#'   and p-values then count units, not rows.
+#' @return An `icon_transfer`: a list of plain R data, with the methods in [icon_results],
+#'   [icon_tidiers] and [icon_plots].
+#' - `nobs`, `n_external`: The rows of the two cohorts.
+#' - `performance`: The metric in `development`, as `expected` in the other cohort, and `external`.
+#' - `unseen`: The levels and ranges that development lacks, with their share of the external rows.
+#' - `outcome`, `metric`, `higher_is_better`, `cluster`, `alpha`, `notes`.
+#' @export
+icon_transfer <- function(development, external, outcome, ..., prediction, metric = NULL,
+                          event = NULL, positive = NULL, threshold = NULL, curved = NULL,
+                          weights = NULL, alpha = 0.05, id = NULL, categorical = NULL,
+                          na_values = NULL, date_format = NULL, as_is = NULL, groups = NULL,
+                          cluster = NULL) {
+  run_transfer(invocation("transfer"))
+}
+
 #' @title Draw a subsample in which a concept is uncorrelated with the outcome, to retrain on
 #' @description Draw a subsample in which a concept is uncorrelated with the outcome, to retrain on.
 #'
@@ -916,8 +971,11 @@ icon_open_store <- function(path, ...) {
 #' @param ids One for each row. By default they come from the file names: `sub-01` in BIDS,
 #'   otherwise the name without its extension. The volumes of a 4D image have none.
 #' @param out The folder to write. The default is deleted when R ends.
+#' @param as_is What is meant as it is, and so is not refused: `"voxels"` for images whose sform and
+#'   qform disagree, `"mask"` for a mask of mostly small probabilities. `TRUE` means both.
 #' @export
-icon_read_nifti <- function(images, ..., mask = NULL, atlas = NULL, ids = NULL, out = NULL) {
+icon_read_nifti <- function(images, ..., mask = NULL, atlas = NULL, ids = NULL, out = NULL,
+                            as_is = NULL) {
   run_read_nifti(invocation("read_nifti"))
 }
 

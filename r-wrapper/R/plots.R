@@ -16,9 +16,10 @@
 #' | An erasure test | The change, beside the range of changes in random directions |
 #' | An audit | Each concept's size and harm; or `type = "effects"`, its levels and quartiles |
 #'
-#' Any other `type` is drawn by Python, and comes back as a picture inside a ggplot. It names a
-#' `kind` of the Python result's `plot`, such as `"roc"` for subgroups, or the end of a method's
-#' name, such as `"rows"` for an exploration's `plot_rows`. `...` then holds that figure's options.
+#' Any other result or `type` is drawn by Python, and comes back as a picture inside a ggplot.
+#' `type` then names a `kind` of the Python result's `plot`, such as `"roc"` for subgroups, or the
+#' end of a method's name, such as `"rows"` for an exploration's `plot_rows`, and `...` holds that
+#' figure's options.
 #'
 #' @param object,x A result.
 #' @param type Which figure.

@@ -75,6 +75,43 @@ run_on_layers <- function(asked) {
   result
 }
 
+# A function of two cohorts. The external one's terms keep the knots and units of the first.
+run_transfer <- function(asked) {
+  late <- evaluated_in_table(asked)
+  arguments <- supplied(asked, skip = late)
+  tables <- arguments[c("development", "external")]
+  times <- survival_call(asked$frame)
+  late <- setdiff(late, "outcome")
+  arguments[late] <- lapply(late, value_in, tables[[1]], asked)
+  if (!is.null(times)) {
+    arguments$outcome <- stats::as.formula(call("~", times, quote(.)), asked$caller)
+  }
+  if (inherits(arguments[["outcome"]], "formula")) {
+    arguments <- moved(arguments, "outcome", "formula")
+  }
+  if (is.numeric(unlist(arguments[["prediction"]]))) {
+    refuse("Here `prediction` names a column. Put the predictions into each table under that name.")
+  }
+  prepare <- function(table, ...) {
+    prepared(c(arguments, list(concepts = table, ...)), "concepts", as_columns = TRUE)
+  }
+  first <- prepare(tables[[1]])
+  if (is.data.frame(tables[[1]]) && is.data.frame(tables[[2]])) {
+    for (name in names(Filter(function(x) inherits(x, "difftime"), tables[[2]]))) {
+      own <- tables[[1]][[name]]
+      if (inherits(own, "difftime")) units(tables[[2]][[name]]) <- units(own)
+    }
+  }
+  second <- prepare(tables[[2]], fitted_terms = attr(first, "computed")$terms)
+  changes <- c(first, list(development = first[["concepts"]], external = second[["concepts"]]))
+  changes <- Filter(Negate(is.null), changes)
+  arguments[names(changes)] <- changes
+  arguments[c("concepts", "formula")] <- NULL
+  result <- call_python("transfer", arguments, call = asked$call)
+  result$call <- without_data(asked$matched, "transfer")
+  result
+}
+
 run_balance <- function(asked) {
   data <- supplied(asked, skip = "outcome")[["data"]]
   if (!is.data.frame(data)) {

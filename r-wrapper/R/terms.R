@@ -144,6 +144,7 @@ evaluate_term <- function(term, scope) {
       "them into R first."
     )
   }
+  term <- c(scope$fitted_terms[[term_label(term)]], list(term))[[1]]
   variables <- all.vars(term)
   columns <- intersect(variables, names(scope$table))
   values <- lapply(stats::setNames(nm = columns), function(name) {

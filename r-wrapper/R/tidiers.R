@@ -17,6 +17,7 @@
 #' | [icon_explore()] | a pattern | its share of the layer |
 #' | [icon_erase()] | a concept, with its shares before and after | |
 #' | [icon_erasure_test()] | the output, or the metric | its change |
+#' | [icon_transfer()] | the outcome, a concept or `"rest"` | its part of the metric's change |
 #' | [icon_audit()] | a concept, with its `status` and `verdict` | its size |
 #'
 #' An audit's `tidy()` has a few columns, and [as.data.frame()] has them all. `of = "harm"` makes

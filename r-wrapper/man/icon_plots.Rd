@@ -87,9 +87,10 @@ unless \code{level} is changed.
 }
 
 
-Any other \code{type} is drawn by Python, and comes back as a picture inside a ggplot. It names a
-\code{kind} of the Python result's \code{plot}, such as \code{"roc"} for subgroups, or the end of a method's
-name, such as \code{"rows"} for an exploration's \code{plot_rows}. \code{...} then holds that figure's options.
+Any other result or \code{type} is drawn by Python, and comes back as a picture inside a ggplot.
+\code{type} then names a \code{kind} of the Python result's \code{plot}, such as \code{"roc"} for subgroups, or the
+end of a method's name, such as \code{"rows"} for an exploration's \code{plot_rows}, and \code{...} holds that
+figure's options.
 }
 \examples{
 \dontshow{if (icon_available() && requireNamespace("ggplot2")) withAutoprint(\{ # examplesIf}

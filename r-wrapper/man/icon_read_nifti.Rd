@@ -4,7 +4,15 @@
 \alias{icon_read_nifti}
 \title{Read a cohort's images, which share a grid, into a store with one row an image}
 \usage{
-icon_read_nifti(images, ..., mask = NULL, atlas = NULL, ids = NULL, out = NULL)
+icon_read_nifti(
+  images,
+  ...,
+  mask = NULL,
+  atlas = NULL,
+  ids = NULL,
+  out = NULL,
+  as_is = NULL
+)
 }
 \arguments{
 \item{images}{A list of files or nibabel images, a pattern such as \code{"scans/**/*_T1w.nii.gz"}, a
@@ -22,6 +30,9 @@ image, and reads the images twice.}
 otherwise the name without its extension. The volumes of a 4D image have none.}
 
 \item{out}{The folder to write. The default is deleted when R ends.}
+
+\item{as_is}{What is meant as it is, and so is not refused: \code{"voxels"} for images whose sform and
+qform disagree, \code{"mask"} for a mask of mostly small probabilities. \code{TRUE} means both.}
 }
 \value{
 An \code{icon_store}: see \link{icon_stores}.

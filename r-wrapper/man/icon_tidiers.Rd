@@ -27,8 +27,9 @@ any result, the name of another of its tables of estimates, such as \code{"acros
 A tibble where the package tibble is installed, and otherwise a data frame.
 }
 \description{
-\code{tidy()} gives a row for each estimate, and \code{glance()} a row for each layer of a fit, or one row
-for any other result. The columns have broom's names: \code{term}, \code{estimate} and, where the result
+\code{tidy()} gives a row for each estimate. \code{glance()} gives a row for each layer of a fit or label
+of an audit, and one row for any other result; an audit's has its \code{metric} and that metric's
+value, \code{performance}. The columns have broom's names: \code{term}, \code{estimate} and, where the result
 has them, \code{std.error}, \code{statistic}, \code{p.value}, \code{adj.p.value}, \code{conf.low} and \code{conf.high}.
 }
 \details{
@@ -44,6 +45,7 @@ has them, \code{std.error}, \code{statistic}, \code{p.value}, \code{adj.p.value}
    \code{\link[=icon_explore]{icon_explore()}} \tab a pattern \tab its share of the layer \cr
    \code{\link[=icon_erase]{icon_erase()}} \tab a concept, with its shares before and after \tab  \cr
    \code{\link[=icon_erasure_test]{icon_erasure_test()}} \tab the output, or the metric \tab its change \cr
+   \code{\link[=icon_transfer]{icon_transfer()}} \tab the outcome, a concept or \code{"rest"} \tab its part of the metric's change \cr
    \code{\link[=icon_audit]{icon_audit()}} \tab a concept, with its \code{status} and \code{verdict} \tab its size \cr
 }
 

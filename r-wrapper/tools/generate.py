@@ -50,6 +50,7 @@ FUNCTIONS = {
     "icon_validate": Function("run_on_table", "results data prediction"),
     "icon_subgroups": Function("run_on_table", "data outcome prediction by"),
     "icon_balance_weights": Function("run_on_table", "data outcome concepts"),
+    "icon_transfer": Function("run_transfer", "development external outcome"),
     "icon_balance": Function("run_balance", "data outcome concept"),
     "icon_erasure_test": Function(
         "run_erasure_test", left_out="layer output pool ids batch_size token_mask forward"
@@ -103,6 +104,9 @@ HELP = {
     "icon_fit.weights": "{} They are a column, with or without quotes, or a vector.",
     "prediction": "{} It may also be the values, as `predict(model, newdata = data)` gives them: "
     "a vector, or a matrix with a named column for each class.",
+    "icon_transfer.outcome": "{} It may be `Surv(time, status)`, or a formula that picks the "
+    "concepts too, as in [icon_audit()].",
+    "icon_transfer.prediction": "{}",
     "correction": '{} `"none"` means no correction.',
     "ood_correction": '{} `"none"` means no correction.',
     "seed": "A whole number, which gives the same numbers as in Python. Without it, a call that "

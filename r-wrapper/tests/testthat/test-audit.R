@@ -24,7 +24,8 @@ test_that("tidy() has a few of broom's columns, and `of` picks the measure", {
   )
   for (of in c("size", "harm", "direct")) {
     expected <- audit$evidence[paste0(of, c("", "_lower", "_upper"))]
-    expect_equal(unname(cbind(coef(audit, of = of), confint(audit, of = of))), unname(as.matrix(expected)))
+    found <- cbind(coef(audit, of = of), confint(audit, of = of))
+    expect_equal(unname(found), unname(as.matrix(expected)))
   }
   expect_identical(coef(audit), coef(audit, of = "size"))
   expect_error(tidy(audit, of = "effect"), "no measure 'effect'", class = "icon_input_error")
@@ -62,8 +63,9 @@ test_that("several labels and a score are audited", {
     prediction = cbind(ill = patients$risk, died = patients$chance), n_boot = 0
   )
   expect_equal(tidy(named), tidy(both))
-  expect_identical(subset(tidy(both), status == "concern")[1:2], tibble::tibble(label = "ill", term = "site"))
-  auc <- function(name) as.double(pROC::auc(patients[[name]], patients[[risks[name]]], quiet = TRUE))
+  concerns <- subset(tidy(both), status == "concern")
+  expect_identical(c(concerns$label, concerns$term), c("ill", "site"))
+  auc <- function(name) c(pROC::auc(patients[[name]], patients[[risks[name]]], quiet = TRUE))
   expect_equal(glance(both)$performance, unname(vapply(glance(both)$label, auc, 0)))
   expect_in("ill:site", rownames(confint(both)))
 
