@@ -8,15 +8,17 @@ suits the metric's range.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, gammaln, ndtri, stdtr, stdtrit
+from scipy.special import betaincinv, expit, gammaln, logit, ndtri, stdtr, stdtrit
+from statsmodels.stats.meta_analysis import combine_effects
 
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.data.sample import Sample
 from icon_stats.reliance.statistics import effective_df
 from icon_stats.scoring.metrics import Average, ratio
-from icon_stats.scoring.scorer import Scored
+from icon_stats.scoring.scorer import Scored, Scorer
+from icon_stats.scoring.survival import Censoring
 
 LEAST_UNITS = 5
 
@@ -28,22 +30,34 @@ class Range(Enum):
     UNIT = auto()  # from 0 to 1, but no count of rows
     POSITIVE = auto()
     REAL = auto()
+    MEAN = auto()  # any real number, but as skewed as the rows are
 
 
 @dataclass(frozen=True)
 class Level:
-    """Some rows and their weights. ``names[units]`` is each row's unit in the whole sample."""
+    """Some rows, their weights, and the `boost` of those for censoring.
+
+    ``names[units]`` is each row's unit in the whole sample.
+    """
 
     rows: Indices
     weights: Floats
+    boost: Floats
     names: Indices
     units: Indices
 
     @classmethod
-    def of(cls, sample: Sample, rows: Indices) -> "Level":
-        weights = np.ones(len(rows)) if (given := sample.cohort.weights) is None else given[rows]
-        units = rows if sample.clusters is None else sample.clusters[rows]
-        return cls(rows, weights, *np.unique(units, return_inverse=True))
+    def of(cls, scorer: Scorer, kept: Mask) -> "Level":
+        rows, cohort, stages = np.flatnonzero(kept), scorer.sample.cohort, scorer.stages
+        weights = np.ones(len(rows)) if cohort.weights is None else cohort.weights[rows]
+        boost = np.ones(len(rows)) if stages is None else Censoring(stages[rows], weights).boost
+        units = rows if cohort.clusters is None else cohort.clusters[rows]
+        return cls(rows, weights, boost, *np.unique(units, return_inverse=True))
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether no row is followed to the horizon."""
+        return bool(np.isnan(self.boost[0]))
 
     def sums(self, values: Floats | Mask | float) -> Floats:
         """Each unit's weighted sum."""
@@ -62,6 +76,8 @@ class Estimate:
         The independent units that it rests on, such as the people with an event.
     worth, most : float
         The equal units that those are worth, and the most rows that it may count for.
+    skew : float
+        The third moment of the units' pulls over the second.
     """
 
     range: Range
@@ -71,6 +87,7 @@ class Estimate:
     support: int
     worth: float
     most: float
+    skew: float = 0.0
 
     def interval(self, alpha: float) -> tuple[float, float]:
         value = self.value
@@ -79,10 +96,23 @@ class Estimate:
             hits, misses = self.counts(alpha)
             lower = betaincinv(hits, misses + 1, alpha / 2) if hits > 0 else 0.0
             return lower, betaincinv(hits + 1, misses, 1 - alpha / 2) if misses > 0 else 1.0
-        margin = -stdtrit(self.df, alpha / 2) * np.sqrt(self.variance)
+        margin = (t := -stdtrit(self.df, alpha / 2)) * np.sqrt(self.variance)
         if self.range is Range.POSITIVE and value > 0:
             return value * np.exp(-margin / value), value * np.exp(margin / value)
-        return value - margin, value + margin
+        # Edgeworth's term for a skewed mean. One outlier can turn it, so it only ever widens.
+        shift = (self.range is Range.MEAN) * self.skew * (2 * t**2 + 1) / 6
+        return value - margin + min(shift, 0), value + margin + max(shift, 0)
+
+    def unbounded(self, alpha: float) -> tuple[float, float]:
+        """The value and its variance on the scale of a meta-analysis: logit, log or as it is."""
+        value, variance = self.value, self.variance
+        if self.range not in (Range.PROPORTION, Range.UNIT):
+            is_log = self.range is Range.POSITIVE and value > 0
+            return (np.log(value), variance / value**2) if is_log else (value, variance)
+        if variance > 1e-24:
+            return logit(value), variance / (value * (1 - value)) ** 2
+        hits, misses = self.counts(alpha) + 0.5
+        return np.log(hits / misses), 1 / hits + 1 / misses
 
     def counts(self, alpha: float) -> Floats:
         """The hits and misses of a binomial share that is equally precise."""
@@ -120,7 +150,7 @@ class Strata:
         for level, masses, pulls in zip(levels, self._masses, self._pulls, strict=True):
             self._total[:, level.names] += masses[:, None] * pulls
         self._gram = self._total @ self._total.T
-        self._sums = np.sum([(e.support, e.worth, e.most) for e in self.estimates], axis=0)
+        self._sums = np.sum([(e.support, e.worth, e.most, e.df) for e in self.estimates], axis=0)
 
     def _estimate(self, scored: Scored, kind: Range, at: int, pulls: Floats) -> Estimate:
         level, mix = (
@@ -133,19 +163,22 @@ class Strata:
         support = int(np.count_nonzero(shares, axis=1).min())
         shares = np.nan_to_num(ratio(shares, shares.sum(axis=1, keepdims=True)))
         worth = 1 / max(np.square(shares).sum(axis=1).max(), 1e-12) if support else 0.0
-        is_exact = kind is Range.PROPORTION and np.isclose(worth, count := kinds[0].sum())
+        count = float(np.count_nonzero(kinds[0]) if kinds else len(level.rows))
+        is_exact = kind is Range.PROPORTION and abs(worth - count) < 1e-9 * count
         if not is_exact:
             # A unit draws the estimate towards itself, which hides that part of its pull.
             pulls = pulls / np.sqrt(1 - np.minimum(shares.max(axis=0), 0.9))
         self._pulls.append(pulls)
         pulls = np.nan_to_num(mix) @ pulls
         if kind is Range.PROPORTION:
-            df, most = 1e12 if is_exact else max(worth - 1, 1), count
+            df, most = 1e9 if is_exact else max(worth - 1, 1), count
         else:
             # A few cases may by luck include no hard one, and then overstate their own precision.
             # At chance an AUC is as precise as three rows for each case; more earn more trust.
             df, most = effective_df(pulls), np.count_nonzero(mix) * worth * (2.5 + worth / 50)
-        return Estimate(kind, mix @ self._values[at], pulls.dot(pulls), df, support, worth, most)
+        value, variance = float(mix @ self._values[at]), float(pulls @ pulls)
+        skew = float(pulls**2 @ pulls) / (variance or 1)
+        return Estimate(kind, value, variance, df, support, worth, most, skew)
 
     def against_rest(self, at: int, alpha: float) -> tuple[float, float]:
         """The metric in the other levels, and the two-sided p-value for a level's difference."""
@@ -156,12 +189,11 @@ class Strata:
         mix = ratio(kept, kept.sum())
         scale = mix / np.where(left.any(axis=0), left.sum(axis=0), 1)
         value = float(scale @ (left * np.delete(self._values, at, axis=0)).sum(axis=0))
-        support, worth, most = self._sums - (own.support, own.worth, own.most)
+        support, worth, most, df = self._sums - (own.support, own.worth, own.most, own.df)
         if np.isnan(value) or min(own.support, support) < LEAST_UNITS:
             return value, np.nan
         whole, part = scale @ self._total[:, self._levels[at].names], scale * masses @ pulls
         variance = max(scale @ self._gram @ scale - 2 * whole @ part + part @ part, 0)
-        df = sum(each.df for place, each in enumerate(self.estimates) if place != at)
         rest = Estimate(own.range, value, variance, df, support, worth, most)
         own = replace(own, value=mix @ self._values[at])
         # Units with rows on both sides make the two estimates move together, or apart.
@@ -180,6 +212,22 @@ class Strata:
         pooled, margin = mix @ whole._values[0], -ndtri(alpha / 2) * np.sqrt(pulls @ pulls)
         gap = pooled - mix @ within
         return pooled, mix @ within, gap, gap - margin, gap + margin
+
+
+def across(estimates: Sequence[Estimate], alpha: float) -> tuple[float, ...] | None:
+    """The random-effects model that `SubgroupResults.across` describes. It needs two levels."""
+    pairs = [pair for each in estimates if (pair := each.unbounded(alpha))[1] > 0]
+    if (count := len(pairs)) < 2:
+        return None
+    backs: Any = {Range.POSITIVE: np.exp, Range.PROPORTION: expit, Range.UNIT: expit}
+    back = backs.get(estimates[0].range, np.asarray)
+    with np.errstate(all="ignore"):
+        model = combine_effects(*np.transpose(pairs), method_re="pm", atol=1e-9)
+        # Hartung and Knapp's variance, unless the levels agree by luck.
+        variances = max(model.var_eff_w_re, model.var_hksj_re) + np.array([0, model.tau2])
+        margins = stdtrit([count - 1, count - 2], alpha / 2) * np.sqrt(variances)
+        mean, *ends = back(model.mean_effect_re + np.r_[0, np.outer(margins, [1, -1]).ravel()])
+    return count, mean, *ends[:2], np.sqrt(model.tau2), max(0, model.i2), *ends[2:]
 
 
 def _pvalue(own: Estimate, rest: Estimate, covariance: float, share: float, alpha: float) -> float:

@@ -1,6 +1,7 @@
-"""Performance by subgroup: a forest plot, and calibration curves."""
+"""Performance by subgroup: a forest plot, and curves with bands."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,16 +11,23 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from icon_stats._util.errors import InputError, unknown_name
+from icon_stats._util.spelling import arg
 from icon_stats.display.canvas import GRID, INK, Canvas, row_pitch, set_rows
-from icon_stats.display.labels import BODY, LITERAL, SMALL, label, labels
+from icon_stats.display.labels import BODY, LITERAL, SMALL, labels
 from icon_stats.display.palette import COLORS
 from icon_stats.display.wording import confidence
 from icon_stats.performance.result import ALL, SubgroupResults
 from icon_stats.scoring.metrics import METRIC_NAMES
 
 _Names = str | Sequence[str] | None
-_IDEAL = {"bias": 0, "calibration_intercept": 0, "calibration_slope": 1}
-_COLUMNS = 3
+_IDEAL = {"bias": 0, "calibration_intercept": 0, "calibration_slope": 1, "observed_expected": 1}
+_COLUMNS, _MOST_LEVELS = 3, 4
+CURVES = {
+    "calibration": ("Predicted probability", "Observed share"),
+    "roc": ("1 - specificity", "Sensitivity"),
+    "precision": ("Sensitivity", "Positive predictive value"),
+    "decision": ("Threshold", "Net benefit"),
+}
 
 
 def forest(
@@ -27,10 +35,11 @@ def forest(
     *,
     by: _Names = None,
     metrics: _Names = None,
+    label: str | None = None,
     ax: Sequence[Axes] | None = None,
 ) -> Figure:
     """A panel for each metric, a row for each level, and a point for each fold."""
-    table = _only(_only(result.to_frame(), "by", by), "metric", metrics)
+    table = _only(_only(_first(result.to_frame(), "label", label), "by", by), "metric", metrics)
     table = table[(table["level"] != ALL) | (table["by"] == table["by"].iloc[0])]
     keys = table.drop_duplicates(["by", "level"])
     ticks = labels(
@@ -65,51 +74,85 @@ def forest(
         for y in part.loc[part["estimate"].isna(), "y"].round().unique():
             axes.text(0.02, y, "n/a", transform=axes.get_yaxis_transform(), va="center", size=SMALL)
         name = METRIC_NAMES[str(metric)]
-        canvas.title(axes, name[0].upper() + name[1:])
+        canvas.title(axes, name[0].upper() + name[1:], *part.get("label", [""])[:1])
     handles = [Line2D([], [], marker="o", ms=4, lw=1.1, color=INK, mfc=c) for c in ("white", INK)]
     names = [f"estimate, {confidence(result.alpha)} interval", "differs from the other levels"]
     return canvas.finish([*handles, Line2D([], [], color=INK, ls=":")], [*names, "all rows"])
 
 
-def calibration(
+def curves(
     result: SubgroupResults,
+    kind: str,
     *,
     by: _Names = None,
+    levels: _Names = None,
     fold: str | None = None,
-    ax: Sequence[Axes] | None = None,
+    label: str | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
 ) -> Figure:
-    """A panel for each concept, with the curves of its largest levels."""
-    if (table := result.calibration) is None:
+    """A panel for each concept that is asked for, with the curves of its largest levels."""
+    table = result.calibration if kind == "calibration" else result.curves
+    if table is None or (table := table[table.curve == kind] if "curve" in table else table).empty:
         raise InputError(
-            "A calibration plot needs probabilities, or predictions in the outcome's units."
+            f"This plot needs {'scores' if kind in ('roc', 'precision') else 'probabilities'} for "
+            f"one class. Of several, name one with {arg('positive')}; for a censored time, give "
+            f"{arg('horizon')}. A number has only a calibration plot."
         )
-    table = _only(_only(table, "by", by), "fold", fold or table["fold"].iloc[0])
-    panels = table.groupby("by", sort=False)
-    canvas = Canvas(ax, (2.6, 2.6), len(panels), min(len(panels), 2))
-    titles = {
-        "number": (f"Predicted {result.outcome}", f"Mean {result.outcome}"),
-        "binary": ("Predicted probability", "Observed share"),
-        "classes": ("Predicted probability", "Share that is right"),
-    }[result.outcome_type]
+    table = _first(_first(table, "label", label), "fold", fold)
+    table = _only(table, "by", by or list(table["by"].unique()[: np.array(ax, object).size]))
+    table = table.rename(columns={"predicted": "x", "observed": "y"})
+    counts = result.to_frame().groupby(["by", "level"])["n"].max()
+    titles, panels = CURVES[kind], table.groupby("by", sort=False)
+    if result.outcome_type == "number":
+        titles = f"Predicted {result.outcome}", f"Mean {result.outcome}"
+    elif result.by_class is not None:
+        titles = "Highest probability", "Share that is right"
+    canvas = Canvas(ax, (3, 3), len(panels), min(len(panels), 2))
     for axes, (name, part) in zip(canvas.axes, panels, strict=True):
-        sizes = part[part["level"] != ALL].groupby("level", sort=False)["n"].sum()
-        shown = list(sizes.index[sizes.index.isin(sizes.nlargest(len(COLORS)).index)])
+        sizes = counts[name][
+            [n for n in _only(part, "level", levels)["level"].unique() if n != ALL]
+        ]
+        shown = sizes.index[
+            sizes.rank(method="first", ascending=False) <= (len(COLORS) if levels else _MOST_LEVELS)
+        ]
         part = part[part["level"].isin([ALL, *shown])]
-        ends = part[["predicted", "observed"]].to_numpy()
-        axes.plot(*[[ends.min(), ends.max()]] * 2, color="#999999", linewidth=0.7, linestyle=":")
-        lines = []
+        lines = _references(axes, kind, part)
         for level, color in zip([ALL, *shown], [INK, *COLORS], strict=False):
-            own = part[part["level"] == level]
-            lines += axes.plot(own["predicted"], own["observed"], "o-", color=color, ms=3, lw=1)
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-        legend = axes.legend(lines, [""] * len(lines), fontsize=SMALL, **place)  # type: ignore[call-overload]
-        for text, level in zip(legend.get_texts(), labels(["all", *shown], 22), strict=True):
+            own, style = part[part["level"] == level], "o-" if kind == "calibration" else "-"
+            (lines[level],) = axes.plot(own["x"], own["y"], style, color=color, ms=3, lw=1.2)
+            if level != ALL or shown.empty:
+                axes.fill_between(own["x"], own["lower"], own["upper"], fc=color, alpha=0.15)
+            if len(own) == 1:
+                axes.vlines(own["x"], own["lower"], own["upper"], color, lw=1)
+        place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        legend = axes.legend(lines.values(), [""] * len(lines), fontsize=SMALL, **place)
+        for text, level in zip(legend.get_texts(), labels(lines, 22), strict=True):
             text.set(text=level, **LITERAL)
-        axes.set_xlabel(label(titles[0]), fontsize=BODY, **LITERAL)
-        axes.set_ylabel(label(titles[1]), fontsize=BODY, **LITERAL)
-        some = f"The {len(shown)} largest of {len(sizes)} levels" * (len(shown) < len(sizes))
-        canvas.title(axes, str(name), some)
+        for axis, title in zip((axes.xaxis, axes.yaxis), labels(titles), strict=True):
+            axis.set_label_text(title, fontsize=BODY, **LITERAL)
+        some = f", {len(shown)} largest of {len(sizes)} levels" * (len(shown) < len(sizes))
+        heading = [*part.get("label", [])[:1], "All rows" if name == ALL else str(name)]
+        canvas.title(axes, ": ".join(heading), f"{confidence(result.alpha)} bands{some}")
     return canvas.finish()
+
+
+def _references(axes: Axes, kind: str, part: pd.DataFrame) -> dict[str, Any]:
+    """Draw what a curve is judged against. The lines come back by their names in the legend."""
+    style: Any = {"color": "#888888", "linewidth": 0.8}
+    if kind == "decision":
+        x, prevalence, top = part["x"].unique(), part["y"].iloc[0], part["upper"].iloc[0]
+        axes.set(ylim=(-0.15 * top, 1.05 * max(top, part["y"].max())), xlim=(0, x.max()))
+        (everyone,) = axes.plot(x, prevalence - (1 - prevalence) * x / (1 - x), "--", **style)
+        return {"treat all": everyone, "treat none": axes.axhline(0, linestyle=":", **style)}
+    if kind == "precision":
+        axes.set(ylim=(0, 1.02))
+        return {}
+    ends = np.nanquantile(part[["x", "y"]], [0, 1])
+    return {"chance" if kind == "roc" else "ideal": axes.plot(ends, ends, ":", **style)[0]}
+
+
+def _first(table: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:
+    return _only(table, column, wanted or table[column].iloc[0]) if column in table else table
 
 
 def _only(table: pd.DataFrame, column: str, wanted: _Names) -> pd.DataFrame:

@@ -231,7 +231,7 @@ def ood_analysis(
     remark_on_sets({name: each.facts for name, each in contrasts.items()}, notes)
     table, classes = pd.DataFrame(tests), pd.DataFrame(by_class)
     for each in filter(len, (table, classes)):
-        each.insert(each.shape[1] - 3, "pvalue_adj", corrected(each, "pvalue", correction))
+        each.insert(each.shape[1] - 3, "pvalue_adj", corrected(each, "pvalue", correction, alpha))
     sets = pd.DataFrame([each.facts for each in contrasts.values()], list(contrasts))
     return OodResults(
         _table=table,

@@ -144,7 +144,9 @@ def partial_r2_analysis(
     table, classes = pd.DataFrame(tests), pd.DataFrame(by_class)
     for each in filter(len, (table, classes)):
         for key in ("pvalue", "pvalue_robust"):
-            each.insert(list(each).index(key) + 1, f"{key}_adj", corrected(each, key, correction))
+            each.insert(
+                list(each).index(key) + 1, f"{key}_adj", corrected(each, key, correction, alpha)
+            )
 
     passed = (table[["pvalue_adj", "pvalue_robust_adj"]] < alpha).groupby(table["concept"]).all()
     if len(fragile := passed.index[passed["pvalue_adj"] & ~passed["pvalue_robust_adj"]]):

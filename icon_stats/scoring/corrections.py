@@ -20,21 +20,26 @@ def check_correction(correction: object) -> str | None:
     return correction.lower()
 
 
-def corrected(table: pd.DataFrame, column: str, correction: str | None) -> Floats:
-    """A column of p-values, corrected within each fold for the concepts that have one."""
+def corrected(
+    table: pd.DataFrame, column: str, correction: str | None, alpha: float = 0.05
+) -> Floats:
+    """A column of p-values, corrected within each fold for the concepts that have one.
+
+    The two-stage methods depend on `alpha`.
+    """
     pvalues, folds = table[column].to_numpy(np.float64, copy=True), table["fold"].to_numpy()
     for fold in dict.fromkeys(folds) if correction else ():
         rows = (folds == fold) & ~np.isnan(pvalues)
         if rows.sum() > 1:
-            pvalues[rows] = _adjusted(pvalues[rows], multitest_alias[correction])
+            pvalues[rows] = _adjusted(pvalues[rows], multitest_alias[correction], alpha)
     return pvalues
 
 
-def _adjusted(pvalues: Floats, method: str) -> Floats:
+def _adjusted(pvalues: Floats, method: str, alpha: float) -> Floats:
     # statsmodels collects all garbage on each call for Holm's, which takes longer than a test.
     if method == "h":
         order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
         adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
         return np.minimum(adjusted, 1)
     with np.errstate(divide="ignore"):
-        return np.asarray(multipletests(pvalues, method=method)[1])
+        return np.asarray(multipletests(pvalues, alpha, method)[1])

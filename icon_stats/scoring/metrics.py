@@ -27,6 +27,12 @@ METRIC_NAMES = {
     "specificity": "specificity",
     "calibration_intercept": "calibration intercept",
     "calibration_slope": "calibration slope",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "auprc": "average precision",
+    "net_benefit": "net benefit",
+    "observed_expected": "observed/expected",
+    "mean": "mean",
 }
 RANKINGS = ("auc", "concordance")
 """These compare pairs of rows, and are better when higher."""
@@ -95,6 +101,11 @@ def ratio(above: Any, below: Any) -> Floats:
     return np.asarray(above / np.where(below > 0, below, np.nan))
 
 
+def from_here_on(values: NDArray[Any]) -> Floats:
+    """The sum of each value and all later ones."""
+    return np.cumsum(values[::-1])[::-1]
+
+
 @dataclass(frozen=True)
 class Mean(Metric):
     """The mean of `values` over the rows that are `counted` (1, or else 0)."""
@@ -115,31 +126,38 @@ class Mean(Metric):
         return Expansion(value, ratio(self.counted * (self.values - value), mass), mass)
 
 
-class _Outranked:
-    """For each `asking` row, the weight of `answering` rows at a later stage and a lower rank.
+@dataclass(frozen=True)
+class Concordance(Metric):
+    """Of the pairs in which one row has its event first, the share in which it scores higher.
 
-    An equal rank counts half. Two stages first differ in one binary digit, so a pass for each
+    An equal score counts half. Two stages first differ in one binary digit, so a pass for each
     digit meets every pair once: n log n steps in all, and a single pass for two classes.
     """
 
-    def __init__(
-        self, stages: Indices, ranks: Indices, asking: NDArray[Any], answering: NDArray[Any]
-    ) -> None:
-        self._passes = []
-        span = int(ranks.max(initial=0)) + 1
+    stages: Indices
+    events: NDArray[np.bool_]
+    scores: Floats
+
+    @cached_property
+    def _passes(self) -> list[tuple[Indices, Indices, Indices]]:
+        """The events, the later rows in order, and where each event's partners stand among those:
+        the first, the first that ties with it, the first that scores higher, and the end."""
+        stages, ranks = self.stages, np.unique(self.scores, return_inverse=True)[1]
+        passes, span = [], len(ranks)
         order = np.argsort(stages // 2 * span + ranks)
         for digit in range(int(stages.max(initial=0)).bit_length()):
             is_later, floor = (stages >> digit) & 1 == 1, (stages >> (digit + 1)) * span
             keys = floor + ranks
             # The last pass left sorted runs, which a stable sort merges in linear time.
             order = order[np.argsort(keys[order], kind="stable")]
-            rows, later = order[(asking & ~is_later)[order]], order[(answering & is_later)[order]]
+            rows, later = order[(self.events & ~is_later)[order]], order[is_later[order]]
             start, own = floor[rows], keys[rows]
             ends = np.searchsorted(keys[later], [start, own, own + 1, start + span])
-            self._passes.append((rows, later, ends))
+            passes.append((rows, later, ends))
+        return passes
 
-    def __call__(self, weights: Floats) -> tuple[Floats, Floats]:
-        """That weight, and the weight of all answering rows at a later stage."""
+    def _as_event(self, weights: Floats) -> tuple[Floats, Floats]:
+        """For each event, the weight of the later rows that it outscores, and of them all."""
         lower, every = np.zeros(weights.shape), np.zeros(weights.shape)
         for rows, later, (first, below, through, last) in self._passes:
             sums = np.zeros((*weights.shape[:-1], len(later) + 1))
@@ -149,35 +167,18 @@ class _Outranked:
             every[..., rows] += sums[..., last] - start
         return lower, every
 
-
-@dataclass(frozen=True)
-class Concordance(Metric):
-    """Of the pairs in which one row has its event first, the share in which it scores higher."""
-
-    stages: Indices
-    events: NDArray[np.bool_]
-    scores: Floats
-
-    @cached_property
-    def _ranks(self) -> Indices:
-        return np.unique(self.scores, return_inverse=True)[1]
-
-    @cached_property
-    def _as_first(self) -> _Outranked:
-        return _Outranked(self.stages, self._ranks, self.events, np.ones_like(self.events))
-
-    @cached_property
-    def _as_second(self) -> _Outranked:
-        stages, ranks = (each.max(initial=0) - each for each in (self.stages, self._ranks))
-        return _Outranked(stages, ranks, np.ones_like(self.events), self.events)
-
     def value(self, weights: Floats) -> Floats:
-        return ratio(*(np.einsum("...i,...i", weights, s) for s in self._as_first(weights)))
+        return ratio(*(np.einsum("...i,...i", weights, s) for s in self._as_event(weights)))
 
     def expand(self, weights: Floats) -> Expansion:
-        concordant, partners = np.add(self._as_first(weights), self._as_second(weights))
-        pairs = float(weights @ partners) / 2
-        share = float(ratio(weights @ concordant, 2 * pairs))
+        concordant, partners = self._as_event(weights)
+        share = float(ratio(weights @ concordant, pairs := float(weights @ partners)))
+        for rows, later, ends in self._passes:  # Each pair again, from its later row.
+            first, below, through, last = (
+                np.bincount(e, weights[rows], len(later) + 1) for e in ends
+            )
+            concordant[later] += np.cumsum(first - (below + through) / 2)[:-1]
+            partners[later] += np.cumsum(first - last)[:-1]
         return Expansion(share, ratio(concordant - share * partners, pairs), pairs, partners)
 
 
@@ -195,10 +196,56 @@ class Average(Metric):
 
 
 @dataclass(frozen=True)
+class Quotient(Metric):
+    """One metric over another."""
+
+    above: Metric
+    below: Metric
+
+    def expand(self, weights: Floats) -> Expansion:
+        above, below = self.above.expand(weights), self.below.expand(weights)
+        value = float(ratio(above.value, below.value))
+        slopes = ratio(above.slopes - value * below.slopes, below.value)
+        return Expansion(value, slopes, above.mass * below.value)
+
+
+@dataclass(frozen=True)
+class AveragePrecision(Metric):
+    """The mean over the cases of the share of cases among the rows that score as high."""
+
+    truth: Indices
+    scores: Floats
+
+    def expand(self, weights: Floats) -> Expansion:
+        at = np.unique(self.scores, return_inverse=True)[1]
+        cases, called = np.bincount(at, weights * self.truth), np.bincount(at, weights)
+        called = np.maximum(from_here_on(called), 1e-100)
+        precision, mass = from_here_on(cases) / called, float(cases.sum())
+        value = float(ratio(cases @ precision, mass))
+        as_case = precision - value + np.cumsum(cases / called)
+        slopes = self.truth * as_case[at] - np.cumsum(cases * precision / called)[at]
+        return Expansion(value, ratio(slopes, mass), mass)
+
+
+@dataclass(frozen=True)
+class Slope(Metric):
+    """The slope of the least-squares line of `truth` on a prediction."""
+
+    truth: Floats
+    predicted: Floats
+
+    def expand(self, weights: Floats) -> Expansion:
+        x, y = (v - np.average(v - v[0], 0, weights) - v[0] for v in (self.predicted, self.truth))
+        slope = float(ratio(weights @ (x * y), mass := float(weights @ x**2)))
+        return Expansion(slope, ratio(x * (y - slope * x), mass), mass)
+
+
+@dataclass(frozen=True)
 class Recalibration(Metric):
     """A coefficient of the logistic regression of `truth` on a prediction's log-odds.
 
-    It is the slope, or else the intercept with the slope held at one.
+    It is the slope, or else the intercept with the slope held at one. No coefficient moves a risk
+    of 0 or 1. Such a row's event counts for the intercept, and the slope leaves it out.
     """
 
     truth: Indices
@@ -208,23 +255,29 @@ class Recalibration(Metric):
     def expand(self, weights: Floats) -> Expansion:
         truth, log_odds = self.truth, self.log_odds
         undefined = Expansion(np.nan, np.full(len(truth), np.nan), 0.0)
-        cases, controls = (log_odds[(truth == value) & (weights > 0)] for value in (1, 0))
+        counted = np.isfinite(log_odds) | (not self.slope)
+        cases, controls = (log_odds[(truth == c) & counted & (weights > 0)] for c in (1, 0))
         if not len(cases) or not len(controls):
             return undefined
-        if self.slope and (cases.min() >= controls.max() or cases.max() <= controls.min()):
-            return undefined
-        design = np.array([np.ones(len(truth)), log_odds][: 1 + self.slope])
-        offset = 0 if self.slope else log_odds
-        # From a flat line the curvature only falls, so Newton's steps seldom overshoot.
-        coefficients = np.zeros(len(design))
+        design, offset, unit = counted[None] * 1.0, log_odds, 1.0
+        if self.slope:
+            if cases.min() >= controls.max() or cases.max() <= controls.min():
+                return undefined
+            offset, unit = np.zeros(1), log_odds[counted].std()
+            design = np.array([counted, np.where(counted, (log_odds - cases.mean()) / unit, 0)])
+        coefficients, last, reach = np.zeros(len(design)), np.zeros(len(design)), 4.0
         for _ in range(_NEWTON_STEPS):
             fitted = expit(offset + coefficients @ design)
             inverse = np.linalg.pinv(design * (weights * fitted * (1 - fitted)) @ design.T)
             step = inverse @ (design @ (weights * (truth - fitted)))
-            coefficients += step / max(1, np.abs(step / (2 + np.abs(coefficients))).max())
-            if np.abs(step).max() < 1e-7 and inverse[-1, -1] > 0:
-                slopes = inverse[-1] @ design * (truth - fitted)
-                return Expansion(coefficients[-1], slopes, 1 / inverse[-1, -1])
+            if (size := np.abs(step).max()) < 1e-7 and inverse[-1, -1] > 0:
+                slopes = inverse[-1] @ design * (truth - fitted) / unit
+                return Expansion(
+                    (coefficients + step)[-1] / unit, slopes, unit**2 / inverse[-1, -1]
+                )
+            # Where risks are extreme, Newton's steps would overshoot to and fro.
+            reach /= 2 if size > reach and step @ last < 0 else 1
+            coefficients, last = coefficients + step / max(1, size / reach), step
         return undefined
 
 
@@ -281,5 +334,4 @@ def excess_events(times: Floats, events: NDArray[Any]) -> Floats:
     array([ 0.5, -0.5])
     """
     _, at, leaving = np.unique(times, return_inverse=True, return_counts=True)
-    at_risk = np.cumsum(leaving[::-1])[::-1]
-    return np.asarray(events - np.cumsum(np.bincount(at, events) / at_risk)[at])
+    return np.asarray(events - np.cumsum(np.bincount(at, events) / from_here_on(leaving))[at])

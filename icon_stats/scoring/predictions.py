@@ -1,7 +1,7 @@
 """A fold's prediction, read against the outcome."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from typing import Any
@@ -13,14 +13,22 @@ from scipy.special import logit
 
 from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats._util.spelling import arg
-from icon_stats.core.types import Floats, Indices
+from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.gross_values import refuse_gross_values
-from icon_stats.data.sample import OutcomeType, Sample, class_name, class_names
+from icon_stats.data.sample import OutcomeType, Sample, class_names
 from icon_stats.data.tables.problems import describe_row
+from icon_stats.scoring.classes import (
+    FEW_VALUES,
+    named_classes,
+    positive_class,
+    refuse_unless_real,
+    required_class,
+)
+from icon_stats.scoring.survival import adds_up_better
 
-_FEW_VALUES = 10
 _WORSE_THAN_CHANCE = 0.05
 _ROUNDING = 0.005  # of a probability that was saved with two decimals
+_OVERSHOOT = 1e-3  # of a probability that was computed in half precision
 
 
 @dataclass(frozen=True)
@@ -34,15 +42,30 @@ class ClassScores:
     scores : ndarray, shape (n,) or (n, k)
     classes : tuple of str
         The class of each column.
+    unit : float
+        100 if the user's columns, and so their threshold, are percentages.
     """
 
     truth: Indices
     scores: Floats
     classes: tuple[str, ...]
+    unit: float = 1
 
     @property
     def are_probabilities(self) -> bool:
         return are_probabilities(self.scores)
+
+    def cut(self, threshold: float | None) -> float | None:
+        """The user's threshold on the scale of `scores`. Probabilities have a default."""
+        if not self.are_probabilities:
+            return threshold
+        if threshold is not None and not (self.unit > 1) <= threshold < self.unit:
+            raise InputError(
+                f"{arg('threshold')} must lie between {int(self.unit > 1)} and {self.unit:g}, as "
+                f"the predictions are {'percentages' if self.unit > 1 else 'probabilities'}; got "
+                f"{threshold:g}.{' For a lower one, divide both by 100.' * (self.unit > 1)}"
+            )
+        return 0.5 if threshold is None else threshold / self.unit
 
 
 class Scale(StrEnum):
@@ -78,24 +101,50 @@ def analysed(
     sample: Sample, fold: str, positive: object, threshold: float | None
 ) -> Analysed | None:
     """The prediction as the audit regresses it. None if it names one of three or more classes."""
-    if sample.type in (OutcomeType.NUMBER, OutcomeType.TIME):
-        values = measurements(sample, fold)
-        screen(sample, fold, values)
-        return Analysed(Scale.GIVEN if sample.events is None else Scale.LOG_HAZARD, values[:, None])
-    if (scored := class_scores(sample, fold, positive)) is None:
-        truth, called = calls(sample, fold, positive, None)
-        if truth.dtype != bool:
-            return None
-        return Analysed(Scale.GIVEN, called[:, None] * 1.0, truth.astype(np.intp), cut=0.5)
-    values, known = scored.scores.reshape(len(scored.truth), -1), (scored.truth, scored.classes)
-    if not scored.are_probabilities:
-        for column in values.T:
-            screen(sample, fold, column)
-        return Analysed(Scale.GIVEN, values, *known, threshold)
-    log_odds = np.column_stack([bounded_log_odds(column) for column in values.T])
-    return Analysed(
-        Scale.LOG_ODDS, log_odds, *known, logit(0.5 if threshold is None else threshold)
+    if sample.events is not None:
+        return Analysed(Scale.LOG_HAZARD, _log_hazard(sample, fold)[:, None])
+    if sample.type is OutcomeType.NUMBER:
+        return Analysed(Scale.GIVEN, measurements(sample, fold)[:, None])
+    if (scored := class_scores(sample, fold, positive)) is not None:
+        return additive(scored, threshold, Scale.LOG_ODDS)
+    truth, called = calls(sample, fold, positive, None)
+    if truth.dtype != bool:
+        return None
+    return Analysed(Scale.GIVEN, called[:, None] * 1.0, truth.astype(np.intp), cut=0.5)
+
+
+def additive(scored: ClassScores, threshold: float | None, scale: Scale) -> Analysed:
+    """Probabilities as log-odds, or risks by a horizon as log hazards; other scores as they are."""
+    scores, cut = scored.scores.reshape(len(scored.truth), -1), scored.cut(threshold)
+    if cut is None or not scored.are_probabilities:
+        return Analysed(Scale.GIVEN, scores, scored.truth, scored.classes, cut)
+    values = np.column_stack([bounded_log_odds(column) for column in scores.T])
+    # The cut must call the same rows, even where it lies between 0 and the next risk.
+    above = values[scores > cut].min(initial=np.inf)
+    cut = np.clip(logit(cut), values[scores <= cut].max(initial=-1e3), above - 1e-9)
+    if scale is Scale.LOG_HAZARD:
+        values, cut = _as_hazard(values), _as_hazard(cut)
+    return Analysed(scale, values, scored.truth, scored.classes, float(cut))
+
+
+def _as_hazard(log_odds: Any) -> Any:
+    return np.log(np.logaddexp(0, np.maximum(log_odds, -700)))
+
+
+def _log_hazard(sample: Sample, fold: str) -> Floats:
+    """A linear predictor as it is; the logarithm of a hazard ratio, or of a risk's hazard."""
+    risks, times = measurements(sample, fold), np.asarray(sample.outcome.values)
+    if risks.min() < 0 or len(np.unique(risks)) < 3 or sample.cohort.options.is_real(fold):
+        return risks
+    logged = np.log(np.where(risks > 0, risks, risks[risks > 0].min() / 2))
+    logged = _as_hazard(bounded_log_odds(risks)) if risks.max() <= 1 else logged
+    if not adds_up_better(logged, risks, times, np.asarray(sample.events)):
+        return risks
+    sample.notes.add(
+        f"{fold!r} behaves as a hazard ratio or a risk, so it is analysed as a log hazard. "
+        f"{arg('as_is', [fold])} keeps its scale."
     )
+    return logged
 
 
 def are_probabilities(scores: Floats) -> bool:
@@ -111,17 +160,14 @@ def refuse_classes_as_folds(sample: Sample) -> None:
     if len(columns) < 2 or any(column is None or not np.ptp(column) for column in columns):
         return
     block, names = np.column_stack(columns), quoted(sample.folds)  # type: ignore[arg-type]
-    way_out = (
-        "A list means folds. For one probability for each class, give a mapping such as "
-        f"prediction={{'class': {next(iter(sample.folds))!r}, ...}}."
-    )
+    example = arg("prediction", {"class": next(iter(sample.folds))})
+    way_out = f"A list means folds. For a probability of each class, map them all, as in {example}."
     for values in (block, *[np.exp(np.minimum(block, 0))] * bool(block.max() <= 0)):
         if values.sum(axis=1).std() < 0.1 * values.std(axis=0).mean():
             raise InputError(f"{names} have a constant sum, as class probabilities do. {way_out}")
     if len(columns) == len(sample.outcome.levels) and np.corrcoef(block.T).min() < -0.1:
-        sample.notes.warn(
-            f"{names} are as many as the classes, and some fall as others rise. {way_out}"
-        )
+        text = f"{names} are as many as the classes, and some fall as others rise. {way_out}"
+        refuse_unless_real(sample, next(iter(sample.folds)), text)
 
 
 def measurements(sample: Sample, fold: str) -> Floats:
@@ -137,8 +183,9 @@ def measurements(sample: Sample, fold: str) -> Floats:
             f"{quoted(words if len(words) else column.unique(), 3)}. Correct those values or list "
             f"them in {arg('na_values')}; for classes, name the outcome in {arg('categorical')}."
         )
+    screen(sample, fold, numbers)
     values = np.unique(truth)
-    if sample.type is not OutcomeType.NUMBER or len(values) > _FEW_VALUES:
+    if sample.type is not OutcomeType.NUMBER or len(values) > FEW_VALUES:
         return numbers
     if np.isin(numbers, values).all():
         sample.notes.warn(
@@ -146,7 +193,8 @@ def measurements(sample: Sample, fold: str) -> Floats:
             f"classes, add {arg('categorical', [name])}."
         )
     elif are_probabilities(numbers) and not are_probabilities(values):
-        sample.notes.warn(f"{fold!r} looks like a probability, but {read_as_number(sample)}")
+        text = f"{fold!r} looks like a probability, but {read_as_number(sample)}"
+        refuse_unless_real(sample, fold, text)
     return numbers
 
 
@@ -154,7 +202,7 @@ def read_as_number(sample: Sample) -> str:
     """Why a numeric outcome is not one of classes, and the ways out."""
     name, values = sample.outcome.name, np.unique(np.asarray(sample.outcome.values))
     text = f"{name!r} was read as a number. If it holds classes, add {arg('categorical', [name])}."
-    if len(values) > _FEW_VALUES:
+    if len(values) > FEW_VALUES:
         return text
     codes = ", ".join(f"{value:g}" for value in values)
     return f"{text} Its values are {codes}: if one means unknown, list it in {arg('na_values')}."
@@ -164,38 +212,105 @@ def class_scores(sample: Sample, fold: str, positive: object) -> ClassScores | N
     """The scores for an outcome of classes; None if the prediction names classes."""
     truth, columns = sample.classes, sample.folds[fold]
     if not columns:
-        return _one_score(sample, fold, positive) if _labels(sample, fold) is None else None
-    found, classes = sorted(set(truth)), tuple(columns)
+        return _one_score(sample, fold, positive) if named_classes(sample, fold) is None else None
+    classes, names = tuple(columns), list(columns.values())
     if positive is None and len(classes) > 1:
-        if lacking := [name for name in found if name not in classes]:
+        if lacking := sorted(set(truth) - set(classes)):
             raise InputError(
-                f"prediction has no column for {sample.outcome.name} = {quoted(lacking)}; its "
-                f"classes are {quoted(classes, 10)}. Map every class, as the table spells it."
+                f"{arg('prediction')} has no column for {sample.outcome.name} = {quoted(lacking)}; "
+                f"its classes are {quoted(classes, 10)}. Map every class, as the table spells it."
             )
         if len(classes) > 2:
-            block = np.column_stack([_score(sample, column) for column in columns.values()])
-            return ClassScores(pd.Index(classes).get_indexer(pd.Index(truth)), block, classes)
+            return read_scores(
+                sample, names, pd.Index(classes).get_indexer(pd.Index(truth)), classes
+            )
     only = classes[0] if len(classes) == 1 else None
-    event = positive_class(sample, only if positive is None else positive)
+    event = positive_class(sample, only if positive is None else positive) or classes[-1]
     if event not in classes:
         raise unknown_name("predicted class named", event, classes)
-    numbers = _score(sample, columns[event])
-    if len(classes) == 2 and not are_probabilities(numbers):
+    scored = read_scores(sample, [columns[event]], truth == event, (event,))
+    if len(classes) == 2 and not scored.are_probabilities:
         # Each of two logits means nothing by itself.
-        numbers = 2 * numbers - sum(_score(sample, column) for column in columns.values())
-    return ClassScores((truth == event).astype(np.intp), numbers, (event,))
+        return replace(
+            scored, scores=2 * scored.scores - sum(score_column(sample, n) for n in names)
+        )
+    return scored
+
+
+def read_scores(
+    sample: Sample, columns: list[str], truth: Indices | Mask, classes: tuple[str, ...]
+) -> ClassScores:
+    """Some columns as probabilities, if they are that but for rounding or in percent."""
+    scores, unit = np.squeeze([score_column(sample, name) for name in columns]).T, 1
+    is_real = sample.cohort.options.is_real(columns[0])
+    if not is_real and _are_percentages(scores, truth, columns[0]):
+        scores, unit = scores / 100, 100
+        sample.notes.add(
+            f"{quoted(columns)} is read as a percentage. For another kind of score, add "
+            f"{arg('as_is', columns)}."
+        )
+    if scores.min() >= -_OVERSHOOT and scores.max() <= 1 + _OVERSHOOT:
+        scores = np.clip(scores, 0, 1)
+    for name, values in zip(columns, scores.reshape(len(scores), -1).T, strict=True):
+        screen(sample, name, values)
+    return ClassScores(truth.astype(np.intp), scores, classes, unit)
+
+
+def _are_percentages(scores: Floats, truth: Indices | Mask, name: str) -> bool:
+    """Points and markers lie between 0 and 100 too, but seldom span that or match the risk."""
+    if scores.max() <= 1 + _OVERSHOOT or not are_probabilities(np.round(scores / 100, 3)):
+        return False
+    if scores.ndim == 2 or re.search("%|pct|percent(?!ile)", name, re.IGNORECASE):
+        return True
+    matches = (scores % 1).any() and 2 / 3 < scores.mean() / 100 / max(truth.mean(), 1e-9) < 1.5
+    return bool((scores > 1).mean() > 0.02 and scores.min() < 10 and (scores.max() > 90 or matches))
 
 
 def calls(
     sample: Sample, fold: str, positive: object, threshold: float | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each row's class and the predicted one; True and False for one class against the rest."""
-    truth, called = _calls(sample, fold, positive, threshold)
+    truth, scored = sample.classes, class_scores(sample, fold, positive)
+    if scored is None and threshold is None:
+        called = class_names(sample.table[fold])
+        if positive is not None or sample.type is OutcomeType.BINARY:
+            event = positive_class(sample, positive) or truth[0]
+            truth, called = truth == event, called == event
+    elif scored is None or scored.scores.ndim == 1:
+        truth, called = cut_scores(
+            sample, fold, scored or _one_score(sample, fold, positive), threshold
+        )
+    elif threshold is None:
+        called = np.array(scored.classes, dtype=object)[scored.scores.argmax(axis=1)]
+    else:
+        raise InputError(
+            "With several classes, the one that scores highest is the prediction. To cut one "
+            f"class's score at {arg('threshold')}, name that class with {arg('positive')}."
+        )
     # Any guess that ignores the rows has a mean recall of one over the number of classes.
     recalls = pd.Series(called == truth).groupby(truth).mean()
     if recalls.sum() < 1 - _WORSE_THAN_CHANCE:
         warn_below_chance(sample, fold, f"balanced accuracy is {recalls.mean():.0%}")
     return truth, called
+
+
+def cut_scores(
+    sample: Sample, fold: str, scored: ClassScores, threshold: float | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Which rows are cases, and which score above the threshold."""
+    if (cut := scored.cut(threshold)) is None:
+        raise InputError(
+            f"The prediction {fold!r} runs from {scored.scores.min():.3g} to "
+            f"{scored.scores.max():.3g}, so it holds neither classes nor probabilities. Give "
+            f"{arg('threshold')}, which is 0 for logits, or a column of probabilities."
+        )
+    called, name = scored.scores > cut, scored.classes[0]
+    name = name if sample.events is not None else f"{sample.outcome.name} = {name}"
+    sample.notes.add(
+        f"A prediction above {cut * scored.unit:g} counts as {name}: that is "
+        f"{called.sum():,} of the {len(called):,} in {fold!r}."
+    )
+    return scored.truth.astype(bool), called
 
 
 def warn_below_chance(sample: Sample, fold: str, figure: str) -> None:
@@ -212,66 +327,30 @@ def warn_below_chance(sample: Sample, fold: str, figure: str) -> None:
     sample.notes.warn(f"{subject} is worse than chance: its {figure}. {hint}")
 
 
-def _calls(
-    sample: Sample, fold: str, positive: object, threshold: float | None
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    name, scored = sample.outcome.name, class_scores(sample, fold, positive)
-    truth = sample.classes
-    if scored is None and threshold is None:
-        labels = class_names(sample.table[fold])
-        if positive is None and sample.type is OutcomeType.CLASSES:
-            return truth, labels
-        event = positive_class(sample, positive)
-        return truth == event, labels == event
-    if scored is None:
-        scored = _one_score(sample, fold, positive)
-    if scored.scores.ndim == 2:
-        if threshold is not None:
-            raise InputError(
-                "With several classes, the one that scores highest is the prediction. To cut one "
-                f"class's score at {arg('threshold')}, name that class with {arg('positive')}."
-            )
-        return truth, np.array(scored.classes, dtype=object)[scored.scores.argmax(axis=1)]
-    if threshold is None and not scored.are_probabilities:
-        raise InputError(
-            f"The prediction {fold!r} runs from {scored.scores.min():.3g} to "
-            f"{scored.scores.max():.3g}, so it holds neither classes nor probabilities. Give "
-            f"{arg('threshold')}, which is 0 for logits, or a column of probabilities."
-        )
-    cut = 0.5 if threshold is None else threshold
-    sample.notes.add(f"A prediction above {cut:g} counts as {name} = {scored.classes[0]}.")
-    called = scored.scores > cut
-    if called.all() or not called.any():
-        sample.notes.warn(
-            f"At the threshold {cut:g}, {fold!r} gives every row the same class, so its error "
-            f"cannot depend on a concept. Give another {arg('threshold')}, or use the AUC."
-        )
-    return scored.truth.astype(bool), called
-
-
 def responses(sample: Sample, fold: str, log_odds: bool) -> dict[str, Floats] | None:
     """The prediction as numbers to regress, by class if it has several columns.
 
     None if it names one of three or more classes.
     """
+    if sample.type in (OutcomeType.NUMBER, OutcomeType.TIME):
+        is_hazard = log_odds and sample.events is not None
+        return {"": (_log_hazard if is_hazard else measurements)(sample, fold)}
     if columns := sample.folds[fold]:
         class_scores(sample, fold, None)
-        found = {name: _score(sample, column) for name, column in columns.items()}
-    elif sample.type in (OutcomeType.NUMBER, OutcomeType.TIME):
-        found = {"": measurements(sample, fold)}
-    elif (labels := _labels(sample, fold)) is None:
-        found = {"": _score(sample, fold)}
-    else:
+    elif (labels := named_classes(sample, fold)) is not None:
         codes, classes = pd.factorize(labels)
         return {"": codes.astype(np.float64)} if len(classes) <= 2 else None
-    for name, values in found.items():
-        screen(sample, columns.get(name, fold), values)
-    if not log_odds:
-        return found
-    if sample.type is OutcomeType.NUMBER or not all(map(are_probabilities, found.values())):
+    # A regression needs no positive class. The rarer serves to recognise percentages.
+    rarer = pd.Series(sample.classes).value_counts().index[-1]
+    found = {
+        name: read_scores(sample, [column], sample.classes == (name or rarer), ()).scores
+        for name, column in (columns or {"": fold}).items()
+    }
+    if log_odds and all(map(are_probabilities, found.values())):
+        return {name: bounded_log_odds(values) for name, values in found.items()}
+    if log_odds:
         sample.notes.add(f"{fold!r} holds no probabilities, so it is tested as it is.")
-        return found
-    return {name: bounded_log_odds(values) for name, values in found.items()}
+    return found
 
 
 def screen(sample: Sample, column: str, values: Floats) -> None:
@@ -282,49 +361,29 @@ def screen(sample: Sample, column: str, values: Floats) -> None:
 
 
 def bounded_log_odds(probabilities: Floats) -> Floats:
-    """The log-odds. A probability of 0 or 1 gets the most extreme of the others'."""
-    inner = logit(probabilities[(probabilities > 0) & (probabilities < 1)])
-    return np.asarray(np.clip(logit(probabilities), inner.min(initial=-1), inner.max(initial=1)))
+    """The log-odds, with a probability of 0 or 1 moved halfway to the nearest other.
+
+    >>> np.exp(bounded_log_odds(np.array([0, 0.4, 0.6, 1])))
+    array([0.25      , 0.66666667, 1.5       , 4.        ])
+    """
+    low, high = (p[p > 0].min(initial=0.5) for p in (probabilities, 1 - probabilities))
+    ends = np.log(low) - np.log(2 - low), np.log(2 - high) - np.log(high)
+    return np.asarray(np.clip(logit(probabilities), *ends))
 
 
-def _score(sample: Sample, column: str) -> Floats:
+def score_column(sample: Sample, column: str) -> Floats:
+    """A column that must hold scores."""
     if (numbers := sample.numbers(column)) is None:
         raise InputError(
-            f"The prediction {column!r} must hold scores or probabilities, but it holds "
+            f"{column!r} must hold scores or probabilities, but it holds "
             f"{quoted(sample.table[column].unique(), 3)}."
         )
     return numbers
 
 
-def _labels(sample: Sample, fold: str) -> NDArray[np.object_] | None:
-    """The classes that a prediction names, or None if it holds scores."""
-    name, numbers = sample.outcome.name, sample.numbers(fold)
-    if numbers is not None and len(np.unique(numbers)) > len(sample.outcome.levels) + _FEW_VALUES:
-        return None
-    classes = set(sample.classes)
-    labels = class_names(sample.table[fold])
-    found = set(labels)
-    unknown = sorted(found - classes)
-    if numbers is not None and unknown:
-        is_score = len(classes) == 2 or (numbers % 1).any() or found <= {"0", "1"}
-        if is_score:
-            return None
-    if unknown and (len(classes) == 2 or not found & classes):
-        raise InputError(
-            f"The prediction {fold!r} holds {quoted(unknown)}, but the classes of {name!r} are "
-            f"{quoted(sorted(classes))}. Use the same labels in both, or give scores."
-        )
-    if unknown:
-        sample.notes.warn(
-            f"{fold!r} predicts {quoted(unknown)}, which no row of {name!r} has. Check that both "
-            "columns use the same labels."
-        )
-    return labels
-
-
 def _one_score(sample: Sample, fold: str, positive: object) -> ClassScores:
     """One column of scores, with the class that a high one stands for."""
-    name, truth, numbers = sample.outcome.name, sample.classes, _score(sample, fold)
+    name, truth = sample.outcome.name, sample.classes
     if positive is None and len(classes := sorted(set(truth))) > 2:
         raise InputError(
             f"{name!r} has {len(classes)} classes ({quoted(classes)}), and {fold!r} holds scores. "
@@ -332,24 +391,5 @@ def _one_score(sample: Sample, fold: str, positive: object) -> ClassScores:
             f"scored with {arg('positive')}. If one of them means unknown, list it in "
             f"{arg('na_values')}."
         )
-    event = positive_class(sample, positive, numbers)
-    return ClassScores((truth == event).astype(np.intp), numbers, (event,))
-
-
-def positive_class(sample: Sample, positive: object, scores: Floats | None = None) -> str:
-    """The class that is named, the larger code, the one that scores higher, or the rarer."""
-    name, counts = sample.outcome.name, pd.Series(sample.classes).value_counts().sort_index()
-    if positive is not None:
-        if class_name(positive) not in counts.index:
-            raise unknown_name(f"class of {name!r} named", positive, counts.index)
-        return class_name(positive)
-    with suppress(ValueError):
-        return str(max(counts.index, key=float))
-    if scores is None:
-        return str(counts.idxmin())
-    event = str(pd.Series(scores).groupby(sample.classes).mean().idxmax())
-    sample.notes.warn(
-        f"High scores are taken to mean {name} = {event}, whose rows score higher. Give "
-        f"{arg('positive')} to say so, or to name the other class."
-    )
-    return event
+    event = required_class(sample, positive, fold)
+    return read_scores(sample, [fold], truth == event, (event,))

@@ -1,33 +1,38 @@
 """Which metrics suit an outcome, and each of them on a fold's prediction."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from icon_stats._util.arguments import check_between, check_choice
 from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg
-from icon_stats.core.types import Mask
+from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.sample import OutcomeType, Sample
 from icon_stats.scoring import metrics, predictions
+from icon_stats.scoring.classes import positive_class, refuse_unless_real, required_class
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS, Mean, Metric, measure
-from icon_stats.scoring.predictions import ClassScores, bounded_log_odds
+from icon_stats.scoring.predictions import Analysed, ClassScores, Scale
+from icon_stats.scoring.survival import Censored, Censoring, follow_up
 
 TESTED = ("mae", "error", "auc", "brier", "log_loss", "concordance")
-"""The metrics of the OOD test."""
+"""The metrics of the OOD test. None of them changes with the positive class."""
 
-_AT_A_THRESHOLD = ("error", "sensitivity", "specificity")
-_CALIBRATION = ("calibration_intercept", "calibration_slope")
-_OF_CLASSES = ("error", "auc", "brier", "log_loss", *_AT_A_THRESHOLD[1:], *_CALIBRATION)
+AT_A_THRESHOLD = ("error", "sensitivity", "specificity", "ppv", "npv", "net_benefit")
+_OF_RISKS = ("brier", "calibration_intercept", "calibration_slope", "observed_expected")
+_OF_CLASSES = (*AT_A_THRESHOLD, "auc", "auprc", *_OF_RISKS, "log_loss")
 SUITED = {
-    OutcomeType.NUMBER: ("mae", "bias"),
+    OutcomeType.NUMBER: ("mae", "bias", "calibration_slope"),
     OutcomeType.BINARY: _OF_CLASSES,
     OutcomeType.CLASSES: _OF_CLASSES,
     OutcomeType.TIME: ("concordance",),
+    OutcomeType.SCORE: ("mean",),
 }
 """The first of each is the default of `ood_test`."""
 
@@ -41,154 +46,287 @@ class Scored:
 
     Attributes
     ----------
-    by_class : mapping
-        With several classes, the metric of each against the rest.
-    rests_on : sequence of ndarray, shape (n,)
-        The kinds of row whose number limits its precision. By default all rows.
     cases : ndarray, shape (n,), or None
         The rows with the event, or of the positive class.
     can_move : bool
         False if the prediction hardly varies as the metric sees it.
+    by_class : mapping
+        With several classes, the metric of each against the rest.
+    rests_on : sequence of ndarray, shape (n,)
+        The kinds of row whose number limits its precision, as masks or weights. By default all.
     """
 
     metric: Metric
-    cases: NDArray[np.bool_] | None = None
+    cases: Mask | None = None
     can_move: bool = True
     by_class: Mapping[str, "Scored"] = field(default_factory=dict)
-    rests_on: Sequence[Mask] = ()
+    rests_on: Sequence[Mask | Floats] = ()
+    threshold: float = np.nan
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Makes the metrics of a sample's folds. `positive` and `threshold` are the user's options."""
+    """Makes the metrics of a sample's folds, under the options that `subgroups` describes."""
 
     sample: Sample
     positive: object = None
     threshold: float | None = None
+    horizon: float | None = None
+    sensitivity: float | None = None
+    _scores: dict[str, ClassScores | None] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.threshold is not None:
-            check_between("threshold", self.threshold, -np.inf)
-        predictions.refuse_classes_as_folds(self.sample)
-        kind, cuts = self.sample.type, self.threshold is not None
-        if kind is OutcomeType.NUMBER and (cuts or self.positive is not None):
+        sample, limits = (
+            self.sample,
+            {"threshold": (-np.inf,), "sensitivity": (0, 1), "horizon": ()},
+        )
+        given = [name for name in ("positive", *limits) if getattr(self, name) is not None]
+        for name in limits.keys() & given:
+            check_between(name, getattr(self, name), *limits[name])
+        predictions.refuse_classes_as_folds(sample)
+        cuts = [arg(name) for name in given if name in ("threshold", "sensitivity")]
+        if len(cuts) > 1:
+            raise InputError(f"Give {' or '.join(cuts)}, since each sets the other.")
+        if self.horizon is not None and sample.events is None:
+            raise InputError(f"{arg('horizon')} is for a censored time: give {arg('event')} too.")
+        if given and sample.type in (OutcomeType.NUMBER, OutcomeType.SCORE):
+            why = "a score has none." if sample.is_score else predictions.read_as_number(sample)
+            raise InputError(f"{arg(given[0])} is for a class outcome, and {why}")
+        if sample.events is not None and any(sample.folds.values()):
+            raise InputError(f"With {arg('event')}, {arg('prediction')} is one risk score a row.")
+        if sample.events is not None and cuts and self.horizon is None:
+            raise InputError(f"A censored time has classes only at a horizon: drop {cuts[0]}.")
+
+    @cached_property
+    def stages(self) -> Indices | None:
+        """With a horizon, what `follow_up` gives."""
+        sample, times = self.sample, np.asarray(self.sample.outcome.values)
+        if self.horizon is None or sample.events is None:
+            return None
+        if not (first := times[sample.events].min()) <= self.horizon <= times.max():
             raise InputError(
-                f"{arg('positive')} and {arg('threshold')} are for a class outcome, and "
-                + predictions.read_as_number(self.sample)
+                f"{arg('horizon', self.horizon)} lies outside the follow-up: in the units of "
+                f"{sample.outcome.name!r}, the first event is at {first:g} and the last time is "
+                f"{times.max():g}."
             )
-        if kind is OutcomeType.TIME and (cuts or any(self.sample.folds.values())):
+        ended = sample.events if sample.competing is None else sample.events | sample.competing
+        return follow_up(times, ended, self.horizon)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each row's weight, with that for censoring."""
+        weights = self.sample.cohort.weights
+        weights = np.ones(len(self.sample.table)) if weights is None else weights
+        return weights if self.stages is None else weights * Censoring(self.stages, weights).boost
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the metrics of classes apply."""
+        return self.stages is not None or "auc" in SUITED[self.sample.type]
+
+    def scores(self, fold: str) -> ClassScores | None:
+        """What `class_scores` gives, or the scores for the event by the horizon."""
+        if fold not in self._scores and self.horizon is None:
+            self._scores[fold] = predictions.class_scores(self.sample, fold, self.positive)
+        elif fold not in self._scores:
+            cases = np.asarray(self.sample.events) & (
+                np.asarray(self.sample.outcome.values) <= self.horizon
+            )
+            name = f"an event by {self.horizon:g}"
+            self._scores[fold] = predictions.read_scores(self.sample, [fold], cases, (name,))
+        return self._scores[fold]
+
+    def threshold_of(self, fold: str) -> float | None:
+        """`threshold`, or the one that reaches `sensitivity`: halfway between two scores."""
+        if self.sensitivity is None:
+            return self.threshold
+        scored = self._needed(fold, arg("sensitivity"), single=True)
+        values, at = np.unique(scored.scores, return_inverse=True)
+        found = metrics.from_here_on(np.bincount(at, self.weights * scored.truth))
+        if not (last := np.flatnonzero(found >= (self.sensitivity - 1e-12) * found[0])[-1]):
             raise InputError(
-                f"With {arg('event')}, prediction is one risk score a row, with no "
-                f"{arg('threshold')}."
+                f"{fold!r} reaches {arg('sensitivity', self.sensitivity)} only by calling every "
+                "row positive. Ask for less."
             )
+        return float(values[last - 1 : last + 1].mean() * scored.unit)
+
+    def analysed(self, fold: str) -> Analysed | None:
+        """`predictions.analysed` under these options."""
+        if self.stages is None:
+            return predictions.analysed(self.sample, fold, self.positive, self.threshold_of(fold))
+        return predictions.additive(
+            self._needed(fold, ""), self.threshold_of(fold), Scale.LOG_HAZARD
+        )
 
     def best(self) -> str:
         """The metric that shows most, for this outcome and these predictions."""
         return self.reported()[0]
 
-    def reported(self) -> list[str]:
-        """The metrics that a clinical paper would give, as far as every fold allows them."""
+    def reported(self, *, fully: bool = False) -> list[str]:
+        """The metrics that a paper gives by subgroup, or `fully`, as far as all folds allow."""
         sample = self.sample
-        if sample.type in (OutcomeType.NUMBER, OutcomeType.TIME):
-            return list(SUITED[sample.type])
-        folds = [predictions.class_scores(sample, fold, self.positive) for fold in sample.folds]
-        scored = [fold for fold in folds if fold is not None]
-        ranked = len(scored) == len(folds)
+        if not self.has_classes:
+            return list(SUITED[sample.type][: None if fully else 2])
+        scored = [found for fold in sample.folds if (found := self.scores(fold)) is not None]
+        ranked = len(scored) == len(sample.folds)
         probable = ranked and all(fold.are_probabilities for fold in scored)
         names = ["auc" if ranked else "error"]
         of_all = not ranked or any(fold.scores.ndim == 2 for fold in scored)
-        if sample.type is OutcomeType.CLASSES and self.positive is None and of_all:
-            return [*names, *["error"] * ranked, *["brier"] * probable]
-        if probable or not ranked or self.threshold is not None:
-            names += _AT_A_THRESHOLD[1:]
-        return [*names, *(["brier", *_CALIBRATION] if probable else [])]
+        if any(map(self._is_open, sample.folds)) and not positive_class(sample, None):
+            sample.notes.add(f"Sensitivity and its kin need a class in {arg('positive')}.")
+        elif sample.type is not OutcomeType.CLASSES or self.positive is not None or not of_all:
+            if probable or not ranked or (self.threshold, self.sensitivity) != (None, None):
+                names += AT_A_THRESHOLD[1 : 5 + probable if fully else 3]
+            if ranked and not probable and min(fold.scores.min() for fold in scored) > -0.1:
+                sample.notes.add("The scores are not probabilities, so they have no calibration.")
+            names += _OF_RISKS[: probable * (3 + fully)]
+            return (
+                names
+                + ["auprc"] * (ranked and fully)
+                + ["concordance"] * (fully and self.stages is not None)
+            )
+        return [*names, *["error"] * ranked, *["brier"] * probable]
+
+    def _is_open(self, fold: str) -> bool:
+        """Whether the prediction treats two classes alike, and the user names neither."""
+        is_binary = self.sample.type is OutcomeType.BINARY and self.positive is None
+        return is_binary and (len(self.sample.folds[fold]) == 2 or self.scores(fold) is None)
 
     def checked(self, option: str, name: object, allowed: tuple[str, ...]) -> str:
         """A metric's name, if it is among `allowed` and suits the outcome."""
         check_choice(option, name, allowed)
         kind = self.sample.type
-        if name not in (suited := [each for each in SUITED[kind] if each in allowed]):
+        suited = [*SUITED[kind], *_OF_CLASSES * (self.horizon is not None)]
+        if name not in (suited := [each for each in suited if each in allowed]):
             hint = f"For a censored time, give {arg('event')}." if name == "concordance" else ""
             if kind is OutcomeType.NUMBER:
                 hint = hint or predictions.read_as_number(self.sample)
+            if kind is OutcomeType.TIME and allowed != TESTED:
+                hint = f"The metrics of two classes need {arg('horizon')}."
             raise InputError(
-                f"{option}={name!r} does not suit an outcome of {kind}, for which there is "
+                f"{arg(option, name)} does not suit an outcome of {kind}, for which there is "
                 f"{' or '.join(map(repr, suited))}. {hint}".strip()
             )
         return str(name)
 
     def __call__(self, fold: str, name: str) -> Scored:
         sample = self.sample
-        if name not in TESTED and sample.type is OutcomeType.BINARY and self.positive is None:
-            # Sensitivity and its kin change with the positive class, which text labels leave open.
-            label, given = predictions.positive_class(sample, None), sample.folds[fold]
-            is_open = len(given) == 2 or predictions.class_scores(sample, fold, None) is None
-            if is_open and pd.isna(pd.to_numeric(label, errors="coerce")):
-                sample.notes.warn(
-                    f"The rarer class, {sample.outcome.name} = {label}, is taken as positive. Give "
-                    f"{arg('positive')} to say so, or to name the other."
-                )
-        if name in _AT_A_THRESHOLD:
-            return _of_calls(name, *predictions.calls(sample, fold, self.positive, self.threshold))
-        if name in ("mae", "bias"):
+        if sample.is_score:
+            return Scored(Mean.of(predictions.score_column(sample, sample.outcome.name)))
+        if sample.type is OutcomeType.NUMBER:
             return self._of_numbers(fold, name)
-        if sample.events is not None:
+        if name == "concordance" and sample.events is not None:
             risks, times = predictions.measurements(sample, fold), np.asarray(sample.outcome.values)
             metric = metrics.concordance(times, sample.events, risks)
             found = Scored(metric, sample.events, bool(np.ptp(risks)), rests_on=[sample.events])
         else:
-            found = _of_scores(name, self._scores(fold, name))
-        if name == "log_loss" and (certain := (cast(Mean, found.metric).values > 36).sum()):
-            sample.notes.warn(
-                f"{fold!r} gives the true class a probability of 0 in {certain:,} rows. Each has a "
-                "log loss of 36, and they may decide the result; 'brier' is bounded."
-            )
+            found = self._of_classes(fold, name)
         if name in RANKINGS and (value := measure(found.metric, len(sample.table))) < _BELOW_CHANCE:
             predictions.warn_below_chance(sample, fold, f"{METRIC_NAMES[name]} is {value:.2f}")
         return found
 
+    def _of_classes(self, fold: str, name: str) -> Scored:
+        sample, what = self.sample, f"The {METRIC_NAMES[name]}"
+        if self._is_open(fold) and (name not in TESTED or self.threshold is not None):
+            required_class(sample, None)
+        if name in AT_A_THRESHOLD:
+            threshold, odds, scored = self.threshold_of(fold), 1.0, self.scores(fold)
+            if name == "net_benefit":
+                risks = self._needed(fold, what, single=True, probable=True)
+                odds = np.exp(logit(risks.cut(threshold)))
+            if self.stages is None:
+                pair = predictions.calls(sample, fold, self.positive, threshold)
+            else:
+                pair = predictions.cut_scores(sample, fold, self._needed(fold, what), threshold)
+            usual = np.nan if scored is None or scored.scores.ndim == 2 else scored.unit / 2
+            found = _of_calls(name, *pair, odds)
+            found = replace(found, threshold=usual if threshold is None else threshold)
+        else:
+            scored = self._needed(fold, what, probable=name not in ("auc", "auprc"))
+            found = _of_scores(name, scored)
+            self._remark_on_certainty(fold, name, scored, found)
+        if self.stages is None:
+            return found
+        metric: Metric = Censored(found.metric, self.stages)
+        if isinstance(found.metric, metrics.Quotient):  # Every row has an expected risk.
+            metric = replace(found.metric, above=Censored(found.metric.above, self.stages))
+        boost = Censoring(self.stages, np.ones(len(self.stages))).boost
+        return replace(found, metric=metric, rests_on=[boost * rows for rows in found.rests_on])
+
+    def _remark_on_certainty(
+        self, fold: str, name: str, scored: ClassScores, found: Scored
+    ) -> None:
+        if name == "log_loss" and (wrong := (cast(Mean, found.metric).values > 36).sum()):
+            self.sample.notes.warn(
+                f"{fold!r} gives the true class a probability of 0 in {wrong:,} rows. Each has a "
+                "log loss of 36, and they may decide the result; 'brier' is bounded."
+            )
+        if name == "calibration_slope" and (certain := (scored.scores % 1 == 0).sum()):
+            self.sample.notes.add(
+                f"The calibration slope leaves out {certain:,} risks of exactly 0 or 1 in {fold!r}."
+            )
+
     def _of_numbers(self, fold: str, name: str) -> Scored:
         sample, truth = self.sample, np.asarray(self.sample.outcome.values)
         predicted = predictions.measurements(sample, fold)
-        predictions.screen(sample, fold, predicted)
-        error = metrics.mae(truth, predicted)
-        if error.values.mean() >= (guess := np.abs(truth - np.median(truth)).mean()):
-            sample.notes.warn(
-                f"{fold!r} has an MAE of {error.values.mean():.3g}, and always guessing the median "
+        metric: Metric = metrics.mae(truth, predicted)
+        error, guess = measure(metric, len(truth)), np.abs(truth - np.median(truth)).mean()
+        if error >= guess:
+            text = (
+                f"{fold!r} has an MAE of {error:.3g}, and always guessing the median "
                 f"{sample.outcome.name} has {guess:.3g}. Check that it predicts the outcome "
                 "itself, in the same units: a standardised output or a gap makes it meaningless."
             )
-        metric = error if name == "mae" else Mean.of(predicted - truth)
+            small, large = sorted(np.abs([predicted, truth]).mean(axis=1))
+            if error > 1.5 * guess and large > 3 * small:
+                refuse_unless_real(sample, fold, text)
+            sample.notes.warn(text)
+        if name != "mae":
+            metric = (
+                Mean.of(predicted - truth) if name == "bias" else metrics.Slope(truth, predicted)
+            )
         return Scored(metric, can_move=bool(np.ptp(predicted)))
 
-    def _scores(self, fold: str, name: str) -> ClassScores:
-        scored = predictions.class_scores(self.sample, fold, self.positive)
-        if scored is None:
+    def _needed(
+        self, fold: str, what: str, *, single: bool = False, probable: bool = False
+    ) -> ClassScores:
+        """A fold's scores, if they are of the kind that `what` needs."""
+        if (scored := self.scores(fold)) is None:
             raise InputError(
-                f"The {METRIC_NAMES[name]} needs scores, and {fold!r} names classes. Give the "
-                "model's probabilities, or use the metric 'error'."
+                f"{what} needs scores, and {fold!r} names classes. Give the model's probabilities, "
+                "or use the metric 'error'."
             )
-        if name != "auc" and not scored.are_probabilities:
+        if single and scored.scores.ndim == 2:
+            raise InputError(f"{what} is for one class. Name it with {arg('positive')}.")
+        if probable and not scored.are_probabilities:
             raise InputError(
-                f"The {METRIC_NAMES[name]} needs probabilities"
-                + " that sum to one" * (scored.scores.ndim == 2)
-                + f", and {fold!r} runs from {scored.scores.min():.3g} to "
-                f"{scored.scores.max():.3g}. Convert logits first, or use the metric 'auc'."
+                f"{what} needs probabilities{' that sum to one' * (scored.scores.ndim == 2)}, and "
+                f"{fold!r} runs from {scored.scores.min():.3g} to {scored.scores.max():.3g}. "
+                "Convert it to probabilities first, or use the metric 'auc'."
             )
         return scored
 
 
-def _of_calls(name: str, truth: NDArray[Any], called: NDArray[Any]) -> Scored:
-    if truth.dtype == bool:
-        counted = {"error": None, "sensitivity": truth, "specificity": ~truth}[name]
-        metric = Mean.of((called != truth) if name == "error" else (called == truth), counted)
-        return Scored(metric, truth, _calls_vary(truth, called), rests_on=[metric.counted > 0])
-    classes = sorted(set(truth))
-    by_class = {label: _of_calls(name, truth == label, called == label) for label in classes}
-    parts = [each.metric for each in by_class.values()]
-    whole = metrics.error_rate(truth, called) if name == "error" else metrics.Average(parts)
-    kinds = [np.ones(len(truth), bool)] if name == "error" else [truth == c for c in classes]
-    return Scored(whole, None, _calls_vary(truth, called), by_class, kinds)
+def _of_calls(name: str, truth: NDArray[Any], called: NDArray[Any], odds: float) -> Scored:
+    """`odds` is the cost of a false positive, in true ones."""
+    if truth.dtype != bool:
+        by_class = {c: _of_calls(name, truth == c, called == c, odds) for c in sorted(set(truth))}
+        whole = metrics.error_rate(truth, called) if name == "error" else None
+        return _of_all(by_class, whole, _calls_vary(truth, called))
+    kinds = {"sensitivity": truth, "specificity": ~truth, "npv": ~called, "error": truth | ~truth}
+    rows = kinds.get(name, called)
+    metric = Mean.of((called != truth) if name == "error" else (called == truth), rows)
+    if name == "net_benefit":
+        metric = Mean.of(called * np.where(truth, 1, -odds))
+    return Scored(metric, truth, _calls_vary(truth, called), rests_on=[rows])
+
+
+def _of_all(by_class: dict[str, Scored], whole: Metric | None, can_move: bool) -> Scored:
+    """Several classes' metric: the mean of each one's against the rest, unless it has its own."""
+    if whole is not None:
+        return Scored(whole, None, can_move, by_class)
+    parts, kinds = zip(*((c.metric, c.rests_on[0]) for c in by_class.values()), strict=True)
+    return Scored(metrics.Average(list(parts)), None, can_move, by_class, kinds)
 
 
 def _calls_vary(truth: NDArray[Any], called: NDArray[Any]) -> bool:
@@ -200,21 +338,20 @@ def _calls_vary(truth: NDArray[Any], called: NDArray[Any]) -> bool:
 
 
 def _of_scores(name: str, scored: ClassScores) -> Scored:
-    truth, scores = scored.truth, scored.scores
-    by_class = {
-        label: _of_scores(name, ClassScores((truth == at).astype(np.intp), scores[:, at], (label,)))
-        for at, label in enumerate(scored.classes)
-        if scores.ndim == 2 and (truth == at).any()
-    }
-    metric: Metric
-    if name in ("brier", "log_loss"):
-        metric = (metrics.brier if name == "brier" else metrics.log_loss)(truth, scores)
-    elif by_class:
-        metric = metrics.Average([each.metric for each in by_class.values()])
-    elif name == "auc":
-        metric = metrics.auc(truth, scores)
-    else:
-        metric = metrics.Recalibration(truth, bounded_log_odds(scores), name == "calibration_slope")
-    kinds = [] if by_class and isinstance(metric, Mean) else [truth == c for c in np.unique(truth)]
-    can_move = np.ptp(scores, axis=0).any()
-    return Scored(metric, None if by_class else truth == 1, can_move, by_class, kinds)
+    truth, scores, can_move = scored.truth, scored.scores, np.ptp(scored.scores, axis=0).any()
+    losses = {"brier": metrics.brier, "log_loss": metrics.log_loss}
+    metric: Metric | None = losses[name](truth, scores) if name in losses else None
+    if scores.ndim == 2:
+        by_class = {
+            label: _of_scores(name, ClassScores((truth == at) * 1, scores[:, at], (label,)))
+            for at, label in enumerate(scored.classes)
+            if (truth == at).any()
+        }
+        return _of_all(by_class, metric, can_move)
+    if name in ("auc", "auprc"):
+        metric = (metrics.auc if name == "auc" else metrics.AveragePrecision)(truth, scores)
+    elif name == "observed_expected":
+        metric = metrics.Quotient(Mean.of(truth), Mean.of(scores))
+    elif metric is None:
+        metric = metrics.Recalibration(truth, logit(scores), name == "calibration_slope")
+    return Scored(metric, truth == 1, can_move, rests_on=[truth == 1, truth == 0])

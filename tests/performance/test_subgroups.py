@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from sklearn import metrics as reference
 
 import icon_stats
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 
 def run(data, by="sex", prediction="probability", outcome="ill", **options):
     roles = {"outcome": outcome, "prediction": prediction, "by": by}
-    return subgroups(data, **roles, **{"n_boot": 200, "seed": 0} | options)
+    return subgroups(data, **roles, **options)
 
 
 def indexed(result):
@@ -140,17 +140,16 @@ def test_concordance_and_the_aucs_precision_are_those_of_r(patients, tmp_path):
           f(Surv(time, ill) ~ risk + strata(sex), d), sqrt(concordance(ill ~ risk, d)$var))))"""
     done = subprocess.run(["Rscript", "-e", script], cwd=tmp_path, capture_output=True, check=True)
     *expected, se = map(float, done.stdout.split())
-    result = run(data, prediction="risk", outcome="time", event="ill", n_boot=0)
+    result = run(data, prediction="risk", outcome="time", event="ill")
     assert_allclose([*result.to_frame().estimate[:2], result.within.within[0]], expected, 0, 1e-10)
-    auc = run(data, prediction="risk", n_boot=1000).to_frame().iloc[0]
+    auc = run(data, prediction="risk").to_frame().iloc[0]
     assert auc.upper - auc.lower == pytest.approx(2 * 1.96 * se, rel=0.1)
 
 
 def test_a_result_repeats_saves_and_draws(patients, tmp_path):
-    result = run(patients, ["sex", "age"], seed=None)
-    assert_frame_equal(
-        run(patients, ["sex", "age"], seed=result.seed).to_frame(), result.to_frame()
-    )
+    result = run(patients, ["sex", "age"])
+    again = run(patients, ["sex", "age"], n_boot=0, seed=1)
+    assert_frame_equal(again.to_frame(), result.to_frame())
     result.save(tmp_path / "groups.icon")
     opened = icon_stats.load(tmp_path / "groups.icon")
     assert str(opened) == str(result)
@@ -164,15 +163,116 @@ def test_a_result_repeats_saves_and_draws(patients, tmp_path):
         run(patients, prediction="logit").plot("calibration")
 
 
-@pytest.mark.parametrize("prediction", ["guess", {"case": "probability", "control": "other"}])
-def test_text_labels_do_not_make_the_healthy_positive_unnoticed(patients, prediction):
-    data = patients.drop(patients.index[patients.ill == 1][:300])
-    words = {1: "case", 0: "control"}
-    data = data.assign(
-        dx=data.ill.map(words), guess=data.called.map(words), other=1 - data.probability
+def test_all_rows_have_the_figures_of_a_paper_under_any_weights(patients):
+    y, p, w = patients.ill, patients.probability.round(2), patients.age - 25
+    result = run(patients.assign(probability=p, w=w), None, threshold=0.4, weights="w")
+    line = sm.GLM(y, sm.add_constant(logit(p)), sm.families.Binomial(), freq_weights=w).fit()
+    (_, false), (_, true) = reference.confusion_matrix(y, p > 0.4, sample_weight=w) / w.sum()
+    expected = {
+        "auc": reference.roc_auc_score(y, p, sample_weight=w),
+        "auprc": reference.average_precision_score(y, p, sample_weight=w),
+        "ppv": reference.precision_score(y, p > 0.4, sample_weight=w),
+        "npv": reference.precision_score(y, p > 0.4, pos_label=0, sample_weight=w),
+        "net_benefit": true - false * 0.4 / 0.6,
+        "observed_expected": (w @ y) / (w @ p),
+        "calibration_slope": line.params.iloc[1],
+    }
+    table = indexed(result).loc["(all)"]
+    assert_allclose(table.estimate[list(expected)], list(expected.values()), 1e-8)
+    assert result.overall.set_index("metric").threshold["ppv"] == 0.4
+    assert result.significant.empty and "net benefit" in result.overall_table().as_text()
+
+
+def test_a_number_has_a_calibration_slope(cohort):
+    line = sm.OLS(cohort.age, sm.add_constant(cohort.honest)).fit(cov_type="HC1")
+    slope = run(cohort, "smoker", "honest", "age").overall.set_index("metric").iloc[-1]
+    assert slope.name == "calibration_slope" and slope.estimate == pytest.approx(line.params.honest)
+    assert_allclose([slope.lower, slope.upper], line.conf_int().loc["honest"], atol=2e-4)
+
+
+def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(patients):
+    false, true, _ = reference.roc_curve(patients.ill, patients.logit, drop_intermediate=False)
+    at = np.argmax(true >= 0.9)
+    found = run(patients, prediction="logit", sensitivity=0.9).overall.set_index("metric")
+    assert_allclose(found.estimate[["sensitivity", "specificity"]], [true[at], 1 - false[at]])
+    again = run(patients, prediction="logit", threshold=float(found.threshold["ppv"]))
+    assert_allclose(again.overall.estimate, found.estimate)
+
+
+def test_curves_are_scikit_learns_on_a_grid(patients):
+    result = run(patients)
+    y, p = patients.ill[patients.sex == "F"], patients.probability[patients.sex == "F"]
+    curves = dict(list(result.curves.query("level == 'F'").groupby("curve")))
+    roc, precision, decision = curves["roc"], curves["precision"], curves["decision"]
+    false, true, _ = reference.roc_curve(y, p, drop_intermediate=False)
+    assert_allclose(roc.y, np.interp(roc.x + 1e-12, false, true), atol=0.01)
+    shares, recalls, _ = reference.precision_recall_curve(y, p)
+    first = [np.flatnonzero(recalls >= x - 1e-12)[-1] for x in precision.x]
+    assert_allclose(precision.y, shares[first], atol=0.003)
+    benefits = [((p > x) * (y - (1 - y) * x / (1 - x))).mean() for x in decision.x]
+    assert_allclose(decision.y, benefits, atol=1e-12)
+    assert (result.curves.lower <= result.curves.y + 1e-9).all()
+    assert (result.curves.upper >= result.curves.y - 1e-9).all()
+    for kind, curve in curves.items():
+        (axes,) = result.plot(kind, levels="F").axes
+        assert_allclose(axes.lines[-1].get_xydata(), curve[["x", "y"]])
+
+
+def test_repeated_rows_do_not_narrow_the_bands(patients):
+    people = patients[:500].assign(person=range(500))
+    once, thrice = (run(data, cluster="person") for data in (people, pd.concat([people] * 3)))
+    bands = (
+        each.curves.query("curve == 'decision'")[["lower", "upper"]] for each in (once, thrice)
     )
-    with pytest.warns(icon_stats.IconWarning, match="dx = case, is taken as positive"):
-        table = run(data, prediction=prediction, outcome="dx", metrics="sensitivity", n_boot=0)
-    assert table.to_frame().estimate[0] == pytest.approx(
-        reference.recall_score(data.ill, data.called)
-    )
+    assert_allclose(*bands, atol=1e-9)
+
+
+def test_several_labels_each_use_the_rows_that_have_them(patients):
+    data = patients.assign(old=(patients.age > 57) * 1.0, p_old=expit((patients.age - 57) / 4))
+    data.loc[:299, "old"], data["p_old"] = np.nan, (data.p_old + data.probability) / 2
+    result = run(data, outcome=["ill", "old"], prediction={"ill": "probability", "old": "p_old"})
+    table = result.to_frame().set_index("label")
+    for label, own in {"ill": run(data), "old": run(data[300:], "sex", "p_old", "old")}.items():
+        assert_allclose(table.loc[label, ["n", "estimate"]], own.to_frame()[["n", "estimate"]])
+    assert table.pvalue_adj.min() == pytest.approx(24 * table.pvalue.min())
+    assert "old: sex" in result.plot("roc", label="old").axes[0].get_title("left")
+
+
+def test_a_score_has_a_mean(cohort):
+    result = subgroups(cohort, score="honest", by="smoker")
+    table, groups = result.to_frame()[1:], [rows for _, rows in cohort.groupby("smoker").honest]
+    assert list(table.metric) == ["mean", "mean"]
+    assert_allclose(table.estimate, [rows.mean() for rows in groups])
+    ends = [stats.ttest_1samp(rows, 0).confidence_interval() for rows in groups]
+    assert_allclose(table[["lower", "upper"]], ends, atol=0.02)
+
+
+def test_a_level_is_tested_as_delong_would_and_paired_rows_as_pairs(patients):
+    data = patients.assign(logit=patients.logit + 0.35 * patients.ill * (patients.sex == "F"))
+    table = run(data, prediction="logit").to_frame()[1:]
+    z = np.diff(table.estimate)[0] / np.linalg.norm((table.upper - table.lower) / 3.92)
+    assert stats.norm.isf(table.pvalue / 2) == pytest.approx([abs(z)] * 2, rel=0.06)
+    left, right = patients.age[:200], patients.age[:200] + 0.15 + patients.logit[:200] / 2
+    eyes = pd.DataFrame({"s": [*left, *right], "eye": ["L"] * 200 + ["R"] * 200})
+    paired = subgroups(eyes.assign(who=[*range(200)] * 2), score="s", by="eye", cluster="who")
+    assert paired.to_frame().pvalue[1] == pytest.approx(stats.ttest_rel(left, right)[1], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 0.2, "sensitivity": 0.9}, "each sets the other"),
+        ({"sensitivity": 90}, "below 1"),
+        ({"threshold": 20}, "between 0 and 1"),
+        ({"horizon": 5}, "give event="),
+        ({"score": "age"}, "score= alone"),
+        ({"prediction": "logit", "metrics": "net_benefit", "threshold": 0}, "needs probabilities"),
+        ({"prediction": "called", "sensitivity": 0.9}, "needs scores"),
+        ({"outcome": "age", "event": "ill", "horizon": 365}, "outside the follow-up"),
+        ({"outcome": "age", "event": "ill", "horizon": 5}, "outside the follow-up"),
+        ({"outcome": "age", "event": "ill", "metrics": "auc"}, "need horizon="),
+    ],
+)
+def test_options_that_cannot_be_met_are_refused(patients, options, message):
+    with pytest.raises(IconError, match=message):
+        run(patients, **options)

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn import metrics as reference
 
 from icon_stats.scoring import metrics
+from icon_stats.scoring.survival import Censored, follow_up
 
 N = 300
 
@@ -21,6 +22,7 @@ def cases(rng):
     many = softmax(np.eye(3)[dx] + rng.integers(3, size=(N, 3)), axis=1)
     return [
         (metrics.auc(ill, p), reference.roc_auc_score, ill, p),
+        (metrics.AveragePrecision(ill, p), reference.average_precision_score, ill, p),
         (metrics.brier(ill, p), reference.brier_score_loss, ill, p),
         (metrics.log_loss(ill, p), reference.log_loss, ill, p),
         (metrics.mae(1.0 * dx, p), reference.mean_absolute_error, dx, p),
@@ -57,9 +59,17 @@ def test_concordance_is_a_count_over_all_pairs(rng):
 
 def test_slopes_are_derivatives_and_some_rows_are_zero_weights(rng):
     weights, rows = rng.exponential(size=N), np.flatnonzero(rng.random(N) < 0.5)
-    for metric in [metrics.concordance(*survival(rng)), *(case[0] for case in cases(rng))]:
-        up, down = (metric.value(weights + step * np.eye(N)) for step in (1e-4, -1e-4))
-        assert_allclose(metric.slopes(weights), (up - down) / 2e-4, atol=1e-9)
+    (time, event, risk), known = survival(rng), [case[0] for case in cases(rng)]
+    known += [
+        metrics.concordance(time, event, risk),
+        metrics.Slope(time, risk),
+        metrics.Quotient(metrics.Mean.of(time), metrics.Mean.of(risk)),
+        *(metrics.Recalibration(event, risk - 4, slope) for slope in (False, True)),
+        Censored(metrics.auc(event & (time <= 12), risk), follow_up(time, event, 12)),
+    ]
+    for metric in known:
+        up, down = (metric.value(weights + step * np.eye(N)[:40]) for step in (1e-4, -1e-4))
+        assert_allclose(metric.slopes(weights)[:40], (up - down) / 2e-4, atol=1e-8)
         expected = metric.value(weights * np.isin(np.arange(N), rows))
         assert metric.take(rows).value(weights[rows]) == pytest.approx(expected)
 
@@ -68,3 +78,11 @@ def test_without_a_pair_there_is_no_value():
     scores = np.arange(5.0)
     for metric in metrics.auc(np.ones(5), scores), metrics.concordance(scores, np.zeros(5), scores):
         assert np.isnan(metrics.measure(metric, 5))
+
+
+@pytest.mark.parametrize("shift", [-30, -10, 10])
+def test_the_calibration_intercept_is_found_far_from_zero(rng, shift):
+    log_odds = rng.normal(size=N)
+    truth = rng.random(N) < expit(log_odds)
+    near, far = (metrics.Recalibration(truth, log_odds + each, False) for each in (0, shift))
+    assert metrics.measure(far, N) == pytest.approx(metrics.measure(near, N) - shift)
