@@ -6,7 +6,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -58,13 +58,13 @@ def _listed(value: object) -> str:
 def application(wanted: Collection[str]) -> typer.Typer:
     """The commands. Only the `wanted` get their flags, since that imports their functions."""
     app = typer.Typer(
+        help="Audit a neural network for shortcuts. --version shows the version.",
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback()(_root)
     for name, (function, parts) in COMMANDS.items():
         flags: dict[str, Flag] = {}
         for part in parts if name in wanted else ():
@@ -87,24 +87,12 @@ def _taking(flags: dict[str, Flag], function: Callable[[Any], None]) -> Callable
     return run
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"icon-stats {__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Audit a neural network for shortcuts."""
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command line and exit: with 0, with 1 on a refusal, or with 2 on wrong usage."""
+    """Run the command line, and exit with a status that docs/cli.md lists."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["--version"]:
+        typer.echo(f"icon-stats {__version__}")
+        sys.exit(0)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A console that cannot show a name must not lose the whole result.
         sys.stdout.reconfigure(errors="backslashreplace")

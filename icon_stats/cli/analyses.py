@@ -217,6 +217,23 @@ def subgroups(given: Given) -> None:
 
 
 @command(
+    argument("table", "DEVELOPMENT", "Held-out rows of the cohort that the model was built on."),
+    argument("external", "EXTERNAL", "The other cohort, with or without predictions."),
+    Flag("concepts", "COLUMNS", "By name or pattern. By default every other column.", list[str]),
+    Of("transfer"),
+    *OUTPUT,
+)
+def transfer(given: Given) -> None:
+    """Forecast and explain the performance in another cohort.
+
+    \b
+      icon-stats transfer heldout.csv hospital.csv --outcome melanoma --prediction p -c sex,age
+    """
+    development, external = given.data(needs_layers=False)[1], given.open(given["external"])
+    given.write(given.call(icon_stats.transfer, development, external=external))
+
+
+@command(
     *DATA,
     Of("explore"),
     *OUTPUT,

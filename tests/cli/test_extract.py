@@ -2,6 +2,7 @@ import nibabel
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 from icon_stats import open_store
@@ -90,3 +91,21 @@ def test_the_table_of_ids_is_read_as_told(extract, folder):
 def test_refusals_write_nothing(extract, folder, arguments, message):
     assert message in extract(arguments, code=1)
     assert not (folder / "no").exists()
+
+
+def test_a_folder_of_images_with_a_saved_processor(extract, folder):
+    transformers = pytest.importorskip("transformers")
+    processor = transformers.ViTImageProcessorPil(size={"height": 4, "width": 4})
+    processor.save_pretrained(folder / "processor")
+    pixels = np.random.default_rng(0).integers(256, size=(3, 9, 7, 3), dtype=np.uint8)
+    images = [Image.fromarray(each) for each in pixels]
+    (folder / "photos").mkdir()
+    for number, image in enumerate(images):
+        image.save(folder / f"photos/mole-{number}.png")
+    inputs = processor(images, return_tensors="pt")["pixel_values"]
+    model = nn.Sequential(nn.Flatten(), nn.Linear(48, 2)).eval()
+    torch.export.save(torch.export.export(model, (inputs,)), folder / "photo.pt2")
+    extract("photos --model photo.pt2 --preprocess processor --out moles")
+    store = open_store("moles")
+    assert store.ids == ("mole-0", "mole-1", "mole-2")
+    np.testing.assert_allclose(store["output"], model(inputs).detach(), atol=1e-6)

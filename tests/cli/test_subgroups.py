@@ -60,3 +60,12 @@ def test_both_commands_give_what_python_gives(data, words, options):
 def test_a_column_without_its_class_is_refused(data, capsys):
     assert run("subgroups rows.csv --by age --outcome dx --prediction a=p_a,p_b") == 1
     assert "p_b lacks its class" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("predicted", [True, False])
+def test_transfer_gives_what_python_gives(data, predicted):
+    here, there = data[:250], data[250:].drop(columns=[] if predicted else "p_a")
+    here.to_csv("here.csv", index=False), there.to_csv("there.csv", index=False)
+    assert run("transfer here.csv there.csv --outcome died --prediction p_a -c age -o t.csv") == 0
+    expected = icon_stats.transfer(here[["age", "died", "p_a"]], there, "died", prediction="p_a")
+    assert_allclose(pd.read_csv("t.csv")["estimate"], expected.to_frame()["estimate"])
