@@ -114,7 +114,8 @@ def _form(name: str, types: list[Any]) -> dict[str, Any] | None:
     if os.PathLike[str] in types:
         return {"metavar": "PATH"}
     if any(get_origin(hint) in _LISTS and get_args(hint) == (str,) for hint in types):
-        return several("NAMES", _one_or_more if str in types else split_names)
+        shape = _alone if str in types else list
+        return several("NAMES", lambda words, columns: shape(split_names(words, columns)))
     if str in types or object in types:
         return {"metavar": "TEXT"}
     if words := [word for hint in types if get_origin(hint) is Literal for word in get_args(hint)]:
@@ -210,10 +211,6 @@ def named(word: str, columns: Collection[str] = ()) -> tuple[str | None, str]:
 
 def _alone(names: list[str]) -> str | list[str]:
     return names[0] if len(names) == 1 else names
-
-
-def _one_or_more(words: list[str], columns: Sequence[str]) -> str | list[str]:
-    return _alone(split_names(words, columns))
 
 
 def _switched(words: list[str], columns: Sequence[str]) -> bool | list[str]:

@@ -19,7 +19,6 @@ from icon_stats.cli.flags import FILE_OPTIONS, Flag, Of, command, pick, pick_gro
 if TYPE_CHECKING:
     from icon_stats.cli.given import Given
 
-_PAGE = Flag("out", "FILE", "The HTML file to write.", written=True)
 _CELLS = ("id", "na_values", "date_format", "as_is", *FILE_OPTIONS)
 
 
@@ -193,7 +192,7 @@ def _write_layer(values: Any, path: Path, id: str | None) -> None:
 
 @command(
     *DATA,
-    replace(_PAGE, help="By default icon-report.html."),
+    Flag("out", "FILE", "The HTML file. By default icon-report.html.", written=True),
     Flag("categories", "NAME=CONCEPTS", "Concepts that share a colour.", list[str]),
     Of("IconResults.report"),
     IMAGES,
@@ -261,7 +260,7 @@ def _saved(given: Given) -> Any:
 
 
 @command(
-    replace(_PAGE, help="By default icon-demo.html."),
+    Flag("out", "FILE", "The HTML file. By default icon-demo.html.", written=True),
     Flag("seed", None, "Seeds the cohort, the network and the audit. By default 0.", int),
 )
 def demo(given: Given) -> None:

@@ -15,7 +15,7 @@ from icon_stats.data.types import DaskClient, Names
 
 # What a command passes itself, and what only Python can give.
 NO_FLAG = {"client", "forward", "self", "path", "repair", "checks", "comparison", "associations"}
-NO_FLAG |= {"layer", "images", "categories"}
+NO_FLAG |= {"layer", "images", "categories", "development"}
 
 
 @pytest.fixture(scope="module")
