@@ -18,7 +18,7 @@ _PARAMETERS = re.compile(r"(?<=\nParameters\n----------\n).*?(?=\n\n\S|\Z)", re.
 
 class SharedOptions(griffe.Extension):
     def on_function_instance(self, *, func: griffe.Function, **_: Any) -> None:
-        if not (func.parent.is_module and func.name in icon_stats.__all__):
+        if not (func.docstring and func.parent.is_module and func.name in icon_stats.__all__):
             return
         function = getattr(icon_stats, func.name)
         if func.parent.path != function.__module__:
