@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, phrase
 
 _SEEDS = 2**31 - 1
 # More would only fill the memory: the error from sampling is negligible long before.
@@ -24,7 +24,8 @@ def _named(subject: str) -> str:
 def check_flag(name: str, value: object) -> bool:
     """Refuse text such as "False", which would count as true."""
     if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{_named(name)} must be True or False; got {value!r}.")
+        flags = phrase("True or False", r="TRUE or FALSE")
+        raise InputError(f"{_named(name)} must be {flags}; got {value!r}.")
     return bool(value)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.spelling import arg, call, phrase
 from icon_stats.data.layer_design import Design
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.layer import Layer, RowSubset
@@ -50,14 +50,14 @@ def choose_output(source: Any, output: int | str | None) -> tuple[Any, str | Non
     else:
         raise InputError(
             f"{arg('output', output)} chooses among several outputs' gradients, but these belong "
-            "to one. Leave output out, or pass gradients={output: {layer: values}}."
+            f"to one. Leave it out, or pass {arg('gradients', {output: {'layer': ...}})}."
         )
     if not outputs:
         raise InputError(f"gradients is empty. {how_to_get()}")
     if output is None and len(outputs) > 1:
         raise InputError(
             f"There are gradients for the outputs {quoted(outputs, 10)}. Choose the class to "
-            f"explain, as in output={next(reversed(outputs))}."
+            f"explain, as in {arg('output', next(reversed(outputs)))}."
         )
     label = next(iter(outputs)) if output is None else str(output)
     if label not in outputs:
@@ -82,7 +82,7 @@ def align_gradients(
     if not gradients.keys() & layers.keys():
         raise InputError(
             f"The gradients are of {quoted(gradients)}, but the layers are {quoted(layers)}. "
-            "Give a mapping from each layer's name to its gradient."
+            f"Give a {phrase('mapping', r='named list')} from each layer's name to its gradient."
         )
     return {name: _align(name, gradients[name], design) for name in layers if name in gradients}
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from icon_stats._util.arguments import check_count, check_flag
+from icon_stats._util.spelling import call
 from icon_stats.data.concepts.model import Kind
 from icon_stats.display.text import Summary, TextTable, share
 from icon_stats.results.base import Results
@@ -178,14 +179,14 @@ def _summarise(result: Comparison, *, normalize: bool, top: int | None) -> Summa
     if normalize:
         guide = [
             "Each method's scores are scaled to sum to one in each layer, however small they are. "
-            "Their own sizes are in importance and to_frame()."
+            f"Their own sizes are in importance and {call('to_frame()')}."
         ]
     else:
         guide = ["; ".join(f"{method}: {_SCALES[method]}" for method in result.methods) + "."]
     if shown < len(concepts):
         guide.append(
             f"Each table has the {shown} of {len(concepts)} concepts that some method ranks "
-            "highest. to_frame() has them all."
+            f"highest. {call('to_frame()')} has them all."
         )
     return Summary(tables, result.notes, guide=guide)
 

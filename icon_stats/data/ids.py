@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError, Notes, private, quoted
-from icon_stats._util.spelling import arg, position
+from icon_stats._util.spelling import arg, phrase, position
 
 NUMBERED = r"(?: ?(?:id|no|nr|num|number|code))?$"
 MEASURE_NAME = re.compile(
@@ -130,7 +130,10 @@ def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.in
         return places
     way_out = f"To use the {shared:,} rows on both sides, pass {arg('join', 'inner')}."
     if not shared:
-        way_out = f"No id is on both sides: check what {arg('id')} or the index names."
+        way_out = (
+            f"No id is on both sides: check what {arg('id')} or the "
+            f"{phrase('index names', r='row names give')}."
+        )
     raise InputError(f"The ids do not match: {sides}. {hint or way_out}")
 
 

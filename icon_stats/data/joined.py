@@ -101,7 +101,7 @@ class Joiner:
 
     @cached_property
     def index(self) -> Labels | None:
-        return _index_of(self.frame, "the index of the concepts")
+        return _index_of(self.frame, f"the {phrase('index', r='row names')} of the concepts")
 
     def layers(self, layers: Mapping[str, Layer], activations: Any) -> dict[str, Indices]:
         """Join labelled layers on their labels, and the others by position."""
@@ -204,6 +204,7 @@ class Joiner:
                 "Without ids on both sides rows are matched by position, so the counts must agree. "
                 "Check that rows come first (if not, transpose), or give both an id column and "
                 f"pass {arg('id')}."
+                + phrase("", r=" If a model left rows out, use predict(model, newdata = concepts).")
             )
         if self.table.regrouped:
             raise InputError(
@@ -241,7 +242,8 @@ class Joiner:
             self.notes.warn(
                 f"The rows of {labels.where} have labels ({private(repr(labels.ids[0]))}, ...) but "
                 "the concepts have none, so rows are matched by position. To join on the labels, "
-                f"pass {arg('id')} or make them the index of the concepts."
+                f"pass {arg('id')} or make them the {phrase('index', r='row names')} of the "
+                "concepts."
             )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_choice, check_count
 from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, phrase
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text
 from icon_stats.data.types import FilePath
@@ -282,6 +282,8 @@ def _concepts(result: Exploration) -> TextTable:
     rows = []
     for name in leading:
         best = parts[name].nlargest(_LISTED if parts.index.dtype.kind == "i" else 1)
+        if best.index.dtype.kind == "i":
+            best = best.rename(lambda at: phrase(str(at), r=str(at + 1)))
         places = ", ".join(f"{at} ({share(value, 3)})" for at, value in best[best > 0].items())
         rows.append([name, places or "none", _listed(result, name)])
     headers = ["Concept", f"Top {parts.index.name}s (unique share)", "Top rows"]

@@ -126,7 +126,13 @@ def _result(result: Any) -> S3:
 def _held(result: Any) -> dict[str, Any]:
     # An attribute that was not computed raises an AttributeError.
     held = {name: for_r(getattr(result, name, None), name) for name in attributes(type(result))}
-    held |= {"frame": result.to_frame(), "text": for_r(result.summary()), "saved": to_bytes(result)}
+    held["saved"] = to_bytes(result)
+    if isinstance(result, icon_stats.Leaks):
+        held["nobs"] = result.n_test
+        if not hasattr(result, "shared"):  # It was saved without its pairs.
+            return held | {"frame": pd.DataFrame(), "text": for_r(result.summary())}
+        result = _pairs_from_one(result)
+    held |= {"frame": result.to_frame(), "text": for_r(result.summary())}
     match result:
         case icon_stats.CombinedResults():
             held["nobs"] = result.runs["nobs"]
@@ -164,6 +170,13 @@ def _counted_from_one(found: Any) -> dict[str, Any]:
         "top_rows": pd.DataFrame({name: found.top_rows(name).map(id_text) for name in names}),
         "text": for_r(found.summary()),
     }
+
+
+def _pairs_from_one(leaks: Any) -> Any:
+    """Leaks in which rows without names, whose labels are their positions, count from 1."""
+    pairs = leaks._table
+    bare = [side for side in ("test", "train") if pairs[side].equals(pairs[f"{side}_row"])]
+    return replace(leaks, _table=pairs.assign(**{side: pairs[side] + 1 for side in bare}))
 
 
 def _store(store: Any) -> S3:

@@ -240,14 +240,15 @@ class _Rows:
 
     def cut_layer(self, source: Any, name: str) -> Any:
         """A layer without the rows that are not kept. A message still finds a row's first place."""
-        if isinstance(source, pd.DataFrame | pd.Series):
+        if isinstance(source, pd.DataFrame):
             return self.cut(source, name)
         if isinstance(source, np.ndarray) and source.dtype.kind in "biuf":
             source = ArrayLayer(source)
         if isinstance(source, Layer):
             return _KeptRows(source.take(self._kept(source, name)))
         layers = as_layers(source, self.reading, Notes())
-        self.by_position |= self.unlabelled and any(layer.ids for layer in layers.values())
+        if not isinstance(source, pd.Series):
+            self.by_position |= self.unlabelled and any(layer.ids for layer in layers.values())
         return _each(self.cut_layer, layers.get(LONE_LAYER) or dict(layers), name)
 
     def cut(self, source: Any, name: str) -> Any:

@@ -62,6 +62,8 @@ def _run(request: dict[str, Any]) -> tuple[Any, bool]:
         return _drawn(
             owner, {n: as_argument(n, v) for n, v in given.items() if v is not None}
         ), False
+    if owner is not icon_stats and not hasattr(owner, request["operation"]):
+        raise InputError("This function is for another kind of result. Its help page says which.")
     function = getattr(owner, request["operation"])
     accepted = signature(function).parameters
     # In R, NULL means the default. Its name may be misspelt all the same.
@@ -177,9 +179,9 @@ def as_argument(name: str, value: Any) -> Any:
     items = _plain(name, value)
     if name.endswith("correction") and items == ["none"]:
         return None
-    if name == "layer" and len(items) == 1 and isinstance(items[0], int):
+    if name in ("layer", "channels") and len(items) == 1 and isinstance(items[0], int):
         if items[0] < 1:
-            raise InputError("`layer` must be a layer's name, or its position counting from 1.")
+            raise InputError(f"A position in `{name}` counts from 1.")
         return items[0] - 1
     return items[0] if len(items) == 1 and name != "ids" else items
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes, quoted, warned
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, call
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import open_cohort
 from icon_stats.data.layers.layer import Layer
@@ -194,8 +194,8 @@ class Eraser(Results):
             "others. After: of the erased layer. Overlap: how much of the concept the removed "
             "ones explain.",
             "On these rows a removed concept has no unique share left, by construction. Judge the "
-            "eraser on other rows: with fit, with erasure_test, and with a non-linear probe, since "
-            "only linear traces are removed.",
+            f"eraser on other rows: with {call('fit')}, with {call('erasure_test')}, and with a "
+            "non-linear probe, since only linear traces are removed.",
         ]
         return Summary([settings("Eraser for", self, facts), shares], self.notes, guide=guide)
 

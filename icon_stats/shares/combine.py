@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import call
 from icon_stats.shares.combined import CombinedResults
 from icon_stats.shares.result import IconResults
 from icon_stats.shares.run_pairing import number_samples, require_alike, require_same_layers
@@ -68,7 +69,8 @@ def _named(fits: Any, owner: str) -> dict[str, IconResults]:
     for name, fit in named.items():
         if not isinstance(fit, IconResults):
             raise InputError(
-                f"combine takes what fit or load returns, and {name} is a {type(fit).__name__}."
+                f"{call('combine')} takes what {call('fit')} or {call('load')} returns, and {name} "
+                f"is a {type(fit).__name__}."
             )
     return named
 

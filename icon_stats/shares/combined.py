@@ -9,7 +9,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_choice
 from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, call
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats, Indices
 from icon_stats.results.base import Results
@@ -173,7 +173,7 @@ class CombinedResults(Results):
 
     def _places(self, model: str) -> list[int]:
         if not self._models:
-            raise InputError("No models were named. Give combine a mapping of name to runs.")
+            raise InputError(f"No models were named. Give {call('combine')} the runs by name.")
         if str(model) not in self._models:
             raise unknown_name("model", model, self.models)
         return [at for at, name in enumerate(self._models) if name == str(model)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.progress import with_progress
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, phrase, position
 from icon_stats._util.threads import Runner, dask_runner, run_on_threads, serial_blas
 from icon_stats.core.backward_selection import Selection, residual_dimensions
 from icon_stats.core.blocks import NonFiniteError, Rescaled, is_scaled
@@ -127,12 +127,16 @@ def naming_bad_values(name: str, layer: Layer) -> Iterator[None]:
     try:
         yield
     except NonFiniteError as error:
-        found = "NaN" if np.isnan(error.value) else "an infinite value"
-        column = repr(names[error.column]) if (names := feature_names(layer)) else error.column
+        found = phrase("NaN", r="NA or NaN") if np.isnan(error.value) else "an infinite value"
+        names = feature_names(layer)
+        column = repr(names[error.column]) if names[1:] else position(error.column)
+        way_out = phrase(
+            "remove it from both the activations and the concepts",
+            r="leave it out with `subset`. na.action = na.omit leaves out every row with an NA",
+        )
         raise InputError(
             f"Layer {name!r} has {found} in {layer.describe_row(error.row)}, column "
-            f"{column}. Activations must be finite: repair that row, or remove it from "
-            "both the activations and the concepts."
+            f"{column}. Activations must be finite: repair that row, or {way_out}."
         ) from None
 
 

@@ -75,7 +75,7 @@ def _with_gaps(tables: Sequence[Any], options: TableOptions) -> pd.DataFrame:
             and table.isna().equals(first.isna())
         ):
             raise InputError(
-                f"Imputation {position(at)} is not a DataFrame with the rows, the columns and the "
+                f"Imputation {position(at)} is not a table with the rows, the columns and the "
                 "remaining gaps of the first."
             )
     cells = np.array([table.to_numpy(object, na_value=None) for table in tables])

@@ -101,7 +101,7 @@ def require_same_layers(runs: Runs) -> None:
         if len(odd := one.layers.index.symmetric_difference(fit.layers.index)):
             raise InputError(
                 f"Of {first} and {name}, only one has the layer {quoted(odd)}. Give the runs of "
-                "one model the same layers, and name different models in a mapping."
+                "one model the same layers, and give different models different names."
             )
 
 
@@ -135,8 +135,8 @@ def _share_rows(first: IconResults, second: IconResults, pair: str) -> bool:
         if not same and _may_share_values(one, other):
             raise InputError(
                 f"Cannot tell whether {pair} share rows: they have no ids, and their concepts "
-                f"agree in part. Fit every run with {arg('id')}, or on a table whose index names "
-                "the rows."
+                f"agree in part. Fit every run with {arg('id')}, or on a table whose rows have "
+                "labels."
             )
     if same and (seeds := [fit.settings["seed"] for fit in (first, second)])[0] != seeds[1]:
         raise InputError(

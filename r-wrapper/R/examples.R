@@ -173,3 +173,20 @@ NULL
 #' north <- quakes$lat > -20
 #' icon_transfer(quakes[!odd & north, ], quakes[!north, ], mag ~ depth, prediction = "predicted")
 NULL
+
+#' @name icon_find_leaks
+#' @return `tidy()` gives the pairs, by their row names or else their numbers.
+#' @examplesIf icon_available()
+#' set.seed(1)
+#' train <- matrix(rnorm(500 * 64), 500)
+#' test <- rbind(matrix(rnorm(99 * 64), 99), train[42, ] + rnorm(64, sd = 0.1))
+#' tidy(icon_find_leaks(train, test, cluster = list(1:500, c(501:599, 42))))
+NULL
+
+#' @name icon_map
+#' @return An array of shares, in the layer's height and width.
+NULL
+
+#' @name icon_of_label
+#' @return An `icon_audit`.
+NULL

@@ -50,8 +50,8 @@
 #' @param curved Whether numbers enter as splines. By default they do, given 10 rows for each
 #'   column.
 #' @param weights Sampling weights. Only their ratios matter.
-#' @param scale `FALSE` weights each column of a layer by its variance, as principal components
-#'   need.
+#' @param scale Whether a layer's columns count alike, or by their variance. By default they count
+#'   alike, unless they look like principal components.
 #' @param n_boot,n_perm Resamples for the intervals of the shares, and permutations for the layers'
 #'   p-values.
 #' @param n_patterns How many unnamed patterns to look for. 0 leaves that step out.
@@ -79,7 +79,7 @@
 #' - `fit`: The shares of the layers. Without layers it is `prediction_fit`.
 #' - `prediction_fit`: The shares of the prediction, as one layer that is named after its scale.
 #' - `validation`: Its `ood` is the reweighted test, and its `partial_r2` the joint test. `NULL` for
-#'   a score, and for several labels, each of which has its own in `of_label`.
+#'   a score, and for several labels, each of which has its own in [icon_of_label()].
 #' - `subgroups`: `NULL` only if no concept is a single column.
 #' - `exploration`: `NULL` without layers, or with `n_patterns = 0`.
 #' - `labels`: The outcomes, if there are several.
@@ -136,11 +136,12 @@ icon_audit <- function(activations, concepts, outcome = NULL, ..., formula = NUL
 #'   the concept.
 #' @param given Concepts that are credited first, in this order. The others get only what they add.
 #' @param curved Numeric concepts (with `TRUE`, all of them) that enter as natural splines with 4
-#'   df.
+#'   df. Unless it is `FALSE`, the fit also gains any curve or product whose credit a bystander
+#'   would get.
 #' @param select Give zero to the concepts that a layer does not need. The outcome and `given`
 #'   always stay.
-#' @param scale `FALSE` weights each column of a layer by its variance, as principal components
-#'   need.
+#' @param scale Whether a layer's columns count alike, or by their variance. By default they count
+#'   alike, unless they look like principal components.
 #' @param weights Sampling weights. Only their ratios matter. They are a column, with or without
 #'   quotes, or a vector.
 #' @param adjust Take from each share what the concept would explain by chance.
@@ -199,8 +200,8 @@ icon_audit <- function(activations, concepts, outcome = NULL, ..., formula = NUL
 #' - `unique`: The R² that is lost when the concept is left out.
 #' @export
 icon_fit <- function(activations, concepts, outcome = NULL, ..., formula = NULL, data, subset,
-                     na.action, missing = "drop", given = NULL, curved = FALSE, select = FALSE,
-                     scale = TRUE, weights = NULL, adjust = TRUE, n_boot = 0, n_perm = 0,
+                     na.action, missing = "drop", given = NULL, curved = NULL, select = FALSE,
+                     scale = NULL, weights = NULL, adjust = TRUE, n_boot = 0, n_perm = 0,
                      seed = NULL, client = NULL, id = NULL, categorical = NULL, na_values = NULL,
                      date_format = NULL, as_is = NULL, groups = NULL, cluster = NULL,
                      join = "exact") {
@@ -241,6 +242,9 @@ icon_fit <- function(activations, concepts, outcome = NULL, ..., formula = NULL,
 #'   lack a concept's value. `"multiple"` draws the values 20 times and averages the fits.
 #'   `"impute"` fills them in by regression on the other concepts, and makes being missing a part of
 #'   the concept.
+#' @param curved Numeric concepts (with `TRUE`, all of them) that enter as natural splines with 4
+#'   df. Unless it is `FALSE`, the fit also gains any curve or product whose credit a bystander
+#'   would get. Only ICON gains the curves and products that were not asked for.
 #' @param adjust Correct ICON's shares for chance. The baselines are as published, without a
 #'   correction.
 #' @param seed A whole number, which gives the same numbers as in Python. Without it, a call that
@@ -281,8 +285,8 @@ icon_fit <- function(activations, concepts, outcome = NULL, ..., formula = NULL,
 #' @export
 icon_compare <- function(activations, concepts, outcome = NULL, ..., formula = NULL, data, subset,
                          na.action, methods = NULL, gradients = NULL, output = NULL,
-                         binarize = FALSE, n_orders = 2000, missing = "drop", adjust = TRUE,
-                         seed = NULL, client = NULL, id = NULL, categorical = NULL,
+                         binarize = FALSE, n_orders = 2000, missing = "drop", curved = NULL,
+                         adjust = TRUE, seed = NULL, client = NULL, id = NULL, categorical = NULL,
                          na_values = NULL, date_format = NULL, as_is = NULL, groups = NULL,
                          cluster = NULL, join = "exact") {
   run_on_layers(invocation("compare"))
@@ -316,7 +320,8 @@ icon_compare <- function(activations, concepts, outcome = NULL, ..., formula = N
 #'   `"impute"` fills them in by regression on the other concepts, and makes being missing a part of
 #'   the concept.
 #' @param curved Numeric concepts (with `TRUE`, all of them) that enter as natural splines with 4
-#'   df. Without it, a layer's bend with a number is a pattern too.
+#'   df. Unless it is `FALSE`, the fit also gains any curve or product whose credit a bystander
+#'   would get. With `FALSE`, a layer's bend with a number is a pattern too.
 #' @param adjust Take from each column's shares what the concept would explain by chance.
 #' @param seed A whole number, which gives the same numbers as in Python. Without it, a call that
 #'   draws takes a seed from R's generator, so [set.seed()] makes it repeatable.
@@ -336,6 +341,7 @@ icon_compare <- function(activations, concepts, outcome = NULL, ..., formula = N
 #' @return An `icon_exploration`: a list of plain R data, with the methods in [icon_results],
 #'   [icon_tidiers] and [icon_plots].
 #' - `layer`: The layer's name.
+#' - `shape`: The shape of one row.
 #' - `unexplained`: The share of the layer that the concepts leave, before any correction for
 #'   chance.
 #' - `nobs`, `n_dropped`: The rows used, and those left out.
@@ -352,7 +358,7 @@ icon_compare <- function(activations, concepts, outcome = NULL, ..., formula = N
 #' @export
 icon_explore <- function(layer, concepts, outcome = NULL, ..., formula = NULL, data, subset,
                          na.action, n_patterns = 10, prediction = NULL, positive = NULL,
-                         missing = "drop", curved = FALSE, adjust = TRUE, seed = NULL, id = NULL,
+                         missing = "drop", curved = NULL, adjust = TRUE, seed = NULL, id = NULL,
                          categorical = NULL, na_values = NULL, date_format = NULL, as_is = NULL,
                          groups = NULL, cluster = NULL, join = "exact") {
   run_on_layers(invocation("explore"))
@@ -860,6 +866,10 @@ icon_balance <- function(data, outcome, concept, ..., twin = FALSE, match = NULL
 #' @param n_random How many sets of random directions. Each takes one more run of the model.
 #' @param seed A whole number, which gives the same numbers as in Python. Without it, a call that
 #'   draws takes a seed from R's generator, so [set.seed()] makes it repeatable.
+#' @param preprocess Turns a Pillow image into the model's input: a torchvision transform, a Hugging
+#'   Face processor, or the name or folder of one. By default a JPEG, PNG or TIFF file arrives as
+#'   (channels, height, width), with 8 or 16 bits scaled to run from 0 to 1.
+#' @param na_values,as_is As in [icon_fit()], for the outcome.
 #' @return An `icon_erasure_test`: a list of plain R data, with the methods in [icon_results],
 #'   [icon_tidiers] and [icon_plots].
 #' - `layer`: The layer's name.
@@ -873,8 +883,58 @@ icon_balance <- function(data, outcome, concept, ..., twin = FALSE, match = NULL
 #' @export
 icon_erasure_test <- function(eraser, model, data, outcome = NULL, ..., metric = NULL,
                               classes = NULL, positive = NULL, cluster = NULL, n_random = 20,
-                              seed = NULL) {
+                              seed = NULL, preprocess = NULL, na_values = NULL, as_is = NULL) {
   run_erasure_test(invocation("erasure_test"))
+}
+
+#' @title Name the people, and the near-duplicate rows, that are in both training and test data
+#' @description Name the people, and the near-duplicate rows, that are in both training and test
+#'   data.
+#' @param train,test The same layer for each set of rows, in any form that [icon_fit()] takes. The
+#'   embedding of a general image model works best.
+#' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
+#'   error. `NULL` means the default.
+#' @param cluster The person, lesion or slide of each training row, and of each test row. They come
+#'   as a list of two vectors, without names.
+#' @param id,na_values,as_is As in [icon_fit()], for layers that are tables.
+#' @return An `icon_leaks`: a list of plain R data, with the methods in [icon_results],
+#'   [icon_tidiers] and [icon_plots].
+#' - `shared`: The people on both sides, if people were given.
+#' - `n_train`, `n_test`, `n_named`: The rows, and the test rows that are named.
+#' - `n_shared`, `n_shared_rows`: The people on both sides, and their test rows.
+#' - `cutoff`: The ratio below which a pair is named.
+#' - `notes`: Every remark and warning about the data.
+#' - `finding`: The result in words, without any id.
+#' @export
+icon_find_leaks <- function(train, test, ..., cluster = NULL, id = NULL, na_values = NULL,
+                            as_is = NULL) {
+  run_plain(invocation("find_leaks"))
+}
+
+#' @title A pattern's share, or a concept's unique share, at each position of a spatial layer
+#' @description A pattern's share, or a concept's unique share, at each position of a spatial layer.
+#'
+#' It is the mean over the axis `channels` of a row. By default that is the first, but the last for
+#'   colour images, and `NULL`, which keeps every axis, for a row of only two.
+#' @param x A result of [icon_explore()].
+#' @param name A pattern or a concept.
+#' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
+#'   error. `NULL` means the default.
+#' @param channels The axis of a row to average over, counting from 1.
+#' @export
+icon_map <- function(x, name, ..., channels = "auto") {
+  run_method(invocation("map"))
+}
+
+#' @title The part of an audit of several labels that concerns one of them
+#' @description The part of an audit of several labels that concerns one of them.
+#' @param x A result of [icon_audit()] with several labels.
+#' @param label One of them.
+#' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
+#'   error. `NULL` means the default.
+#' @export
+icon_of_label <- function(x, label, ...) {
+  run_method(invocation("of_label"))
 }
 
 #' @title Average the fits of several folds or seeds, and compare models
@@ -1021,7 +1081,7 @@ icon_report <- function(fit, path, ..., title = NULL, description = NULL, images
 #' @param object A result of [icon_erase()].
 #' @param newdata Any rows of the layer. Named columns may come in any order.
 #' @param concepts The removed concepts for every row, read and joined as in [icon_erase()]. Their
-#'   fitted effect is then subtracted. Without them, they are read from the layer itself.
+#'   fitted effect is then subtracted. Where they are lacking, they are read from the layer itself.
 #' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
 #'   error. `NULL` means the default.
 #' @param id The column that identifies these rows, if it is not the one that [icon_erase()] was

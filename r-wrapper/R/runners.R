@@ -155,6 +155,15 @@ run_read_nifti <- function(asked) {
   call_python("read_nifti", with_paths(arguments), call = asked$call)
 }
 
+# A method of the result that is the first argument.
+run_method <- function(asked) {
+  arguments <- supplied(asked)
+  first <- asked$formals[1]
+  check_class(arguments[[first]], "icon_result", paste0("`", first, "` must be a result."))
+  options <- with_paths(arguments[names(arguments) != first])
+  call_python(asked$operation, options, call = asked$call, of = arguments[[first]])
+}
+
 # A result's method that writes a file.
 run_writer <- function(asked) {
   arguments <- supplied(asked)
@@ -163,8 +172,7 @@ run_writer <- function(asked) {
     check_class(arguments$fit, classes, "icon_report() starts from a fit or an audit.")
   }
   check_class(arguments$fit, "icon_result", "icon_save() writes a result. Use saveRDS() otherwise.")
-  options <- with_paths(arguments[names(arguments) != "fit"])
-  call_python(asked$operation, options, call = asked$call, of = arguments$fit)
+  run_method(asked)
   invisible(arguments$path)
 }
 

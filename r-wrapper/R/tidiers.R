@@ -18,6 +18,7 @@
 #' | [icon_erase()] | a concept, with its shares before and after | |
 #' | [icon_erasure_test()] | the output, or the metric | its change |
 #' | [icon_transfer()] | the outcome, a concept or `"rest"` | its part of the metric's change |
+#' | [icon_find_leaks()] | a `test` row and a `train` row, with their `ratio` | |
 #' | [icon_audit()] | a concept, with its `status` and `verdict` | its size |
 #'
 #' An audit's `tidy()` has a few columns, and [as.data.frame()] has them all. `of = "harm"` makes

@@ -108,8 +108,8 @@ column.}
 
 \item{weights}{Sampling weights. Only their ratios matter.}
 
-\item{scale}{\code{FALSE} weights each column of a layer by its variance, as principal components
-need.}
+\item{scale}{Whether a layer's columns count alike, or by their variance. By default they count
+alike, unless they look like principal components.}
 
 \item{n_boot, n_perm}{Resamples for the intervals of the shares, and permutations for the layers'
 p-values.}
@@ -153,7 +153,7 @@ An \code{icon_audit}: a list of plain R data, with the methods in \link{icon_res
 \item \code{fit}: The shares of the layers. Without layers it is \code{prediction_fit}.
 \item \code{prediction_fit}: The shares of the prediction, as one layer that is named after its scale.
 \item \code{validation}: Its \code{ood} is the reweighted test, and its \code{partial_r2} the joint test. \code{NULL} for
-a score, and for several labels, each of which has its own in \code{of_label}.
+a score, and for several labels, each of which has its own in \code{\link[=icon_of_label]{icon_of_label()}}.
 \item \code{subgroups}: \code{NULL} only if no concept is a single column.
 \item \code{exploration}: \code{NULL} without layers, or with \code{n_patterns = 0}.
 \item \code{labels}: The outcomes, if there are several.

@@ -19,6 +19,7 @@ icon_compare(
   binarize = FALSE,
   n_orders = 2000,
   missing = "drop",
+  curved = NULL,
   adjust = TRUE,
   seed = NULL,
   client = NULL,
@@ -77,6 +78,10 @@ number.}
 lack a concept's value. \code{"multiple"} draws the values 20 times and averages the fits.
 \code{"impute"} fills them in by regression on the other concepts, and makes being missing a part of
 the concept.}
+
+\item{curved}{Numeric concepts (with \code{TRUE}, all of them) that enter as natural splines with 4
+df. Unless it is \code{FALSE}, the fit also gains any curve or product whose credit a bystander
+would get. Only ICON gains the curves and products that were not asked for.}
 
 \item{adjust}{Correct ICON's shares for chance. The baselines are as published, without a
 correction.}

@@ -15,7 +15,10 @@ icon_erasure_test(
   positive = NULL,
   cluster = NULL,
   n_random = 20,
-  seed = NULL
+  seed = NULL,
+  preprocess = NULL,
+  na_values = NULL,
+  as_is = NULL
 )
 }
 \arguments{
@@ -45,6 +48,12 @@ for.}
 
 \item{seed}{A whole number, which gives the same numbers as in Python. Without it, a call that
 draws takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} makes it repeatable.}
+
+\item{preprocess}{Turns a Pillow image into the model's input: a torchvision transform, a Hugging
+Face processor, or the name or folder of one. By default a JPEG, PNG or TIFF file arrives as
+(channels, height, width), with 8 or 16 bits scaled to run from 0 to 1.}
+
+\item{na_values, as_is}{As in \code{\link[=icon_fit]{icon_fit()}}, for the outcome.}
 }
 \value{
 An \code{icon_erasure_test}: a list of plain R data, with the methods in \link{icon_results},

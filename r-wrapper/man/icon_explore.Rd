@@ -17,7 +17,7 @@ icon_explore(
   prediction = NULL,
   positive = NULL,
   missing = "drop",
-  curved = FALSE,
+  curved = NULL,
   adjust = TRUE,
   seed = NULL,
   id = NULL,
@@ -68,7 +68,8 @@ lack a concept's value. \code{"multiple"} draws the values 20 times and averages
 the concept.}
 
 \item{curved}{Numeric concepts (with \code{TRUE}, all of them) that enter as natural splines with 4
-df. Without it, a layer's bend with a number is a pattern too.}
+df. Unless it is \code{FALSE}, the fit also gains any curve or product whose credit a bystander
+would get. With \code{FALSE}, a layer's bend with a number is a pattern too.}
 
 \item{adjust}{Take from each column's shares what the concept would explain by chance.}
 
@@ -104,6 +105,7 @@ An \code{icon_exploration}: a list of plain R data, with the methods in \link{ic
 \link{icon_tidiers} and \link{icon_plots}.
 \itemize{
 \item \code{layer}: The layer's name.
+\item \code{shape}: The shape of one row.
 \item \code{unexplained}: The share of the layer that the concepts leave, before any correction for
 chance.
 \item \code{nobs}, \code{n_dropped}: The rows used, and those left out.

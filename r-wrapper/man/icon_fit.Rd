@@ -15,9 +15,9 @@ icon_fit(
   na.action,
   missing = "drop",
   given = NULL,
-  curved = FALSE,
+  curved = NULL,
   select = FALSE,
-  scale = TRUE,
+  scale = NULL,
   weights = NULL,
   adjust = TRUE,
   n_boot = 0,
@@ -68,13 +68,14 @@ the concept.}
 \item{given}{Concepts that are credited first, in this order. The others get only what they add.}
 
 \item{curved}{Numeric concepts (with \code{TRUE}, all of them) that enter as natural splines with 4
-df.}
+df. Unless it is \code{FALSE}, the fit also gains any curve or product whose credit a bystander
+would get.}
 
 \item{select}{Give zero to the concepts that a layer does not need. The outcome and \code{given}
 always stay.}
 
-\item{scale}{\code{FALSE} weights each column of a layer by its variance, as principal components
-need.}
+\item{scale}{Whether a layer's columns count alike, or by their variance. By default they count
+alike, unless they look like principal components.}
 
 \item{weights}{Sampling weights. Only their ratios matter. They are a column, with or without
 quotes, or a vector.}

@@ -12,7 +12,7 @@
 \item{newdata}{Any rows of the layer. Named columns may come in any order.}
 
 \item{concepts}{The removed concepts for every row, read and joined as in \code{\link[=icon_erase]{icon_erase()}}. Their
-fitted effect is then subtracted. Without them, they are read from the layer itself.}
+fitted effect is then subtracted. Where they are lacking, they are read from the layer itself.}
 
 \item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
 error. \code{NULL} means the default.}

@@ -55,6 +55,9 @@ FUNCTIONS = {
     "icon_erasure_test": Function(
         "run_erasure_test", left_out="layer output pool ids batch_size token_mask forward"
     ),
+    "icon_find_leaks": Function("run_plain"),
+    "icon_map": Function("run_method", sources="Exploration.map", renamed={"self": "x"}),
+    "icon_of_label": Function("run_method", sources="Audit.of_label", renamed={"self": "x"}),
     "icon_combine": Function("run_plain"),
     "icon_load": Function("run_plain"),
     "icon_read_table": Function("run_plain"),
@@ -125,6 +128,12 @@ HELP = {
     "icon_report.fit": "A result of [icon_audit()] or [icon_fit()].",
     "icon_report.images": "For an audit: an array of images, their paths, or their folder. The "
     "page then shows, and so holds, the most extreme images of each pattern that repeats.",
+    "icon_find_leaks.cluster": "{} They come as a list of two vectors, without names.",
+    "icon_map.x": "A result of [icon_explore()].",
+    "icon_map.name": "A pattern or a concept.",
+    "icon_map.channels": "The axis of a row to average over, counting from 1.",
+    "icon_of_label.x": "A result of [icon_audit()] with several labels.",
+    "icon_of_label.label": "One of them.",
     "object": "A result of [icon_erase()].",
 }
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy.linalg import khatri_rao
 
 from icon_stats._util.errors import InputError, Notes, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, phrase
 from icon_stats.core.basis import block_basis, joint_basis
 from icon_stats.data.concepts.columns import refuse_too_many, to_concept
 from icon_stats.data.concepts.expressions import FUNCTIONS, compute, refuse_huge_expansion
@@ -164,8 +164,9 @@ class Formula:
             if grouping := re.search(r"\|\s*(\w+)", code):
                 name = self._restore(grouping[1])
                 hint = (
-                    f"There are no random effects: write C({name}) for its share, or, if its rows "
-                    f"are repeats of one unit, pass {arg('cluster', name.strip('`'))}."
+                    f"There are no random effects: write {phrase('C', r='factor')}({name}) for its "
+                    "share, or, if its rows are repeats of one unit, pass "
+                    f"{arg('cluster', name.strip('`'))}."
                 )
             elif "as.factor" in code:
                 hint = "Write a factor as C(site)."
@@ -272,7 +273,8 @@ class Formula:
                 raise InputError(
                     f"The term {factor.label!r} is infinite in "
                     f"{describe_row(column, int(infinite.argmax()))}. Use a transform that is "
-                    "finite there, such as np.log1p for a logarithm of zeros."
+                    f"finite there, such as {phrase('np.log1p', r='log1p')} for a logarithm of "
+                    "zeros."
                 )
         return block
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import call, position
+from icon_stats._util.spelling import call, phrase, position
 from icon_stats.data.layers.layer import ArrayLayer, Layer
 
 
@@ -64,7 +64,8 @@ def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
     if rows and isinstance(rows[0], str):
         raise InputError(
             f"There is text in {where}, such as {rows[0]!r}, where numbers are needed. For several "
-            f"files give a mapping of name to path; for images use {call('read_nifti')}."
+            f"files give a {phrase('mapping', r='named list')} of name to path; for images use "
+            f"{call('read_nifti')}."
         )
     try:
         arrays = [_one_row(row, number, where) for number, row in enumerate(rows)]
@@ -77,7 +78,8 @@ def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
             raise InputError(
                 f"The rows of {where} differ in shape: the first is {arrays[0].shape} and row "
                 f"{position(number)} is {row.shape}. If they are bags of tiles or sequences, give "
-                "each one's mean. If these are several layers, give a mapping of name to layer."
+                "each one's mean. If these are several layers, give a "
+                f"{phrase('mapping', r='named list')} of name to layer."
             )
     return np.array(arrays)
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype, is_list_like
 
 from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import arg, position
+from icon_stats._util.spelling import arg, phrase, position
 from icon_stats.data.ids import as_ids, index_labels, is_id_name
 from icon_stats.data.layers.arrays import array_layer
 from icon_stats.data.layers.layer import ArrayLayer, Layer
@@ -182,7 +182,11 @@ def _ids(column: Any, index: pd.Index, id: str | None, where: str) -> tuple[str,
     if id is not None and id in index.names:
         return as_ids(index.get_level_values(id), f"index {id!r} of {where}")
     labels = index_labels(index)
-    return None if labels is None else as_ids(labels, f"the index of {where}", unique=False)
+    return (
+        None
+        if labels is None
+        else as_ids(labels, f"the {phrase('index', r='row names')} of {where}", unique=False)
+    )
 
 
 def _refuse_repeats(names: list[str], where: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from icon_stats._util.errors import InputError, quoted
 from icon_stats._util.sorting import natural_key
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, phrase
 
 _SUFFIX = re.compile(r"\.(nii|hdr|img|jpe?g|png|tiff?)(\.gz|\.bz2)?$", re.IGNORECASE)
 NIFTI, PICTURES = ("nii", "hdr", "img"), ("jpg", "jpeg", "png", "tif", "tiff")
@@ -89,7 +89,10 @@ def check_ids_against_names(ids: Sequence[str], files: Sequence[Path]) -> None:
         names = ids_from_names(files)
     except InputError:  # A file that is listed twice has no name of its own.
         return
-    advice = "Put the ids in the order of the files, or give a mapping of id to file."
+    advice = (
+        f"Put the ids in the files' order, or give a {phrase('mapping', r='named list')} of id to "
+        "file."
+    )
     owners = dict(zip(names, files, strict=True))
     for given, name, file in zip(ids, names, files, strict=True):
         given = _SUFFIX.sub("", given)

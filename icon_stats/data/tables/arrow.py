@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.sorting import natural_key
+from icon_stats._util.spelling import phrase
 from icon_stats.data.ids import index_labels
 from icon_stats.data.tables.cells import from_arrow
 from icon_stats.data.tables.source import SAVED_INDEX, Column, Table, column_name
@@ -168,7 +169,8 @@ def _parquet_folder(path: Path) -> ArrowSource | None:
         if set(schema.names) != set(schemas[0].names):
             raise InputError(
                 f"{file} and {files[0]} differ in their columns, so they are not parts of one "
-                "table. Give one file, or for several layers a mapping of name to file."
+                "table. Give one file, or for several layers a "
+                f"{phrase('mapping', r='named list')} of name to file."
             )
     # As text, so that the site 01 keeps its zero.
     keys = [folder.partition("=")[0] for folder in Path(files[0]).relative_to(path).parts[:-1]]

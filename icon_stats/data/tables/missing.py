@@ -82,8 +82,8 @@ def _listed(values: Any) -> list[str]:
     for item in items:
         if item is not None and not isinstance(item, str | Real):
             raise InputError(
-                f"na_values holds {item!r}. It takes numbers or text, as in [-9999, 'unknown'], "
-                "or a mapping of column to those."
+                f"{arg('na_values')} holds {item!r}. It takes numbers or text, for all columns or "
+                f"by column, as in {arg('na_values', {'iq': [-9999, 'unknown']})}."
             )
     return [id_text(item) or "" for item in items]
 

@@ -68,6 +68,7 @@ test_that("several labels and a score are audited", {
   auc <- function(name) c(pROC::auc(patients[[name]], patients[[risks[name]]], quiet = TRUE))
   expect_equal(glance(both)$performance, unname(vapply(glance(both)$label, auc, 0)))
   expect_in("ill:site", rownames(confint(both)))
+  expect_equal(tidy(icon_of_label(both, "ill")), subset(tidy(both), label == "ill")[-1])
 
   scored <- icon_audit(NULL, ~ site + age, patients, score = "risk", n_boot = 0)
   expect_identical(scored$evidence["site", "kind"], "uneven")

@@ -31,3 +31,30 @@ test_that("predictions may be given as values", {
   by_name <- update(by_value, data = cbind(people, output), prediction = "output")
   expect_identical(tidy(by_value), tidy(by_name))
 })
+
+test_that("a map has a concept where R's array has it", {
+  images <- withr::with_seed(3, array(rnorm(600 * 2 * 5 * 4), c(600, 2, 5, 4)))
+  images[, , 4, 2] <- images[, , 4, 2] + people$age
+  found <- icon_explore(images, ~age, people, n_patterns = 1, seed = 1)
+  expect_equal(c(which(icon_map(found, "age") > 0.2, arr.ind = TRUE)), c(4, 2))
+  expect_identical(dim(icon_map(found, "age", channels = 3)), c(2L, 5L))
+  expect_s3_class(ggplot2::autoplot(found, "map", name = "age"), "ggplot")
+  expect_error(icon_of_label(found, "age"), "another kind", class = "icon_input_error")
+})
+
+test_that("leaks are named by R's row numbers or row names", {
+  train <- withr::with_seed(4, matrix(rnorm(500 * 64), 500))
+  test <- withr::with_seed(5, matrix(rnorm(50 * 64), 50))
+  test[7, ] <- train[42, ] + 0.1 * test[7, ]
+  found <- icon_find_leaks(train, test, cluster = list(1:500, 499:548))
+  expect_equal(unlist(tidy(found)[1, 1:2]), c(test = 7, train = 42))
+  expect_output(print(found), "7 +42")
+  expect_equal(found$shared, c(499, 500))
+  expect_identical(glance(found)$nobs, 50L)
+  expect_identical(tidy(icon_load(icon_save(found, withr::local_tempfile()))), tidy(found))
+  counts <- icon_load(icon_save(found, withr::local_tempfile(), rows = FALSE))
+  expect_identical(c(counts$n_named, nrow(tidy(counts))), c(found$n_named, 0L))
+  named <- icon_find_leaks(as.data.frame(train)[-1, ], as.data.frame(test))
+  expect_equal(as.integer(tidy(named)[1, 1:2]), c(7, 42))
+  expect_s3_class(ggplot2::autoplot(found), "ggplot")
+})
