@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -32,24 +33,24 @@ class FoldScores:
     kinds: Mapping[str, str] = field(default_factory=dict)
     single_columns: frozenset[str] = frozenset()
     settings: Mapping[str, Any] = field(default_factory=dict)
+    direct: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """One method's mean importances in one layer."""
+    """One method's mean importances in one layer, and the larger of those and the direct shares."""
 
     layer: str
     n_folds: int
     importance: "pd.Series[float]"
+    suspicion: "pd.Series[float]"
 
 
 def gather(results: Any, methods: Sequence[str], notes: Notes) -> list[FoldScores]:
     """Every table of scores in `results`, or those of `methods` if any are named."""
     found = list(_walk(results, notes))
     if not found:
-        raise InputError(
-            f"results is empty. Give what {call('fit')} or {call('compare')} returned."
-        )
+        raise InputError(f"results is empty. Give what {call('fit')} returned.")
     names = dict.fromkeys(scores.method for scores in found)
     for method in methods:
         if method not in names:
@@ -59,20 +60,13 @@ def gather(results: Any, methods: Sequence[str], notes: Notes) -> list[FoldScore
 
 def _walk(results: Any, notes: Notes) -> Iterator[FoldScores]:
     if isinstance(results, str | os.PathLike):
-        is_table = is_table_path(results)
-        yield from _walk(
-            load_table(results, CellOptions(), categorical=_LABELS, notes=notes)
-            if is_table
-            else load(results),
-            notes,
-        )
+        read = partial(load_table, options=CellOptions(), categorical=_LABELS, notes=notes)
+        yield from _walk(read(results) if is_table_path(results) else load(results), notes)
     elif isinstance(results, IconResults):
         kinds = dict(zip(results.concepts.index, results.concepts["type"], strict=True))
         single = frozenset(results.layers.query("n_columns == 1").index)
-        table, settings = results.importance, results.settings
-        yield FoldScores(
-            "icon", table, results.outcome, settings["cluster"], kinds, single, settings
-        )
+        facts = results.outcome, results.settings["cluster"], kinds, single, results.settings
+        yield FoldScores("icon", results.importance, *facts, getattr(results, "direct", None))
     elif isinstance(results, Comparison):
         kinds = dict(zip(results.kinds.index, results.kinds, strict=True))
         settings = {} if results.icon is None else results.icon.settings
@@ -122,8 +116,9 @@ def _from_table(table: pd.DataFrame) -> Iterator[FoldScores]:
                 f"A table of results needs one number in {column!r} for each layer and concept. "
                 "Give each fold as a table of its own."
             )
-        wide = rows.pivot(index="concept", columns="layer", values=column).astype(float)
-        yield FoldScores(str(method), wide.loc[rows["concept"].unique(), rows["layer"].unique()])
+        wide = rows.pivot(index="concept", columns="layer").loc[rows["concept"].unique()]
+        scores = wide[column][rows["layer"].unique()].astype(float)
+        yield FoldScores(str(method), scores, direct=wide["direct"] if "direct" in rows else None)
 
 
 def rank(found: Sequence[FoldScores], layer: str | int | None) -> dict[str, Ranking]:
@@ -140,8 +135,10 @@ def rank(found: Sequence[FoldScores], layer: str | int | None) -> dict[str, Rank
                     f"The results in a list are folds, but not all have {quoted(odd)}. To rank by "
                     "each of them, give each a name."
                 )
-        folds = pd.concat([table[name] for table in tables], axis=1)
-        rankings[method] = Ranking(name, len(tables), folds.mean(axis=1, skipna=False))
+        importance = pd.concat([table[name] for table in tables], axis=1).mean(axis=1, skipna=False)
+        direct = [s.direct[name] for s in found if s.method == method and s.direct is not None]
+        larger = importance.clip(lower=sum(direct) / len(direct)) if direct else importance
+        rankings[method] = Ranking(name, len(tables), importance, larger)
     return rankings
 
 

@@ -1,12 +1,12 @@
 """Which concepts `validate` tests, and the columns and options that the results imply for them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, unknown_name
+from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg
 from icon_stats.auditing.rankings import FoldScores
 from icon_stats.data.concepts.formula import Formula
@@ -62,12 +62,9 @@ def concept_columns(
             factors += [name] * (kinds.get(name) in ("factor", "ordered"))
         # A plain name such as "a-b" parses too, but not as one term of that name.
         elif (formula := fitted.get(name) or _parsed(name, known)) and name in formula.terms:
-            first, *others = term = formula.terms[name]
+            term = formula.terms[name]
             columns[name] = list(dict.fromkeys(used for part in term for used in part.columns))
-            if not others and first.function == "C" and first.only_recodes:
-                factors += columns[name]
-            else:
-                terms.append(name)
+            terms.append(name)
     return columns, factors, terms
 
 
@@ -93,37 +90,15 @@ def _parsed(text: str | None, known: Sequence[str]) -> Formula | None:
     return None
 
 
-def top_concepts(scores: pd.DataFrame, top: int) -> pd.DataFrame:
-    """The union of each method's highest concepts, with every method's importance and rank."""
-    leaders = [name for method in scores for name in scores[method].dropna().nlargest(top).index]
+def top_concepts(scores: pd.DataFrame, top: int, order: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The union of each method's highest concepts by `order`, with their `scores` and ranks."""
+    order = scores if order is None else order
+    leaders = [name for method in order for name in order[method].dropna().nlargest(top).index]
     if not leaders:
         raise InputError("The results score no concept beside the outcome. Fit with more.")
     chosen = list(dict.fromkeys(leaders))
-    frame = pd.DataFrame({"concept": chosen})
-    for method, importance in scores.items():
-        frame[f"importance_{method}"] = importance[chosen].to_numpy()
-        frame[f"rank_{method}"] = importance.rank(ascending=False, method="min")[chosen].to_numpy()
+    frame, ranks = pd.DataFrame({"concept": chosen}), order.rank(ascending=False, method="min")
+    for method in scores.columns:
+        frame[f"importance_{method}"] = scores[method][chosen].to_numpy()
+        frame[f"rank_{method}"] = ranks[method][chosen].to_numpy()
     return frame
-
-
-def tested_names(
-    columns: Mapping[str, list[str]], whole: Collection[str], known: Sequence[str], notes: Notes
-) -> dict[str, str]:
-    """The name under which the tests take each concept that they can take.
-
-    Those in `whole`, the groups and terms, keep their own.
-    """
-    tested = {}
-    for name, members in columns.items():
-        if name in whole:
-            tested[name] = name
-        elif len(members) == 1:
-            tested[name] = column = members[0]
-            if column not in known:
-                raise InputError(
-                    f"{name!r} is among the top concepts, so the data needs it. "
-                    f"{unknown_name('column', column, known)}"
-                )
-            if column != name:
-                notes.add(f"{name!r} is tested as the column {column!r}.")
-    return tested

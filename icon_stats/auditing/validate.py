@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
-import numpy as np
 import pandas as pd
 
-from icon_stats._util.arguments import check_count, choose_seed
+from icon_stats._util.arguments import check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.spelling import arg
@@ -17,15 +16,14 @@ from icon_stats.baselines.result import Comparison
 from icon_stats.data.cohort import open_cohort
 from icon_stats.data.concepts.groups import read_groups
 from icon_stats.data.options import TableOptions
-from icon_stats.data.sample import outcome_name, prediction_columns, read_folds, read_sample
+from icon_stats.data.sample import outcome_name, prediction_columns, read_folds
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import FilePath, Names, Prediction, Seed, TableLike
 from icon_stats.reliance import verdicts
-from icon_stats.reliance.ood_sets import SEVERAL
-from icon_stats.reliance.ood_test import OodKeywords, ood_analysis
-from icon_stats.reliance.partial_r2_test import partial_r2_analysis
+from icon_stats.reliance.ood_test import USUAL_DRAWING, OodKeywords, ood_analysis
+from icon_stats.reliance.partial_r2_test import partial_r2_analysis, with_curves
 from icon_stats.reliance.results import ValidationResults
-from icon_stats.scoring.corrections import check_correction
+from icon_stats.reliance.sides import sample_among
 from icon_stats.scoring.scorer import Scorer
 from icon_stats.shares.result import IconResults
 
@@ -41,7 +39,9 @@ def validate(
     outcome: str | None = None,
     event: str | None = None,
     metric: str | None = None,
-    reweight: bool = False,
+    reweight: bool | None = None,
+    joint: bool = True,
+    direct: bool = True,
     top: int = 5,
     layer: str | int | None = None,
     methods: Names | None = None,
@@ -49,19 +49,19 @@ def validate(
     seed: Seed = None,
     robust: bool = True,
     alpha: float = 0.05,
-    correction: str | None = "bonferroni",
-    ood_correction: str | None = None,
-    curved: bool | Names = False,
+    correction: str | None = "holm",
+    ood_correction: str | None = "holm",
+    curved: bool | Names | None = None,
+    log_odds: bool = True,
     positive: object = None,
     threshold: float | None = None,
     **shared: Unpack[OodKeywords],
 ) -> ValidationResults:
     """Test the concepts that one or more results rank highest, and give a verdict on each.
 
-    A concept gets `ood_test` where it can be balanced, and `partial_r2_test` otherwise. A term of
-    a formula is tested as it was fitted: a spline as a spline, an interaction as an interaction.
-    A concept that the results read as a factor is one here too, and `cluster`, `groups` and
-    `na_values` are by default those that ICON was fitted with.
+    Each gets `ood_test` and the joint `partial_r2_test`, and a change in performance counts only
+    if the prediction varies with the concept too. Terms, splines, factors, `cluster`, `groups` and
+    `na_values` are by default as they were fitted.
 
     Parameters
     ----------
@@ -82,12 +82,20 @@ def validate(
         unless that has one column or is named output, logit, logits or prediction.
     methods : str or list of str, optional
         The methods to rank by. By default, all in `results`.
-    event, metric, reweight, reference, seed, curved, positive, threshold
+    reweight : bool, optional
+        Weight the rows instead of drawing sets: by default, unless an option of the draw is given.
+    joint : bool
+        False gives the paper's rule: the OOD test alone decides, and a concept that cannot have it
+        gets the plain partial-R² test.
+    direct : bool
+        Rank a fit's concepts by the larger of the share and the direct share, since the share
+        understates a shortcut that follows the outcome. False ranks by the share.
+    event, metric, reference, seed, positive, threshold
         As in `ood_test`.
-    robust, correction
+    robust, correction, curved, log_odds
         As in `partial_r2_test`.
-    ood_correction : str, optional
-        The `correction` of `ood_test`, such as ``"holm"``. By default none, as in the paper.
+    ood_correction : str or None
+        The `correction` of `ood_test`.
     alpha : float
         The level of the tests.
 
@@ -100,14 +108,15 @@ def validate(
     >>> import icon_stats
     >>> cohort = icon_stats.datasets.brain_age()
     >>> result = icon_stats.fit(cohort.activations, cohort.concepts, "age")
-    >>> table = icon_stats.validate(result, cohort.data, prediction="predicted_age", top=1, seed=0)
+    >>> table = icon_stats.validate(result, cohort.data, prediction="predicted_age", top=1)
     >>> table.significant.to_dict()
     {'site': True}
     """
-    options = TableOptions.among(locals())
+    options = TableOptions.among(locals() | {"curved": False if curved is None else curved})
     seed, top = choose_seed(seed), check_count("top", top, 1)
-    ood_correction, correction = check_correction(ood_correction), check_correction(correction)
-    predicted = prediction_columns(read_folds(prediction))
+    joint, direct = check_flag("joint", joint), check_flag("direct", direct)
+    if reweight is None:
+        reweight = all(dict(shared)[name] == usual for name, usual in USUAL_DRAWING.items())
     with warned() as notes:
         found = gather(results, as_names(methods, "methods"), notes)
         table = open_cohort(data, options)
@@ -124,77 +133,57 @@ def validate(
         rankings = rank(found, layer)
         scores = pd.DataFrame({method: each.importance for method, each in rankings.items()})
         columns, factors, terms = fitted.concept_columns(found, members, known)
-        roles = {outcome, event, *predicted}
+        roles = {outcome, event, *prediction_columns(read_folds(prediction))}
         own = [name for name, used in columns.items() if used and roles >= set(used)]
         scores = scores.drop([*own, *(each.outcome for each in found)], errors="ignore")
-        frame = fitted.top_concepts(scores, top)
-        chosen = {name: columns[name] for name in frame["concept"]}
-        tested = fitted.tested_names(chosen, [*members, *terms], known, notes)
-        options = replace(
-            options,
-            groups=members,
-            formula=fitted.formula_of(found, [name for name in terms if name in chosen], known),
-            cluster=cluster,
-            categorical=[*options.factors, *factors],
-            na_values=na_values,
-        )
-
+        order = pd.DataFrame({method: each.suspicion for method, each in rankings.items()})
+        frame = fitted.top_concepts(scores, top, order.loc[scores.index] if direct else None)
+        chosen = list(frame["concept"])
+        tested = [name for name in chosen if columns[name]]
+        unknown = f"the columns of a group are not known; list them in {arg('groups')}"
+        if not tested:
+            raise InputError(f"No concept can be tested: {unknown}.")
+        if lacking := [name for name in tested if name not in (*known, *members, *terms)]:
+            raise InputError(f"{lacking[0]!r} is among the top concepts, so the data needs it.")
         # What the fit bent keeps its own name, and is tested as a spline too.
         bent = {name for each in found for name, kind in each.kinds.items() if kind == "spline"}
-        bent.update(tested.values() if options.curved is True else options.curved or ())
-        bent -= set(terms)
-
-        reasons = dict.fromkeys(chosen, SEVERAL)
-        rows: dict[Any, dict[Any, Any]] = {}
-        ood = partial = None
-        if tested:
-            sample = read_sample(
-                table,
-                options,
-                notes,
-                outcome=outcome,
-                folds=read_folds(prediction),
-                concepts=list(tested.values()),
-                event=event,
-                positive=positive,
-                curved=[name for name in tested.values() if name in bent],
-            )
-            ood = ood_analysis(
-                Scorer(sample.part(), positive, threshold),
-                metric=metric,
-                reweight=reweight,
-                reference=reference,
-                seed=seed,
-                alpha=alpha,
-                correction=ood_correction,
-                drawing=shared,
-            )
-            reasons |= dict(zip(ood.sets.index, ood.sets["reason"], strict=True))
-            rows |= verdicts.judged(ood)[ood.sets["feasible"]].to_dict("index")
-        if rest := [name for name in tested.values() if name not in rows]:
-            left = replace(
-                sample.part(),
-                members={name: sample.members[name] for name in rest},
-                curved=sample.curved & set(rest),
-            )
-            partial = partial_r2_analysis(
-                left, joint=False, log_odds=False, robust=robust, alpha=alpha, correction=correction
-            )
-            rows |= verdicts.judged(partial).to_dict("index")
-        why = f"Not tested: {SEVERAL}; list them in {arg('groups')}."
-        blank = "none", 0, np.nan, np.nan, False, why, str(verdicts.Verdict.NOT_TESTED)
-        untested = dict(zip(verdicts.COLUMNS, blank, strict=True))
-        names = [tested.get(name, name) for name in chosen]
-        judged = [{**rows.get(name, untested), "reason": reasons[name]} for name in names]
-
-        tests = [test for test in (ood, partial) if test is not None]
-        notes.add(
-            "The p-values assume that other rows than these chose the concepts. Those of the OOD "
-            "test "
-            + (f"are corrected ({ood_correction})" if ood_correction else "are not corrected")
-            + " for the number of concepts"
-            + (f"; those of the partial R² are ({correction})." if partial and correction else ".")
+        bent.update(tested if options.curved is True else options.curved or ())
+        reading = dict(shared) | {"groups": members, "cluster": cluster, "na_values": na_values}
+        reading |= {"data": table, "outcome": outcome, "prediction": prediction, "concepts": tested}
+        reading |= {"event": event, "positive": positive}
+        reading["categorical"] = [*options.factors, *factors]
+        reading["formula"] = fitted.formula_of(found, [t for t in terms if t in chosen], known)
+        reading["curved"] = [name for name in tested if name in bent and name not in terms]
+        sample = sample_among(reading, notes)
+        ood = ood_analysis(
+            Scorer(sample.part(), positive, threshold),
+            metric=metric,
+            reweight=reweight,
+            reference=reference,
+            seed=seed,
+            alpha=alpha,
+            correction=ood_correction,
+            drawing=shared,
+            is_evidence=True,
         )
+        rest = ood.sets.index[joint | ~ood.sets["feasible"]]
+        left = replace(sample.part(), members={name: sample.members[name] for name in rest})
+        partial = None
+        if len(rest):
+            partial = partial_r2_analysis(
+                with_curves(left) if curved is None else left,
+                joint=joint,
+                log_odds=log_odds,
+                robust=robust,
+                alpha=alpha,
+                correction=correction,
+                positive=positive,
+            )
+        untested = {"test": "none", "n": 0, "significant": False, "reason": unknown}
+        untested |= {"verdict": f"Not tested: {unknown}.", "kind": str(verdicts.Verdict.NOT_TESTED)}
+        rows = verdicts.validated(ood, partial).to_dict("index")
+        judged = [rows.get(name, untested) for name in chosen]
+        notes.add("The p-values assume that other rows than these chose the concepts.")
         return ValidationResults(
             _table=frame.join(pd.DataFrame(judged)[[*verdicts.COLUMNS[:-1], "reason", "kind"]]),
             methods=tuple(rankings),
@@ -203,8 +192,8 @@ def validate(
             ood=ood,
             partial_r2=partial,
             outcome=outcome,
-            nobs=tests[0].nobs if tests else 0,
-            cluster=cluster,
+            nobs=ood.nobs,
+            cluster=ood.cluster,
             alpha=alpha,
             seed=None if reweight else seed,
             notes=notes.texts(),

@@ -12,12 +12,12 @@ from icon_stats._util.spelling import arg, call
 from icon_stats._util.threads import serial_blas
 from icon_stats.core.basis import block_basis
 from icon_stats.data.options import Reading, TableOptions
-from icon_stats.data.sample import NO_VARIATION, column_name, column_names, read_sample
+from icon_stats.data.sample import NO_VARIATION, column_name, read_sample
 from icon_stats.data.tables import load_table
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import Names, TableLike
 from icon_stats.reliance import sides
-from icon_stats.reliance.matched_sets import Limits, Matcher, Pair
+from icon_stats.reliance.matched_sets import Limits, Matcher
 from icon_stats.reliance.statistics import association
 from icon_stats.reliance.weights import training_weights
 
@@ -98,32 +98,28 @@ def balance(
             data, options, notes, outcome=outcome, folds={}, concepts=names, required=names
         )
 
-        pair, (every, typed) = Pair(NO_VARIATION), sample.concept(name)
-        if typed is not None:
-            bins = sides.outcome_bins(sample)
-            mean = None if bins.sd is None else _MEAN_IN_SD * bins.sd
-            least = size or max(_LEAST_ROWS, len(every) // 10)
-            columns = [bins.basis[:, :0]]
-            for other in filter(None, (sample.concept(other)[1] for other in others)):
-                columns += [other.basis, other.basis**2] if other.codes is None else [other.basis]
-            kept, left_out = sides.balanceable_rows(typed, bins)
-            if left_out:
-                notes.warn(left_out)
-            with serial_blas():
-                pair = Matcher(
-                    bins.take(kept),
-                    sides.concept_side(sample, typed, every, bins.basis).take(kept),
-                    Limits(correlation, least, mean, _VARIANCE, size),
-                    covariates=block_basis(np.hstack(columns))[kept],
-                    clusters=None if sample.clusters is None else sample.units(kept),
-                ).draw(rng)
+        every, typed = sample.concept(name)
+        if typed is None:
+            raise InputError(f"{name!r} cannot be balanced: {NO_VARIATION}.")
+        bins, least = sides.outcome_bins(sample), size or max(_LEAST_ROWS, len(every) // 10)
+        limits = Limits(correlation, least, bins.sd and _MEAN_IN_SD * bins.sd, _VARIANCE, size)
+        columns = [bins.basis[:, :0]]
+        for other in filter(None, (sample.concept(other)[1] for other in others)):
+            columns += [other.basis, other.basis**2] if other.codes is None else [other.basis]
+        kept = sides.balanceable_rows(typed, bins, notes)
+        levels = sides.concept_side(sample, typed, every, bins.basis).take(kept)
+        matched = block_basis(np.hstack(columns))[kept]
+        units = None if sample.clusters is None else sample.units(kept)
+        with serial_blas():
+            pair = Matcher(bins.take(kept), levels, limits, True, matched, units).draw(rng)
         if pair.reason:
-            apart = "" if typed is None else sides.named_separation(sample, typed, every)
+            apart = sides.named_separation(sample, typed, every)
             raise InputError(
                 f"No subsample balances {name!r} against {sample.outcome.name!r} "
-                f"({'; '.join(filter(None, [pair.reason, apart]))}). Try {call('balance_weights')}, a "
-                f"smaller {arg('size')}, a larger {arg('max_correlation')} or fewer levels, or "
-                "keep only the range of the outcome in which every level occurs."
+                f"({'; '.join(filter(None, [pair.reason, apart]))}). Try "
+                f"{call('balance_weights')}, a smaller {arg('size')}, a larger "
+                f"{arg('max_correlation')} or fewer levels, or keep only the range of the outcome "
+                "in which every level occurs."
             )
         rows = sample.cohort.positions[kept[pair.sets[twin]]]
         if not isinstance(data, pd.DataFrame):
@@ -175,22 +171,12 @@ def balance_weights(
     >>> bool(by_site.std() < 0.001), float(weights.mean().round(9))
     (True, 1.0)
     """
-    options = TableOptions.among(locals())
-    bound, names = check_between("max_weight", max_weight, 1.1), column_names("concepts", concepts)
+    bound = check_between("max_weight", max_weight, 1.1)
     with warned() as notes:
-        sample = read_sample(
-            data,
-            options,
-            notes,
-            outcome=outcome,
-            folds={},
-            concepts=names,
-            event=event,
-            positive=positive,
-        )
+        sample = sides.sample_among(locals(), notes)
         target = sides.outcome_side(sample, np.arange(len(sample.table)))
         found, balanced = [], []
-        for name in names:
+        for name in sample.members:
             rows, concept = sample.concept(name)
             if concept is None:
                 raise InputError(f"{name!r} cannot be balanced: {NO_VARIATION}.")
@@ -200,7 +186,7 @@ def balance_weights(
         with serial_blas():
             weights = training_weights(target, balanced, bound)
 
-        remains, reduced, given = [], False, ", beside the other concepts" * (len(names) > 1)
+        remains, reduced, given = [], False, ", beside the other concepts" * (len(found) > 1)
         for rows, concept in found:
             before, after = (
                 abs(association(target.basis[rows], concept.basis, each[rows]))
@@ -215,10 +201,7 @@ def balance_weights(
                     + (f"{apart}." if apart else f"too few rows break it{given}.")
                 )
         if remains and not reduced:
-            way_out = (
-                f"No weights up to {bound:g} help. Leave out such a concept, or add other rows."
-            )
-            raise InputError(" ".join([*remains, way_out]))
+            raise InputError(" ".join([*remains, "Leave out such a concept, or add other rows."]))
         for text in remains:
             notes.warn(text)
         if (size := len(weights) / np.mean(np.square(weights))) < _FEW * len(weights):
@@ -226,9 +209,8 @@ def balance_weights(
                 f"The weights make {len(weights):,} rows worth about {size:,.0f}. Fewer concepts "
                 f"or a lower {arg('max_weight')} would keep more."
             )
-        index = (
-            data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(sample.cohort.n_read)
-        )
-        every = np.ones(len(index))
+        every = np.ones(sample.cohort.n_read)
         every[sample.cohort.positions] = weights
-        return pd.Series(every, index, name="weight")
+        return pd.Series(
+            every, data.index if isinstance(data, pd.DataFrame) else None, name="weight"
+        )

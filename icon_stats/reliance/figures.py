@@ -26,6 +26,7 @@ _SETS: dict[str, tuple[str, dict[str, Any]]] = {
     "correlation_control": ("control set", {"marker": "s", "markersize": 4.5, "color": "#aaaaaa"}),
     "correlation_ood": ("balanced set", {"marker": "D", "markersize": 4, "color": INK}),
 }
+_ABSENT: dict[str, Any] = {"ha": "center", "va": "center", "size": SMALL, "backgroundcolor": "w"}
 
 
 def ood(result: OodResults | ValidationResults, *, ax: Sequence[Axes] | None = None) -> Figure:
@@ -56,18 +57,11 @@ def ood(result: OodResults | ValidationResults, *, ax: Sequence[Axes] | None = N
     ['Balance', 'Effect']
     """
     test = _checked_test(result)
-    table = test.to_frame()
-    ticks = labels(test.sets.index, width=26)
-    pitch = max(row_pitch(ticks), 0.12 + 0.07 * table["fold"].nunique())
-    canvas = Canvas(ax, (2.6, pitch * (len(ticks) + 0.2)), count=2, columns=2)
+    canvas = _canvas(ax, test, 2)
     left, right = canvas.axes
-    _start_panel(canvas, left, ticks, "Balance")
-    _start_panel(canvas, right, ticks, "Effect")
+    handles = _draw_balance(canvas, left, test.sets) + _draw_effect(canvas, right, test, "Effect")
     right.tick_params(labelleft=not canvas.owned)
-
-    handles = _draw_balance(left, test.sets) + _draw_effect(right, test, table)
-    level = confidence(test.alpha)
-    names = [name for name, _ in _SETS.values()]
+    names, level = [name for name, _ in _SETS.values()], confidence(test.alpha)
     return canvas.finish(handles, [*names, f"significant, {level} interval", "not significant"])
 
 
@@ -134,25 +128,25 @@ def ood_sets(
 def effects(
     result: PartialR2Results | ValidationResults, *, ax: Axes | Sequence[Axes] | None = None
 ) -> Figure:
-    """A panel for each test that decided a concept: the OOD test's effect, or the partial R²."""
-    balanced = result.ood if isinstance(result, ValidationResults) else None
-    partial = result.partial_r2 if isinstance(result, ValidationResults) else result
-    tests = [balanced] * bool(balanced and balanced.sets["feasible"].any()) + [partial]
+    """A panel for each test: the OOD test's effect, and the partial R²."""
+    tests = (result.ood, result.partial_r2) if isinstance(result, ValidationResults) else [result]
     if not (panels := [test for test in tests if test is not None]):
         raise InputError("No concept could be tested, so there is nothing to draw.")
-    tables = [test.to_frame() for test in panels]
-    tables = [table[table["feasible"]] if "feasible" in table else table for table in tables]
-    ticks = [labels(table["concept"].unique(), width=26) for table in tables]
-    pitch = max(*map(row_pitch, ticks), 0.12 + 0.07 * tables[0]["fold"].nunique())
-    canvas = Canvas(ax, (2.8, pitch * (max(map(len, ticks)) + 0.2)), len(panels), len(panels))
-    for axes, test, table, names in zip(canvas.axes, panels, tables, ticks, strict=True):
-        _start_panel(canvas, axes, names, "OOD test" if test is balanced else "Partial-R² test")
-        handles = _draw_effect(axes, test, table)
+    canvas = _canvas(ax, panels[0], len(panels))
+    for axes, test in zip(canvas.axes, panels, strict=True):
+        title = "OOD test" if isinstance(test, OodResults) else "Partial-R² test"
+        handles = _draw_effect(canvas, axes, test, title)
     return canvas.finish(handles, ["significant", "not significant"])
 
 
-def _start_panel(canvas: Canvas, ax: Axes, ticks: Sequence[str], title: str) -> None:
-    set_rows(ax, ticks)
+def _canvas(ax: Any, test: OodResults | PartialR2Results, count: int) -> Canvas:
+    ticks = labels(test.significant.index, width=26)
+    pitch = max(row_pitch(ticks), 0.12 + 0.07 * test.to_frame()["fold"].nunique())
+    return Canvas(ax, (2.7, pitch * (len(ticks) + 0.2)), count, count)
+
+
+def _start_panel(canvas: Canvas, ax: Axes, concepts: pd.Index, title: str) -> None:
+    set_rows(ax, labels(concepts, width=26))
     ax.axvline(0, color=INK, linewidth=0.6)
     ax.grid(axis="y", **GRID)
     ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
@@ -162,14 +156,12 @@ def _start_panel(canvas: Canvas, ax: Axes, ticks: Sequence[str], title: str) -> 
 def _checked_test(result: object) -> OodResults:
     test = result.ood if isinstance(result, ValidationResults) else result
     if not isinstance(test, OodResults):
-        raise InputError(
-            f"Expected what {call('ood_test')} or {call('validate')} returns; found a "
-            f"{type(result).__name__} without an out-of-distribution test."
-        )
+        raise InputError(f"Expected a result of {call('ood_test')} or {call('validate')}.")
     return test
 
 
-def _draw_balance(ax: Axes, sets: pd.DataFrame) -> list[Artist]:
+def _draw_balance(canvas: Canvas, ax: Axes, sets: pd.DataFrame) -> list[Artist]:
+    _start_panel(canvas, ax, sets.index, "Balance")
     handles: list[Artist] = []
     for column, (_, style) in _SETS.items():
         strength = sets[column].astype(float).abs()
@@ -183,7 +175,7 @@ def _draw_balance(ax: Axes, sets: pd.DataFrame) -> list[Artist]:
 
 
 def _draw_effect(
-    ax: Axes, test: OodResults | PartialR2Results, table: pd.DataFrame
+    canvas: Canvas, ax: Axes, test: OodResults | PartialR2Results, title: str
 ) -> list[Artist]:
     if isinstance(test, OodResults):
         change = "Fall" if test.higher_is_better else "Rise"
@@ -191,19 +183,11 @@ def _draw_effect(
         absent = "could not be balanced" if test.reweight else "no balanced set could be drawn"
     else:
         column, name, absent = "partial_r2", "Partial R²", "undefined"
-    significant = test.significant
+    table, significant = test.to_frame(), test.significant
+    _start_panel(canvas, ax, significant.index, title)
     for row, (concept, folds) in enumerate(table.groupby("concept", sort=False)):
         if folds[column].isna().all():
-            ax.text(
-                0.5,
-                row,
-                absent,
-                transform=ax.get_yaxis_transform(),
-                ha="center",
-                va="center",
-                fontsize=SMALL,
-                bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
-            )
+            ax.text(0.5, row, absent, transform=ax.get_yaxis_transform(), **_ABSENT)
             continue
         heights = row + np.linspace(-0.5, 0.5, len(folds) + 2)[1:-1]
         if "lower" in folds:

@@ -17,7 +17,8 @@ from icon_stats.reliance.statistics import association, solve_logistic, unit_sum
 
 # Exact balance in every bin is impossible in the outcome's tails, where some levels are absent.
 # Sizes are tried at which these shares of the rows must come from another level of their bin.
-_SHORTFALLS, _LAST_SHORTFALL, _SHRINK = (0.05, 0.01, 0.0), 0.1, 0.7
+# The last is tried only if the others leave too few rows.
+_SHORTFALLS, _SHRINK = (0.05, 0.01, 0.0, 0.1), 0.7
 # Other bins lean the opposite way to cancel the tails' correlation. Unchecked, that gives a set
 # that is uncorrelated but no nearer to balance than the data.
 _GOOD_IMBALANCE, _IMBALANCE_MARGIN, _WORST_IMBALANCE = (0.05, 0.1), 0.02, 0.2
@@ -166,10 +167,8 @@ class Matcher:
                 return int(most)
             return 0 if shortfall(1, allowed) > 0 else int(brentq(shortfall, 1, most, (allowed,)))
 
-        sizes = [largest(allowed) for allowed in _SHORTFALLS]
-        if sizes[0] < limits.min_size:
-            sizes = [largest(_LAST_SHORTFALL)]
-        if sizes[0] < limits.min_size:
+        *sizes, last = map(largest, _SHORTFALLS)
+        if (sizes := sizes if sizes[0] >= limits.min_size else [last])[0] < limits.min_size:
             return sizes
         steps = np.log(limits.min_size / sizes[0]) / np.log(_SHRINK)
         sizes += [int(sizes[0] * _SHRINK**step) for step in range(int(steps) + 1)]
@@ -181,22 +180,17 @@ class Matcher:
             return f"size: there are {pool:,} complete rows, fewer than {least:,}"
         if self.bins.shares[self.in_bin == 0].sum() > _SHORTFALLS[0]:
             return "size: the data has no rows at many of the reference's outcome values"
-        if not size:
-            return "size: too many of the outcome's bins lack some of the concept's levels"
         return f"size: {size:,} of the {pool:,} rows can be balanced, fewer than {least:,}"
 
     def _bin_counts(self, size: int, rng: np.random.Generator) -> Floats:
         """Rows for each bin. Of several roundings, the one that best keeps mean and variance."""
-        shares, room = self.bins.shares, np.where(self.bins.shares > 0, self.in_bin, 0)
-        expected, full = np.zeros(len(room)), room == 0
-        while not full.all():
-            scale = (size - room[full].sum()) / shares[~full].sum()
-            expected = np.where(full, room, scale * shares)
-            if (expected <= room).all():
-                break
-            full |= expected > room
+        shares, room = self.bins.shares, self.in_bin
+        # Bins that run out of rows leave their share to the others.
+        scale = brentq(
+            lambda k: np.minimum(k * shares, room).sum() - size + 1e-9, 0, 1e15, maxiter=500
+        )
         favour = np.r_[np.ones((1, len(room))), rng.lognormal(size=(_ROUNDINGS, len(room)))]
-        options = _rounded(np.minimum(expected, room), favour)
+        options = _rounded(np.minimum(scale * shares, room), favour)
         sums = _indicators(self.bins.codes, len(room)).T @ self.moments
         errors = options @ (sums / np.maximum(self.in_bin, 1)[:, None])
         return np.asarray(options[np.square(errors).sum(axis=1).argmin()])

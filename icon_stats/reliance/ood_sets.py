@@ -1,13 +1,16 @@
 """One concept with and without its link to the outcome, by drawn sets or by weights."""
 
 import zlib
+from collections import UserDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.special import expit, logit
 
 from icon_stats._util.errors import Notes, quoted
 from icon_stats._util.spelling import arg
@@ -15,22 +18,15 @@ from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.curves import curve, is_straight
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.sample import NO_VARIATION, Sample
+from icon_stats.reliance import sides
 from icon_stats.reliance.matched_sets import Limits, Matcher
-from icon_stats.reliance.sides import (
-    Bins,
-    Side,
-    balanceable_rows,
-    concept_side,
-    named_separation,
-    outcome_side,
-)
+from icon_stats.reliance.sides import Bins, Side
 from icon_stats.reliance.statistics import association, error_gap
 from icon_stats.reliance.verdicts import WEAK_CORRELATION
 from icon_stats.reliance.weights import LEAST_ROWS, Change, reweight
 from icon_stats.scoring.metrics import RANKINGS, Mean, Metric
 from icon_stats.scoring.scorer import Scored
 
-SEVERAL = "it is several columns"
 _NOTABLE_SHIFT = 0.02
 _MOST_CELLS = 10**8
 _UNREACHED = 0.05
@@ -45,22 +41,32 @@ _WEIGHTS = {"n_left_out": 0, "left_out": "", "n_effective": np.nan, "max_weight"
 _NOT_WEIGHTED = {**_NO_TEST, **_WEIGHTS, **_CORRELATIONS}
 
 
+class Listings(UserDict[str, Any]):
+    """By concept, its table of rows, which is made only when it is read."""
+
+    def __getitem__(self, concept: str) -> Any:
+        return self.data[concept]()
+
+
 @dataclass(frozen=True)
-class Contrast:
+class Balancing:
     """A concept with and without its link to the outcome: a row of `sets`, and its `rows`."""
 
     facts: dict[str, Any]
-    rows: pd.DataFrame | None = None
+    rows: Callable[[], pd.DataFrame] | None = None
     change: Callable[[Metric], Change] = lambda _: Change()
 
     def test(self, scored: Scored, metric: str, alpha: float) -> dict[str, Any]:
         """A row of the result's table."""
         change = self.change(scored.metric)
         delta = (change.balanced - change.natural) * (-1 if metric in RANKINGS else 1)
-        margin, pvalue = np.nan, np.nan
+        margin = widest = pvalue = np.nan
         if change.se > 0:
-            margin = stats.t.isf(alpha / 2, change.df) * change.se
+            widest = margin = stats.t.isf(alpha / 2, change.df) * change.se
             pvalue = 2 * stats.t.sf(abs(delta) / change.se, change.df)
+            if metric in RANKINGS and 0 < (level := change.balanced) < 1:
+                # Near one, a lucky sample has a small error too. The log-odds allow for that.
+                widest = max(margin, level - expit(logit(level) - margin / level / (1 - level)))
         elif change.se == 0:
             delta, pvalue = 0.0, 1.0
         return {
@@ -71,7 +77,7 @@ class Contrast:
             "se": change.se,
             "pvalue": pvalue,
             "lower": delta - margin,
-            "upper": delta + margin,
+            "upper": delta + widest,
             # No wrong class among many rows is evidence; any other metric without spread is stuck.
             "can_move": bool(scored.can_move and (change.se > 0 or metric == "error")),
         }
@@ -79,24 +85,28 @@ class Contrast:
 
 def draw_sets(
     sample: Sample, name: str, bins: Bins, limits: Limits, n_bins: int, keep: bool, seed: int
-) -> Contrast:
+) -> Balancing:
     """One concept's two drawn sets."""
     complete, concept = sample.concept(name)
     reason = _why_not_balanced(sample, concept, several=False)
     if concept is None or reason:
-        return Contrast(_NOT_DRAWN | {"reason": reason})
-    _warn_of_curved_link(sample, concept, complete, bins.basis[complete])
-    kept, left_out = balanceable_rows(concept, bins.take(complete))
-    levels = concept_side(sample, concept, complete, bins.basis[complete], n_bins).take(kept)
+        return Balancing(_NOT_DRAWN | {"reason": reason})
+    if _bent(sample, concept, complete, bins.basis[complete]):
+        sample.notes.warn(
+            f"The link of {name!r} with {sample.outcome.name} is mostly curved, and drawn sets "
+            f"remove only a straight line. {arg('reweight', True)} removes the curve."
+        )
+    kept = sides.balanceable_rows(concept, bins.take(complete), sample.notes)
+    levels = sides.concept_side(sample, concept, complete, bins.basis[complete], n_bins).take(kept)
     pool = complete[kept]
     # A stream of its own keeps a concept's sets the same whichever others are tested.
     rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
     pair = Matcher(bins.take(pool), levels, limits, keep).draw(rng)
     if pair.reason:
-        reason = "; ".join(filter(None, [pair.reason, named_separation(sample, concept, complete)]))
-        return Contrast(_NOT_DRAWN | pair.figures | {"reason": reason})
-    if left_out:
-        sample.notes.warn(left_out)
+        reason = "; ".join(
+            filter(None, [pair.reason, sides.named_separation(sample, concept, complete)])
+        )
+        return Balancing(_NOT_DRAWN | pair.figures | {"reason": reason})
     sets, units = np.zeros((2, len(bins.codes))), sample.units(np.arange(len(bins.codes)))
     sets[[[0], [1]], pool[np.array(pair.sets)]] = 1 / len(pair.sets[0])
 
@@ -106,19 +116,23 @@ def draw_sets(
         balanced, natural = metric.value(sets)
         if np.isnan(natural - balanced):
             return Change()
-        return Change(natural, balanced, error_gap(errors, sets[0] - sets[1], bins.codes, units)[1])
+        return Change(natural, balanced, *error_gap(errors, sets[0] - sets[1], bins.codes, units))
 
     rows = _listed_rows(sample, name, pool, np.concatenate(pair.sets), bins.take(pool), levels)
-    return Contrast(_NOT_DRAWN | pair.figures | {"feasible": True}, rows, change)
+    return Balancing(_NOT_DRAWN | pair.figures | {"feasible": True}, rows, change)
 
 
-def weigh_rows(sample: Sample, name: str, reference: Bins | None, cases: object) -> Contrast:
+def weigh_rows(sample: Sample, name: str, reference: Bins | None, cases: object) -> Balancing:
     """One concept's weights. `reference` gives the outcome another distribution than its own."""
     pool, concept = sample.concept(name)
-    base = np.ones(len(pool)) if reference is None else _towards(reference.take(pool))
+    base = (
+        sides.sampling_weights(sample)[pool]
+        if reference is None
+        else _towards(reference.take(pool))
+    )
     reason = _why_not_balanced(sample, concept, several=True)
     if concept is None or reason:
-        return Contrast(_NOT_WEIGHTED | {"reason": reason})
+        return Balancing(_NOT_WEIGHTED | {"reason": reason})
     if len(pool) < LEAST_ROWS:
         reason = f"size: there are {len(pool):,} complete rows, fewer than {LEAST_ROWS}"
     elif not base.any():
@@ -126,23 +140,24 @@ def weigh_rows(sample: Sample, name: str, reference: Bins | None, cases: object)
     elif len(pool) * concept.df * (sample.outcome.df + 1) > _MOST_CELLS:
         reason = f"size: {concept.df:,} columns are too many to balance on {len(pool):,} rows"
     if reason:
-        return Contrast(_NOT_WEIGHTED | {"reason": reason})
+        return Balancing(_NOT_WEIGHTED | {"reason": reason})
 
-    outcome = outcome_side(sample, pool, cases)
-    side = concept_side(sample, concept, pool, outcome.basis)
-    _warn_of_curved_link(sample, concept, pool, outcome.basis)
+    outcome = sides.outcome_side(sample, pool, cases)
+    if bent := _bent(sample, concept, pool, outcome.basis):
+        sample.notes.add(f"The link of {name!r} with {sample.outcome.name} is removed as a curve.")
+    side = sides.concept_side(sample, bent or concept, pool, outcome.basis)
     found = reweight(outcome, side, base, sample.units(pool))
     if found is None:
-        apart = named_separation(sample, concept, pool)
+        apart = sides.named_separation(sample, concept, pool)
         apart = apart or f"too few rows break its link with {sample.outcome.name}"
         natural = association(outcome.basis, side.basis, base)
         facts = {"reason": f"overlap: {apart}", "correlation_natural": natural}
-        return Contrast(_NOT_WEIGHTED | facts)
+        return Balancing(_NOT_WEIGHTED | facts)
 
     weights = np.zeros((2, len(pool)))
     weights[:, found.rows] = found.weights, found.base
     balanced, natural = (association(outcome.basis, side.basis, each) for each in weights)
-    lost = np.setdiff1d(np.flatnonzero(base), found.rows)
+    lost = np.flatnonzero((base > 0) & (weights[1] == 0))
     facts = _NOT_WEIGHTED | {
         "feasible": True,
         "n": len(found.rows),
@@ -154,16 +169,9 @@ def weigh_rows(sample: Sample, name: str, reference: Bins | None, cases: object)
         "correlation_control": natural,
         "correlation_ood": balanced,
     }
-    if len(lost):
-        apart = named_separation(sample, concept, pool)
-        sample.notes.warn(
-            f"The test of {name!r} leaves out {len(lost):,} of {len(pool):,} rows, where it and "
-            f"{sample.outcome.name} overlap too little: those with {facts['left_out']}. It says "
-            "nothing about them." + f" In the data, {apart}." * bool(apart)
-        )
-    twice = np.tile(np.arange(len(pool)), 2)
-    rows = _listed_rows(sample, name, pool, twice, outcome, side).assign(weight=weights.ravel())
-    return Contrast(facts, rows, lambda metric: found.change(metric.take(pool[found.rows])))
+    listed = _listed_rows(sample, name, pool, np.tile(np.arange(len(pool)), 2), outcome, side)
+    rows = partial(listed, weight=weights.ravel())
+    return Balancing(facts, rows, lambda metric: found.change(metric.take(pool[found.rows])))
 
 
 def _why_not_balanced(sample: Sample, concept: Concept | None, *, several: bool) -> str:
@@ -171,25 +179,20 @@ def _why_not_balanced(sample: Sample, concept: Concept | None, *, several: bool)
     if concept is None:
         return NO_VARIATION
     term = sample.terms.get(concept.name)
-    if term and (len(term.terms[concept.name]) > 1 or sample.outcome.name in term.columns):
+    if sides.is_product(sample, concept.name) or (term and sample.outcome.name in term.columns):
         return "it is an interaction, or holds the outcome"
-    return SEVERAL * (not several and concept.codes is None and concept.df > 1)
+    return "it is several columns" * (not several and concept.codes is None and concept.df > 1)
 
 
-def _warn_of_curved_link(sample: Sample, concept: Concept, rows: Indices, outcome: Floats) -> None:
-    """Say so if most of a number's link with the outcome is one that a correlation misses."""
+def _bent(sample: Sample, concept: Concept, rows: Indices, outcome: Floats) -> Concept | None:
+    """A number as a spline, if most of its link with the outcome is one that a line misses."""
     if not is_straight(concept):
-        return
-    bent, ones = curve([concept], True, {})[0].basis, np.ones(len(rows))
-    line, whole = (abs(association(outcome, basis, ones)) for basis in (concept.basis, bent))
-    chance = stats.chi2.isf(_FALSE_ALARMS, bent.shape[1] * outcome.shape[1])
-    chance /= sample.units(rows).max() + 1
-    if whole > 2 * line and whole**2 - line**2 > max(chance, WEAK_CORRELATION**2):
-        sample.notes.warn(
-            f"The link of {concept.name!r} with {sample.outcome.name} is curved: its correlation "
-            f"is {line:.2f} as a line and {whole:.2f} as a spline. This test removes only the "
-            f"line; {arg('reweight', True)} with {arg('curved', True)} removes the curve."
-        )
+        return None
+    (bent,), weights = curve([concept], True, {}), sides.sampling_weights(sample)[rows]
+    line, whole = (abs(association(outcome, each.basis, weights)) for each in (concept, bent))
+    chance = stats.chi2.isf(_FALSE_ALARMS, bent.df * outcome.shape[1])
+    least = max(chance / (sample.units(rows).max() + 1), WEAK_CORRELATION**2)
+    return bent if whole > 2 * line and whole**2 - line**2 > least else None
 
 
 def _towards(reference: Bins) -> Floats:
@@ -199,48 +202,52 @@ def _towards(reference: Bins) -> Floats:
     return np.asarray(reached * reference.shares[reference.codes] / sizes[reference.codes])
 
 
-def _who(sides: dict[str, Side], lost: Indices, kept: Indices) -> str:
-    """The levels and bins that were left out whole."""
-    parts = []
-    for name, side in sides.items():
-        sizes = pd.Series(side.codes[lost]).value_counts()
-        gone = sizes.index[~sizes.index.isin(side.codes[kept])]
-        parts += [f"{name} = {quoted((side.labels[at] for at in gone), 8)}"] * bool(len(gone))
-    return ", or ".join(parts)
+def _who(both: dict[str, Side], lost: Indices, kept: Indices) -> str:
+    """The levels and bins that were left out whole, and whether other rows went with them."""
+    parts, named = [], np.zeros(len(lost), bool)
+    for name, side in both.items():
+        is_gone = ~np.isin(side.codes[lost], side.codes[kept])
+        named |= is_gone
+        gone = [side.labels[at] for at in pd.Series(side.codes[lost][is_gone]).value_counts().index]
+        parts += [f"{name} = {quoted(gone, 8)}"] * bool(gone)
+    numbers = " or ".join(name for name, side in both.items() if not side.exact)
+    return ", or ".join(parts + [f"the most extreme values of {numbers}"] * (not named.all()))
 
 
 def _listed_rows(
     sample: Sample, name: str, pool: Indices, chosen: Indices, bins: Bins | Side, levels: Side
-) -> pd.DataFrame:
+) -> Callable[..., pd.DataFrame]:
     """For the user: the rows `chosen` from `pool` for the OOD set, then as many for the control."""
-    rows, (column, *others) = pool[chosen], sample.members[name]
-    table = {
-        "set": np.repeat(["ood", "control"], len(rows) // 2),
-        "row": sample.cohort.positions[rows],
-        "label": sample.table.index[rows].to_numpy(),
-        "outcome": sample.table[sample.outcome.name].array[rows],
-        "value": np.nan if others else sample.table[column].array[rows],
+    table, (column, *others) = sample.table, sample.members[name]
+    columns = {"row": sample.cohort.positions, "label": table.index}
+    columns |= {"outcome": table[sample.outcome.name].array, "value": table[column].array}
+    strata = {
+        key: pd.Categorical.from_codes(part.codes[chosen], pd.Index(part.labels), ordered=True)
+        for key, part in (("bin", bins), ("level", levels))
     }
-    for key, part in (("bin", bins), ("level", levels)):
-        table[key] = pd.Categorical.from_codes(
-            part.codes[chosen], pd.Index(part.labels), ordered=True
-        )
-    return pd.DataFrame(table)
+    return partial(
+        _listing, columns, pool[chosen], **strata, **({"value": np.nan} if others else {})
+    )
 
 
-def remark_on_sets(sets: dict[str, dict[str, Any]], notes: Notes) -> None:
-    weak = []
+def _listing(columns: dict[str, Any], rows: Indices, **more: Any) -> pd.DataFrame:
+    sets = {"set": np.repeat(["ood", "control"], len(rows) // 2)}
+    return pd.DataFrame(sets | {name: column[rows] for name, column in columns.items()} | more)
+
+
+def remark_on_sets(sets: dict[str, dict[str, Any]], notes: Notes, *, is_evidence: bool) -> None:
+    """Rows that are left out earn a warning only where the test `is_evidence` by itself."""
     for name, facts in sets.items():
+        if lost := facts.get("n_left_out"):
+            notes.add(
+                f"The reweighted test of {name!r} leaves out {lost:,} rows where it and the "
+                f"outcome overlap too little: those with {facts['left_out']}. It says nothing "
+                "about them.",
+                warning=is_evidence and lost > _UNREACHED * (lost + facts["n"]),
+            )
         if facts.get("mix_shift", 0) > _NOTABLE_SHIFT:
             notes.warn(
                 f"The two sets for {name!r} differ in their mix of levels, by "
                 f"{facts['mix_shift']:.0%} of the rows. A level that is merely harder to predict "
                 f"changes the error too; {arg('keep_distribution', True)} rules that out."
             )
-        if facts["feasible"] and abs(facts["correlation_natural"]) < WEAK_CORRELATION:
-            weak.append(name)
-    if weak:
-        notes.add(
-            f"{quoted(weak, 10)} {'is' if len(weak) == 1 else 'are'} barely correlated with the "
-            "outcome here, so there is little to remove and the test can detect little."
-        )

@@ -14,17 +14,17 @@ from icon_stats._util.keywords import Keyword, defaults_of, with_keywords
 from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
-from icon_stats.data.options import TableOptions, Testing
-from icon_stats.data.sample import Sample, column_names, read_folds, read_sample
+from icon_stats.data.options import Testing
+from icon_stats.data.sample import Sample
 from icon_stats.data.tables import load_table
 from icon_stats.data.types import Names, Prediction, Seed, TableLike
 from icon_stats.reliance.matched_sets import Limits
-from icon_stats.reliance.ood_sets import draw_sets, remark_on_sets, weigh_rows
-from icon_stats.reliance.results import OodResults
-from icon_stats.reliance.sides import outcome_bins
-from icon_stats.scoring.corrections import check_correction, corrected
+from icon_stats.reliance.ood_sets import Listings, draw_sets, remark_on_sets, weigh_rows
+from icon_stats.reliance.results import OodResults, shared_fields
+from icon_stats.reliance.sides import outcome_bins, sample_among
+from icon_stats.scoring.corrections import check_correction
 from icon_stats.scoring.metrics import METRIC_NAMES
-from icon_stats.scoring.scorer import SUITED, TESTED, Scorer
+from icon_stats.scoring.scorer import TESTED, Scorer
 
 _KEEP = Keyword(
     True,
@@ -65,7 +65,7 @@ class OodKeywords(Testing, Drawing, total=False):
     """What `ood_test` and `validate` share."""
 
 
-_USUAL_DRAWING = defaults_of(Drawing)
+USUAL_DRAWING = defaults_of(Drawing)
 
 
 @with_keywords
@@ -84,7 +84,7 @@ def ood_test(
     positive: object = None,
     threshold: float | None = None,
     alpha: float = 0.05,
-    correction: str | None = None,
+    correction: str | None = "holm",
     formula: str | None = None,
     **shared: Unpack[OodKeywords],
 ) -> OodResults:
@@ -112,12 +112,14 @@ def ood_test(
         The prediction is then a risk: higher for an earlier event.
     metric : str, optional
         ``"mae"`` for a number; ``"error"``, ``"auc"``, ``"brier"`` or ``"log_loss"`` for classes;
-        ``"concordance"`` for a time. By default the first. A positive ``delta`` means worse.
+        ``"concordance"`` for a time. For classes it is by default the AUC, or the error rate if
+        there are no scores or there is a `threshold`. A positive ``delta`` means worse.
     reweight : bool
         Weight the rows instead of drawing sets. This has more power and no seed, and the options
         from `keep_distribution` to `min_size`, which govern the draw, do not apply.
     curved : bool or list of str
-        With `reweight`, remove the curved link of these numeric concepts too, or of all.
+        With `reweight`, remove the curved link of these numeric concepts too, or of all. A link
+        that is mostly curved is always removed as a curve.
     reference : table, path or vector, optional
         The sample whose outcome distribution both sets copy. By default, `data`.
     seed : int or numpy.random.Generator, optional
@@ -126,11 +128,11 @@ def ood_test(
         The class that a high score stands for. By default the larger of two numeric codes.
         With `event`, the value that marks an event.
     threshold : float, optional
-        Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+        Where scores are cut for the error rate. By default 0.5; give 0 for logits.
     alpha : float
         A concept is significant if every fold has a p-value below this, in one direction.
-    correction : str, optional
-        A correction for the number of concepts, such as ``"holm"``. The paper has none.
+    correction : str or None
+        For the number of concepts: a method of statsmodels' ``multipletests``. The paper has none.
     formula
         As in `fit`.
 
@@ -153,21 +155,9 @@ def ood_test(
     >>> len(test.weights("site")), test.significant.to_dict()
     (2000, {'site': True})
     """
-    options = TableOptions.among(locals())
     with warned() as notes:
-        sample = read_sample(
-            data,
-            options,
-            notes,
-            outcome=outcome,
-            folds=read_folds(prediction),
-            concepts=column_names("concepts", concepts),
-            event=event,
-            positive=positive,
-            curved=curved,
-        )
         return ood_analysis(
-            Scorer(sample, positive, threshold),
+            Scorer(sample_among(locals(), notes), positive, threshold),
             metric=metric,
             reweight=reweight,
             reference=reference,
@@ -175,6 +165,7 @@ def ood_test(
             alpha=alpha,
             correction=correction,
             drawing=shared,
+            is_evidence=True,
         )
 
 
@@ -187,16 +178,16 @@ def ood_analysis(
     correction: str | None,
     reference: TableLike | None = None,
     seed: Seed = None,
-    drawing: Mapping[str, Any] = _USUAL_DRAWING,
+    drawing: Mapping[str, Any] = USUAL_DRAWING,
+    is_evidence: bool = False,
 ) -> OodResults:
     """The analysis behind `ood_test`, which describes the arguments."""
-    sample, notes, options = scorer.sample, scorer.sample.notes, scorer.sample.cohort.options
+    sample = scorer.sample
     reweight, seed = check_flag("reweight", reweight), choose_seed(seed)
     keep = check_flag("keep_distribution", drawing["keep_distribution"])
     if reweight and not keep:
         raise InputError(
-            f"{arg('reweight', True)} keeps the concept's distribution. Drop "
-            f"{arg('keep_distribution')}."
+            f"Weights keep the concept's distribution. Drop {arg('keep_distribution')}."
         )
     n_bins = check_count("concept_bins", drawing["concept_bins"], 2)
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
@@ -210,44 +201,39 @@ def ood_analysis(
         mean=mean,
         variance=check_between("variance_tolerance", drawing["variance_tolerance"]),
     )
-    metric = scorer.checked("metric", SUITED[sample.type][0] if metric is None else metric, TESTED)
+    if metric is None:
+        metric = scorer.best() if scorer.threshold is None else "error"
+    metric = scorer.checked("metric", metric, TESTED)
     scored = {fold: scorer(fold, metric) for fold in sample.folds}
     target = None if reference is None else _read_reference(reference, sample)
-    bins, cases = outcome_bins(sample, target, width), next(iter(scored.values())).cases
+    bins = None if reweight and target is None else outcome_bins(sample, target, width)
+    cases = next(iter(scored.values())).cases
 
-    tests, by_class, contrasts = [], [], {}
+    tests, sets, rows = [], {}, Listings()
     for name in progress(list(sample.members), "Balancing"):
         with serial_blas():
-            contrasts[name] = contrast = (
-                weigh_rows(sample, name, None if target is None else bins, cases)
-                if reweight
+            contrast = (
+                weigh_rows(sample, name, bins, cases)
+                if reweight or bins is None
                 else draw_sets(sample, name, bins, limits, n_bins, keep, seed)
             )
+        sets[name] = contrast.facts
+        if contrast.rows is not None:
+            rows[name] = contrast.rows
         for fold, whole in scored.items():
             head = {"concept": name, "fold": fold}
             tests.append(head | contrast.test(whole, metric, alpha))
             for label, part in whole.by_class.items():
-                by_class.append(head | {"class": label} | contrast.test(part, metric, alpha))
-    remark_on_sets({name: each.facts for name, each in contrasts.items()}, notes)
-    table, classes = pd.DataFrame(tests), pd.DataFrame(by_class)
-    for each in filter(len, (table, classes)):
-        each.insert(each.shape[1] - 3, "pvalue_adj", corrected(each, "pvalue", correction, alpha))
-    sets = pd.DataFrame([each.facts for each in contrasts.values()], list(contrasts))
+                tests.append(head | {"class": label} | contrast.test(part, metric, alpha))
+    remark_on_sets(sets, sample.notes, is_evidence=is_evidence)
     return OodResults(
-        _table=table,
-        _by_class=classes if by_class else None,
-        _sets=sets.rename_axis("concept"),
-        _rows={name: each.rows for name, each in contrasts.items() if each.rows is not None},
-        outcome=sample.outcome.name,
+        **shared_fields(sample, tests, alpha, correction),
+        _sets=pd.DataFrame(sets.values(), list(sets)).rename_axis("concept"),
+        _rows=rows,
         metric=METRIC_NAMES[metric],
         reweight=reweight,
-        nobs=len(sample.table),
-        cluster=options.cluster,
         keep_distribution=keep,
-        alpha=alpha,
-        correction=correction,
         seed=None if reweight else seed,
-        notes=notes.texts(),
     )
 
 
@@ -262,10 +248,7 @@ def _read_reference(reference: Any, sample: Sample) -> "pd.Series[Any]":
     is_table = isinstance(reference, str | os.PathLike | Mapping) or hasattr(reference, "columns")
     if not is_table and not hasattr(reference, "names"):
         if np.ndim(reference) != 1:
-            raise InputError(
-                f"reference must be a table with the column {name!r}, or a vector of its values; "
-                f"got a {type(reference).__name__} of shape {np.shape(reference)}."
-            )
+            raise InputError(f"reference must be a table with the column {name!r}, or its values.")
         reference = {name: reference}
     try:
         options, factors = replace(sample.cohort.options, id=None), sample.cohort.factors
@@ -275,7 +258,7 @@ def _read_reference(reference: Any, sample: Sample) -> "pd.Series[Any]":
     except InputError as error:
         raise InputError(f"In the reference: {error}") from error
     if missing := int(column.isna().sum()):
-        sample.notes.warn(f"{missing:,} rows of the reference lack {name!r} and are left out.")
+        sample.notes.add(f"{missing:,} rows of the reference lack {name!r} and are left out.")
     if column.nunique() < 2:
         raise InputError(f"The reference needs at least two different values of {name!r}.")
     return column.dropna()

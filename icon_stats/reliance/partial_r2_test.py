@@ -1,28 +1,36 @@
 """The paper's second validation: does the prediction vary with a concept at a fixed outcome?"""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import reduce
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from itertools import chain
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_between, check_flag
-from icon_stats._util.errors import quoted, warned
+from icon_stats._util.errors import Notes, quoted, warned
 from icon_stats._util.keywords import with_keywords
+from icon_stats.core.basis import number_basis
 from icon_stats.core.types import Floats, Indices
+from icon_stats.data.concepts.curves import is_straight
 from icon_stats.data.concepts.model import Concept
-from icon_stats.data.options import TableOptions, Testing
-from icon_stats.data.sample import NO_VARIATION, Sample, column_names, read_folds, read_sample
+from icon_stats.data.incomplete import filled_concepts
+from icon_stats.data.options import Testing
+from icon_stats.data.sample import NO_VARIATION, Sample
 from icon_stats.data.types import Names, Prediction, TableLike
-from icon_stats.reliance.results import PartialR2Results
-from icon_stats.reliance.sides import flexible
-from icon_stats.reliance.statistics import FTest, Nested, curve_basis, time_basis
+from icon_stats.reliance import sides
+from icon_stats.reliance.results import PartialR2Results, shared_fields
+from icon_stats.reliance.statistics import Factorisation, FTest, Nested, evened
 from icon_stats.scoring import predictions
-from icon_stats.scoring.corrections import check_correction, corrected
+from icon_stats.scoring.corrections import check_correction
+
+Tests = Iterator[tuple[str, Callable[[list[int]], dict[str, Any]]]]
+"""Each concept's name, and its row of the table for some of the predictions' columns."""
 
 _MANY_CLASSES = "the prediction names one of several classes; give each class's probability"
+_UNITS_PER_CURVE = 40  # ten for each of a spline's four columns
 
 
 @with_keywords
@@ -34,20 +42,20 @@ def partial_r2_test(
     concepts: Names,
     event: str | None = None,
     positive: object = None,
-    joint: bool = False,
-    curved: bool | Names = False,
-    log_odds: bool = False,
+    joint: bool = True,
+    curved: bool | Names | None = None,
+    log_odds: bool = True,
     robust: bool = True,
     alpha: float = 0.05,
-    correction: str | None = "bonferroni",
+    correction: str | None = "holm",
     formula: str | None = None,
     **shared: Unpack[Testing],
 ) -> PartialR2Results:
     """Test whether a concept explains any of the prediction that the outcome does not.
 
-    For each concept and fold, ``prediction ~ outcome`` is compared with
-    ``prediction ~ outcome + concept`` by an F-test. The partial R² is the share of the first
-    model's residual variance that the concept explains.
+    For each concept and fold, the regression of the prediction on the outcome and the other
+    concepts is compared with the one that has this concept too. The partial R² is the share of the
+    first model's residual variance that the concept explains.
 
     Parameters
     ----------
@@ -61,13 +69,14 @@ def partial_r2_test(
     concepts : str or list of str
         Columns of any type, names in `groups`, or terms of `formula`. An interaction is tested
         beyond the formula's terms of lower order.
-    event, positive : optional
-        The column that tells events from censored times, and its value for an event if not 1.
+    event, positive
+        As in `ood_test`.
     joint : bool
-        Hold the other concepts fixed too, so that one that merely goes with a shortcut is not
-        flagged. This uses the rows that have all of them.
-    curved : bool or list of str
-        Test these numeric concepts, or all, as splines, and hold the rest fixed as splines.
+        Hold the other concepts fixed, so that one that merely goes with a shortcut is not flagged.
+        Gaps in concepts are then filled. False takes each concept alone, as the paper does.
+    curved : bool or list of str, optional
+        Test these numeric concepts, or all, as splines. By default all, given 40 rows or clusters
+        for each. False tests straight lines, as the paper does.
     log_odds : bool
         Test probabilities as log-odds, on which scale effects add up. Other scores stay as given.
     robust : bool
@@ -95,27 +104,27 @@ def partial_r2_test(
     >>> test.significant.to_dict()
     {'site': True, 'sex': False}
     """
-    options = TableOptions.among(locals())
     with warned() as notes:
-        sample = read_sample(
-            data,
-            options,
-            notes,
-            outcome=outcome,
-            folds=read_folds(prediction),
-            concepts=column_names("concepts", concepts),
-            event=event,
-            positive=positive,
-            curved=curved,
-        )
+        sample = sides.sample_among(locals(), notes)
         return partial_r2_analysis(
-            sample,
+            with_curves(sample) if curved is None else sample,
+            positive=positive,
             joint=joint,
             log_odds=log_odds,
             robust=robust,
             alpha=alpha,
             correction=correction,
         )
+
+
+def with_curves(sample: Sample) -> Sample:
+    """The sample with every number as a spline, if the rows afford that."""
+    cohort, n = sample.cohort, len(sample.table)
+    names = {c for name, own in sample.members.items() if name not in sample.terms for c in own}
+    known = [name for name in sorted(names) if cohort.has([name]).any()]
+    cost = _UNITS_PER_CURVE * sum(is_straight(cohort.concept(name, sample.notes)) for name in known)
+    is_dear = sample.units(np.arange(n)).max() + 1 < cost
+    return sample if is_dear else replace(sample, curved=frozenset(sample.members))
 
 
 def partial_r2_analysis(
@@ -126,139 +135,140 @@ def partial_r2_analysis(
     robust: bool,
     alpha: float,
     correction: str | None,
+    positive: object = None,
 ) -> PartialR2Results:
     """The analysis behind `partial_r2_test`, which describes the arguments."""
-    notes, options = sample.notes, sample.cohort.options
     robust, joint = check_flag("robust", robust), check_flag("joint", joint)
     log_odds = check_flag("log_odds", log_odds)
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
     predictions.refuse_classes_as_folds(sample)
-    responses = {fold: predictions.responses(sample, fold, log_odds) for fold in sample.folds}
-    tests, by_class = [], []
-    for name, models in partial_models(sample, joint=joint):
-        for fold, columns in responses.items():
-            head = {"concept": name, "fold": fold}
-            tests.append(head | models.test(None if columns is None else list(columns.values())))
-            for label, column in columns.items() if columns and len(columns) > 1 else ():
-                by_class.append(head | {"class": label} | models.test([column]))
-    table, classes = pd.DataFrame(tests), pd.DataFrame(by_class)
-    for each in filter(len, (table, classes)):
-        for key in ("pvalue", "pvalue_robust"):
-            each.insert(
-                list(each).index(key) + 1, f"{key}_adj", corrected(each, key, correction, alpha)
+    heads: list[tuple[dict[str, str], list[int]]] = []
+    values = np.empty((len(sample.table), 0))
+    for fold in sample.folds:
+        block, classes = _response(sample, fold, positive, log_odds)
+        columns = [values.shape[1] + at for at in range(block.shape[1])]
+        heads.append(({"fold": fold}, columns))
+        if len(columns) > 1:
+            heads += [({"fold": fold, "class": c}, [columns[at]]) for at, c in enumerate(classes)]
+        values = np.c_[values, block]
+    found = dict((_joint_tests if joint else _single_tests)(sample, values))
+    rows = [
+        {"concept": name} | head | found[name](at) for name in sample.members for head, at in heads
+    ]
+    fields = shared_fields(sample, rows, alpha, correction)
+    result = PartialR2Results(**fields, joint=joint, robust=robust)
+    if len(fragile := result.significant.compare(replace(result, robust=True).significant)):
+        sample.notes.warn(
+            f"The F-test is significant for {quoted(fragile.index)}, but the robust test is not. A "
+            "prediction that is curved in the outcome, or unequal variances, can mislead it."
+        )
+    return replace(result, notes=sample.notes.texts())
+
+
+def _response(
+    sample: Sample, fold: str, positive: object, log_odds: bool
+) -> tuple[Floats, tuple[str, ...]]:
+    """A fold's columns to regress, and their classes. None, if it names one of several."""
+    mapped, n_classes = list(sample.folds[fold]), len(sample.outcome.levels)
+    # No test here depends on which class a high score stands for, so the user need not say.
+    if positive is None and n_classes and sample.events is None:
+        scores = None if mapped else sample.numbers(fold)
+        if scores is not None and (n_classes == 2 or len(np.unique(scores)) > n_classes):
+            positive = pd.Series(scores).groupby(sample.classes).mean().idxmax()
+        elif n_classes == 2:
+            positive = [*mapped, sample.classes[0]][0]
+    if (found := predictions.analysed(sample, fold, positive, None)) is None:
+        return np.empty((len(sample.table), 0)), ()
+    if found.scale is predictions.Scale.LOG_ODDS and not log_odds:
+        scored: Any = predictions.class_scores(sample, fold, positive)
+        return scored.scores.reshape(found.values.shape), found.classes
+    return found.values, found.classes
+
+
+def _row(
+    n: int, twins: str, designs: list[Nested] | str, clusters: Indices | None, columns: list[int]
+) -> dict[str, Any]:
+    """A row of the table, from the regressions for the size, the F-test and the robust test."""
+    share, test = np.nan, FTest(designs if isinstance(designs, str) else _MANY_CLASSES)
+    check = test
+    if columns and not isinstance(designs, str):
+        sized, plain, careful = designs
+        if not (test := sized.f_test(columns)).reason:
+            share, check = sized.partial_r2(columns), careful.score_test(columns, clusters)
+            test = test if clusters is None else plain.score_test(columns, clusters)
+    head = {"defined": not test.reason, "reason": test.reason, "n": n, "partial_r2": share}
+    return head | vars(test) | {"pvalue_robust": check.pvalue, "aliased_with": twins}
+
+
+def _single_tests(sample: Sample, values: Floats) -> Tests:
+    for name in sample.members:
+        rows, concept = sample.concept(name)
+        if concept is None:
+            yield name, partial(_row, len(rows), "", NO_VARIATION, None)
+        else:
+            lower = [p for p in sample.parts(name, rows) if name in sample.terms and p.name != name]
+            yield from _tests(sample, rows, values[rows], [concept], lower)
+
+
+def _joint_tests(sample: Sample, values: Floats) -> Tests:
+    """An interaction is tested beyond the other concepts, but is not held fixed for them: the
+    effect of its parts would then depend on how they are coded."""
+    every = np.arange(len(values))
+    # The rows that lack a concept stay, so the remark that they are left out would be wrong.
+    having = {name: replace(sample, notes=Notes()).rows(name) for name in sample.members}
+    found = {name: sample.concept(name, rows)[1] for name, rows in having.items()}
+    concepts = [c for c in found.values() if c and not sides.is_product(sample, c.name)]
+    present = [np.isin(every, having.get(c.name, every)) for c in (sample.outcome, *concepts)]
+    concepts = filled_concepts([sample.outcome, *concepts], present, sample.notes)[1:]
+    yield from _tests(sample, every, values, concepts, [])
+    for name, concept in found.items():
+        if concept is None:
+            yield name, partial(_row, len(having[name]), "", NO_VARIATION, None)
+        elif sides.is_product(sample, name):
+            rows = having[name]
+            held = [part for part in sample.parts(name, rows) if part.name != name]
+            held += [replace(c, basis=c.basis[rows], values=None) for c in concepts]
+            yield from _tests(sample, rows, values[rows], [concept], held)
+
+
+def _tests(
+    sample: Sample, rows: Indices, values: Floats, concepts: list[Concept], held: list[Concept]
+) -> Tests:
+    """Each of `concepts` beyond the outcome, those that are `held`, and the rest of them."""
+    units, sampled = sample.units(rows), sides.sampling_weights(sample)[rows]
+    n_units, even = int(units.max()) + 1, evened(sampled, units)
+    curve = sides.outcome_curve(sample, rows)
+    line = sample.outcome.basis[rows] if sample.events is None else curve
+    # A number that is held fixed bends more freely than it is tested, so that no proxy is blamed
+    # for the rest of its curve. The more concepts there are, the fewer knots each gets.
+    bends = 1 < len(concepts) <= n_units / _UNITS_PER_CURVE
+
+    @cache
+    def fitted(careful: bool, is_even: bool) -> Factorisation:
+        fixed = np.hstack([curve if careful else line, *(other.basis for other in held)])
+        freedom = n_units // len(concepts) ** 2 if careful and bends else None
+        blocks = (c.basis if freedom is None else sides.flexible(c, freedom) for c in concepts)
+        return Factorisation(chain([fixed], blocks), values, even if is_even else sampled)
+
+    curved, uneven = bool(sample.curved), not np.allclose(even, sampled)
+    kinds = (curved, False), (curved, uneven), (True, uneven)
+    # The F-test holds neither for clusters nor for sampling weights.
+    clusters = None if sample.clusters is None and sample.cohort.weights is None else units
+    for at, concept in enumerate(concepts, 1):
+        basis, main = concept.basis, fitted(*kinds[0])
+        if concept.kind == "spline" and concept.values is not None:
+            # Where the rest determine a number, all that is left of its spline is knots.
+            straight = number_basis(concept.values)
+            basis = basis if main.nested(at, straight).added.size else straight
+        designs = {kind: fitted(*kind).nested(at, basis) for kind in dict.fromkeys(kinds)}
+        plain, twins = designs[kinds[0]], []
+        if (left := plain.added.shape[1]) < concept.df and plain.n_base + left < n_units:
+            twins = [concepts[other - 1].name for other in main.tied_to(at) if other]
+        if twins and left:
+            sample.notes.add(
+                f"Part of {concept.name!r} cannot be told apart from {quoted(twins)}. Its joint "
+                f"test is of the rest: {left} of {concept.df} columns."
             )
-
-    passed = (table[["pvalue_adj", "pvalue_robust_adj"]] < alpha).groupby(table["concept"]).all()
-    if len(fragile := passed.index[passed["pvalue_adj"] & ~passed["pvalue_robust_adj"]]):
-        notes.warn(
-            f"The F-test is significant for {quoted(fragile)}, but the robust test is not. A "
-            "prediction that is curved in the outcome, or errors of unequal variance, can mislead "
-            "the F-test; the robust test needs more rows, above all for rare levels."
-        )
-    return PartialR2Results(
-        _table=table,
-        _by_class=classes if by_class else None,
-        joint=joint,
-        outcome=sample.outcome.name,
-        nobs=len(sample.table),
-        cluster=options.cluster,
-        robust=robust,
-        alpha=alpha,
-        correction=correction,
-        notes=notes.texts(),
-    )
-
-
-@dataclass(frozen=True)
-class Models:
-    """A concept's regressions for the F-test and for the robust test, or why there are none."""
-
-    rows: Indices
-    reason: str = ""
-    designs: tuple[Nested, ...] = ()
-    clusters: Indices | None = None
-    extra: Mapping[str, str] = field(default_factory=dict)
-
-    def test(self, columns: Sequence[Floats] | None) -> dict[str, Any]:
-        """A row of the result's table, for a prediction of one column or one for each class."""
-        test = check = FTest(self.reason or _MANY_CLASSES)
-        if columns is not None and not self.reason:
-            plain, careful = self.designs
-            prediction = np.column_stack(columns)[self.rows]
-            test = plain.f_test(prediction)
-            if self.clusters is not None and not test.reason:
-                by_unit = plain.score_test(prediction, self.clusters)
-                test = replace(by_unit, partial_r2=test.partial_r2)
-            units = np.arange(len(self.rows)) if self.clusters is None else self.clusters
-            check = test if test.reason else careful.score_test(prediction, units)
-        head = {"defined": not test.reason, "reason": test.reason, "n": len(self.rows)}
-        return {**head, **vars(test), "pvalue_robust": check.pvalue, **self.extra}
-
-
-def partial_models(sample: Sample, *, joint: bool) -> Iterator[tuple[str, Models]]:
-    """Each concept's name and models."""
-    if not joint:
-        for name in sample.members:
-            yield name, _models(sample, *sample.concept(name), None)
-        return
-    rows = reduce(np.intersect1d, map(sample.rows, sample.members))
-    if lost := len(sample.table) - len(rows):
-        sample.notes.warn(f"The joint test leaves out {lost:,} rows that lack one of the concepts.")
-    concepts = {name: sample.concept(name, rows)[1] for name in sample.members}
-    for name, concept in concepts.items():
-        others = [other for other in concepts.values() if other and other is not concept]
-        yield name, _models(sample, rows, concept, others)
-
-
-def _models(
-    sample: Sample,
-    rows: Indices,
-    concept: Concept | None,
-    others: list[Concept] | None,
-) -> Models:
-    extra = {} if others is None else {"aliased_with": ""}
-    if concept is None:
-        return Models(rows, NO_VARIATION if len(rows) > 1 else "too few rows", extra=extra)
-    name, units = concept.name, sample.units(rows)
-    n_units, held = int(units.max()) + 1, others or []
-    line, curve = _outcome(sample, rows, n_units)
-    if name in sample.terms:
-        lower = [part.basis for part in sample.parts(name, rows) if part.name != name]
-        line, curve = np.hstack([line, *lower]), np.hstack([curve, *lower])
-
-    def beyond(fixed: Sequence[Concept]) -> Nested:
-        return Nested.of(np.hstack([line, *(other.basis for other in fixed)]), concept.basis)
-
-    plain = beyond(held)
-    left = plain.added.shape[1]
-    if held and left < (own := beyond([]).added.shape[1]) and n_units > plain.base.shape[1] + own:
-        twins = [other.name for other in held if beyond([other]).added.shape[1] < own]
-        twins = twins or [
-            other.name
-            for other in held
-            if beyond([each for each in held if each is not other]).added.shape[1] > left
-        ]
-        twins = twins or [other.name for other in held]
-        extra["aliased_with"] = ", ".join(twins)
-        if not left:
-            return Models(rows, f"it cannot be told apart from {quoted(twins)}", extra=extra)
-        sample.notes.add(
-            f"Part of {name!r} cannot be told apart from {quoted(twins)}. Its joint test is of the "
-            f"rest: {left} of {own} columns."
-        )
-    careful = plain
-    if left and (held or curve.shape != line.shape):
-        fixed = np.hstack([curve, *(flexible(other, n_units) for other in held)])
-        careful = Nested.of(fixed, concept.basis)
-    clusters = None if sample.clusters is None else units
-    return Models(rows, "", (careful if sample.curved else plain, careful), clusters, extra)
-
-
-def _outcome(sample: Sample, rows: Indices, n_units: int) -> tuple[Floats, Floats]:
-    """The outcome's columns: straight, and curved. No risk is straight in a censored time."""
-    outcome, basis = sample.outcome, sample.outcome.basis[rows]
-    if sample.events is not None:
-        basis = time_basis(np.asarray(outcome.values)[rows], sample.events[rows], n_units)
-    elif outcome.codes is None:
-        return basis, curve_basis(basis[:, 0], n_units)
-    return basis, basis
+        tied = f"it cannot be told apart from {quoted(twins)}" if twins and not left else ""
+        chosen = tied or [designs[kind] for kind in kinds]
+        yield concept.name, partial(_row, len(rows), ", ".join(twins), chosen, clusters)

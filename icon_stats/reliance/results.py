@@ -10,12 +10,29 @@ import pandas as pd
 from icon_stats._util.errors import InputError, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.results.base import Results, per_row
+from icon_stats.scoring.corrections import corrected
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from icon_stats.data.sample import Sample
     from icon_stats.display.text import Summary
+
+
+def shared_fields(
+    sample: "Sample", rows: list[dict[str, Any]], alpha: float, correction: str | None
+) -> dict[str, Any]:
+    """What both tests record: the `rows` by fold and by class, with corrected p-values."""
+    table, classes = (pd.DataFrame([r for r in rows if ("class" in r) == kind]) for kind in (0, 1))
+    for each in (table, classes):
+        for key in each.columns.intersection(["pvalue", "pvalue_robust"]):
+            adjusted = corrected(each, key, correction, alpha)
+            each.insert(list(each).index(key) + 1, f"{key}_adj", adjusted)
+    fields: dict[str, Any] = {"_table": table, "_by_class": classes if len(classes) else None}
+    fields |= {"outcome": sample.outcome.name, "nobs": len(sample.table), "correction": correction}
+    fields["alpha"] = alpha
+    return fields | {"cluster": sample.cohort.options.cluster, "notes": sample.notes.texts()}
 
 
 def _in_every_fold(table: pd.DataFrame, passed: "pd.Series[bool]") -> "pd.Series[bool]":
@@ -152,7 +169,7 @@ class PartialR2Results(_Tests):
     nobs : int
         The rows with an outcome and predictions. A concept with missing values has fewer.
     joint : bool
-        Whether the other concepts were held fixed. The table then has ``aliased_with``: those
+        Whether the other concepts were held fixed. The table's ``aliased_with`` then names those
         that determine a concept, wholly (no test) or in part (a test of the rest).
     notes : tuple of str
         Every remark and warning.
@@ -193,7 +210,7 @@ class ValidationResults(_Tests):
     ood : OodResults or None
         The OOD test of every chosen concept.
     partial_r2 : PartialR2Results or None
-        The partial-R² test of those for which the OOD test was not feasible.
+        The joint partial-R² test of all, or else the plain one of those without an OOD test.
     notes : tuple of str
         Every remark and warning.
     """

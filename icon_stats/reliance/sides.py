@@ -1,5 +1,6 @@
 """A sample's outcome and concepts in the forms that are balanced: columns, levels and bins."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,8 @@ from icon_stats.core.basis import number_basis
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.columns import to_concept
 from icon_stats.data.concepts.model import Concept
-from icon_stats.data.sample import Sample, class_names
+from icon_stats.data.options import TableOptions
+from icon_stats.data.sample import Sample, class_names, column_names, read_folds, read_sample
 from icon_stats.inspection.association import separation
 from icon_stats.reliance.statistics import curve_basis, time_basis
 from icon_stats.scoring.metrics import excess_events
@@ -84,19 +86,40 @@ class Bins:
         return replace(self, codes=self.codes[rows], basis=self.basis[rows])
 
 
+def sample_among(arguments: Mapping[str, Any], notes: Notes) -> Sample:
+    """The sample that a public function's arguments describe."""
+    curved = False if arguments.get("curved") is None else arguments["curved"]
+    return read_sample(
+        arguments["data"],
+        TableOptions.among({**arguments, "curved": curved}),
+        notes,
+        outcome=arguments["outcome"],
+        folds=read_folds(arguments["prediction"]) if "prediction" in arguments else {},
+        concepts=column_names("concepts", arguments["concepts"]),
+        event=arguments["event"],
+        positive=arguments["positive"],
+        curved=curved,
+    )
+
+
+def outcome_curve(sample: Sample, rows: Indices) -> Floats:
+    """Columns that let a prediction follow the outcome on `rows` in any smooth way."""
+    outcome, n_units = sample.outcome, int(sample.units(rows).max()) + 1
+    if sample.events is not None:
+        return time_basis(np.asarray(outcome.values)[rows], sample.events[rows], n_units)
+    basis = outcome.basis[rows]
+    return curve_basis(basis[:, 0], n_units) if outcome.codes is None else basis
+
+
 def outcome_side(sample: Sample, rows: Indices, cases: object = None) -> Side:
     """The outcome on `rows`. With `cases`, only one class against the rest is decorrelated."""
-    outcome, n_units = sample.outcome, int(sample.units(rows).max()) + 1
-    basis = outcome.basis[rows]
+    outcome, basis, curve = sample.outcome, sample.outcome.basis[rows], outcome_curve(sample, rows)
     if sample.events is not None:
-        times, events = np.asarray(outcome.values)[rows], sample.events[rows]
-        excess = excess_events(times, events)
+        excess = excess_events(np.asarray(outcome.values)[rows], sample.events[rows])
         codes, basis = (excess > 0).astype(np.intp), number_basis(excess)
-        margins = np.c_[basis, time_basis(times, events, n_units)]
-        return Side(basis, margins, codes, ("late or censored", "early event"))
+        return Side(basis, np.c_[basis, curve], codes, ("late or censored", "early event"))
     if outcome.codes is None:
-        codes, labels = quantile_bins(np.asarray(outcome.values)[rows], _BINS)
-        return Side(basis, curve_basis(basis[:, 0], n_units), codes, labels)
+        return Side(basis, curve, *quantile_bins(np.asarray(outcome.values)[rows], _BINS))
     if isinstance(cases, np.ndarray) and len(outcome.levels) > 2:
         codes = cases[rows].astype(np.intp)
         return Side(number_basis(codes), basis, codes, ("the rest", "the positive class"), True)
@@ -119,6 +142,16 @@ def concept_side(
     leading = np.linalg.svd(basis.T @ outcome)[0][:, 0]
     codes, labels = quantile_bins(basis @ leading, n_bins)
     return Side(basis, margins, codes, tuple(f"Q{at + 1}" for at in range(len(labels))))
+
+
+def sampling_weights(sample: Sample) -> Floats:
+    """The cohort's weights, or ones."""
+    return np.ones(len(sample.table)) if sample.cohort.weights is None else sample.cohort.weights
+
+
+def is_product(sample: Sample, name: str) -> bool:
+    """Whether a concept is an interaction in a formula."""
+    return name in sample.terms and len(sample.terms[name].terms[name]) > 1
 
 
 def flexible(concept: Concept, n_units: int = 0) -> Floats:
@@ -157,14 +190,13 @@ def named_separation(sample: Sample, concept: Concept, rows: Indices) -> str:
     return separation(to_concept(name, column, categorical=factor, notes=Notes()), concept)
 
 
-def balanceable_rows(concept: Concept, bins: Bins) -> tuple[Indices, str]:
+def balanceable_rows(concept: Concept, bins: Bins, notes: Notes) -> Indices:
     """All rows but those of a factor's rare levels that part of the outcome's range lacks.
 
-    No draw can balance such a level, and it would stop the others from being balanced. The text
-    says which rows were left out, if any.
+    No draw can balance such a level, and it would stop the others from being balanced.
     """
     if concept.codes is None or len(concept.levels) < 3:
-        return np.arange(len(bins.codes)), ""
+        return np.arange(len(bins.codes))
     occurs = np.zeros((len(bins.labels), len(concept.levels)), dtype=bool)
     occurs[bins.codes, concept.codes] = True
     lacking, sizes = bins.shares @ ~occurs > _RARE, np.bincount(concept.codes)
@@ -172,13 +204,13 @@ def balanceable_rows(concept: Concept, bins: Bins) -> tuple[Indices, str]:
     up_to_size = (sizes <= sizes[:, None]) @ (sizes * lacking)
     dropped = lacking & (up_to_size <= _RARE * len(bins.codes))
     if not dropped.any() or (~dropped).sum() < 2:
-        return np.arange(len(bins.codes)), ""
-    left_out = (
+        return np.arange(len(bins.codes))
+    notes.add(
         f"{sizes[dropped].sum():,} rows with {concept.name} = "
-        f"{quoted(np.array(concept.levels)[dropped])} are left out of the draw: too rare to be "
+        f"{quoted(np.array(concept.levels)[dropped])} cannot be drawn: too rare to be "
         "balanced across the outcome."
     )
-    return np.flatnonzero(~dropped[concept.codes]), left_out
+    return np.flatnonzero(~dropped[concept.codes])
 
 
 def outcome_bins(

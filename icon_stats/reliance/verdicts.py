@@ -29,6 +29,10 @@ class Verdict(StrEnum):
     NOT_TESTED = "not_tested"
 
 
+_TELLING = (Verdict.PREDICTION_VARIES, Verdict.INCONCLUSIVE)
+MUTE = (Verdict.UNINFORMATIVE, Verdict.INSENSITIVE, Verdict.NOT_TESTED)
+
+
 def judged(test: Check) -> pd.DataFrame:
     """By concept, the `COLUMNS` that `validate` gives, for a test of any kind."""
     from icon_stats.reliance.summaries import sentence
@@ -48,6 +52,24 @@ def judged(test: Check) -> pd.DataFrame:
         numbers = folds["n"].iloc[0], effects.mean(skipna=False), folds[deciding].to_numpy().max()
         rows[name] = which, *numbers, found, sentence(test, folds, kind), str(kind)
     return pd.DataFrame.from_dict(rows, orient="index", columns=list(COLUMNS))
+
+
+def validated(ood: OodResults, partial: PartialR2Results | None) -> pd.DataFrame:
+    """By concept, the row of the test that decides, with the `reason` for no OOD test."""
+    from icon_stats.reliance.summaries import DISAGREEMENT
+
+    rows = judged(ood).to_dict("index")
+    for name, other in ({} if partial is None else judged(partial).to_dict("index")).items():
+        own = rows[name]
+        if own["significant"] and other["significant"]:
+            own["pvalue"] = max(own["pvalue"], other["pvalue"])
+        elif own["significant"]:
+            # A companion of a shortcut moves the metric too, and so does uneven noise.
+            words = DISAGREEMENT.format(metric=ood.metric, outcome=ood.outcome) + other["verdict"]
+            rows[name] = other | {"kind": str(Verdict.INCONCLUSIVE), "verdict": words}
+        elif other["kind"] in _TELLING or own["kind"] in MUTE:
+            rows[name] = other
+    return pd.DataFrame.from_dict(rows, orient="index").assign(reason=ood.sets["reason"])
 
 
 def _ood_kind(test: OodResults, concept: str, folds: pd.DataFrame, significant: bool) -> Verdict:

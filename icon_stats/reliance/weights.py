@@ -11,24 +11,19 @@ import numpy as np
 from scipy.special import logit
 
 from icon_stats.core.types import Floats, Indices
+from icon_stats.reliance import statistics
 from icon_stats.reliance.sides import Side
-from icon_stats.reliance.statistics import (
-    NO_RESIDUAL,
-    effective_df,
-    products,
-    solve_logistic,
-    unit_sums,
-    whiten,
-)
+from icon_stats.reliance.statistics import NO_RESIDUAL, effective_df, unit_sums, whiten
 from icon_stats.scoring.metrics import Metric
 
 BOUNDS = (5.0, 12.0, 30.0)
-"""The largest weights to try, as multiples of the mean. A lower bound wastes fewer rows."""
+"""The largest weights to try, as multiples of a row's own. A lower bound wastes fewer rows."""
 
 _MET = 1e-3  # of one row
 _LENT_DF = 10
 # The share of a level or a bin that may find no partners, from the first attempt to the last.
 _SHORTFALLS = (1.0, 0.5, 0.3, 0.1, 0.0)
+_WITHIN_TAILS, _FAR = (0.99, 0.96), 3.0  # quantiles, and a mean square of standardised columns
 LEAST_ROWS, _LEAST_SHARE = 30, 0.05
 # Removing the last of a correlation that the rows hardly allow would put all weight on a few.
 _GIVES, _LEAST_WORTH = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0), 1 / 3
@@ -85,11 +80,11 @@ class Weighting:
 
     @cached_property
     def _on_margins(self) -> _Regression:
-        return _Regression(self.margins, np.ones(len(self.units)), self.units)
+        return _Regression(self.margins, self.base, self.units)
 
     @cached_property
     def _on_all(self) -> _Regression:
-        freedom = self.weights * (1 - self.weights / self.bound)
+        freedom = self.weights * (1 - self.weights / self.base / self.bound)
         return _Regression(np.hstack([self.margins, self.cross]), freedom, self.units)
 
     def change(self, metric: Metric) -> Change:
@@ -99,19 +94,20 @@ class Weighting:
         rows a level has. The second is what estimating the weights adds where it has one.
         """
         base, weights, units = self.base, self.weights, self.units
-        natural, balanced = metric.value(np.array([base, weights]))
+        (natural, before, *_), (balanced, after, *_) = map(metric.expand, (base, weights))
         if np.isnan(natural - balanced):
             return Change()
-        before, after = metric.slopes(base), metric.slopes(weights)
         residuals = self._on_margins(after)[1]
         pulls = unit_sums(weights * residuals - base * self._on_margins(before)[1], units)
-        sandwich = pulls @ pulls
+        sandwich = float(pulls @ pulls)
         if np.sqrt(sandwich) <= NO_RESIDUAL * np.linalg.norm(before) + 1e-14 * abs(natural):
             return Change(natural, natural, 0.0)
         # With few events a handful of heavy rows make the sandwich, and their luck makes it too
-        # small or too large. It borrows a little from the spread of all rows like them.
+        # small or too large. It borrows a little from the spread of all rows like them, and is
+        # never less than that spread gives.
         own, lent = effective_df(pulls), min(effective_df(unit_sums(residuals, units)), _LENT_DF)
-        variance = (own * sandwich + lent * self._pooled(residuals)) / (own + lent)
+        pooled = self._pooled(residuals)
+        variance = max((own * sandwich + lent * pooled) / (own + lent), pooled)
 
         (coefficients, left), margins = self._on_all(after), self.margins
         kept = margins @ coefficients[: margins.shape[1]]
@@ -125,9 +121,8 @@ class Weighting:
         spreads = np.sqrt(np.bincount(bins, np.square(residuals))[bins] / np.bincount(bins)[bins])
 
         def within_units(values: Floats) -> float:
-            return float(
-                np.sum(unit_sums(values, self.units) ** 2 - unit_sums(values**2, self.units))
-            )
+            sums, squares = (unit_sums(each, self.units) for each in (values, values**2))
+            return float(np.sum(sums**2 - squares))
 
         alike = within_units(spreads)
         correlation = np.clip(within_units(residuals) / alike, 0, 1) if alike > 0 else 0.0
@@ -137,7 +132,7 @@ class Weighting:
 
 def reweight(outcome: Side, concept: Side, base: Floats, units: Indices) -> Weighting | None:
     """Weights for as many rows as overlap, under the lowest bound that allows them."""
-    for rows in _overlaps(outcome, concept, base):
+    for rows in _without_tails(_overlaps(outcome, concept, base), outcome, concept):
         if len(rows) < max(LEAST_ROWS, _LEAST_SHARE * len(base)):
             break
         start = base[rows] / base[rows].mean()
@@ -145,7 +140,6 @@ def reweight(outcome: Side, concept: Side, base: Floats, units: Indices) -> Weig
         if not cross.shape[1]:
             break
         for bound in BOUNDS:
-            bound = max(bound, 2 * start.max())
             weights, met = _calibrated(start, margins, cross, bound)
             if met:
                 groups = outcome.codes[rows], np.unique(units[rows], return_inverse=True)[1]
@@ -178,36 +172,51 @@ def _constraints(
         return np.asarray(whiten(np.hstack(blocks)[rows], shares) / np.sqrt(shares)[:, None])
 
     margins = standard(outcome.margins, *(concept.margins for concept in concepts))
-    cross = products(standard(outcome.basis), standard(*(concept.basis for concept in concepts)))
+    cross = statistics.products(
+        standard(outcome.basis), standard(*(concept.basis for concept in concepts))
+    )
     return np.c_[np.ones(len(rows)), margins], cross
 
 
 def _calibrated(
     base: Floats, margins: Floats, cross: Floats, bound: float, give: float = 0.0
 ) -> tuple[Floats, bool]:
-    """The weights below `bound` nearest to `base` that meet the constraints, and whether they do.
+    """The weights below `bound` times `base`, nearest to it, and whether they meet the constraints.
 
     With `give`, a ridge, the margins are met and `cross` only as far as that is cheap.
     """
     features, n = np.hstack([margins, cross]), len(base)
     totals = np.r_[base @ margins, np.zeros(cross.shape[1])] / bound
     slack = np.repeat([1e-12, 1e-12 + give / bound], [margins.shape[1], cross.shape[1]]) * n
-    offset = logit(base / bound)
+    offset = np.full(n, logit(1 / bound))
     # Any weights that meet the totals keep the dual above this.
-    hopeless = -np.inf if give else offset.min() * n / bound
-    chances, _ = solve_logistic(offset, features, totals, slack, tolerance=1e-6, hopeless=hopeless)
-    return bound * chances, bool(np.abs(chances @ features - totals).max() < _MET / bound)
+    hopeless = -np.inf if give else offset[0] * n / bound
+    shares = (
+        base
+        * statistics.solve_logistic(
+            offset, features, totals, slack, counts=base, tolerance=1e-6, hopeless=hopeless
+        )[0]
+    )
+    return bound * shares, bool(np.abs(shares @ features - totals).max() < _MET / bound)
+
+
+def _without_tails(choices: Iterator[Indices], *sides: Side) -> Iterator[Indices]:
+    """Each choice of rows; then without the few that lie far out, and so have no partners."""
+    far = [np.square(side.basis).mean(axis=1) * (not side.exact) for side in sides]
+    distance = np.max(far, axis=0)
+    for rows in choices:
+        limits = np.maximum(np.quantile(distance[rows], _WITHIN_TAILS), _FAR)
+        trimmed = (rows[distance[rows] <= limit] for limit in (np.inf, *limits))
+        yield from {len(each): each for each in trimmed}.values()
 
 
 def _overlaps(outcome: Side, concept: Side, base: Floats) -> Iterator[Indices]:
     """Ever fewer rows: whole levels and bins go, first those that most lack partners."""
     table = np.zeros((len(outcome.labels), len(concept.labels)))
-    counts = table.copy()
     np.add.at(table, (outcome.codes, concept.codes), base)
-    np.add.at(counts, (outcome.codes, concept.codes), base > 0)
     # Between two factors every cell's weight is fixed, so the table tells all.
     exact = outcome.exact and concept.exact
-    reach = counts * base[base > 0].mean() * (0.95 * BOUNDS[-1] if exact else BOUNDS[0])
+    reach = table * (0.95 * BOUNDS[-1] if exact else BOUNDS[0])
     last = -1
     for allowed in _SHORTFALLS[-1:] if exact else _SHORTFALLS:
         while table.any():

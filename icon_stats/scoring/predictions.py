@@ -327,32 +327,6 @@ def warn_below_chance(sample: Sample, fold: str, figure: str) -> None:
     sample.notes.warn(f"{subject} is worse than chance: its {figure}. {hint}")
 
 
-def responses(sample: Sample, fold: str, log_odds: bool) -> dict[str, Floats] | None:
-    """The prediction as numbers to regress, by class if it has several columns.
-
-    None if it names one of three or more classes.
-    """
-    if sample.type in (OutcomeType.NUMBER, OutcomeType.TIME):
-        is_hazard = log_odds and sample.events is not None
-        return {"": (_log_hazard if is_hazard else measurements)(sample, fold)}
-    if columns := sample.folds[fold]:
-        class_scores(sample, fold, None)
-    elif (labels := named_classes(sample, fold)) is not None:
-        codes, classes = pd.factorize(labels)
-        return {"": codes.astype(np.float64)} if len(classes) <= 2 else None
-    # A regression needs no positive class. The rarer serves to recognise percentages.
-    rarer = pd.Series(sample.classes).value_counts().index[-1]
-    found = {
-        name: read_scores(sample, [column], sample.classes == (name or rarer), ()).scores
-        for name, column in (columns or {"": fold}).items()
-    }
-    if log_odds and all(map(are_probabilities, found.values())):
-        return {name: bounded_log_odds(values) for name, values in found.items()}
-    if log_odds:
-        sample.notes.add(f"{fold!r} holds no probabilities, so it is tested as it is.")
-    return found
-
-
 def screen(sample: Sample, column: str, values: Floats) -> None:
     """Refuse predictions that dominate a mean or a regression. No probability is out of range."""
     if not are_probabilities(values):

@@ -35,7 +35,7 @@
 #'   codes. With `event`, the value that marks an event.
 #' @param metric In which harm is measured. By default the AUC for scores of classes, the MAE for a
 #'   number and the concordance for a time.
-#' @param threshold Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+#' @param threshold Where scores are cut for the error rate. By default 0.5; give 0 for logits.
 #' @param margin The smallest size that matters, as a part of the prediction's variance at a fixed
 #'   outcome. The default is a gap of 0.2 standard deviations between two equal groups.
 #' @param allowed Concepts that the model may use, such as its inputs. They are held fixed and
@@ -442,19 +442,21 @@ icon_erase <- function(layer, concepts, remove, ..., formula = NULL, data, subse
 #'   censored. The prediction is then a risk: higher for an earlier event. An outcome that is
 #'   `Surv(time, status)` needs none.
 #' @param metric `"mae"` for a number; `"error"`, `"auc"`, `"brier"` or `"log_loss"` for classes;
-#'   `"concordance"` for a time. By default the first. A positive `delta` means worse.
+#'   `"concordance"` for a time. For classes it is by default the AUC, or the error rate if there
+#'   are no scores or there is a `threshold`. A positive `delta` means worse.
 #' @param reweight Weight the rows instead of drawing sets. This has more power and no seed, and the
 #'   options from `keep_distribution` to `min_size`, which govern the draw, do not apply.
-#' @param curved With `reweight`, remove the curved link of these numeric concepts too, or of all.
+#' @param curved With `reweight`, remove the curved link of these numeric concepts too, or of all. A
+#'   link that is mostly curved is always removed as a curve.
 #' @param reference The sample whose outcome distribution both sets copy. By default, `data`.
 #' @param seed A whole number, which gives the same numbers as in Python. Without it, a call that
 #'   draws takes a seed from R's generator, so [set.seed()] makes it repeatable.
 #' @param positive The class that a high score stands for. By default the larger of two numeric
 #'   codes. With `event`, the value that marks an event.
-#' @param threshold Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+#' @param threshold Where scores are cut for the error rate. By default 0.5; give 0 for logits.
 #' @param alpha A concept is significant if every fold has a p-value below this, in one direction.
-#' @param correction A correction for the number of concepts, such as `"holm"`. The paper has none.
-#'   `"none"` means no correction.
+#' @param correction For the number of concepts: a method of statsmodels' `multipletests`. The paper
+#'   has none. `"none"` means no correction.
 #' @param formula Terms that other arguments may then name, such as `~ ns(bmi, df = 4)`.
 #' @param id The column that identifies a row. It is kept as text, and must be complete and unique.
 #'   Inputs are joined on it; without it, labelled ones are joined on their labels and others by
@@ -496,7 +498,7 @@ icon_erase <- function(layer, concepts, remove, ..., formula = NULL, data, subse
 #' @export
 icon_ood_test <- function(data, outcome, prediction, concepts, ..., event = NULL, metric = NULL,
                           reweight = FALSE, curved = FALSE, reference = NULL, seed = NULL,
-                          positive = NULL, threshold = NULL, alpha = 0.05, correction = NULL,
+                          positive = NULL, threshold = NULL, alpha = 0.05, correction = "holm",
                           formula = NULL, id = NULL, categorical = NULL, na_values = NULL,
                           date_format = NULL, as_is = NULL, groups = NULL, cluster = NULL,
                           keep_distribution = TRUE, bin_width = NULL, concept_bins = 5,
@@ -508,9 +510,9 @@ icon_ood_test <- function(data, outcome, prediction, concepts, ..., event = NULL
 #' @title Test whether a concept explains any of the prediction that the outcome does not
 #' @description Test whether a concept explains any of the prediction that the outcome does not.
 #'
-#' For each concept and fold, `prediction ~ outcome` is compared with `prediction ~ outcome +
-#'   concept` by an F-test. The partial R² is the share of the first model's residual variance that
-#'   the concept explains.
+#' For each concept and fold, the regression of the prediction on the outcome and the other concepts
+#'   is compared with the one that has this concept too. The partial R² is the share of the first
+#'   model's residual variance that the concept explains.
 #' @param data Rows that the model was not trained on.
 #' @param outcome The column that the model predicts: a number, a class or a time.
 #' @param prediction One column for each fold. For a class outcome, scores show more than predicted
@@ -521,14 +523,15 @@ icon_ood_test <- function(data, outcome, prediction, concepts, ..., event = NULL
 #'   tested beyond the formula's terms of lower order.
 #' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
 #'   error. `NULL` means the default.
-#' @param event The column that tells events from censored times, and its value for an event if not
-#'   1. An outcome that is `Surv(time, status)` needs none.
-#' @param positive The column that tells events from censored times, and its value for an event if
-#'   not 1.
-#' @param joint Hold the other concepts fixed too, so that one that merely goes with a shortcut is
-#'   not flagged. This uses the rows that have all of them.
-#' @param curved Test these numeric concepts, or all, as splines, and hold the rest fixed as
-#'   splines.
+#' @param event The column that is 1 where the outcome is the time of an event, and 0 where it is
+#'   censored. The prediction is then a risk: higher for an earlier event. An outcome that is
+#'   `Surv(time, status)` needs none.
+#' @param positive The class that a high score stands for. By default the larger of two numeric
+#'   codes. With `event`, the value that marks an event.
+#' @param joint Hold the other concepts fixed, so that one that merely goes with a shortcut is not
+#'   flagged. Gaps in concepts are then filled. `FALSE` takes each concept alone, as the paper does.
+#' @param curved Test these numeric concepts, or all, as splines. By default all, given 40 rows or
+#'   clusters for each. `FALSE` tests straight lines, as the paper does.
 #' @param log_odds Test probabilities as log-odds, on which scale effects add up. Other scores stay
 #'   as given.
 #' @param robust Call a concept significant only if a second test agrees, one that allows a
@@ -553,17 +556,17 @@ icon_ood_test <- function(data, outcome, prediction, concepts, ..., event = NULL
 #'   [icon_tidiers] and [icon_plots].
 #' - `nobs`: The rows with an outcome and predictions. A concept with missing values has fewer.
 #' - `notes`: Every remark and warning.
-#' - `joint`: Whether the other concepts were held fixed. The table then has `aliased_with`: those
-#'   that determine a concept, wholly (no test) or in part (a test of the rest).
+#' - `joint`: Whether the other concepts were held fixed. The table's `aliased_with` then names
+#'   those that determine a concept, wholly (no test) or in part (a test of the rest).
 #' - `by_class`: With a probability for each class: `tidy` for each `class` by itself.
 #' - `significant`: By concept: the corrected p-values are below `alpha` in every fold. `FALSE` if
 #'   undefined. With `robust = TRUE` that holds for the robust test as well as for the F-test.
 #' - `outcome`, `cluster`, `alpha`, `robust`, `correction`.
 #' @export
 icon_partial_r2_test <- function(data, outcome, prediction, concepts, ..., event = NULL,
-                                 positive = NULL, joint = FALSE, curved = FALSE, log_odds = FALSE,
-                                 robust = TRUE, alpha = 0.05, correction = "bonferroni",
-                                 formula = NULL, id = NULL, categorical = NULL, na_values = NULL,
+                                 positive = NULL, joint = TRUE, curved = NULL, log_odds = TRUE,
+                                 robust = TRUE, alpha = 0.05, correction = "holm", formula = NULL,
+                                 id = NULL, categorical = NULL, na_values = NULL,
                                  date_format = NULL, as_is = NULL, groups = NULL, cluster = NULL) {
   run_on_table(invocation("partial_r2_test"))
 }
@@ -571,10 +574,9 @@ icon_partial_r2_test <- function(data, outcome, prediction, concepts, ..., event
 #' @title Test the concepts that one or more results rank highest, and give a verdict on each
 #' @description Test the concepts that one or more results rank highest, and give a verdict on each.
 #'
-#' A concept gets [icon_ood_test()] where it can be balanced, and [icon_partial_r2_test()]
-#'   otherwise. A term of a formula is tested as it was fitted: a spline as a spline, an interaction
-#'   as an interaction. A concept that the results read as a factor is one here too, and `cluster`,
-#'   `groups` and `na_values` are by default those that ICON was fitted with.
+#' Each gets [icon_ood_test()] and the joint [icon_partial_r2_test()], and a change in performance
+#'   counts only if the prediction varies with the concept too. Terms, splines, factors, `cluster`,
+#'   `groups` and `na_values` are by default as they were fitted.
 #' @param results What [icon_fit()] or [icon_compare()] returned, or its file. A list holds folds,
 #'   whose importances are averaged. A named list names methods or models, each a result or a list
 #'   of them.
@@ -590,9 +592,14 @@ icon_partial_r2_test <- function(data, outcome, prediction, concepts, ..., event
 #'   censored. The prediction is then a risk: higher for an earlier event. An outcome that is
 #'   `Surv(time, status)` needs none.
 #' @param metric `"mae"` for a number; `"error"`, `"auc"`, `"brier"` or `"log_loss"` for classes;
-#'   `"concordance"` for a time. By default the first. A positive `delta` means worse.
-#' @param reweight Weight the rows instead of drawing sets. This has more power and no seed, and the
-#'   options from `keep_distribution` to `min_size`, which govern the draw, do not apply.
+#'   `"concordance"` for a time. For classes it is by default the AUC, or the error rate if there
+#'   are no scores or there is a `threshold`. A positive `delta` means worse.
+#' @param reweight Weight the rows instead of drawing sets: by default, unless an option of the draw
+#'   is given.
+#' @param joint `FALSE` gives the paper's rule: the OOD test alone decides, and a concept that
+#'   cannot have it gets the plain partial-R² test.
+#' @param direct Rank a fit's concepts by the larger of the share and the direct share, since the
+#'   share understates a shortcut that follows the outcome. `FALSE` ranks by the share.
 #' @param top How many concepts to take from each method, beside the outcome.
 #' @param layer The name or position of the layer to rank in. By default the last hidden one: the
 #'   last, unless that has one column or is named output, logit, logits or prediction. A position
@@ -607,12 +614,14 @@ icon_partial_r2_test <- function(data, outcome, prediction, concepts, ..., event
 #' @param alpha The level of the tests.
 #' @param correction For the number of concepts: a method of
 #'   `statsmodels.stats.multitest.multipletests`. `"none"` means no correction.
-#' @param ood_correction The `correction` of [icon_ood_test()], such as `"holm"`. By default none,
-#'   as in the paper. `"none"` means no correction.
-#' @param curved With `reweight`, remove the curved link of these numeric concepts too, or of all.
+#' @param ood_correction The `correction` of [icon_ood_test()]. `"none"` means no correction.
+#' @param curved Test these numeric concepts, or all, as splines. By default all, given 40 rows or
+#'   clusters for each. `FALSE` tests straight lines, as the paper does.
+#' @param log_odds Test probabilities as log-odds, on which scale effects add up. Other scores stay
+#'   as given.
 #' @param positive The class that a high score stands for. By default the larger of two numeric
 #'   codes. With `event`, the value that marks an event.
-#' @param threshold Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+#' @param threshold Where scores are cut for the error rate. By default 0.5; give 0 for logits.
 #' @param id The column that identifies a row. It is kept as text, and must be complete and unique.
 #'   Inputs are joined on it; without it, labelled ones are joined on their labels and others by
 #'   position.
@@ -641,56 +650,66 @@ icon_partial_r2_test <- function(data, outcome, prediction, concepts, ..., event
 #' - `methods`, `layers`, `n_folds`: Each ranking's name, its layer, and the number of results that
 #'   it averages.
 #' - `ood`: The OOD test of every chosen concept.
-#' - `partial_r2`: The partial-R² test of those for which the OOD test was not feasible.
+#' - `partial_r2`: The joint partial-R² test of all, or else the plain one of those without an OOD
+#'   test.
 #' - `significant`: By concept, whether its test was significant in every fold.
 #' - `verdicts`: By concept, what its test shows, in a sentence.
 #' - `outcome`, `nobs`, `cluster`, `alpha`, `seed`.
 #' @export
 icon_validate <- function(results, data, prediction, ..., outcome = NULL, event = NULL,
-                          metric = NULL, reweight = FALSE, top = 5, layer = NULL, methods = NULL,
-                          reference = NULL, seed = NULL, robust = TRUE, alpha = 0.05,
-                          correction = "bonferroni", ood_correction = NULL, curved = FALSE,
-                          positive = NULL, threshold = NULL, id = NULL, categorical = NULL,
-                          na_values = NULL, date_format = NULL, as_is = NULL, groups = NULL,
-                          cluster = NULL, keep_distribution = TRUE, bin_width = NULL,
-                          concept_bins = 5, max_correlation = 0.03, mean_tolerance = NULL,
-                          variance_tolerance = 0.01, min_size = 200) {
+                          metric = NULL, reweight = NULL, joint = TRUE, direct = TRUE, top = 5,
+                          layer = NULL, methods = NULL, reference = NULL, seed = NULL,
+                          robust = TRUE, alpha = 0.05, correction = "holm", ood_correction = "holm",
+                          curved = NULL, log_odds = TRUE, positive = NULL, threshold = NULL,
+                          id = NULL, categorical = NULL, na_values = NULL, date_format = NULL,
+                          as_is = NULL, groups = NULL, cluster = NULL, keep_distribution = TRUE,
+                          bin_width = NULL, concept_bins = 5, max_correlation = 0.03,
+                          mean_tolerance = NULL, variance_tolerance = 0.01, min_size = 200) {
   run_on_table(invocation("validate"))
 }
 
-#' @title Measure a model's performance in each level of some concepts, and compare the levels
-#' @description Measure a model's performance in each level of some concepts, and compare the
-#'   levels.
+#' @title Measure a model's performance, overall and in each level of some concepts
+#' @description Measure a model's performance, overall and in each level of some concepts.
 #' @param data Rows that the model was not trained on.
 #' @param outcome The column that the model predicts: a number, a class or a time. A column with two
-#'   values is a class.
+#'   values is a class. With a list of outcomes, `prediction` maps each to its column.
 #' @param prediction One column for each fold. For a class outcome: the predicted classes, scores,
-#'   or a named list of each class to the column (or the folds' columns) of its probability. It may
-#'   also be the values, as `predict(model, newdata = data)` gives them: a vector, or a matrix with
-#'   a named column for each class.
+#'   or a named list of each class to the column (or the folds' columns) of its probability. With a
+#'   list of outcomes, `prediction` maps each to its column. It may also be the values, as
+#'   `predict(model, newdata = data)` gives them: a vector, or a matrix with a named column for each
+#'   class.
 #' @param by The columns to split by, each by itself. A numeric outcome may be among them. Rows that
 #'   lack one are its level `"(missing)"`.
 #' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
 #'   error. `NULL` means the default.
 #' @param event The column that is 1 where the outcome is the time of an event, and 0 where it is
-#'   censored. The prediction is then a risk: higher for an earlier event. An outcome that is
-#'   `Surv(time, status)` needs none.
-#' @param metrics For a number `"mae"` and `"bias"`; for a time `"concordance"`; for classes
-#'   `"auc"`, `"sensitivity"`, `"specificity"`, `"brier"`, `"calibration_intercept"`,
-#'   `"calibration_slope"`, `"error"` and `"log_loss"`. By default the usual ones that the
-#'   prediction allows.
+#'   censored. The prediction is then a risk: higher for an earlier event. With a list of outcomes,
+#'   `prediction` maps each to its column. An outcome that is `Surv(time, status)` needs none.
+#' @param horizon With `event`: the prediction is the risk by this time, and the metrics of two
+#'   classes apply, weighted for censoring.
+#' @param score A column with a figure for each row, such as Dice, in place of `outcome` and
+#'   `prediction`.
+#' @param metrics For classes `"auc"`, `"auprc"`, `"sensitivity"`, `"specificity"`, `"ppv"`,
+#'   `"npv"`, `"net_benefit"`, `"error"`, `"brier"`, `"log_loss"`, `"calibration_intercept"`,
+#'   `"calibration_slope"` and `"observed_expected"`; for a number `"mae"`, `"bias"` and
+#'   `"calibration_slope"`; for a time `"concordance"`; for a score `"mean"`. By default the usual
+#'   ones that the prediction allows.
 #' @param intersect Also split by all of `by` at once.
 #' @param bins The number of quantile bins for a number, up to 100.
 #' @param positive The class that a high score stands for. By default the larger of two numeric
-#'   codes. With `event`, the value that marks an event.
-#' @param threshold Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+#'   codes. With `event`, the value that marks an event. With a list of outcomes, `prediction` maps
+#'   each to its column.
+#' @param threshold Where scores are cut for the error rate. By default 0.5; give 0 for logits. With
+#'   a list of outcomes, `prediction` maps each to its column.
+#' @param sensitivity Sets the threshold so that all rows together reach this sensitivity.
 #' @param cluster The column of repeated units, such as the person, which are counted whole.
+#' @param weights Sampling weights, or their column.
 #' @param n_boot They have no effect: intervals and p-values need no resampling.
 #' @param seed A whole number, which gives the same numbers as in Python. Without it, a call that
 #'   draws takes a seed from R's generator, so [set.seed()] makes it repeatable.
 #' @param alpha One less the intervals' coverage, and the level of the tests.
-#' @param correction For the number of levels and metrics of each concept: a method of statsmodels'
-#'   `multipletests`. `"none"` means no correction.
+#' @param correction For the number of levels, metrics and outcomes of each concept: a method of
+#'   statsmodels' `multipletests`. `"none"` means no correction.
 #' @param id The column that identifies a row. It is kept as text, and must be complete and unique.
 #'   Inputs are joined on it; without it, labelled ones are joined on their labels and others by
 #'   position.
@@ -701,22 +720,29 @@ icon_validate <- function(results, data, prediction, ..., outcome = NULL, event 
 #'   means all.
 #' @return An `icon_subgroups`: a list of plain R data, with the methods in [icon_results],
 #'   [icon_tidiers] and [icon_plots].
-#' - `outcome_type`: `"number"`, `"binary"`, `"classes"` or `"time"`.
+#' - `outcome_type`: `"number"`, `"binary"`, `"classes"`, `"time"` or `"score"`.
 #' - `nobs`: The rows with an outcome and predictions.
 #' - `notes`: Every remark and warning.
+#' - `across`: For each concept and metric, a random-effects model of the levels. `estimate` is
+#'   their mean, and `new_lower` to `new_upper` the range to expect in a new level. `tau` is their
+#'   SD, as a logit for a metric from 0 to 1 and as a logarithm for an error or a ratio. `i2` is the
+#'   share of their spread that is not chance.
 #' - `by_class`: With three or more classes: `tidy` for each `class` against the rest.
 #' - `calibration`: The mean `predicted` and `observed` in bins of each level's predictions. With
 #'   several classes: the highest probability, and how often that class is right. `NULL` unless the
 #'   prediction is a probability or in the outcome's units.
+#' - `curves`: `y` by `x`, with a band, for each `curve`: "roc", "precision" and "decision".
+#' - `overall`: All rows together: by default every metric that a paper gives, with its `threshold`.
 #' - `significant`: By concept: a level differs from the rest in some metric, the same way in every
 #'   fold.
 #' - `within`: The AUC or concordance over all pairs of rows (`pooled`) and `within` levels. Their
-#'   `gap`, from `lower` to `upper`, is what telling the levels apart contributes.
-#' - `outcome`, `cluster`, `n_boot`, `alpha`, `correction`, `seed`.
+#'   `gap`, from `lower` to `upper`, comes from pairs of rows in different levels.
+#' - `outcome`, `cluster`, `n_boot`, `alpha`, `correction`, `seed`, `horizon`, `weights`.
 #' @export
-icon_subgroups <- function(data, outcome, prediction, by, ..., event = NULL, metrics = NULL,
-                           intersect = FALSE, bins = 4, positive = NULL, threshold = NULL,
-                           cluster = NULL, n_boot = 1000, seed = NULL, alpha = 0.05,
+icon_subgroups <- function(data, outcome = NULL, prediction = NULL, by = NULL, ..., event = NULL,
+                           horizon = NULL, score = NULL, metrics = NULL, intersect = FALSE,
+                           bins = 4, positive = NULL, threshold = NULL, sensitivity = NULL,
+                           cluster = NULL, weights = NULL, n_boot = 1000, seed = NULL, alpha = 0.05,
                            correction = "holm", id = NULL, categorical = NULL, na_values = NULL,
                            date_format = NULL, as_is = NULL) {
   run_on_table(invocation("subgroups"))
@@ -779,7 +805,7 @@ icon_balance_weights <- function(data, outcome, concepts, ..., event = NULL, pos
 #'   `Surv(time, status)` needs none.
 #' @param positive The class that a high score stands for. By default the larger of two numeric
 #'   codes. With `event`, the value that marks an event.
-#' @param threshold Where scores are cut. By default 0.5, for probabilities; give 0 for logits.
+#' @param threshold Where scores are cut for the error rate. By default 0.5; give 0 for logits.
 #' @param curved Whether numbers enter as splines. By default they do, given 10 rows for each
 #'   column.
 #' @param weights The column of sampling weights, in both tables.

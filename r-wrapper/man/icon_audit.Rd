@@ -85,7 +85,7 @@ codes. With \code{event}, the value that marks an event.}
 \item{metric}{In which harm is measured. By default the AUC for scores of classes, the MAE for a
 number and the concordance for a time.}
 
-\item{threshold}{Where scores are cut. By default 0.5, for probabilities; give 0 for logits.}
+\item{threshold}{Where scores are cut for the error rate. By default 0.5; give 0 for logits.}
 
 \item{margin}{The smallest size that matters, as a part of the prediction's variance at a fixed
 outcome. The default is a gap of 0.2 standard deviations between two equal groups.}

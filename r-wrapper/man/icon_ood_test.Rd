@@ -19,7 +19,7 @@ icon_ood_test(
   positive = NULL,
   threshold = NULL,
   alpha = 0.05,
-  correction = NULL,
+  correction = "holm",
   formula = NULL,
   id = NULL,
   categorical = NULL,
@@ -59,12 +59,14 @@ censored. The prediction is then a risk: higher for an earlier event. An outcome
 \code{Surv(time, status)} needs none.}
 
 \item{metric}{\code{"mae"} for a number; \code{"error"}, \code{"auc"}, \code{"brier"} or \code{"log_loss"} for classes;
-\code{"concordance"} for a time. By default the first. A positive \code{delta} means worse.}
+\code{"concordance"} for a time. For classes it is by default the AUC, or the error rate if there
+are no scores or there is a \code{threshold}. A positive \code{delta} means worse.}
 
 \item{reweight}{Weight the rows instead of drawing sets. This has more power and no seed, and the
 options from \code{keep_distribution} to \code{min_size}, which govern the draw, do not apply.}
 
-\item{curved}{With \code{reweight}, remove the curved link of these numeric concepts too, or of all.}
+\item{curved}{With \code{reweight}, remove the curved link of these numeric concepts too, or of all. A
+link that is mostly curved is always removed as a curve.}
 
 \item{reference}{The sample whose outcome distribution both sets copy. By default, \code{data}.}
 
@@ -74,12 +76,12 @@ draws takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} ma
 \item{positive}{The class that a high score stands for. By default the larger of two numeric
 codes. With \code{event}, the value that marks an event.}
 
-\item{threshold}{Where scores are cut. By default 0.5, for probabilities; give 0 for logits.}
+\item{threshold}{Where scores are cut for the error rate. By default 0.5; give 0 for logits.}
 
 \item{alpha}{A concept is significant if every fold has a p-value below this, in one direction.}
 
-\item{correction}{A correction for the number of concepts, such as \code{"holm"}. The paper has none.
-\code{"none"} means no correction.}
+\item{correction}{For the number of concepts: a method of statsmodels' \code{multipletests}. The paper
+has none. \code{"none"} means no correction.}
 
 \item{formula}{Terms that other arguments may then name, such as \code{~ ns(bmi, df = 4)}.}
 

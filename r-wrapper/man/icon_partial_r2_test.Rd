@@ -12,12 +12,12 @@ icon_partial_r2_test(
   ...,
   event = NULL,
   positive = NULL,
-  joint = FALSE,
-  curved = FALSE,
-  log_odds = FALSE,
+  joint = TRUE,
+  curved = NULL,
+  log_odds = TRUE,
   robust = TRUE,
   alpha = 0.05,
-  correction = "bonferroni",
+  correction = "holm",
   formula = NULL,
   id = NULL,
   categorical = NULL,
@@ -44,19 +44,18 @@ tested beyond the formula's terms of lower order.}
 \item{...}{Not used. The arguments after it need their full names, and a misspelt one is an
 error. \code{NULL} means the default.}
 
-\item{event}{The column that tells events from censored times, and its value for an event if not
-\enumerate{
-\item An outcome that is \code{Surv(time, status)} needs none.
-}}
+\item{event}{The column that is 1 where the outcome is the time of an event, and 0 where it is
+censored. The prediction is then a risk: higher for an earlier event. An outcome that is
+\code{Surv(time, status)} needs none.}
 
-\item{positive}{The column that tells events from censored times, and its value for an event if
-not 1.}
+\item{positive}{The class that a high score stands for. By default the larger of two numeric
+codes. With \code{event}, the value that marks an event.}
 
-\item{joint}{Hold the other concepts fixed too, so that one that merely goes with a shortcut is
-not flagged. This uses the rows that have all of them.}
+\item{joint}{Hold the other concepts fixed, so that one that merely goes with a shortcut is not
+flagged. Gaps in concepts are then filled. \code{FALSE} takes each concept alone, as the paper does.}
 
-\item{curved}{Test these numeric concepts, or all, as splines, and hold the rest fixed as
-splines.}
+\item{curved}{Test these numeric concepts, or all, as splines. By default all, given 40 rows or
+clusters for each. \code{FALSE} tests straight lines, as the paper does.}
 
 \item{log_odds}{Test probabilities as log-odds, on which scale effects add up. Other scores stay
 as given.}
@@ -96,8 +95,8 @@ An \code{icon_partial_r2_test}: a list of plain R data, with the methods in \lin
 \itemize{
 \item \code{nobs}: The rows with an outcome and predictions. A concept with missing values has fewer.
 \item \code{notes}: Every remark and warning.
-\item \code{joint}: Whether the other concepts were held fixed. The table then has \code{aliased_with}: those
-that determine a concept, wholly (no test) or in part (a test of the rest).
+\item \code{joint}: Whether the other concepts were held fixed. The table's \code{aliased_with} then names
+those that determine a concept, wholly (no test) or in part (a test of the rest).
 \item \code{by_class}: With a probability for each class: \code{tidy} for each \code{class} by itself.
 \item \code{significant}: By concept: the corrected p-values are below \code{alpha} in every fold. \code{FALSE} if
 undefined. With \code{robust = TRUE} that holds for the robust test as well as for the F-test.
@@ -107,8 +106,9 @@ undefined. With \code{robust = TRUE} that holds for the robust test as well as f
 \description{
 Test whether a concept explains any of the prediction that the outcome does not.
 
-For each concept and fold, \code{prediction ~ outcome} is compared with \code{prediction ~ outcome + concept} by an F-test. The partial R² is the share of the first model's residual variance that
-the concept explains.
+For each concept and fold, the regression of the prediction on the outcome and the other concepts
+is compared with the one that has this concept too. The partial R² is the share of the first
+model's residual variance that the concept explains.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}

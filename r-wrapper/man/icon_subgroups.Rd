@@ -2,21 +2,25 @@
 % Please edit documentation in R/examples.R, R/generated.R
 \name{icon_subgroups}
 \alias{icon_subgroups}
-\title{Measure a model's performance in each level of some concepts, and compare the levels}
+\title{Measure a model's performance, overall and in each level of some concepts}
 \usage{
 icon_subgroups(
   data,
-  outcome,
-  prediction,
-  by,
+  outcome = NULL,
+  prediction = NULL,
+  by = NULL,
   ...,
   event = NULL,
+  horizon = NULL,
+  score = NULL,
   metrics = NULL,
   intersect = FALSE,
   bins = 4,
   positive = NULL,
   threshold = NULL,
+  sensitivity = NULL,
   cluster = NULL,
+  weights = NULL,
   n_boot = 1000,
   seed = NULL,
   alpha = 0.05,
@@ -32,12 +36,13 @@ icon_subgroups(
 \item{data}{Rows that the model was not trained on.}
 
 \item{outcome}{The column that the model predicts: a number, a class or a time. A column with two
-values is a class.}
+values is a class. With a list of outcomes, \code{prediction} maps each to its column.}
 
 \item{prediction}{One column for each fold. For a class outcome: the predicted classes, scores,
-or a named list of each class to the column (or the folds' columns) of its probability. It may
-also be the values, as \code{predict(model, newdata = data)} gives them: a vector, or a matrix with
-a named column for each class.}
+or a named list of each class to the column (or the folds' columns) of its probability. With a
+list of outcomes, \code{prediction} maps each to its column. It may also be the values, as
+\code{predict(model, newdata = data)} gives them: a vector, or a matrix with a named column for each
+class.}
 
 \item{by}{The columns to split by, each by itself. A numeric outcome may be among them. Rows that
 lack one are its level \code{"(missing)"}.}
@@ -46,24 +51,37 @@ lack one are its level \code{"(missing)"}.}
 error. \code{NULL} means the default.}
 
 \item{event}{The column that is 1 where the outcome is the time of an event, and 0 where it is
-censored. The prediction is then a risk: higher for an earlier event. An outcome that is
-\code{Surv(time, status)} needs none.}
+censored. The prediction is then a risk: higher for an earlier event. With a list of outcomes,
+\code{prediction} maps each to its column. An outcome that is \code{Surv(time, status)} needs none.}
 
-\item{metrics}{For a number \code{"mae"} and \code{"bias"}; for a time \code{"concordance"}; for classes
-\code{"auc"}, \code{"sensitivity"}, \code{"specificity"}, \code{"brier"}, \code{"calibration_intercept"},
-\code{"calibration_slope"}, \code{"error"} and \code{"log_loss"}. By default the usual ones that the
-prediction allows.}
+\item{horizon}{With \code{event}: the prediction is the risk by this time, and the metrics of two
+classes apply, weighted for censoring.}
+
+\item{score}{A column with a figure for each row, such as Dice, in place of \code{outcome} and
+\code{prediction}.}
+
+\item{metrics}{For classes \code{"auc"}, \code{"auprc"}, \code{"sensitivity"}, \code{"specificity"}, \code{"ppv"},
+\code{"npv"}, \code{"net_benefit"}, \code{"error"}, \code{"brier"}, \code{"log_loss"}, \code{"calibration_intercept"},
+\code{"calibration_slope"} and \code{"observed_expected"}; for a number \code{"mae"}, \code{"bias"} and
+\code{"calibration_slope"}; for a time \code{"concordance"}; for a score \code{"mean"}. By default the usual
+ones that the prediction allows.}
 
 \item{intersect}{Also split by all of \code{by} at once.}
 
 \item{bins}{The number of quantile bins for a number, up to 100.}
 
 \item{positive}{The class that a high score stands for. By default the larger of two numeric
-codes. With \code{event}, the value that marks an event.}
+codes. With \code{event}, the value that marks an event. With a list of outcomes, \code{prediction} maps
+each to its column.}
 
-\item{threshold}{Where scores are cut. By default 0.5, for probabilities; give 0 for logits.}
+\item{threshold}{Where scores are cut for the error rate. By default 0.5; give 0 for logits. With
+a list of outcomes, \code{prediction} maps each to its column.}
+
+\item{sensitivity}{Sets the threshold so that all rows together reach this sensitivity.}
 
 \item{cluster}{The column of repeated units, such as the person, which are counted whole.}
+
+\item{weights}{Sampling weights, or their column.}
 
 \item{n_boot}{They have no effect: intervals and p-values need no resampling.}
 
@@ -72,8 +90,8 @@ draws takes a seed from R's generator, so \code{\link[=set.seed]{set.seed()}} ma
 
 \item{alpha}{One less the intervals' coverage, and the level of the tests.}
 
-\item{correction}{For the number of levels and metrics of each concept: a method of statsmodels'
-\code{multipletests}. \code{"none"} means no correction.}
+\item{correction}{For the number of levels, metrics and outcomes of each concept: a method of
+statsmodels' \code{multipletests}. \code{"none"} means no correction.}
 
 \item{id}{The column that identifies a row. It is kept as text, and must be complete and unique.
 Inputs are joined on it; without it, labelled ones are joined on their labels and others by
@@ -92,23 +110,28 @@ means all.}
 An \code{icon_subgroups}: a list of plain R data, with the methods in \link{icon_results},
 \link{icon_tidiers} and \link{icon_plots}.
 \itemize{
-\item \code{outcome_type}: \code{"number"}, \code{"binary"}, \code{"classes"} or \code{"time"}.
+\item \code{outcome_type}: \code{"number"}, \code{"binary"}, \code{"classes"}, \code{"time"} or \code{"score"}.
 \item \code{nobs}: The rows with an outcome and predictions.
 \item \code{notes}: Every remark and warning.
+\item \code{across}: For each concept and metric, a random-effects model of the levels. \code{estimate} is
+their mean, and \code{new_lower} to \code{new_upper} the range to expect in a new level. \code{tau} is their
+SD, as a logit for a metric from 0 to 1 and as a logarithm for an error or a ratio. \code{i2} is the
+share of their spread that is not chance.
 \item \code{by_class}: With three or more classes: \code{tidy} for each \code{class} against the rest.
 \item \code{calibration}: The mean \code{predicted} and \code{observed} in bins of each level's predictions. With
 several classes: the highest probability, and how often that class is right. \code{NULL} unless the
 prediction is a probability or in the outcome's units.
+\item \code{curves}: \code{y} by \code{x}, with a band, for each \code{curve}: "roc", "precision" and "decision".
+\item \code{overall}: All rows together: by default every metric that a paper gives, with its \code{threshold}.
 \item \code{significant}: By concept: a level differs from the rest in some metric, the same way in every
 fold.
 \item \code{within}: The AUC or concordance over all pairs of rows (\code{pooled}) and \code{within} levels. Their
-\code{gap}, from \code{lower} to \code{upper}, is what telling the levels apart contributes.
-\item \code{outcome}, \code{cluster}, \code{n_boot}, \code{alpha}, \code{correction}, \code{seed}.
+\code{gap}, from \code{lower} to \code{upper}, comes from pairs of rows in different levels.
+\item \code{outcome}, \code{cluster}, \code{n_boot}, \code{alpha}, \code{correction}, \code{seed}, \code{horizon}, \code{weights}.
 }
 }
 \description{
-Measure a model's performance in each level of some concepts, and compare the
-levels.
+Measure a model's performance, overall and in each level of some concepts.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}

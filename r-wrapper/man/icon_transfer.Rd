@@ -52,7 +52,7 @@ censored. The prediction is then a risk: higher for an earlier event. An outcome
 \item{positive}{The class that a high score stands for. By default the larger of two numeric
 codes. With \code{event}, the value that marks an event.}
 
-\item{threshold}{Where scores are cut. By default 0.5, for probabilities; give 0 for logits.}
+\item{threshold}{Where scores are cut for the error rate. By default 0.5; give 0 for logits.}
 
 \item{curved}{Whether numbers enter as splines. By default they do, given 10 rows for each
 column.}

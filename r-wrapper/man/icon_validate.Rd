@@ -12,7 +12,9 @@ icon_validate(
   outcome = NULL,
   event = NULL,
   metric = NULL,
-  reweight = FALSE,
+  reweight = NULL,
+  joint = TRUE,
+  direct = TRUE,
   top = 5,
   layer = NULL,
   methods = NULL,
@@ -20,9 +22,10 @@ icon_validate(
   seed = NULL,
   robust = TRUE,
   alpha = 0.05,
-  correction = "bonferroni",
-  ood_correction = NULL,
-  curved = FALSE,
+  correction = "holm",
+  ood_correction = "holm",
+  curved = NULL,
+  log_odds = TRUE,
   positive = NULL,
   threshold = NULL,
   id = NULL,
@@ -63,10 +66,17 @@ censored. The prediction is then a risk: higher for an earlier event. An outcome
 \code{Surv(time, status)} needs none.}
 
 \item{metric}{\code{"mae"} for a number; \code{"error"}, \code{"auc"}, \code{"brier"} or \code{"log_loss"} for classes;
-\code{"concordance"} for a time. By default the first. A positive \code{delta} means worse.}
+\code{"concordance"} for a time. For classes it is by default the AUC, or the error rate if there
+are no scores or there is a \code{threshold}. A positive \code{delta} means worse.}
 
-\item{reweight}{Weight the rows instead of drawing sets. This has more power and no seed, and the
-options from \code{keep_distribution} to \code{min_size}, which govern the draw, do not apply.}
+\item{reweight}{Weight the rows instead of drawing sets: by default, unless an option of the draw
+is given.}
+
+\item{joint}{\code{FALSE} gives the paper's rule: the OOD test alone decides, and a concept that
+cannot have it gets the plain partial-R² test.}
+
+\item{direct}{Rank a fit's concepts by the larger of the share and the direct share, since the
+share understates a shortcut that follows the outcome. \code{FALSE} ranks by the share.}
 
 \item{top}{How many concepts to take from each method, beside the outcome.}
 
@@ -90,15 +100,18 @@ rule, which either of those misleads. The F-test's columns are the same both way
 \item{correction}{For the number of concepts: a method of
 \code{statsmodels.stats.multitest.multipletests}. \code{"none"} means no correction.}
 
-\item{ood_correction}{The \code{correction} of \code{\link[=icon_ood_test]{icon_ood_test()}}, such as \code{"holm"}. By default none,
-as in the paper. \code{"none"} means no correction.}
+\item{ood_correction}{The \code{correction} of \code{\link[=icon_ood_test]{icon_ood_test()}}. \code{"none"} means no correction.}
 
-\item{curved}{With \code{reweight}, remove the curved link of these numeric concepts too, or of all.}
+\item{curved}{Test these numeric concepts, or all, as splines. By default all, given 40 rows or
+clusters for each. \code{FALSE} tests straight lines, as the paper does.}
+
+\item{log_odds}{Test probabilities as log-odds, on which scale effects add up. Other scores stay
+as given.}
 
 \item{positive}{The class that a high score stands for. By default the larger of two numeric
 codes. With \code{event}, the value that marks an event.}
 
-\item{threshold}{Where scores are cut. By default 0.5, for probabilities; give 0 for logits.}
+\item{threshold}{Where scores are cut for the error rate. By default 0.5; give 0 for logits.}
 
 \item{id}{The column that identifies a row. It is kept as text, and must be complete and unique.
 Inputs are joined on it; without it, labelled ones are joined on their labels and others by
@@ -144,7 +157,8 @@ An \code{icon_validation}: a list of plain R data, with the methods in \link{ico
 \item \code{methods}, \code{layers}, \code{n_folds}: Each ranking's name, its layer, and the number of results that
 it averages.
 \item \code{ood}: The OOD test of every chosen concept.
-\item \code{partial_r2}: The partial-R² test of those for which the OOD test was not feasible.
+\item \code{partial_r2}: The joint partial-R² test of all, or else the plain one of those without an OOD
+test.
 \item \code{significant}: By concept, whether its test was significant in every fold.
 \item \code{verdicts}: By concept, what its test shows, in a sentence.
 \item \code{outcome}, \code{nobs}, \code{cluster}, \code{alpha}, \code{seed}.
@@ -153,10 +167,9 @@ it averages.
 \description{
 Test the concepts that one or more results rank highest, and give a verdict on each.
 
-A concept gets \code{\link[=icon_ood_test]{icon_ood_test()}} where it can be balanced, and \code{\link[=icon_partial_r2_test]{icon_partial_r2_test()}}
-otherwise. A term of a formula is tested as it was fitted: a spline as a spline, an interaction
-as an interaction. A concept that the results read as a factor is one here too, and \code{cluster},
-\code{groups} and \code{na_values} are by default those that ICON was fitted with.
+Each gets \code{\link[=icon_ood_test]{icon_ood_test()}} and the joint \code{\link[=icon_partial_r2_test]{icon_partial_r2_test()}}, and a change in performance
+counts only if the prediction varies with the concept too. Terms, splines, factors, \code{cluster},
+\code{groups} and \code{na_values} are by default as they were fitted.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}

@@ -26,9 +26,9 @@ def run(results, data, prediction="shortcut", top=2, **options):
     return validate(results, data, prediction=prediction, top=top, seed=0, **options)
 
 
-def test_each_concept_gets_the_ood_test_or_else_the_partial_r2(cohort):
+def test_the_papers_rule_gives_each_concept_the_ood_test_or_else_the_partial_r2(cohort):
     folds = [fitted(cohort[:400]), fitted(cohort[400:800])]
-    result = run(folds, cohort)
+    result = run(folds, cohort, reweight=False, joint=False, direct=False, curved=False)
     table = result.to_frame().set_index("concept")
     mean = (folds[0].importance.hidden + folds[1].importance.hidden) / 2
     assert_allclose(table.importance_icon, mean.drop("age").nlargest(2))
@@ -37,7 +37,7 @@ def test_each_concept_gets_the_ood_test_or_else_the_partial_r2(cohort):
 
     roles = {"outcome": "age", "prediction": "shortcut"}
     ood = ood_test(cohort, concepts="bmi", seed=0, **roles).to_frame()
-    partial = partial_r2_test(cohort, concepts="retired", **roles).to_frame()
+    partial = partial_r2_test(cohort, concepts="retired", curved=False, **roles).to_frame()
     assert_allclose(table.effect[["bmi", "retired"]], [ood.delta[0], partial.partial_r2[0]])
     assert result.significant.to_dict() == {"bmi": True, "retired": False}
     assert "MAE rises" in table.verdict.bmi and "No evidence" in table.verdict.retired
@@ -76,7 +76,7 @@ def test_the_fits_types_and_clusters_carry_over(cohort):
         table = run(result, cohort, min_size=5000)
         assert list(table.significant.index) == [name]
         assert table.partial_r2.to_frame().df_num.item() == 3
-        assert table.partial_r2.cluster == result.settings["cluster"]
+    assert run(by_option, cohort).partial_r2.cluster == "person"
 
 
 def test_a_group_is_tested_whole_if_its_columns_are_known(cohort):
@@ -87,7 +87,7 @@ def test_a_group_is_tested_whole_if_its_columns_are_known(cohort):
         run(result, cohort, top=3, groups=groups),
         run(fitted(cohort, groups=groups), cohort),
     ):
-        assert table.significant["body"] and "varies with it" in table.verdicts["body"]
+        assert table.significant["body"] and "MAE rises" in table.verdicts["body"]
 
 
 @pytest.mark.parametrize("codes", [0, [0], {"bmi": 0, "unused": 1}])
@@ -109,11 +109,21 @@ def test_the_fits_missing_codes_are_not_tested_as_values(cohort, codes, tmp_path
     ("concept", "prediction", "options", "verdict"),
     [
         ("bmi", "honest", {}, "No evidence of use as a proxy. The data allow"),
-        ("bmi", ["honest", "shortcut"], {}, "Inconclusive: the MAE changes in 1 of 2 folds"),
+        (
+            "bmi",
+            ["honest", "shortcut"],
+            {"joint": False},
+            "Inconclusive: the MAE changes in 1 of 2 folds",
+        ),
         ("bmi", "opposite", {}, "The MAE falls"),
-        ("noise", "honest", {"alpha": 1e-4}, "Uninformative"),
-        ("smoker", "uneven", {"keep_distribution": False}, "either change may be the cause"),
-        ("retired", "curved", {}, "Inconclusive: the F-test is significant, but"),
+        ("noise", "honest", {"alpha": 1e-4, "joint": False}, "Uninformative"),
+        (
+            "smoker",
+            "uneven",
+            {"keep_distribution": False, "joint": False},
+            "either change may be the cause",
+        ),
+        ("retired", "curved", {"curved": False}, "Inconclusive: the F-test is significant, but"),
         ("retired", "exact", {}, "Not tested: the prediction has no residual variance"),
     ],
 )
@@ -160,11 +170,37 @@ def test_a_rise_is_not_put_down_to_a_proxy_alone(cohort):
     # No shortcut: only the noise depends on the concept and the outcome.
     spread = np.abs((cohort.age - 55) / 7.5 - (cohort.bmi - 27) / 4)
     data = cohort.assign(uneven=cohort.age + spread * np.sign(cohort.noise))
-    result = run(fitted(cohort[:100], ["age", "bmi"]), data, "uneven")
-    assert result.significant["bmi"] and "just harder" in result.verdicts["bmi"]
-    assert not partial_r2_test(
-        data, outcome="age", prediction="uneven", concepts="bmi", alpha=1e-6
-    ).significant.any()
+    result = run(fitted(cohort[:100], ["age", "bmi"]), data, "uneven", alpha=1e-4)
+    assert result.ood.significant["bmi"] and not result.significant["bmi"]
+    assert result.to_frame().kind.item() == "inconclusive" and "noise" in result.verdicts["bmi"]
+
+
+def test_a_shortcut_that_does_not_go_with_the_outcome_is_a_finding(cohort):
+    data = cohort.assign(shortcut=cohort.honest + 3 * cohort.noise)
+    table = run(fitted(data[:100], ["age", "noise"]), data, alpha=1e-5).to_frame()
+    assert table.kind.item() == "prediction_varies" and table.significant.item()
+
+
+def test_the_companion_of_a_shortcut_is_no_finding(cohort):
+    data = cohort.assign(waist=cohort.bmi + 2 * cohort.noise)
+    result = run(fitted(data[:200], ["age", "bmi", "waist"]), data, alpha=1e-5)
+    assert result.ood.significant.all()
+    assert result.to_frame().set_index("concept").kind.to_dict() == {
+        "bmi": "worse",
+        "waist": "inconclusive",
+    }
+
+
+def test_a_shortcut_that_follows_the_outcome_is_ranked_by_its_direct_share(cohort):
+    data = cohort[["age", "noise"]].assign(
+        close=cohort.age / 7.5 + (cohort.honest - 0.75 * cohort.age) / 9
+    )
+    result = fit(data.age / 2 + data.close + 0.5 * data.noise, data, "age")
+    assert result.importance.iloc[:, 0].drop("age").idxmax() == "noise"
+    for direct, first in ((True, "close"), (False, "noise")):
+        table = run(result, data.assign(shortcut=cohort.shortcut), top=1, direct=direct).to_frame()
+        assert table.concept.item() == first and table.rank_icon.item() == 1
+        assert table.importance_icon.item() == result.importance.iloc[:, 0][first]
 
 
 def test_the_table_names_the_layer_and_the_scale_of_its_importances(cohort):

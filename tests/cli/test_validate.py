@@ -43,7 +43,7 @@ def test_named_files_and_the_table_of_compare(saved, capsys):
     scores.to_frame().to_csv("scores.csv", index=False)
     assert run("-r mine=audit.icon -r scores.csv --prediction predicted_age --format json") == 0
     text = capsys.readouterr().out
-    assert json.loads(text)["seed"] == 1
+    assert json.loads(text)["seed"] is None  # weights need none
     assert "importance_mine" in text and "importance_marginal_r2" in text
 
 

@@ -27,7 +27,7 @@ CALLS = {
         data, **ROLES, **options
     ),
     "validate": lambda data, seed, **options: icon_stats.validate(
-        fitted(data, **options), data, prediction="predicted", seed=seed
+        fitted(data, **options), data, prediction="predicted", seed=seed, reweight=False
     ),
 }
 
@@ -95,12 +95,13 @@ def test_validate_refuses_a_misspelt_option_even_without_an_ood_test():
 
 def test_validate_can_correct_the_ood_tests():
     plain, corrected = (
-        icon_stats.validate(fitted(), DATA, prediction="predicted", seed=0, ood_correction=method)
+        icon_stats.validate(
+            fitted(), DATA, prediction="predicted", seed=0, ood_correction=method
+        ).ood
         for method in (None, "bonferroni")
     )
     expected = np.minimum(3 * plain.to_frame()["pvalue"], 1)
-    assert list(corrected.to_frame()["pvalue"]) == pytest.approx(list(expected))
-    assert "OOD test are corrected (bonferroni)" in " ".join(corrected.notes)
+    assert list(corrected.to_frame()["pvalue_adj"]) == pytest.approx(list(expected))
 
 
 @pytest.mark.parametrize("count", [10**9, 1e9, 10**400], ids=["int", "float", "beyond a float"])

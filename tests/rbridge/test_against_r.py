@@ -91,7 +91,12 @@ def test_unique_shares_are_drop1_s_sums_of_squares(r, cohort):
 def test_the_partial_f_test_is_anova_s(r, cohort, outcome):
     concepts = [name for name in ("age", "site", "sex") if name != outcome]
     test = rbridge.partial_r2_test(
-        cohort, outcome=outcome, prediction=r("c('y', 'other')"), concepts=concepts
+        cohort,
+        outcome=outcome,
+        prediction=r("c('y', 'other')"),
+        concepts=concepts,
+        joint=False,
+        curved=False,
     )
     rows = test.to_frame()
     assert len(rows) == 4

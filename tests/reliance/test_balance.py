@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
-from icon_stats import IconWarning, balance
+from icon_stats import balance
 from icon_stats._util.errors import InputError
 
 
@@ -54,11 +54,10 @@ def test_numbers_are_balanced_too(cohort):
 def test_rows_come_back_as_they_were(patients, tmp_path):
     patients.index = [f"s{row}" for row in range(len(patients))]
     patients.loc["s0", "sex"] = None
-    with pytest.warns(IconWarning, match="1 of 2,000 rows"):
-        rows = balance(patients, outcome="ill", concept="sex")
-        other = balance(patients, outcome="ill", concept="sex", seed=1)
-        patients.to_csv(tmp_path / "all.csv", index_label="id")
-        from_file = balance(tmp_path / "all.csv", outcome="ill", concept="sex", id="id")
+    rows = balance(patients, outcome="ill", concept="sex")
+    other = balance(patients, outcome="ill", concept="sex", seed=1)
+    patients.to_csv(tmp_path / "all.csv", index_label="id")
+    from_file = balance(tmp_path / "all.csv", outcome="ill", concept="sex", id="id")
     assert_frame_equal(rows, patients.loc[rows.index])
     assert rows.index.is_unique and "s0" not in rows.index
     assert list(from_file.id) == list(rows.index) != list(other.index)

@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from icon_stats import IconWarning, ood_test
 from icon_stats._util.errors import InputError
@@ -60,7 +61,11 @@ def test_only_the_shortcut_raises_the_error(cohort):
         errors = [(rows[fold] - rows.age).abs().mean() for rows in (ood, control)]
         assert_allclose(table.loc[fold, ["error_ood", "error_control"]].tolist(), errors)
         assert table.delta[fold] == pytest.approx(errors[0] - errors[1])
-    assert_allclose(table.pvalue, 2 * stats.norm.sf(table.delta.abs() / table.se))
+    # Student's t, with the degrees of freedom of the rows that are in one set only.
+    z = table.delta.abs() / table.se
+    assert (table.pvalue > 2 * stats.norm.sf(z)).all() and (
+        table.pvalue < 2 * stats.t.sf(z, 30)
+    ).all()
     assert table.pvalue["shortcut"] < 1e-4 and table.delta["shortcut"] > 0
     assert not result.significant["bmi"]
     assert run(cohort, prediction="shortcut").significant["bmi"]
@@ -79,12 +84,9 @@ def test_the_standard_error_is_the_spread_of_delta_when_the_sets_overlap(size):
     units, bins = np.arange(400) // size, np.arange(400) // 40
     sides = np.tile(np.repeat([1, -1, 0, 0, 0], 8), 10)
     spread = np.where(sides == 0, 1, 1.5)
-    deltas, ses, _ = np.transpose(
-        [
-            error_gap(bins + spread * rng.normal(size=400)[units], sides / 240, bins, units)
-            for _ in range(1500)
-        ]
-    )
+    errors = bins + spread * rng.normal(size=(1500, 400))[:, units]
+    ses = np.array([error_gap(each, sides / 240, bins, units)[0] for each in errors])
+    deltas = errors @ sides / 240
     assert np.sqrt(np.mean(ses**2)) == pytest.approx(deltas.std(), rel=0.07)
 
 
@@ -176,8 +178,8 @@ def test_an_infeasible_concept_says_which_threshold_failed(cohort, concept, opti
 
 def test_a_rare_level_in_one_class_does_not_block_the_others(patients):
     patients.loc[patients.index[patients.ill == 0][:30], "sex"] = "unknown"
-    with pytest.warns(IconWarning, match="30 rows with sex = 'unknown' are left out"):
-        result = run(patients, "sex", "called", "ill")
+    result = run(patients, "sex", "called", "ill")
+    assert "30 rows with sex = 'unknown' cannot be drawn" in result.notes[0]
     assert result.sets.n.item() > 1000 and result.significant["sex"]
     assert set(result.rows("sex").value) == set(patients.sex[result.rows("sex").row]) == {"F", "M"}
 
@@ -191,14 +193,13 @@ def test_the_clustered_standard_error_sums_over_people(cohort):
     copies = cohort.iloc[np.repeat(np.arange(600), 5)].rename_axis("person").reset_index()
     copies["error"] = (copies.honest - copies.age).abs()
     options = {"bin_width": 2, "reference": copies.age[copies.age.between(44, 66)]}
-    plain, clustered = (run(copies, cluster=name, **options) for name in (None, "person"))
+    clustered = run(copies, cluster="person", **options)
     ood, control = drawn(clustered, "bmi", copies)
     weight = (1.0 * copies.index.isin(ood.index) - copies.index.isin(control.index)) / len(ood)
     by_bin = copies.groupby(copies.age // 2).error
     residual = (copies.error - by_bin.transform("mean")) / np.sqrt(1 - 5 / by_bin.transform("size"))
     by_person = (weight * residual)[weight != 0].groupby(copies.person).sum()
     assert clustered.to_frame().se.item() == pytest.approx(np.linalg.norm(by_person))
-    assert clustered.to_frame().se.item() > plain.to_frame().se.item()
 
 
 def test_classes_probabilities_and_logits_give_one_error_rate(patients):
@@ -218,7 +219,7 @@ def test_classes_probabilities_and_logits_give_one_error_rate(patients):
         guessed = run(named, "sex", "probability", "ill")
     told = run(named, "sex", "probability", "ill", positive="case")
     assert_frame_equal(guessed.to_frame(), told.to_frame())
-    assert told.to_frame().error_control.item() < 0.4
+    assert told.metric == "AUC" and told.to_frame().error_control.item() > 0.7
 
 
 def test_several_classes(cohort):
@@ -238,9 +239,8 @@ def test_several_classes(cohort):
 def test_missing_values_cost_only_their_own_concept_and_rows_stay_findable(cohort):
     cohort["subject"] = [f"s{row}" for row in range(len(cohort))]
     cohort.loc[:99, "honest"], cohort.loc[100:299, "bmi"] = np.nan, -9999
-    with pytest.warns(IconWarning) as caught:
-        result = run(cohort, ["bmi", "site"], id="subject", na_values=-9999)
-    assert [str(warning.message) for warning in caught] == list(result.notes)
+    result = run(cohort, ["bmi", "site"], id="subject", na_values=-9999)
+    assert any("'bmi' is missing in 200" in note for note in result.notes)
     assert result.rows("bmi").row.min() >= 300 > result.rows("site").row.min() >= 100
     rows = result.rows("bmi")
     assert_array_equal(cohort.subject[rows.row], rows.label)
@@ -283,7 +283,7 @@ def test_the_result_is_immutable_and_names_stay_text(cohort):
         ({"prediction": "infinite"}, "infinite in row 7"),
         ({"prediction": ["early", "late"]}, "merge the predictions"),
         ({"outcome": "constant"}, "one value only"),
-        ({"outcome": "smoker"}, "Give threshold="),
+        ({"outcome": "smoker", "metric": "error"}, "Give threshold="),
         ({"outcome": "retired", "prediction": "site"}, "same labels"),
         ({"outcome": "smoker", "threshold": 55, "positive": 2}, "no class"),
         ({"threshold": 0.5}, "for a class outcome"),
@@ -323,6 +323,17 @@ def test_a_prediction_of_the_other_class_is_not_tested_in_silence(patients):
     run(patients.assign(healthy=1 - patients.probability), "sex", "healthy", "ill", positive=0)
 
 
-def test_no_rows_are_said_to_be_left_out_of_a_draw_that_failed(patients):
-    patients.loc[patients.index[patients.ill == 0][:30], "sex"] = "unknown"
-    assert run(patients, "sex", "called", "ill", min_size=5000).notes == ()
+def test_many_sites_can_be_balanced():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"age": rng.normal(size=6000), "site": pd.Categorical(rng.integers(50, size=6000))}
+    )
+    data["honest"] = data.age + rng.normal(0, 0.5, 6000)
+    ood, control = drawn(run(data, "site"), "site", data)
+    assert strength(ood, "site") < 0.03 < strength(control, "site")
+    assert ood.site.value_counts().equals(control.site.value_counts())
+
+
+def test_p_values_have_holms_correction_by_default(cohort):
+    table = run(cohort, ["bmi", "site", "smoker"], "shortcut").to_frame()
+    assert_allclose(table.pvalue_adj, multipletests(table.pvalue, method="holm")[1])

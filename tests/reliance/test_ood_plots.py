@@ -35,8 +35,7 @@ def test_balance_and_effect_are_the_test_s_numbers(test):
     np.testing.assert_allclose(balanced, [*test.sets["correlation_ood"].abs().iloc[:2], np.nan])
     folds = test.to_frame().head(2)
     ends = np.array(effect.collections[0].get_segments())[:, :, 0]
-    expected = [folds["delta"] + sign * 1.959964 * folds["se"] for sign in (-1, 1)]
-    np.testing.assert_allclose(ends, np.transpose(expected), rtol=1e-5)
+    np.testing.assert_allclose(ends, folds[["lower", "upper"]])
     assert [line.get_markerfacecolor() != "white" for line in effect.lines[1:]] == [True, False]
     assert "no balanced set could be drawn" in [text.get_text() for text in drawn_texts(figure)]
     assert layout_faults(figure) == []
@@ -60,17 +59,13 @@ def test_what_cannot_be_drawn_is_refused(test, make_fit):
         plots.ood(make_fit(3, 2))
 
 
-def test_a_validation_draws_each_concept_under_the_test_that_decided_it():
+def test_a_validation_draws_both_tests():
     cohort = icon_stats.datasets.brain_age()
     result = icon_stats.fit(cohort.activations, cohort.data, "age", formula="site * sex")
     table = icon_stats.validate(result, cohort.data, prediction="predicted_age", seed=0)
-    figure, effects = table.plot(), table.to_frame().set_index("concept").effect
-    names = [[tick.get_text() for tick in ax.get_yticklabels()] for ax in figure.axes]
-    assert sorted(names[0]) == ["sex", "site"] and names[1] == ["site:sex"]
-    for ax, concepts in zip(
-        [*figure.axes, *table.partial_r2.plot().axes], [*names, names[1]], strict=True
-    ):
-        np.testing.assert_allclose(
-            [line.get_xdata()[0] for line in ax.lines[1:]], effects[concepts]
-        )
+    figure = table.plot()
+    drawn = [[line.get_xdata()[0] for line in ax.lines[1:]] for ax in figure.axes]
+    np.testing.assert_allclose(drawn[0], table.ood.to_frame().delta.dropna())
+    np.testing.assert_allclose(drawn[1], table.partial_r2.to_frame().partial_r2)
+    assert "could not be balanced" in [text.get_text() for text in drawn_texts(figure)]
     assert layout_faults(figure) == []

@@ -1,7 +1,5 @@
 """Many classes, censored times, formula terms, joint tests, and predictions that mislead."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,6 +45,7 @@ def trial():
 
 def test_classes_are_tested_jointly_as_in_manova_and_one_by_one(lesions):
     roles = {"outcome": "dx", "concepts": ["red", "site"], "alpha": NO_CHANCE}
+    roles |= {"joint": False, "curved": False, "log_odds": False}
     test = partial_r2_test(lesions, prediction=CLASSES, **roles)
     assert test.significant.to_dict() == {"red": True, "site": False}
     for row in test.to_frame().itertuples():
@@ -132,7 +131,7 @@ def test_follow_up_is_no_shortcut_once_events_are_named(trial):
 def test_validate_tests_the_term_that_was_fitted(cohort, options, term, base, added):
     data = cohort[:500]
     result = fit(data.shortcut, data, "age", **options)
-    table = validate(result, data, prediction="shortcut", min_size=5000).partial_r2.to_frame()
+    table = validate(result, data, prediction="shortcut", curved=False).partial_r2.to_frame()
     small, large = (smf.ols(f"shortcut ~ {x}", data).fit() for x in (base, f"{base} + {added}"))
     statistic, _, df = large.compare_f_test(small)
     assert_allclose(
@@ -144,16 +143,16 @@ def test_validate_tests_the_term_that_was_fitted(cohort, options, term, base, ad
 def test_a_spline_is_not_validated_as_a_line(cohort, options):
     data = cohort.assign(bent=cohort.honest + 2 * cohort.noise**2)
     result = fit(data.bent, data[["age", "noise"]], "age", **options)
-    row = validate(result, data, prediction="bent", seed=0).to_frame().iloc[0]
-    assert row.significant and row.effect > 0.3
+    test = validate(result, data, prediction="bent", curved=False)
+    assert test.significant.item() and test.partial_r2.to_frame().partial_r2.item() > 0.3
 
 
 def test_a_joint_test_clears_a_proxy_and_names_an_alias(cohort):
     data = cohort.assign(waist=cohort.bmi + 2 * cohort.noise, scanner=cohort.site == "a")
     roles = {"outcome": "age", "prediction": "shortcut", "alpha": NO_CHANCE}
     roles["concepts"] = ["bmi", "waist", "site", "scanner"]
-    assert partial_r2_test(data, **roles).significant["waist"]
-    test = partial_r2_test(data, **roles, joint=True)
+    assert partial_r2_test(data, **roles, joint=False).significant["waist"]
+    test = partial_r2_test(data, **roles, curved=False)
     table = test.to_frame().set_index("concept")
     assert test.significant.tolist() == [True, False, False, False]
     full = smf.ols("shortcut ~ age + bmi + waist + site", data).fit()
@@ -165,27 +164,21 @@ def test_a_joint_test_clears_a_proxy_and_names_an_alias(cohort):
 def test_curves_and_log_odds_clear_what_only_follows_them(cohort):
     data = cohort.assign(bent=cohort.honest + 2 * cohort.noise**2, far=cohort.noise.abs() > 1)
     roles = {"outcome": "age", "prediction": "bent", "concepts": ["noise", "far"], "joint": True}
-    with pytest.warns(IconWarning, match="significant for 'far', but the robust test is not"):
-        partial_r2_test(data, **roles, alpha=NO_CHANCE)
-    test = partial_r2_test(data, **roles, curved=True, alpha=NO_CHANCE)
+    straight = partial_r2_test(data, **roles, curved=False, alpha=NO_CHANCE)
+    assert judged(straight).kind.tolist() == ["no_evidence", "inconclusive"]
+    test = partial_r2_test(data, **roles, alpha=NO_CHANCE)
     assert test.significant.tolist() == [True, False]
     data = data.assign(p=expit(data.noise + data.smoker), logit=data.noise + data.smoker)
     roles = {"outcome": "smoker", "prediction": ["p", "logit"], "concepts": "bmi"}
-    first, second = partial_r2_test(data, **roles, log_odds=True).to_frame().statistic
+    first, second = partial_r2_test(data, **roles).to_frame().statistic
     assert first == pytest.approx(second)
 
 
-@pytest.mark.parametrize("role", ["undrawn", "shared"])
-def test_wild_predictions_that_cancel_do_not_blunt_the_test(cohort, role):
-    roles = {"outcome": "age", "prediction": "shortcut", "concepts": "bmi", "seed": 0}
-    clean = ood_test(cohort, **roles)
-    times = clean.rows("bmi").row.value_counts().reindex(cohort.index, fill_value=0)
-    cohort.loc[times.index[times == (0 if role == "undrawn" else 2)][:2], "shortcut"] = 3000
-    with pytest.warns(IconWarning, match="'shortcut' holds 3000 in row"):
-        found = ood_test(cohort, **roles).to_frame()
-    assert_allclose(found[["delta", "se"]], clean.to_frame()[["delta", "se"]], rtol=0.01)
-    with pytest.warns(IconWarning, match="holds 3000"):
-        partial_r2_test(cohort, outcome="age", prediction="shortcut", concepts="noise")
+@pytest.mark.parametrize("test", [ood_test, partial_r2_test])
+def test_wild_predictions_are_refused(cohort, test):
+    cohort.loc[:1, "shortcut"] = 3000
+    with pytest.raises(IconError, match="'shortcut' holds 3000 in row"):
+        test(cohort, outcome="age", prediction="shortcut", concepts="bmi")
 
 
 @pytest.mark.parametrize("code", [-1, 2, 9])
@@ -194,11 +187,8 @@ def test_a_third_code_in_a_binary_outcome_is_named(patients, code):
     roles = {"outcome": "ill", "prediction": "probability", "concepts": "sex"}
     values = ", ".join(map(str, sorted([0, 1, code])))
     for test in (ood_test, partial_r2_test):
-        with pytest.warns(IconWarning) as said:
+        with pytest.raises(IconError, match=f"Its values are {values}"):
             test(patients, **roles)
-        assert any(f"Its values are {values}" in str(each.message) for each in said)
-    with warnings.catch_warnings(action="ignore"), pytest.raises(IconError, match=values):
-        ood_test(patients, **roles, metric="auc")
 
 
 def test_holms_correction_is_that_of_statsmodels():

@@ -11,11 +11,12 @@ from icon_stats import IconWarning, partial_r2_test
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 
 NO_CHANCE = 1e-6  # a level that no cohort's luck reaches
+PAPER = {"joint": False, "curved": False, "log_odds": False, "correction": "bonferroni"}
 
 
 def run(data, concepts, prediction="shortcut", outcome="age", **options):
     return partial_r2_test(
-        data, outcome=outcome, prediction=prediction, concepts=concepts, **options
+        data, outcome=outcome, prediction=prediction, concepts=concepts, **PAPER | options
     )
 
 
@@ -105,8 +106,9 @@ def test_a_prediction_that_the_concept_completes_is_significant(cohort):
 
 def test_a_curved_prediction_misleads_the_f_test_but_not_the_decision(cohort):
     cohort["curved"] = cohort.honest + 0.08 * (cohort.age - 55) ** 2
+    careful = run(cohort, "retired", "curved")
     with pytest.warns(IconWarning, match="the robust test is not"):
-        careful, paper = (run(cohort, "retired", "curved", robust=flag) for flag in (True, False))
+        paper = run(cohort, "retired", "curved", robust=False)
     assert careful.to_frame().pvalue.item() < 1e-10
     assert paper.significant["retired"] and not careful.significant["retired"]
 

@@ -128,7 +128,7 @@ def test_a_metric_that_could_not_move_clears_nothing(reweight):
     risk = expit(age - 2.8)  # above 0.5 in a dozen rows at most
     data = pd.DataFrame({"age": age, "p": risk, "ill": 1 * (rng.random(4000) < risk)})
     options = {"reweight": reweight, "seed": 0}
-    blind = run(data, "age", "p", "ill", **options)
+    blind = run(data, "age", "p", "ill", metric="error", **options)
     assert judged(blind).kind.item() == "insensitive" and "cannot tell" in str(blind)
     test = run(data, "age", "p", "ill", metric="auc", **options)
     assert test.significant["age"] and test.to_frame().error_ood.item() < 0.56
@@ -136,15 +136,28 @@ def test_a_metric_that_could_not_move_clears_nothing(reweight):
     assert judged(perfect).kind.item() == "insensitive"
 
 
-def test_a_curved_link_is_named_and_can_be_removed():
+def test_a_curved_link_is_removed_by_weights_and_named_by_a_draw():
     rng = np.random.default_rng(0)
     age = rng.normal(size=2000)
     risk = expit(age**2 - 2)
     data = pd.DataFrame({"age": age, "p": risk, "ill": 1 * (rng.random(2000) < risk)})
-    with pytest.warns(IconWarning, match="is curved"):
-        run(data, "age", "p", "ill", metric="auc")
-    row = run(data, "age", "p", "ill", metric="auc", curved=True).to_frame().iloc[0]
+    with pytest.warns(IconWarning, match="is mostly curved"):
+        run(data, "age", "p", "ill", reweight=False, seed=0)
+    row = run(data, "age", "p", "ill").to_frame().iloc[0]
     assert row.error_ood < 0.6 < 0.7 < row.error_control and row.pvalue < NO_CHANCE
+
+
+def test_a_long_tail_without_cases_costs_only_its_own_rows():
+    rng = np.random.default_rng(0)
+    dose = np.r_[rng.exponential(2, 4000), np.linspace(60, 90, 20)]
+    ill = (rng.random(4020) < expit(np.log1p(dose) - 3)) & (dose < 60)
+    data = pd.DataFrame(
+        {"dose": dose, "ill": ill, "p": ill + np.log1p(dose) + rng.normal(size=4020)}
+    )
+    whole, short = (run(rows, "dose", "p", "ill", curved=True) for rows in (data, data[:4000]))
+    assert 20 <= whole.sets.n_left_out.item() <= 41 and not whole.weights("dose")[4000:].any()
+    assert "most extreme values of dose" in whole.sets.left_out.item()
+    assert whole.to_frame().delta.item() == pytest.approx(short.to_frame().delta.item(), abs=0.01)
 
 
 def test_a_reweighted_test_is_saved_drawn_and_validated(patients, tmp_path):
@@ -168,7 +181,7 @@ def test_a_reweighted_test_is_saved_drawn_and_validated(patients, tmp_path):
         ("called", {"metric": "auc"}, "names classes"),
         ("logit", {"metric": "mae"}, "does not suit an outcome of two classes"),
         ("logit", {"metric": "AUROC"}, "metric must be"),
-        ("probability", {"keep_distribution": False}, "keeps the concept's distribution"),
+        ("probability", {"keep_distribution": False}, "keep the concept's distribution"),
         ("probability", {"curved": "agee"}, "no concept 'agee'"),
     ],
 )
@@ -180,8 +193,7 @@ def test_options_that_do_not_fit_are_refused(patients, prediction, options, mess
 def test_training_weights_balance_several_concepts_on_every_row(cohort):
     data = cohort.set_axis(cohort.index[::-1] + 10)
     data.iloc[:100, data.columns.get_loc("bmi")] = np.nan
-    with pytest.warns(IconWarning, match="'bmi' is missing in 100"):
-        weights = balance_weights(data, outcome="age", concepts=["bmi", "site", "smoker"])
+    weights = balance_weights(data, outcome="age", concepts=["bmi", "site", "smoker"])
     assert weights.index.equals(data.index) and weights.min() > 0
     assert weights.mean() == pytest.approx(1)
     for column in (data.bmi.dropna(), data.site == "a", data.site == "b", data.smoker):

@@ -35,7 +35,7 @@ def balance(data: pd.DataFrame) -> int:
 
 def main() -> None:
     warnings.simplefilter("ignore", icon_stats.IconWarning)
-    for correlation in (0.2, 0.45):
+    for correlation in (0, 0.2, 0.45):
         tables = [cohort(n_levels, correlation) for n_levels in (10, 100)]
         for work in (test, balance):
             few, many = fastest(*(partial(work, table) for table in tables), repeats=3)

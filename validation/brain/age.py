@@ -17,6 +17,8 @@ from validation.training import predict
 from validation.workspace import Workspace
 
 _CHECKPOINTS = (0, 1, 2, 4, 8, 16)
+_AS_IN_THE_PAPER = {"reweight": False, "joint": False, "direct": False, "curved": False}
+_AS_IN_THE_PAPER |= {"correction": "bonferroni", "ood_correction": None}
 _TITLES = {"layers": "Layers of fold 1", "checkpoints": "Layer L-1 of fold 1 during training"}
 _COLOURS = {
     "age": "#0072b2",
@@ -113,7 +115,11 @@ def run(space: Workspace, cohort: Cohort, *, folds: int, epochs: int, n_boot: in
     space.write_figure("age", figure)
 
     validation = icon_stats.validate(
-        comparisons, people.assign(**predictions), prediction=list(predictions), seed=0
+        comparisons,
+        people.assign(**predictions),
+        prediction=list(predictions),
+        seed=0,
+        **_AS_IN_THE_PAPER,
     )
     print(validation.summary())
     table = validation.to_frame().set_index("concept").drop(columns=["verdict", "reason"])

@@ -109,10 +109,16 @@ def run(space: Workspace, *, n_train: int, n_test: int, epochs: int, n_boot: int
     people["predicted"] = people["participant_id"].map(predicted)
     concepts = ["scanner", "grip_strength", "sex"]
     ood = icon_stats.ood_test(
-        people, outcome="age", prediction="predicted", concepts=concepts, seed=0
+        people, outcome="age", prediction="predicted", concepts=concepts, seed=0, correction=None
     )
     beyond = icon_stats.partial_r2_test(
-        people, outcome="age", prediction="predicted", concepts=concepts
+        people,
+        outcome="age",
+        prediction="predicted",
+        concepts=concepts,
+        joint=False,
+        curved=False,
+        correction="bonferroni",
     )
     print(ood.summary(), beyond.summary(), sep="\n")
 

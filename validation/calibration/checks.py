@@ -117,12 +117,15 @@ def ood_rates(design: Design, runs: int, seed: int = 0, **options: Any) -> dict[
 
 
 def partial_r2_rates(design: Design, runs: int, seed: int = 0, **options: Any) -> pd.DataFrame:
-    """The same for the default decision, and for the F-test alone."""
+    """The same for the default decision, and for the paper's straight F-test alone."""
     rejected = []
     for data, roles in itertools.islice(data_sets(design, seed), runs):
-        table = icon_stats.partial_r2_test(data, **(roles | options)).to_frame()
-        plain, robust = table[["pvalue_adj", "pvalue_robust_adj"]].to_numpy().T < ALPHA
-        rejected.append([plain & robust, plain])
+        usual, paper = (
+            icon_stats.partial_r2_test(data, **(roles | options), curved=curved).to_frame()
+            for curved in (None, False)
+        )
+        both = (usual[["pvalue_adj", "pvalue_robust_adj"]] < ALPHA).all(axis=1)
+        rejected.append([both, paper["pvalue_adj"] < ALPHA])
     return pd.DataFrame(np.mean(rejected, axis=0), ["default", "F-test"], list(MODELS))
 
 
@@ -181,7 +184,7 @@ def measure(test: str, design: Design, options: dict[str, Any], runs: int) -> li
     if test == "feasibility":
         return [head | {"runs": runs // 10, "feasible": feasibility(design, runs // 10)}]
     rates = partial_r2_rates(design, runs, **options)
-    plain = {"changed": " ".join([*options, "robust"])}
+    plain = {"changed": " ".join([*options, "robust", "curved"])}
     return [head | dict(rates.T["default"]), head | plain | dict(rates.T["F-test"])]
 
 

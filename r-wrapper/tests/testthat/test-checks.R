@@ -27,8 +27,8 @@ test_that("set.seed() repeats the OOD test, and an infeasible one says why", {
 })
 
 test_that("the partial R-squared test is anova()'s F-test", {
-  test <- tidy(icon_partial_r2_test(data, "age", "first", c("site", "noise")))
-  expected <- anova(lm(first ~ age, data), lm(first ~ age + noise, data))
+  test <- tidy(icon_partial_r2_test(data, "age", "first", c("site", "noise"), curved = FALSE))
+  expected <- anova(lm(first ~ age + site, data), lm(first ~ age + site + noise, data))
   expect_equal(test$statistic[2], expected$F[2])
   expect_equal(test$p.value[2], expected$`Pr(>F)`[2])
 })

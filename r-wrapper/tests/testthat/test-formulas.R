@@ -74,7 +74,7 @@ test_that("icon_validate() computes R's terms again on its own rows", {
   limit <- "Bern"
   fit <- icon_fit(study$layers, age ~ I(site == limit), study$concepts)
   limit <- "Oslo"
-  checked <- icon_validate(fit, study$data, "predicted", min_size = 1000)
+  checked <- icon_validate(fit, study$data, "predicted", curved = FALSE)
   expected <- anova(lm(predicted ~ age + I(site == "Bern"), study$data))
   expect_equal(checked$partial_r2$frame$statistic, expected$`F value`[2])
 })
