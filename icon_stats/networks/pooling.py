@@ -39,10 +39,8 @@ def pools_by_layer(pool: Pool, sites: Mapping[str, Site]) -> dict[str, str | Non
 
 def find_mask(batch: Any, token_mask: TokenMask) -> torch.Tensor | None:
     """Which tokens are real, as (rows, tokens) booleans, if the batch says."""
-    if isinstance(batch, tuple | list) and isinstance(batch[0], Mapping):
-        keyed = batch[0]
-    else:
-        keyed = batch if isinstance(batch, Mapping) else {}
+    first = batch[0] if isinstance(batch, tuple | list) else batch
+    keyed = first if isinstance(first, Mapping) else {}
     if callable(token_mask):
         mask = token_mask(batch)
     elif isinstance(token_mask, str):
@@ -50,10 +48,7 @@ def find_mask(batch: Any, token_mask: TokenMask) -> torch.Tensor | None:
             raise unknown_name("token_mask key", token_mask, keyed)
         mask = keyed[token_mask]
     elif token_mask is not None:
-        raise InputError(
-            "token_mask must be a key of the batch or a function of it, as in "
-            "lambda batch: batch != 0."
-        )
+        raise InputError(f"{arg('token_mask')} must be a key of the batch or a function of it.")
     elif "attention_mask" in keyed:
         mask = keyed["attention_mask"]
     elif "src_key_padding_mask" in keyed:
@@ -103,19 +98,19 @@ def _real_tokens(
     if values.ndim != 3 and (mask is not None or pool != "tokens"):
         raise InputError(
             f"Pooling over tokens needs (tokens, features) for each row, but layer {name!r} has "
-            f"{tuple(values.shape[1:])}. Choose the pooling by layer, as in pool={{name: ...}}."
+            f"{tuple(values.shape[1:])}. Choose {arg('pool')} by layer, in a mapping."
         )
     if mask is None:
         return values.new_ones((len(values), values.shape[1:-1].numel()), dtype=torch.bool)
     if mask.shape != values.shape[:2]:
         raise InputError(
             f"The token mask has shape {tuple(mask.shape)}, but layer {name!r} has (rows, tokens) "
-            f"{tuple(values.shape[:2])}. Give one that fits with token_mask=lambda batch: ..."
+            f"{tuple(values.shape[:2])}. Give one that fits as {arg('token_mask')}."
         )
     if not ((mask == 0) | (mask == 1)).all() or not mask.any(1).all():
         raise InputError(
             "The token mask must be 1 for a real token and 0 for padding, with a real token in "
-            "every row. Leave empty rows out, or give another with token_mask=lambda batch: ..."
+            f"every row. Leave empty rows out, or give another as {arg('token_mask')}."
         )
     return mask.to(values.device, torch.bool)
 

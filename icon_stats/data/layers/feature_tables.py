@@ -159,8 +159,9 @@ def refuse_codes(name: str, layer: Layer, options: CellOptions) -> None:
             label, column = names[start + place] if names else name, block[:, place]
             for code in undeclared_codes(label, pd.Series(column)) * (not options.is_real(label)):
                 rows = np.flatnonzero(np.isclose(column, code, 1e-7))
-                # Among thousands of counts, the largest of some column is 88 or 999 by chance.
-                if code <= -99 or (code >= 999 and is_narrow) or (names and len(rows) > 2):
+                # Some column of thousands ends at -1, 88 or 999 by chance.
+                signs = sum([code >= 999, is_narrow, bool(names) and len(rows) > 2])
+                if code <= -99 or signs >= 2:
                     raise InputError(
                         f"Column {repr(label) if names else position(place)} of layer {name!r} "
                         f"holds {code}, first in {layer.describe_row(rows[0])}, which looks like "

@@ -58,8 +58,8 @@ def read_nifti(
     out : path, optional
         The store's folder; a store already there is replaced. By default the store is temporary.
     as_is : list of str, or True
-        What is meant as it is, and so is not refused: ``"voxels"`` for images whose sform and
-        qform disagree, ``"mask"`` for a mask of mostly small probabilities. True means both.
+        The layers (``"voxels"``, whose sform is then trusted) or the ``"mask"`` (of probabilities)
+        that are meant as they are, and so are not refused. True means all.
 
     Returns
     -------

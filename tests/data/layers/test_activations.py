@@ -307,6 +307,14 @@ def test_a_code_among_features_is_refused_in_every_form(code, tmp_path, monkeypa
     np.testing.assert_array_equal(lone(frame, as_is=["f9"]), frame)
 
 
+def test_one_column_in_thousands_may_end_at_a_short_code():
+    scores = np.random.default_rng(0).normal(np.linspace(0, 4, 5000), 1, (200, 5000)).round()
+    scores[:, 7] = np.r_[[-1] * 30, np.arange(170) % 20 + 5]
+    assert lone(pd.DataFrame(scores)).n_columns == 5000
+    with pytest.raises(IconError, match="'7' of layer 'layer' holds -1"):
+        read(pd.DataFrame(scores[:, :20]))
+
+
 @pytest.mark.parametrize(("name", "place"), [("RID", 10), ("SubjID", 4), ("anything", 0)])
 def test_numeric_ids_are_noticed_by_their_name_or_their_place(name, place, tmp_path):
     frame = FRAME / 7

@@ -131,6 +131,20 @@ def test_only_a_killed_process_loses_its_temporary_store(tmp_path, monkeypatch):
 
 
 @posix
+def test_a_container_with_the_same_host_name_leaves_a_live_store(tmp_path, monkeypatch):
+    """It has process ids of its own, so it cannot see whether the store's owner lives."""
+    container = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*container, "true"]).returncode:
+        pytest.skip("needs the right to make a PID namespace")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    live = write(None)
+    code = "from icon_stats.data.store.folder import TemporaryFolder; TemporaryFolder()"
+    subprocess.run([*container, sys.executable, "-c", code], check=True)
+    np.testing.assert_array_equal(live["z/wide"], VALUES)
+
+
+@posix
 def test_300_layers_under_a_limit_of_256_open_files(tmp_path):
     import resource
 
