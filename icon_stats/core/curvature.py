@@ -23,6 +23,7 @@ NOTABLE = 0.003
 """A share worth checking."""
 
 LEVEL = 0.01
+_NEEDED = 0.05  # the level of a term's test; it must halve a concept's effect as well
 _SCREENED_ROWS = 2048
 _TRIED = 3  # terms for each suspect
 _WIDEST, _ROWS_PER_COLUMN = 30, 20  # of a product
@@ -163,7 +164,7 @@ class Terms:
             ones = np.ones(len(parts))
             if slopes.size and chdtrc(
                 len(slopes), ones @ parts @ np.linalg.lstsq(parts, ones)[0]
-            ) < LEVEL / len(terms):
+            ) < _NEEDED / len(terms):
                 needed.append(term)
                 lost += float(np.vdot(overlap, slopes))
                 own, left = own - beyond @ overlap, left - beyond @ slopes

@@ -9,7 +9,7 @@ import numpy as np
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats
 from icon_stats.results.base import per_row
-from icon_stats.shares.resampling.intervals import FEW_DF, Resampled
+from icon_stats.shares.resampling.intervals import Resampled
 
 
 @dataclass(frozen=True)
@@ -165,5 +165,6 @@ class FitRecord:
         # What is unexplained varies with the largest share.
         leading = np.take_along_axis(sizes, arrays["importance"].argmax(axis=0)[None], 0)
         df = np.minimum(np.vstack([sizes, leading])[: len(estimates)], arrays["interval_df"])
-        inflation = inflation * (arrays["interval_df"] < FEW_DF)
-        return Resampled(estimates, tuple(views), df, self.n_units, inflation, most)
+        return Resampled(
+            estimates, tuple(views), df, self.n_units, inflation, most, of == "importance"
+        )

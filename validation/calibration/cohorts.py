@@ -71,7 +71,7 @@ class Population:
     def shares(self, n: int) -> "pd.Series[float]":
         """The population's shares, from `n` independent rows. The true zeros are exact."""
         sample = replace(self, clustered=False).draw(n, np.random.default_rng(0))
-        frame = icon_stats.fit(*sample).to_frame()
+        frame = icon_stats.fit(*sample, curved=False).to_frame()
         shares = frame.set_index("concept")["importance"].copy()
         shares[["null"] if self.tied else ["null", "proxy"]] = 0.0
         return shares

@@ -20,7 +20,7 @@ DESIGNS = {
     "one of 200 and 50 of 2": ([200] + [2] * 50, 0),
     "40 clusters of 1 to 40": (np.ceil(np.geomspace(0.5, 40, 40)).astype(int), 0),
     "20 rows": ([1] * 20, 0),
-    "60 rows and 20 concepts": ([1] * 60, 16),
+    "45 rows and 20 concepts": ([1] * 45, 16),
 }
 TRUTH = pd.Series({"between": 0.49, "within": 0.25, "idle_between": 0, "idle_within": 0}) / 1.74
 

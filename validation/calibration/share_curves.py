@@ -56,7 +56,9 @@ def study_cell(kind: str, n: int, p: int, datasets: int) -> dict[str, float]:
         found.append(
             [result.df_model > plain_df, result.importance.at["follower", "layer"] < 0.005]
         )
-    return dict(zip(("refitted", "under_0.005"), np.mean(found, axis=0), strict=True))
+    refitted, clear = np.transpose(found)
+    among = clear[refitted].mean() if refitted.any() else np.nan
+    return {"refitted": refitted.mean(), "under_0.005": clear.mean(), "among_refitted": among}
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ import icon_stats
 
 MEASURES = ("importance", "direct", "unique", "marginal")
 CONCEPTS = ["first", "second", "proxy", "site"]
-N, N_BOOT, N_PERM = 300, 200, 39
+N, N_BOOT, N_PERM = 300, 100, 39
 # The option, the correlation of the two causes, and the layer's width.
 CELLS = [
     *(("plain", r, p) for r in (0.7, 0.9) for p in (1, 32)),

@@ -15,9 +15,8 @@ import icon_stats
 from validation.calibration.cohorts import Population
 
 CELL = ["rows", "activation", "n", "p"]
-ACTIVATIONS = ("gaussian", "skewed", "relu")
 # Replicates and permutations by n. These counts put 2.5% and 5% on or near an order statistic.
-RESAMPLES = {200: (199, 59), 1000: (99, 39)}
+RESAMPLES = {200: (119, 59), 1000: (79, 39)}
 DIFFERENCES = [("large", "shortcut"), ("large", "proxy"), ("small", "null")]
 
 
@@ -39,6 +38,8 @@ def study_cell(
                 cluster="person" if population.clustered else None,
                 n_boot=n_boot,
                 n_perm=0 if population.tied else n_perm,
+                curved=False,  # the true shares are those of the plain model
+                as_is=True,
                 seed=seed,
             )
         gaps = np.array([result.difference(("layer", a), ("layer", b)) for a, b in DIFFERENCES])
@@ -63,9 +64,10 @@ def study_cell(
 
 def cells() -> list[tuple[str, str, int, int]]:
     """The rows' kind, the activations, n and p of each cell."""
-    grid = product(RESAMPLES, ("independent", "clustered"), (1, 32, 512), ACTIVATIONS)
-    found = [(rows, activation, n, p) for n, rows, p, activation in grid]
-    return found + [("tied", "gaussian", n, p) for n in RESAMPLES for p in (32, 1)]
+    layers = [("gaussian", 1), ("skewed", 1), ("relu", 32), ("gaussian", 32), ("skewed", 512)]
+    grid = product(RESAMPLES, ("independent", "clustered"), layers)
+    found = [(rows, activation, n, p) for n, rows, (activation, p) in grid]
+    return found + [("tied", "gaussian", 200, p) for p in (32, 1)]
 
 
 def overview(table: pd.DataFrame) -> str:
@@ -90,7 +92,7 @@ def main() -> None:
         if table is not None and (table[CELL] == pd.Series(cell)).all(axis=1).any():
             continue
         rows, activation, n, p = cell.values()
-        large_n = min(2_000_000, 60_000_000 // p)
+        large_n = min(2_000_000, 30_000_000 // p)
         population = Population(p, activation, rows == "clustered", rows == "tied")
         population = population.tuned(large_n // 5)
         done = study_cell(population, n, population.shares(large_n), options.datasets)

@@ -1,4 +1,4 @@
-"""Coverage and level where fit resamples groups of units: just above 10,000 rows or clusters.
+"""Coverage and level in large cohorts, with rare concepts, a noisy level and unequal clusters.
 
 Run ``python -m validation.calibration.tall_cohorts``. Finished cells are kept, so it resumes.
 """
@@ -64,7 +64,7 @@ class TallCell:
     def truth(self) -> pd.DataFrame:
         """The population's shares, from a million independent rows."""
         layer, table = replace(self, design="rows").draw(10**6, np.random.default_rng(0))
-        result = icon_stats.fit(layer, table.drop(columns=["unit", "weight"]))
+        result = icon_stats.fit(layer, table.drop(columns=["unit", "weight"]), curved=False)
         truth = pd.DataFrame({name: getattr(result, name)["layer"] for name in MEASURES})
         for concept, measures in _FALSE.items():
             truth.loc[concept, list(measures)] = 0.0
@@ -80,6 +80,7 @@ class TallCell:
                 formula=" + ".join(truth.index),
                 n_boot=99,
                 n_perm=39,
+                curved=False,  # the true shares are those of the plain model
                 seed=seed,
                 **options.get(self.design, {}),
             )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.lapack import dpstrf
 
 from icon_stats._util.threads import run_on_threads
 from icon_stats.core.allocation import Components, allocate, raw_shares
@@ -75,6 +76,9 @@ def bootstrap(layer: FittedLayer, counts: Indices) -> Iterator[Floats]:
     residual = moments.scores - span.basis @ moments.explained
     replicate = partial(_replicate, layer, residual.T @ span.weighted(residual) / len(residual))
     step = max(_BATCH_VALUES // columns.shape[1] ** 2, 1)
+    n, cost = len(columns), len(counts) * counts.shape[1] * span.rank  # of a column of the layer
+    is_wide = layer.values.n_columns > 4 * n and max(n, 16 * span.rank) ** 2 < min(cost / 2, 2**23)
+    explained = _WideLayer(layer).explained if is_wide else partial(_explained, layer)
     values = columns.shape[1] * (columns.shape[1] + min(layer.values.n_columns, WIDTH))
     for drawn in np.array_split(counts, -(-len(counts) // max(_ROUND_VALUES // values, 1))):
         rows = drawn @ layer.groups.sums(weighted[:, :1])
@@ -85,7 +89,7 @@ def bootstrap(layer: FittedLayer, counts: Indices) -> Iterator[Floats]:
             noise, alone = noise + fit.dependence.rho * more, noise + fit.alone.rho * more
         second = layer.groups.products(parts, columns, weighted)
         total = drawn @ layer.groups.sums(span.weighted(noisiness))[:, 0]
-        sums = total, second, noise, alone, _explained(layer, parts)
+        sums = total, second, noise, alone, explained(parts)
         starts = range(0, len(drawn), step)
         batches = [_Sums(*(each[at : at + step] for each in sums)) for at in starts]
         for shares in run_on_threads(replicate, batches):
@@ -139,6 +143,43 @@ class _Reading:
     def terms(self, block: Block) -> Iterable[Any]:
         covariance, total = self.covariances(block)
         return covariance @ covariance.mT, total
+
+
+class _WideLayer:
+    """A layer of many more columns than rows, for which n columns with its Gram matrix stand in."""
+
+    def __init__(self, layer: FittedLayer) -> None:
+        span, dtype, self.layer = layer.span, working_type(layer.values), layer
+        self.basis = span.weighted(with_constant(span.basis)).astype(dtype)
+        membership = layer.groups.weighted_membership(span.weights).astype(dtype)
+        weighted, total = self.basis[:, 1:] / len(self.basis), layer.moments.total
+
+        def terms(block: Block) -> Iterable[Any]:
+            values = block.standardised() * total**-0.5
+            slopes = weighted.T @ values
+            by_group = np.tensordot(membership @ values**2, slopes[:, None] * slopes, (1, 2))
+            return values @ values.T, by_group * total
+
+        gram, self.by_group = layer.read(terms)
+        root, order, rank, _ = dpstrf(gram, tol=layer.moments.precision, lower=True)
+        self.root = np.tril(root)[order.argsort(), :rank].astype(dtype)
+
+    def explained(self, parts: Floats) -> Floats:
+        """As `_explained`. The columns' new scales are right to first order."""
+        layer, explained = self.layer, np.zeros(1)
+        for columns in np.array_split(self.root, -(-self.root.shape[1] // WIDTH), axis=1):
+            covariance = layer.groups.products(parts, self.basis, columns)
+            explained = explained + covariance @ covariance.mT
+        total = parts @ layer.groups.sums(layer.span.weighted(layer.energy[:, None]))[:, 0]
+        if is_scaled(layer.values):
+            # Undo how much more the columns that carry each direction vary in the replicate.
+            sizes, axes = np.linalg.eigh(layer.moments.explained)
+            sizes = np.maximum(sizes, 0) + layer.moments.precision / 1000
+            grown = axes.T @ np.tensordot(parts, self.by_group, 1) @ axes + np.diag(sizes)
+            change = axes @ np.linalg.inv(grown / (sizes[:, None] + sizes)) @ axes.T
+            explained[:, 1:], total = change @ explained[:, 1:], np.ones(len(parts))
+            explained[:, :, 1:] = explained[:, :, 1:] @ change
+        return np.asarray(explained / (total - explained[:, 0, 0])[:, None, None])
 
 
 def _replicate(layer: FittedLayer, residual: Floats, sums: _Sums) -> Floats:
@@ -239,7 +280,9 @@ class _Batch:
         live = squares > 1e-11 * squares[:, -1:]
         live[:, -1] = True
         if self.aliases is not None:
+            # A component that lies mostly among the aliases is rounding error.
             covariance = covariance - covariance @ self.aliases
+            covariance *= (np.vecdot(covariance, covariance) > squares / 2)[:, :, None]
         explained = np.vecdot(covariance @ self.inverse, covariance)
         along = covariance @ columns[:, :, 1:]
         noise, size = (np.vecdot(along @ each, along) for each in (residual, moments.explained))

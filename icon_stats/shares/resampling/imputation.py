@@ -34,7 +34,7 @@ def imputations(
     gappy = np.flatnonzero(~known.all(axis=0)).tolist()
     columns = zip(values.T, known.T, is_factor, is_curved, strict=True)
     encoders = [_encoder(column[has], *kind) for column, has, *kind in columns]
-    classifiers = {at: LogisticRegression(max_iter=2000, warm_start=True) for at in gappy}
+    classifiers = {at: LogisticRegression(max_iter=2000, tol=1e-3, warm_start=True) for at in gappy}
     for at in gappy:
         filled[~known[:, at], at] = random.choice(values[known[:, at], at], np.sum(~known[:, at]))
     blocks = [encode(column) for encode, column in zip(encoders, filled.T, strict=True)]

@@ -69,6 +69,8 @@ class Resampled:
         The factor on the variance of a correlation; zero where that has no place.
     most : float
         The largest value that the share can take.
+    has_rest : bool
+        Whether the last row is the unexplained share.
     """
 
     estimate: Floats
@@ -77,11 +79,15 @@ class Resampled:
     units: int
     inflation: Floats
     most: float
+    has_rest: bool
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """The lower and upper limits, each (k, L)."""
         lower, upper = _hull(self._shown(), self.estimate, alpha, self.units, self.df)
-        upper = np.maximum(upper, self._upper_floors(alpha))
+        upper = np.maximum(upper, floors := self._upper_floors(alpha))
+        if self.has_rest:  # what the largest share may gain, it may lose
+            gain = np.take_along_axis(floors - self.estimate, self.estimate[:-1].argmax(0)[None], 0)
+            lower[-1] = np.minimum(lower[-1], self.estimate[-1] - gain[0])
         return np.clip(lower, 0, self.most), np.clip(upper, 0, self.most)
 
     def less(self, one: Cell, other: "Resampled", two: Cell, alpha: float) -> list[float]:
@@ -118,7 +124,7 @@ class Resampled:
         ]
 
     def _upper_floors(self, alpha: float) -> Floats:
-        """Each share's least upper limit: itself, unless a handful of units carry its layer.
+        """Each share's least upper limit: itself, unless it rests on a handful of units.
 
         Resampling those cannot show what other such units would have been like, so the upper limit
         of a squared correlation stands in.
@@ -126,7 +132,8 @@ class Resampled:
         from scipy.special import stdtrit
 
         margin = stdtrit(self.df, 1 - alpha / 2) * np.sqrt(self.inflation / (self.units - 1))
-        return np.where(margin > 0, (np.sqrt(self.estimate) + margin) ** 2, self.estimate)
+        bound = (np.sqrt(self.estimate) + margin * np.maximum(1 - self.estimate, 0)) ** 2
+        return np.where(self.df < FEW_DF, bound, self.estimate)
 
 
 def average(runs: Sequence[Resampled], samples: Sequence[int]) -> Resampled:
@@ -152,6 +159,7 @@ def average(runs: Sequence[Resampled], samples: Sequence[int]) -> Resampled:
         round(1 / variances.sum()),
         np.mean([run.inflation for run in runs], axis=0),
         runs[0].most,
+        runs[0].has_rest,
     )
 
 

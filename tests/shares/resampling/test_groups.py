@@ -121,3 +121,25 @@ def test_imputations_share_the_groups():
     once = arrays(layer, concepts, **options)["replicates"]
     twice = arrays(layer, [concepts, concepts], missing="multiple", **options)["replicates"]
     assert_allclose(twice, once, atol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": False}, {"weights": np.arange(150) % 3 + 1}])
+def test_a_wide_layers_gram_matrix_gives_nearly_its_own_replicates(monkeypatch, options):
+    """Columns differ widely in R², which a fixed scale for each column would get wrong."""
+    layer, concepts = mixed_cohort(0, n=150, p=700)
+    layer[:, :300] += 6 * concepts[["other"]].to_numpy()
+    inputs, options = (
+        (layer, concepts[["a", "other", "site"]]),
+        {"n_boot": 60, "seed": 0, **options},
+    )
+    with monkeypatch.context() as patch:
+        patch.delattr(bootstrap, "_explained")
+        wide = arrays(*inputs, **options)["other_replicates"]
+    monkeypatch.setattr(
+        bootstrap._WideLayer,
+        "explained",
+        lambda self, parts: bootstrap._explained(self.layer, parts),
+    )
+    exact = arrays(*inputs, **options)["other_replicates"]
+    assert np.all(np.abs(wide - exact).mean(axis=0) < exact.std(axis=0) / 3)
+    assert_allclose(wide.std(axis=0), exact.std(axis=0), rtol=0.2)
