@@ -10,6 +10,7 @@ import pandas as pd
 from icon_stats._util.arguments import check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, Notes, unknown_name, warned
 from icon_stats._util.keywords import with_keywords
+from icon_stats._util.spelling import arg
 from icon_stats.baselines import scores as scoring
 from icon_stats.baselines import shapley
 from icon_stats.baselines.gradients import (
@@ -165,7 +166,7 @@ def _check_orders(n_orders: int) -> int:
     n_orders = check_count("n_orders", n_orders, _MIN_ORDERS)
     if n_orders % 2:
         raise InputError(
-            f"n_orders must be even, as each order is paired with its reverse; got {n_orders}."
+            f"{arg('n_orders', n_orders)} must be even, as each order is paired with its reverse."
         )
     return n_orders
 
@@ -182,7 +183,7 @@ def _choose_methods(
     given = methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
     chosen = list(dict.fromkeys(map(str, given)))
     if not chosen:
-        raise InputError("methods is empty. Name some, or leave it out to run them all.")
+        raise InputError(f"{arg('methods')} is empty. Name some, or leave it out to run them all.")
     for method in chosen:
         if method not in TITLES:
             raise unknown_name("method", method, TITLES)

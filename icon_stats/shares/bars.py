@@ -15,6 +15,7 @@ from matplotlib.typing import ColorType
 
 from icon_stats._util.arguments import check_flag
 from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import call
 from icon_stats.display.canvas import INK, Canvas
 from icon_stats.display.labels import (
     BODY,
@@ -73,8 +74,9 @@ def by_model(result: object) -> dict[str, Shares]:
         return {name: result.model(name) for name in result.models}
     if not isinstance(result, Shares):
         raise InputError(
-            f"Expected what icon_stats.fit, combine or load returns; found a "
-            f"{type(result).__name__}. For a comparison or a table, use plots.side_by_side."
+            f"Expected what {call('fit')}, {call('combine')} or {call('load')} returns; found a "
+            f"{type(result).__name__}. For a comparison or a table, use "
+            f"{call('plots.side_by_side')}."
         )
     return {"": result}
 
@@ -103,7 +105,7 @@ def panels_of(
         results = results._panels()
     if not isinstance(results, Mapping) or not results:
         raise InputError(
-            "Give what icon_stats.compare returns, or a title for each panel, as in "
+            f"Give what {call('compare')} returns, or a title for each panel, as in "
             f"{{'before': fit_1, 'after': fit_2}}; found {type(results).__name__} instead."
         )
     return [

@@ -47,7 +47,7 @@ def combine(
         models = {"": _named(results, "")}
     runs = {name: fit for own in models.values() for name, fit in own.items()}
     if not runs:
-        raise InputError("There is nothing to combine. Give a list of what fit returns.")
+        raise InputError(f"There is nothing to combine. Give a list of what {call('fit')} returns.")
     require_alike(runs)
     for own in models.values():
         require_same_layers(own)

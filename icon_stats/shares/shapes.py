@@ -112,7 +112,7 @@ def _terms(concepts: Iterable[Concept], span: Span) -> Terms:
         if concept.codes is not None:
             plain[k] = concept.basis if concept.present is None else factor_basis(concept.codes)
         elif concept.values is not None:
-            plain[k] = number_basis(concept.values)
+            plain[k] = concept.basis if concept.df == 1 else number_basis(concept.values)
             straight += [k] * (concept.kind != "spline" and plain[k].size > 0)
         if concept.present is not None:
             present[k] = concept.present

@@ -145,7 +145,7 @@ def test_the_plot_has_a_panel_for_each_method(result):
     ("options", "message"),
     [
         ({"methods": ["shapley"]}, "Did you mean 'shapley_r2'"),
-        ({"methods": []}, "methods is empty"),
+        ({"methods": []}, "methods= is empty"),
         ({"methods": 3}, "no method '3'"),
         ({"output": 1}, "needs the model's gradients"),
         ({"n_orders": 101}, "must be even"),

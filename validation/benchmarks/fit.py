@@ -84,8 +84,7 @@ def plain(released: Path | None) -> None:
 def resampling(released: Path | None) -> None:
     for options in ({"n_boot": 1000}, {"n_perm": 999}):
         compare(None, (50_000, 1024, 50), **options)
-    # The arrays are largest once a round of 256 replicates is full.
-    run = partial(icon_stats.fit, *cohort(50_000, 1024), n_boot=300, n_perm=300)
+    run = partial(icon_stats.fit, *cohort(50_000, 1024), n_boot=1000, n_perm=999)
     print(f"Both hold at most {peak_megabytes(run):.0f} MB beyond the layer")
     for shape in [(2000, 20_000, 50), (500, 512, 50)]:
         compare(released, shape, turns=4, n_boot=1000)
