@@ -111,9 +111,7 @@ class Cohort:
             if name not in said:
                 is_concept = name not in (*outcomes, *amounts, options.cluster)
                 column, said[name] = self.cells[name], Notes()
-                meant = screen_column(name, column, declared, said[name], is_concept)
-                if meant is not column:
-                    frame[name] = meant.array
+                frame[name] = screen_column(name, column, declared, said[name], is_concept).array
             notes.include(said[name])
         signs = () if options.cluster else repeated_units(frame, concepts, outcomes)
         for name, units, shared in islice(signs, 1):
@@ -126,7 +124,8 @@ class Cohort:
                     f"{arg('as_is', [name])}."
                 )
         notes.include(said.get(None, Notes()))
-        return replace(self, frame=frame, options=options, _screened=said)
+        encoded = {n: e for n, e in self._encoded.items() if frame[n].dtype == self.frame[n].dtype}
+        return replace(self, frame=frame, options=options, _screened=said, _encoded=encoded)
 
     def concept(self, name: str, notes: Notes, rows: Indices | None = None) -> Concept:
         """A column on some of the rows that have it, by default all of those.

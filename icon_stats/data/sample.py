@@ -367,7 +367,8 @@ def _with_codes(cohort: Cohort, notes: Notes, roles: list[str], named: list[obje
         frame[name] = frame[name].astype(object).map(codes)
         meanings = ", ".join(f"{code:g} is {level!r}" for level, code in codes.items())
         notes.add(f"{name!r} is used by its codes: {meanings[:200]}.")
-    return replace(cohort, frame=frame, factors=cohort.factors | {*coded} & {roles[0]})
+    factors = cohort.factors | {roles[0]}.intersection(coded)
+    return replace(cohort, frame=frame, factors=factors, _encoded={})
 
 
 def _terms(
