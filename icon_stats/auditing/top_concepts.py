@@ -10,7 +10,7 @@ from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg
 from icon_stats.auditing.rankings import FoldScores
 from icon_stats.data.concepts.formula import Formula
-from icon_stats.data.repeats import REPEATS
+from icon_stats.data.concepts.screening import REPEATS
 from icon_stats.data.tables.missing import NaValues
 
 

@@ -13,11 +13,10 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.columns import level_codes, on_rows, to_concept
 from icon_stats.data.concepts.model import Concept
-from icon_stats.data.concepts.screening import screen_column
+from icon_stats.data.concepts.screening import is_person, repeated_units, screen_column
 from icon_stats.data.ids import index_labels
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.options import TableOptions
-from icon_stats.data.repeats import is_person, repeated_units
 from icon_stats.data.tables import Table, load_table, open_table, table_ids
 from icon_stats.data.tables.frames import with_id
 from icon_stats.data.tables.problems import take_rows

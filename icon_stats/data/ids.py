@@ -23,6 +23,7 @@ _ID_NAME = re.compile(
     rf"\b[eifr]?id$|^(?:row )?index$|\b(?:sub|subj|subject|participant|patient|sample){NUMBERED}"
     rf"|^(?:pt|scan|image|case|record){NUMBERED}"
 )
+_PREFIX = re.compile(r"^(?:sub(?:ject|j)?[-_ ]?|[^\W\d_]+[-_]?(?=\d+$))")
 
 
 def id_text(value: object) -> str | None:
@@ -137,35 +138,24 @@ def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.in
     raise InputError(f"The ids do not match: {sides}. {hint or way_out}")
 
 
-def _unpadded(text: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", text)
-
-
-def _unprefixed(text: str) -> str:
-    return re.sub(r"^(?:(?i:sub(?:ject|j)?)[-_ ]?|[^\W\d_]+[-_]?(?=\d+$))", "", text)
-
-
 def _near_misses(left: Sequence[str], right: Sequence[str]) -> str:
     """Say so where unmatched ids differ only in their spelling.
 
-    >>> print(_near_misses(["0506"], ["506"]))  # doctest: +ELLIPSIS
-    Some differ only in leading zeros (padding), as '0506' and '506' do. ...
+    >>> print(_near_misses(["0506"], ["sub-506"]))  # doctest: +ELLIPSIS
+    Some differ only in a prefix, case or leading zeros, as '0506' and 'sub-506' do. ...
     """
-    prefix = "a prefix such as 'sub-'"
-    for cause, plain in (
-        ("leading zeros (padding)", _unpadded),
-        ("upper and lower case", str.casefold),
-        (prefix, _unprefixed),
-        (f"{prefix} and leading zeros (padding)", lambda text: _unpadded(_unprefixed(text))),
-    ):
-        others = {plain(text): text for text in right}
-        for text in left:
-            other = others.get(plain(text))
-            # P01 and C01 are two people, whereas P01 and 01 may be one.
-            is_bare = other and (text == _unprefixed(text) or other == _unprefixed(other))
-            if other and (prefix not in cause or is_bare):
+
+    def plain(text: str) -> str:
+        return re.sub(r"(?<!\d)0+(?=\d)", "", text.casefold())
+
+    # Only one side may lose a prefix: P01 and C01 are two people, whereas P01 and 01 may be one.
+    for first, second in ((left, right), (right, left)):
+        others = {plain(text): text for text in second}
+        for text in first:
+            if other := others.get(plain(text)) or others.get(_PREFIX.sub("", plain(text))):
+                pair = private(quoted([text, other] if first is left else [other, text]))
                 return (
-                    f"Some differ only in {cause}, as {private(quoted([text, other]))} do. Ids are "
+                    f"Some differ only in a prefix, case or leading zeros, as {pair} do. Ids are "
                     "compared as text: spell them alike."
                 )
     return ""

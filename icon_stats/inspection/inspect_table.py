@@ -14,13 +14,11 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.types import Indices
 from icon_stats.data.concepts.columns import is_factor, level_codes, to_concept
 from icon_stats.data.concepts.model import Concept
-from icon_stats.data.concepts.screening import refuse_indicators, screen_column
+from icon_stats.data.concepts.screening import refuse_indicators, repeated_units, screen_column
 from icon_stats.data.ids import id_text
 from icon_stats.data.options import Reading, TableOptions
-from icon_stats.data.repeats import repeated_units
 from icon_stats.data.tables import open_table, requested, table_ids
 from icon_stats.data.tables.frames import load
-from icon_stats.data.tables.missing import codes_message, undeclared_codes
 from icon_stats.data.tables.problems import take_rows
 from icon_stats.data.tables.source import as_names, one_name
 from icon_stats.data.types import TableLike
@@ -104,9 +102,6 @@ def inspect_table(
         try:
             if name in problems:
                 raise InputError(problems.pop(name).message)
-            suspect = [] if name == id or options.is_real(name) else undeclared_codes(name, column)
-            if suspect:
-                raise InputError(codes_message({name: suspect}))
             if name != id and column.count():
                 column = screen_column(name, column, options, own, name != outcome)
                 concept = to_concept(name, _known(column), categorical=name in factors, notes=own)
@@ -124,8 +119,8 @@ def inspect_table(
         counts = df, len(column) - len(filled), filled.nunique()
         values = _values(filled, is_factor(column, name in factors) or kind == "binary")
         described.append((name, kind, *counts, values, " ".join(own.texts())))
-    for key in problems.keys() - {" codes"}:
-        notes.add(problems[key].message)
+    for problem in problems.values():
+        notes.add(problem.message)
     concepts = [name for name in usable if name != outcome]
     try:
         refuse_indicators(frame, concepts, options)

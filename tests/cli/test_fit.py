@@ -125,16 +125,16 @@ def test_general_missing_codes_are_saved_and_reach_validate(run, table):
     assert run(f"{line} --save fit.icon")[0] == 0
     result = icon_stats.load("fit.icon")
     assert result.settings["na_values"] == {"(every column)": ["-9"], "age": ["0"]}
-    with pytest.warns(icon_stats.IconWarning):
-        validation = icon_stats.validate(result, "all.csv", prediction="guess", seed=0)
+    validation = icon_stats.validate(result, "all.csv", prediction="guess", seed=0)
     assert validation.to_frame()["n"].tolist() == [35]
 
 
 def test_warnings_are_plain_lines_and_notes(run, table):
+    table.assign(age=table["age"].mask(table.index < 10)).to_csv("all.csv", index=False)
     code, out, err = run("fit all.csv -a '?h_*' -c age,site")
-    assert code == 0 and "look like codes" in " ".join(out.split())
-    assert err.startswith("Warning: Column 'site'") and err.count("\n") == 1
-    assert "--categorical site" in err
+    assert code == 0 and "Dropped 10 of 40" in out and "look like codes" in " ".join(out.split())
+    assert err.startswith("Warning: Dropped 10 of 40") and err.count("\n") == 1
+    assert "--missing impute" in err
 
 
 @pytest.mark.parametrize(

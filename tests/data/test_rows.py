@@ -74,7 +74,7 @@ def test_unmatched_ids(design, cohort, layer, ids, notes):
 
 @pytest.mark.parametrize(
     ("spell", "cause"),
-    [(int, "leading zeros"), ("sub-{}".format, "prefix"), (lambda id: f"sub-{id[1:]}", "and lead")],
+    [(int, "leading zeros"), ("sub-{}".format, "prefix"), (lambda id: f"sub-{id[1:]}", "prefix")],
 )
 @pytest.mark.parametrize("join", ["exact", "inner"])
 def test_ids_that_differ_in_spelling(design, cohort, layer, ids, spell, cause, join):

@@ -115,10 +115,8 @@ def _numeric(name: str, series: pd.Series) -> Concept:
 
 def _factor(name: str, series: pd.Series, categorical: bool, notes: Notes) -> Concept:
     typed = isinstance(series.dtype, pd.CategoricalDtype)
-    if not categorical and series.dtype.kind == "O" and (problem := text_problem(name, series)):
-        if not typed:
-            raise InputError(problem.message)
-        # R and Parquet can turn a column of numbers with one stray cell into a factor unasked.
+    # R and Parquet can turn a column of numbers with one stray cell into a factor unasked.
+    if typed and not categorical and (problem := text_problem(name, series)):
         notes.add(f"{problem.message} It is declared as a factor, so it is used as one.")
     codes, levels = level_codes(series)
     refuse_identifier(name, len(levels), len(series))

@@ -1,20 +1,21 @@
-"""What a column is meant to be, where its type would mislead: put right, or refused."""
+"""What columns and rows are meant to be, where they would mislead: put right, or refused."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from icon_stats._util.errors import InputError, Notes, private, quoted
+from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.columns import is_factor, refuse_identifier, refuse_infinite
 from icon_stats.data.concepts.gross_values import refuse_gross_values
-from icon_stats.data.ids import MEASURE_NAME, NUMBERED, id_text, is_id_name, name_says
+from icon_stats.data.ids import MEASURE_NAME, NUMBERED, id_text, index_labels, is_id_name, name_says
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables.problems import describe_row, take_rows
 
@@ -29,7 +30,6 @@ LABEL_NAME = re.compile(
 # A few classes or groups are often the steps of a scale.
 _CLASS_NAME = re.compile(rf"\b(?:group|class|label|category|type|subtype){NUMBERED}")
 _AMOUNT_NAME = re.compile(rf"{MEASURE_NAME.pattern}|\b(?:to|from|in|per|x|y|z|distance)\b|educ")
-_REMARK_NAME = re.compile(r"\b(?:note|comment|remark)s?\b")
 _SYNONYMS = (
     {"m", "male", "males", "man", "men"},
     {"f", "female", "females", "woman", "women", "w"},
@@ -41,12 +41,19 @@ _SYNONYMS = (
     {"pos", "positive"},
     {"neg", "negative"},
 )
-_TICKS = dict.fromkeys(["0", "false", "no", "unchecked"], 0)
-_TICKS |= dict.fromkeys(["1", "true", "yes", "checked"], 1)
-_PROSE_WORDS = 5
+_TICKS = [1, "1", "yes", "Yes", "Checked"]
 _LONGEST_SCALE = 11  # steps, as from 0 to 10
 _MANY_UNITS, _MANY_LEVELS, _FEW_ROWS = 30, 100, 10
 _UNIT_FACTORS = np.log([10, 12, 100, 365, 1e3, 1e6])
+REPEATS = "(repeated rows)"
+"""The name of a cluster that is no column and no named index."""
+_PERSON_NAME = re.compile(
+    rf"^(?:patient|pat|pt|subject|subj|sub|participant|person|animal|donor|lesion){NUMBERED}"
+    r"|^(?:[er]|u?subj)id$"
+)
+_MOST_COLUMNS = 24
+_FEWEST_PEOPLE, _FINE = 5, 20
+_LEAST_REPEATS, _LARGEST_SHARE, _MOST_ROWS = 0.05, 0.1, 20
 
 
 def screen_column(
@@ -62,6 +69,7 @@ def screen_column(
     if has_levels := is_factor(column, is_declared := name in options.factors):
         levels = [id_text(level) or "" for level in known.unique().tolist()]
         refuse_identifier(name, len(levels), len(known))
+        column = column.astype("category") if is_concept and column.dtype.kind in "iuf" else column
     if options.is_real(name) or column.dtype.kind == "M" or not len(known):
         return column
     if has_levels:
@@ -75,16 +83,16 @@ def screen_column(
         if len(distinct) > 2 and distinct[0] >= 19_000_101 and distinct[-1] < 21_000_000:
             dates = pd.to_datetime(column.map(id_text), format="%Y%m%d", errors="coerce")
             if dates.count() == len(known):
-                notes.add(
-                    f"Column {name!r} is read as dates, written as "
-                    f"{private(format(distinct[0], '.0f'))}."
-                )
+                notes.add(f"Column {name!r} is read as dates, written as year, month and day.")
                 return dates
         _refuse_units(name, len(distinct), len(known), is_text=False)
         if len(distinct) > 2 and _are_codes(name, distinct, counts, notes):
             return column.astype("category")
-    refuse_gross_values(name, values, options, partial(describe_row, known))
-    _refuse_two_units(name, values)
+    # A failed Dice score is no slip, and a pattern of `explore` may be a rare artefact.
+    is_bounded = not is_concept and values.min() >= 0 and values.max() <= 1
+    if not is_bounded and not re.fullmatch(r"pattern_\d+", name):
+        refuse_gross_values(name, values, options, partial(describe_row, known))
+        _refuse_two_units(name, values)
     return column
 
 
@@ -109,13 +117,15 @@ def _are_codes(name: str, distinct: Floats, counts: Indices, notes: Notes) -> bo
     is_class = name_says(name, _CLASS_NAME)
     is_named = name_says(name, LABEL_NAME) or is_id_name(name) or (is_class and size > 7)
     is_long = is_numbered and _LONGEST_SCALE < size <= _MANY_LEVELS and n_rows >= _FEW_ROWS * size
-    if (is_named and n_rows >= 3 * size) or (is_long and _have_no_shape(distinct, counts)):
+    is_shapeless = is_long and _have_no_shape(distinct, counts)
+    # Scales start at zero, and some are nearly level.
+    if (is_named and n_rows >= 3 * size) or (is_shapeless and distinct[0] == 1):
         notes.add(
             f"The {size} whole values of column {name!r} look like codes, so it is read as a "
             f"factor. To keep it a number, pass {arg('as_is', [name])}."
         )
         return True
-    if is_named or is_class or (is_numbered and size == n_rows > _MANY_UNITS):
+    if is_named or is_class or is_shapeless or (is_numbered and size == n_rows > _MANY_UNITS):
         notes.add(
             f"Column {name!r} is read as a number. If it numbers the rows, leave it out, and if "
             f"its values are labels, pass {arg('categorical', [name])}."
@@ -125,12 +135,11 @@ def _are_codes(name: str, distinct: Floats, counts: Indices, notes: Notes) -> bo
 
 def _have_no_shape(distinct: Floats, counts: Indices) -> bool:
     """Whether frequencies are level or jagged. Those of a count or a score rise and fall."""
-    if counts.var() <= 2 * counts.mean():
-        return True
     # Answers heap at zero and at round numbers, which makes a scale jagged too.
     is_heaped = distinct[0] == 0 or counts[distinct % 5 == 0].sum() > 0.4 * counts.sum()
     logs = np.log(counts) - np.log(counts).mean()
-    return bool(not is_heaped and logs[1:] @ logs[:-1] < 0.2 * logs @ logs)
+    is_jagged = not is_heaped and logs[1:] @ logs[:-1] < 0.2 * logs @ logs
+    return bool(is_jagged or counts.var() <= 2 * counts.mean())
 
 
 def _refuse_two_units(name: str, values: Floats) -> None:
@@ -157,16 +166,10 @@ def _screen_levels(name: str, levels: Sequence[str], notes: Notes, is_declared: 
             f"In column {name!r}, {'; '.join(map(quoted, alike[:5]))} seem to mean the same. Spell "
             f"them alike, or if they are separate levels, pass {arg('as_is', [name])}."
         )
-    if is_declared or len(levels) < 3 or name_says(name, LABEL_NAME):
-        return
-    prose = sum(len(level.split()) >= _PROSE_WORDS for level in levels)
-    is_prose = name_says(name, _REMARK_NAME) or (len(levels) > 10 and 2 * prose > len(levels))
-    if is_prose or all(map(str.isdigit, levels)):
+    if len(levels) > 2 and not is_declared and all(map(str.isdigit, levels)):
         notes.add(
-            f"Column {name!r} holds {'free text' if is_prose else 'digits as text'}, such as "
-            f"{private(repr(max(levels, key=len)[:50]))}, and is read as a factor with "
-            f"{len(levels):,} levels. If that is meant, pass {arg('categorical', [name])}; if "
-            "not, convert it.",
+            f"Column {name!r} holds digits as text, and is read as a factor "
+            f"with {len(levels):,} levels. If it is a measurement, convert it to plain numbers.",
             warning=len(levels) > _LONGEST_SCALE and name_says(name, _AMOUNT_NAME),
         )
 
@@ -188,8 +191,10 @@ def _alike(levels: Sequence[str]) -> list[list[str]]:
 
 def refuse_indicators(frame: pd.DataFrame, names: Sequence[str], options: TableOptions) -> None:
     """Refuse separate concepts that are the levels of one factor: each would hide the others."""
-    marks = {name: _marks(frame[name]) for name in names if not options.is_real(name)}
-    ones = pd.DataFrame({name: rows for name, rows in marks.items() if rows is not None})
+    few = (name for name in names if len(set(frame[name].iloc[:8].dropna())) <= 2)
+    binary = [name for name in few if frame[name].nunique() == 2 and not options.is_real(name)]
+    ones = frame[binary].isin(_TICKS).astype(np.float64)
+    ones = ones.loc[:, ones.any()]
     if ones.shape[1] < 2:
         return
     both = (ones.T @ ones).to_numpy()
@@ -202,9 +207,8 @@ def refuse_indicators(frame: pd.DataFrame, names: Sequence[str], options: TableO
         for key in np.unique(keys):
             own = keys == key
             sums, by_chance = ones.loc[:, own].sum(axis=1), expected[own][:, own].sum() / 2
-            if by_chance >= 10 and (~sums.between(least, 1)).sum() <= 0.1 * min(
-                by_chance, len(sums) / 3
-            ):
+            strays = np.sum(~sums.between(least, 1))
+            if by_chance >= 10 and strays <= 0.1 * min(by_chance, len(sums) / 3):
                 found = list(ones.columns[own])
                 raise InputError(
                     f"{quoted(found)} exclude each other, as the levels of one factor do, so each "
@@ -214,9 +218,68 @@ def refuse_indicators(frame: pd.DataFrame, names: Sequence[str], options: TableO
                 )
 
 
-def _marks(column: pd.Series) -> Floats | None:
-    """A column of ticks as zeros and ones, in which a gap is no tick."""
-    if len(set(column.iloc[:8].dropna())) > 2 or len(values := column.dropna().unique()) != 2:
-        return None
-    words = {_TICKS.get(str(id_text(value)).casefold()): value for value in values}
-    return column.isin([words[1]]).to_numpy(np.float64) if set(words) == {0, 1} else None
+def repeated_units(
+    frame: pd.DataFrame, concepts: Sequence[str], outcomes: Sequence[str]
+) -> Iterator[tuple[str, Any, str]]:
+    """The signs of repeats, surest first: a name, each row's unit, and what a unit's rows share."""
+    used = list(dict.fromkeys([*outcomes, *concepts]))
+    if len(frame) < 2 * _FEWEST_PEOPLE:
+        return
+    named: list[Any] = [frame[n] for n in frame.columns if n not in used and is_person(n)]
+    if index_labels(frame.index) is not None:
+        named += [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    numbers = [name for name in used[:_MOST_COLUMNS] if frame[name].dtype.kind in "iufM"]
+    codes = {n: pd.factorize(frame[n], sort=n in numbers)[0] for n in used[:_MOST_COLUMNS]}
+
+    for labels in (labels for labels in named if not labels.hasnans):
+        name, units = str(labels.name or ""), pd.factorize(labels)[0]
+        # Stacked tables repeat their row numbers, whether or not they hold the same people.
+        is_label = (name or labels.dtype.kind == "O") and not name_says(name, LABEL_NAME)
+        is_many = is_label and units.max() >= _MANY_UNITS and labels.dtype.kind not in "fM"
+        is_named = is_many or (is_person(name) and units.max() >= _FEWEST_PEOPLE)
+        if _repeat(units) and (is_named or _are_people(units, codes, [], outcomes)):
+            unnamed = not name or name in used
+            yield REPEATS if unnamed else name, labels.array, repr(name) if name else "index label"
+
+    fine = [name for name in numbers if codes[name].max() >= _FINE and _repeat(codes[name])]
+    fine.sort(key=lambda name: -codes[name].max())
+    # Rounded values tell people apart only together.
+    for keys in [*([name] for name in fine[:2]), *[fine] * (len(fine) > 1)]:
+        units = frame.groupby(keys, sort=False).ngroup().fillna(-1).to_numpy(np.intp)
+        units = np.where(units < 0, units.max() + np.cumsum(units < 0), units)
+        # A body mass index fixes its height too, but has many more values.
+        others = {
+            name: values
+            for name, values in codes.items()
+            if name not in keys and (name not in fine or values.max() >= 0.9 * units.max())
+        }
+        if _repeat(units) and _are_people(units, others, [codes[k] for k in keys], outcomes):
+            yield REPEATS, units, f"values of {quoted(keys)} and more"
+
+
+def is_person(name: str) -> bool:
+    """Whether a column's name says that it identifies people, or their lesions."""
+    return name_says(name, _PERSON_NAME)
+
+
+def _repeat(units: Indices) -> bool:
+    return bool(np.sum(units >= 0) - units.max() - 1 >= max(_LEAST_REPEATS * len(units), 5))
+
+
+def _are_people(
+    units: Indices, columns: Mapping[str, Indices], keys: list[Indices], outcomes: Sequence[str]
+) -> bool:
+    """Whether a unit's rows agree in columns that do not follow from the `keys` that define it."""
+    _, firsts, sizes = np.unique(units, return_index=True, return_counts=True)
+    if len(sizes) < _MANY_UNITS or sizes.max() > _LARGEST_SHARE * len(units):
+        return False
+    agreeing = set()
+    for name, values in columns.items():
+        own = values[firsts]
+        by_chance = (len(units) - len(own)) * (1 - np.sum((np.bincount(own + 1) / len(own)) ** 2))
+        if by_chance >= 15 and np.sum(values != own[units]) <= 0.1 * by_chance:
+            # A band or a logarithm changes smoothly along the number that it comes from.
+            along = (own[np.argsort(key[firsts], kind="stable")] - own.mean() for key in keys)
+            agreeing |= {name} if all(x[1:] @ x[:-1] < 0.25 * x @ x for x in along) else set()
+    # The many rows of a hospital agree in its own traits too, but not in their outcome.
+    return bool(agreeing & set(outcomes)) or (len(agreeing) > 1 and sizes.max() <= _MOST_ROWS)

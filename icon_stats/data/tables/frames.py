@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.errors import InputError, Notes, unknown_name
 from icon_stats._util.spelling import arg
-from icon_stats.data.ids import index_labels
+from icon_stats.data.ids import as_ids, index_labels
 from icon_stats.data.tables.cells import CellReader
 from icon_stats.data.tables.formats import file_errors, open_table
 from icon_stats.data.tables.missing import NaValues, codes_message, undeclared_codes
 from icon_stats.data.tables.notation import check_date_format
 from icon_stats.data.tables.problems import Problem, text_problem
-from icon_stats.data.tables.source import CellOptions, Column, Table
+from icon_stats.data.tables.source import CellOptions, Column, Table, as_names
 
 # FreeSurfer names its column of subjects after the measure in the table.
 _FREESURFER_ID = re.compile(r"Measure:\w+|[lr]h\.[\w.]+\.(thickness(std)?|area|volume|\w*curv\w*)")
@@ -40,10 +40,9 @@ def load_table(
     """
     table = open_table(source) if columns is None else open_table(source).select(columns)
     frame, problems = load(table, options, categorical, notes)
-    for problem in problems.values():
+    for problem in sorted(problems.values(), key=lambda problem: not problem.ambiguous):
         if strict or problem.ambiguous:
             raise InputError(problem.message)
-    for problem in problems.values():
         notes.warn(problem.message)
     return frame
 
@@ -53,7 +52,7 @@ def load(
 ) -> tuple[pd.DataFrame, dict[str, Problem]]:
     """The chosen columns of `table`, and whatever stands in the way of using one, by its name.
 
-    Faults of several columns stand under a name that no column has.
+    Faults of a row stand under a name that no column has.
     """
     id, na_values = options.id, NaValues(options.na_values)
     check_date_format(options.date_format)
@@ -106,8 +105,26 @@ def load(
     doubted = (name for name in columns if name != id and not options.is_real(name))
     suspect = {n: undeclared_codes(n, columns[n], words=n not in problems) for n in doubted}
     total = "" if options.as_is is True else _summary_row(table, [first, *cells[:2]])
-    faults = {" labels": table.label_warning, " codes": codes_message(suspect), " total": total}
+    faults = {" labels": table.label_warning, " total": total}
+    faults |= dict.fromkeys(filter(suspect.get, suspect), codes_message(suspect))
     return frame, {key: Problem(text) for key, text in faults.items() if text} | problems
+
+
+def requested(
+    table: Table, options: CellOptions, columns: Iterable[str] | None, factors: Iterable[str]
+) -> Table:
+    """The table with the columns to read, once the options' names are found in its header."""
+    table.select([*factors, *NaValues(options.na_values).by_column])
+    return table if columns is None else table.select(as_names(columns, "columns"))
+
+
+def table_ids(frame: pd.DataFrame, id: str, table: Table) -> tuple[str, ...]:
+    """The complete, unique ids in the column or index level `id` of a loaded table."""
+    if id in frame.columns:
+        return as_ids(frame[id], f"column {id!r} of {table.where}")
+    if id in frame.index.names:
+        return as_ids(frame.index.get_level_values(id), f"index {id!r} of {table.where}")
+    raise unknown_name("column", id, table.names)
 
 
 def with_id(table: Table, id: str | None) -> Table:

@@ -197,3 +197,32 @@ def test_threads_leave_the_warning_filters_alone(design, layer, cohort):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: design(layer, cohort, formula="bs(age, df=4)"), range(24)))
     assert warnings.filters == before
+
+
+# The R squared of lm() in R 4.5.3.
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("ns(x, df=4)", 0.8792989860),
+        ("ns(x, df=6)", 0.8937507671),
+        ("bs(x, df=5)", 0.8835637630),
+        ("bs(x, df=7)", 0.8840844706),
+        ("ns(z, df=3)", 0.7759045655),
+        ("ns(z, df=5)", 0.7756776971),
+        ("bs(z, df=6)", 0.7756340336),
+        ("bs(z, df=4)", 0.7687154936),
+        ("ns(x, knots=[1, 5])", 0.8765020509),
+    ],
+)
+def test_splines_equal_those_of_r_where_a_knot_ties_with_an_end(design, term, expected):
+    x, z = np.r_[[0] * 20, [1] * 8, 2:14, [20] * 20], np.r_[[0] * 35, 1:26]
+    y = np.sin(np.arange(1, 61)) + np.sqrt(x)
+    (spline,) = design(y, {"x": x, "z": z}, formula=term).concepts
+    assert np.sum(np.square(y @ spline.basis / 60)) / y.var() == pytest.approx(expected)
+
+
+def test_a_comparison_with_an_undefined_value_is_undefined(design):
+    x = np.linspace(-0.45, 3, 70)
+    with pytest.warns(IconWarning, match="undefined .* 10 rows"):
+        (above,) = design(x, {"x": x - 0.01}, formula="I(log(x) > 0)").concepts
+    np.testing.assert_array_equal(above.codes, x[10:] > 1.01)
