@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.errors import InputError, Notes, private
 from icon_stats._util.sorting import natural_key
 from icon_stats._util.spelling import arg
 from icon_stats.core.basis import factor_basis, number_basis
@@ -117,7 +117,9 @@ def _factor(name: str, series: pd.Series, categorical: bool, notes: Notes) -> Co
     typed = isinstance(series.dtype, pd.CategoricalDtype)
     # R and Parquet can turn a column of numbers with one stray cell into a factor unasked.
     if typed and not categorical and (problem := text_problem(name, series)):
-        notes.add(f"{problem.message} It is declared as a factor, so it is used as one.")
+        notes.add(
+            f"{private(problem.message)} As {name!r} is declared a factor, it is used as one."
+        )
     codes, levels = level_codes(series)
     refuse_identifier(name, len(levels), len(series))
     refuse_too_many(len(levels) - 1, f"Column {name!r}")

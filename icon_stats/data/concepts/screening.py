@@ -139,7 +139,9 @@ def _have_no_shape(distinct: Floats, counts: Indices) -> bool:
     is_heaped = distinct[0] == 0 or counts[distinct % 5 == 0].sum() > 0.4 * counts.sum()
     logs = np.log(counts) - np.log(counts).mean()
     is_jagged = not is_heaped and logs[1:] @ logs[:-1] < 0.2 * logs @ logs
-    return bool(is_jagged or counts.var() <= 2 * counts.mean())
+    trend = np.polynomial.Polynomial.fit(distinct, logs, 2)(distinct)
+    has_trend = trend @ trend > 9 * max(np.var(logs - trend, ddof=3), 1 / counts.mean())
+    return bool(not has_trend and (is_jagged or counts.var() <= 2 * counts.mean()))
 
 
 def _refuse_two_units(name: str, values: Floats) -> None:

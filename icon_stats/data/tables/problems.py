@@ -94,7 +94,8 @@ def text_problem(name: str, column: pd.Series) -> Problem | None:
             f"{as_factor}",
             ambiguous=True,
         )
-    if prevails(numbers):
+    # Accountants write a negative number as (1.5) or 1.5-.
+    if numbers.any() and prevails(numbers | test(r"\([\d.,]+\)$|[\d.,]+-$")):
         return stray("numbers", numbers)
     if prevails(dates := test(DATE_LIKE.pattern)) or dates.all():
         first, last = readings(pd.Series(cells, dtype=object))
