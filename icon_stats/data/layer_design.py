@@ -140,8 +140,9 @@ def prepare(
     whole = plan.formula is None
     cohort = read_cohort(table, options, notes, concepts=read, factors=plan.factors, whole=whole)
     cohort = with_layers(cohort, activations, notes, outcome if is_vector else None)
-    if name is not None and plan.formula is None and name_says(name, LABEL_NAME) and name in read:
-        cohort = cohort.screened(notes, plan.columns, [])
+    # An outcome's numbers are codes only if its name says so.
+    if name in read and whole and name_says(name, LABEL_NAME):
+        cohort = cohort.screened(notes, [name], [])
     return design_of(cohort, plan, notes, credits=credits)
 
 
@@ -201,8 +202,7 @@ def plan_concepts(
     text, id, cluster = options.formula, options.id, options.cluster
     roles = {outcome: "outcome", id: "id"} | ({cluster: "cluster"} if text is None else {})
     members = read_groups(options.groups, roles)
-    outcome_columns, weights = [outcome] if outcome else [], options.weight_column
-    named = outcome
+    named, outcome_columns, weights = outcome, [outcome] if outcome else [], options.weight_column
     if outcome in members and not is_vector:
         outcome_columns, outcome = members[outcome], None
     require_columns(others, table.header)
@@ -215,8 +215,7 @@ def plan_concepts(
 
     formula = None
     if text is None:
-        roles_only = {id, cluster, weights} - {outcome}
-        columns = [name for name in names if name not in roles_only]
+        columns = [name for name in names if name == outcome or name not in (id, cluster, weights)]
         require_columns([name for group in members.values() for name in group], names)
     else:
         from icon_stats.data.concepts.formula import Formula
@@ -277,16 +276,15 @@ def _gaps(cohort: Cohort, plan: Plan, concepts: tuple[Concept, ...]) -> Gaps | N
 
 def _products(columns: pd.DataFrame, plan: Plan, concepts: tuple[Concept, ...]) -> Floats:
     """The terms of several columns. Drawing those columns one by one would lose such a term."""
-    joint = set()
-    for name, term in plan.formula.terms.items() if plan.formula else ():
-        if len(parts := list({column for factor in term for column in factor.columns})) > 1:
-            joint.add(name)
-            if columns[parts].isna().any(axis=None):
-                raise InputError(
-                    f"The term {name!r} joins columns with missing values, and "
-                    f"{arg('missing', 'multiple')} would hand its effect to other concepts. Make "
-                    "the term a column of the table, or pass a list of tables that you imputed."
-                )
+    terms = plan.formula.terms if plan.formula else {}
+    parts = {name: list({c for factor in terms[name] for c in factor.columns}) for name in terms}
+    joint = [name for name in terms if len(parts[name]) > 1]
+    for name in (name for name in joint if columns[parts[name]].isna().any(axis=None)):
+        raise InputError(
+            f"The term {name!r} joins columns with missing values, and "
+            f"{arg('missing', 'multiple')} would hand its effect to other concepts. Make the term "
+            "a column of the table, or pass a list of tables that you imputed."
+        )
     return np.hstack([np.empty((len(columns), 0)), *(c.basis for c in concepts if c.name in joint)])
 
 

@@ -24,13 +24,9 @@ def only_layer(layers: Any) -> tuple[str, Layer]:
     """The name and the layer in a mapping that must hold just one."""
     name, *others = layers
     if others:
-        raise InputError(
-            f"This takes one layer, and there are {len(layers)}: {quoted(layers)}. Pick one, as in "
-            f"store[{name!r}], or with --layers on the command line."
-        )
-    if name == LONE_LAYER:
-        return getattr(whole_layer(layers[name]), "name", name), layers[name]
-    return name, layers[name]
+        raise InputError(f"This takes one layer, and there are {quoted(layers)}. Pick one.")
+    whole = layers[name].source if isinstance(layers[name], RowSubset) else layers[name]
+    return getattr(whole, "name", name) if name == LONE_LAYER else name, layers[name]
 
 
 def one_layer_design(design: Design) -> Design:
@@ -67,11 +63,6 @@ def column_order(layer: Layer, shape: tuple[int, ...], columns: Sequence[str]) -
             "the same layer, pooled in the same way and with its rows first."
         )
     return slice(None)
-
-
-def whole_layer(layer: Layer) -> Layer:
-    """The user's layer, of which a design's may be some rows."""
-    return layer.source if isinstance(layer, RowSubset) else layer
 
 
 def table_rows(

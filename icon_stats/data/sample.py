@@ -278,10 +278,8 @@ def read_sample(
     grouped = read_groups(options.groups, {})
     named = [name for name in concepts if name not in grouped and name not in source.header]
     terms = _terms(named, options, source.header, target)
-    members = {
-        name: terms[name].columns if name in terms else grouped.get(name, [name])
-        for name in concepts
-    }
+    plain = {name: grouped.get(name, [name]) for name in concepts if name not in terms}
+    members = {name: terms[name].columns if name in terms else plain[name] for name in concepts}
     tested = [column for columns in members.values() for column in columns]
     is_flag = isinstance(curved, bool | np.bool_)
     bent = list(concepts) * bool(curved) if is_flag else as_names(curved, "curved")
@@ -291,8 +289,8 @@ def read_sample(
         role = "the event" if target in status else "a prediction"
         raise InputError(f"{target!r} is both the outcome and {role}. Name two columns.")
     # A term may hold the outcome, as in sex:age.
-    plain = [column for name in members if name not in terms for column in members[name]]
-    if clash := [c for c in tested if c in predicted or (c in (target, *status) and c in plain)]:
+    barred = {*predicted, *{target, *status}.intersection(chain(*plain.values()))}
+    if clash := [column for column in tested if column in barred]:
         raise InputError(
             f"{quoted(clash)} cannot be tested as a concept, being the outcome or a prediction. "
             "Leave it out of the concepts."
@@ -301,12 +299,10 @@ def read_sample(
     factors = [*options.factors, *(name for term in terms.values() for name in term.categorical)]
     factors += [target] * any(folds.values())
     require_columns([*factors, *NaValues(options.na_values).by_column], source.header)
-    roles = [target, *status, *predicted]
-    columns = list(dict.fromkeys([*roles, *required, *tested]))
+    columns = list(dict.fromkeys([target, *status, *predicted, *required, *tested]))
     cohort = read_cohort(source, options, notes, concepts=columns, factors=factors)
     cohort = with_weights(cohort, notes)
     event = status[0] if status else None
-    plain = {name: columns for name, columns in members.items() if name not in terms}
     sample = sample_of(cohort, notes, target, folds, plain, event, positive, required, joint=joint)
     return replace(sample, members=members, terms=terms, curved=frozenset(bent))
 

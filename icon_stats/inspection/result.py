@@ -88,11 +88,9 @@ class Inspection(Results):
         if not pairs:
             return Summary(tables, self.notes, guide=["No two concepts are strongly associated."])
         title = "Strongly associated concepts"
-        if len(pairs) < len(strong):
-            title += f" ({len(pairs)} of {len(strong):,} pairs)"
-        tables.append(
-            TextTable(pairs, ["Concept", "With", "Association", "Rows"], title=title, align="ll")
-        )
+        title += f" ({len(pairs)} of {len(strong):,} pairs)" if len(pairs) < len(strong) else ""
+        headers = ["Concept", "With", "Association", "Rows"]
+        tables.append(TextTable(pairs, headers, title=title, align="ll"))
         guide = (
             "Association runs from 0 to 1: |r| for two numbers, the correlation ratio for a number "
             "and a factor, Cramér's V for two factors. The data can hardly separate the shares of "

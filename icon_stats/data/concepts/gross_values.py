@@ -54,33 +54,20 @@ def gross_rows(distances: Floats) -> tuple[Indices, float]:
 
 
 def refuse_gross_values(
-    name: str,
-    values: Floats,
-    options: CellOptions,
-    describe: Callable[[int], str],
-    *,
-    is_layer: bool = False,
+    name: str, values: Floats, options: CellOptions, describe: Callable[[int], str]
 ) -> None:
-    """Refuse values that dominate a column, unless the options vouch for `name`.
-
-    For a layer, `values` are its rows' distances from its middle. `describe` names a row by its
-    position.
-    """
+    """Refuse values that dominate a column which nobody vouches for. `describe` names a row."""
     if options.is_real(name) or not len(values):
         return
     # The middle need not be exact, and a median of every row would cost more than all the rest.
-    halves = values / 2 - (0 if is_layer else np.median(values[:: len(values) // 500 + 1]) / 2)
-    rows, share = gross_rows(np.abs(halves))
+    halves = np.abs(values / 2 - np.median(values[:: len(values) // 500 + 1]) / 2)
+    rows, share = gross_rows(halves)
     # A grade of 4 among zeros and ones is the end of a short scale.
-    if not len(rows) or (np.abs(halves).max() <= _SHORT_SCALE / 2 and not (values % 1).any()):
-        return
-    found = [("" if is_layer else f"{values[r]:.10g} in ") + describe(int(r)) for r in rows[:3]]
-    listed = "; ".join(found) + f" and {len(rows) - 3} more" * (len(rows) > 3)
-    subject, way_out = f"Column {name!r}", f"Correct an error, or list it in {arg('na_values')}"
-    if is_layer:
-        subject, way_out = f"Layer {name!r}", "Look for another unit or a failed scan"
-    raise InputError(
-        f"{subject} holds {listed}, far from all the other rows. That is {share:.0%} of its "
-        f"variance, so the result would rest on it. {way_out}. If it is real, consider a "
-        f"logarithm, or pass {arg('as_is', [name])}."
-    )
+    if len(rows) and (halves.max() > _SHORT_SCALE / 2 or (values % 1).any()):
+        found = "; ".join(f"{values[row]:.10g} in {describe(int(row))}" for row in rows[:3])
+        raise InputError(
+            f"Column {name!r} holds {found}{' and more' * (len(rows) > 3)}, far from all the other "
+            f"rows. That is {share:.0%} of its variance, so the result would rest on it. Correct "
+            f"an error, or list it in {arg('na_values')}. If it is real, consider a logarithm, or "
+            f"pass {arg('as_is', [name])}."
+        )

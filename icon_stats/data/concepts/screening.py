@@ -31,15 +31,8 @@ LABEL_NAME = re.compile(
 _CLASS_NAME = re.compile(rf"\b(?:group|class|label|category|type|subtype){NUMBERED}")
 _AMOUNT_NAME = re.compile(rf"{MEASURE_NAME.pattern}|\b(?:to|from|in|per|x|y|z|distance)\b|educ")
 _SYNONYMS = (
-    {"m", "male", "males", "man", "men"},
-    {"f", "female", "females", "woman", "women", "w"},
-    {"y", "yes", "true"},
-    {"n", "no", "false"},
-    {"l", "left"},
-    {"r", "right"},
-    {"hc", "ctrl", "ctl", "control", "controls"},
-    {"pos", "positive"},
-    {"neg", "negative"},
+    *("m male males man men", "f female females woman women w", "y yes true", "n no false"),
+    *("l left", "r right", "hc ctrl ctl control controls", "pos positive", "neg negative"),
 )
 _TICKS = [1, "1", "yes", "Yes", "Checked"]
 _LONGEST_SCALE = 11  # steps, as from 0 to 10
@@ -154,11 +147,10 @@ def _refuse_two_units(name: str, values: Floats) -> None:
     is_apart = high[0] - low[-1] > max(np.log(2.5), 3 * max(spreads))
     is_alike = min(map(len, parts)) >= 3 and max(spreads) < min(0.5, 5 * min(spreads))
     if is_apart and is_alike and np.abs(high.mean() - low.mean() - _UNIT_FACTORS).min() < 0.25:
-        ends = np.exp([low[0], low[-1], high[0], high[-1]])
         raise InputError(
-            "Column {!r} seems to be in two units: some values run from {:.4g} to {:.4g}, and the "
-            "others from {:.4g} to {:.4g}. ".format(name, *ends)
-            + f"Convert them to one unit, or if they are real, pass {arg('as_is', [name])}."
+            f"Column {name!r} seems to be in two units: some values lie near "
+            f"{np.exp(low.mean()):.3g}, and the others near {np.exp(high.mean()):.3g}. Convert "
+            f"them to one unit, or if they are real, pass {arg('as_is', [name])}."
         )
 
 
@@ -186,7 +178,7 @@ def _alike(levels: Sequence[str]) -> list[list[str]]:
     for level in levels:
         plain = re.sub(r"(?<![\d.])0+(?=\d)", "", unicodedata.normalize("NFKC", level).casefold())
         plain = re.sub(r"(?<=[^\W\d_])[ _.-]+(?=\w)|\.$", "", plain)
-        key = next((place for place, words in enumerate(_SYNONYMS) if plain in words), plain)
+        key = next((words for words in _SYNONYMS if plain in words.split()), plain)
         groups.setdefault(key, []).append(level)
     return [group for group in groups.values() if len({text.casefold() for text in group}) > 1]
 
@@ -225,15 +217,13 @@ def repeated_units(
 ) -> Iterator[tuple[str, Any, str]]:
     """The signs of repeats, surest first: a name, each row's unit, and what a unit's rows share."""
     used = list(dict.fromkeys([*outcomes, *concepts]))
-    if len(frame) < 2 * _FEWEST_PEOPLE:
-        return
     named: list[Any] = [frame[n] for n in frame.columns if n not in used and is_person(n)]
     if index_labels(frame.index) is not None:
         named += [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     numbers = [name for name in used[:_MOST_COLUMNS] if frame[name].dtype.kind in "iufM"]
     codes = {n: pd.factorize(frame[n], sort=n in numbers)[0] for n in used[:_MOST_COLUMNS]}
 
-    for labels in (labels for labels in named if not labels.hasnans):
+    for labels in (labels for labels in named if not labels.hasnans and not labels.is_unique):
         name, units = str(labels.name or ""), pd.factorize(labels)[0]
         # Stacked tables repeat their row numbers, whether or not they hold the same people.
         is_label = (name or labels.dtype.kind == "O") and not name_says(name, LABEL_NAME)
@@ -243,7 +233,7 @@ def repeated_units(
             unnamed = not name or name in used
             yield REPEATS if unnamed else name, labels.array, repr(name) if name else "index label"
 
-    fine = [name for name in numbers if codes[name].max() >= _FINE and _repeat(codes[name])]
+    fine = [name for name in numbers if _repeat(codes[name]) and codes[name].max() >= _FINE]
     fine.sort(key=lambda name: -codes[name].max())
     # Rounded values tell people apart only together.
     for keys in [*([name] for name in fine[:2]), *[fine] * (len(fine) > 1)]:
@@ -265,7 +255,9 @@ def is_person(name: str) -> bool:
 
 
 def _repeat(units: Indices) -> bool:
-    return bool(np.sum(units >= 0) - units.max() - 1 >= max(_LEAST_REPEATS * len(units), 5))
+    return bool(
+        np.sum(units >= 0) - units.max(initial=-1) - 1 >= max(_LEAST_REPEATS * len(units), 5)
+    )
 
 
 def _are_people(

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,14 +15,7 @@ import pyarrow.compute as pc
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.data.ids import id_text
 from icon_stats.data.tables.missing import PLACEHOLDER, R_GAP, SPELLINGS, Codes, has_r_gaps
-from icon_stats.data.tables.notation import (
-    DATE_LIKE,
-    Marks,
-    all_match,
-    plain_numbers,
-    written_dates,
-    written_numbers,
-)
+from icon_stats.data.tables.notation import Marks, all_match, written_dates, written_numbers
 from icon_stats.data.tables.source import Column
 
 _WHOLE = r"^(-?\d+)\.0+$"
@@ -88,7 +81,8 @@ class CellReader:
         return _series(cells)
 
     def _from_text(self, cells: Any) -> pd.Series:
-        if not self.date_format and (numbers := plain_numbers(cells, self.marks)) is not None:
+        is_plain = not (self.date_format or self.codes.texts)
+        if is_plain and (numbers := written_numbers(cells, self.marks)) is not None:
             return self._from_numbers(_series(numbers))
         cells = self._cleaned(cells, by_value=False)
         # A format like %Y%m%d matches cells that are numbers too.
@@ -98,9 +92,8 @@ class CellReader:
             fits = pc.all(pc.equal(pc.binary_length(given), width)).as_py()
             if fits and (dates := self._dates(given.dictionary_encode())) is not None:
                 return dates
-        for parse in (plain_numbers, written_numbers):
-            if (numbers := parse(cells, self.marks)) is not None:
-                return self._from_numbers(_series(numbers))
+        if (numbers := written_numbers(cells, self.marks)) is not None:
+            return self._from_numbers(_series(numbers))
         encoded = self._without_codes(cells).dictionary_encode()
         truths = pc.index_in(pc.utf8_lower(encoded.dictionary), pa.array(["false", "true"]))
         if not truths.null_count:
@@ -110,8 +103,6 @@ class CellReader:
         return self._merged(encoded) if dates is None else dates
 
     def _dates(self, encoded: Any) -> pd.Series | None:
-        if not (self.date_format or DATE_LIKE.match(encoded.dictionary[0].as_py())):
-            return None
         distinct = encoded.dictionary.to_pylist()
         times = written_dates(self.name, distinct, self.date_format, self.notes)
         return None if times is None else _series(pa.array(times).take(encoded.indices))
@@ -143,16 +134,13 @@ class CellReader:
         named = {value: labels[value] for value in values if value in labels}
         if len(named) == len(values) > 0:
             return pd.Series(pd.Categorical.from_codes(codes, pd.Index(named.values())))
-        gaps = [
-            value for value in named if PLACEHOLDER.fullmatch(named[value]) and not self.is_real
-        ]
+        gaps = [] if self.is_real else [v for v in named if PLACEHOLDER.fullmatch(named[v])]
         if named:
             meanings = ", ".join(f"{value:g} is {label!r}" for value, label in named.items())
+            lost = f" Read as missing: {quoted(map(named.get, gaps))}." if gaps else ""
             self.notes.add(
                 f"Column {self.name!r} is read as numbers, since only some of its values have "
-                f"labels ({meanings[:200]})."
-                + f" Read as missing: {quoted(map(named.get, gaps))}."
-                * bool(gaps)
+                f"labels ({meanings[:200]}).{lost}"
             )
         return column.mask(column.isin(gaps))
 
@@ -269,10 +257,8 @@ def from_arrow(column: Any) -> pd.Series:
     if pa.types.is_dictionary(column.type) and pa.types.is_unsigned_integer(column.type.index_type):
         # These are polars' factors, which pyarrow converts only from version 22 on.
         column = column.cast(pa.dictionary(pa.int64(), column.type.value_type, column.type.ordered))
-    series: pd.Series = column.to_pandas(integer_object_nulls=True, date_as_object=False)
-    return series
+    return _series(column, integer_object_nulls=True, date_as_object=False)
 
 
-def _series(array: Any) -> pd.Series:
-    series: pd.Series = array.to_pandas()
-    return series
+def _series(array: Any, **options: bool) -> pd.Series:
+    return cast(pd.Series, array.to_pandas(**options))

@@ -269,10 +269,9 @@ class _Body:
         whole = [line.count(self.delimiter) >= self.width - 1 for line in later]
         # Two stray quotes in one column enclose exactly the delimiters of the rows between them.
         exact = bool(later) and cell.count(self.delimiter) == len(later) * (self.width - 1)
-        if self.width > 3:
-            return exact or any(whole)
         # In a narrow table, a line of prose has as many commas as a row.
-        return (exact and len(later) > 1) or (any(whole) and cell.endswith(("\n", "\r")))
+        is_wide, is_open = self.width > 3, cell.endswith(("\n", "\r"))
+        return (exact and (is_wide or len(later) > 1)) or (any(whole) and (is_wide or is_open))
 
     def _misfit(self, row: Row, line: int) -> InputError:
         return InputError(

@@ -43,10 +43,8 @@ _FOREIGN = (
     ("an R data file (RDS or RData)", "rds|rdata|rda", (), "Read it in R, or use write.csv."),
     ("a MATLAB file", "mat", (b"MATLAB ",), "Load it with scipy.io.loadmat, and pass the values."),
     ("an HDF5 file", "h5|hdf5?|h5ad", (b"\x89HDF",), "Load it with h5py, and pass the values."),
-    ("a GIFTI file", "gii", (), _NIBABEL),
-    ("a CIFTI file", r"[dp]{1,3}(scalar|tseries|label|conn)\.nii", (), _NIBABEL),
-    ("a JSON Lines file", "jsonl|ndjson", (), "Pass pandas.read_json(path, lines=True)."),
-    ("a JSON or JSON Lines file", "json", (b'{"', b'[{"'), "Load it with pandas.read_json."),
+    ("a GIFTI or CIFTI file", r"gii|[dp]{1,3}(scalar|tseries|label|conn)\.nii", (), _NIBABEL),
+    ("a JSON or JSON Lines file", "(nd)?jsonl?", (b'{"', b'[{"'), "Load it with pandas.read_json."),
     ("an old (xls) or password-protected workbook", "xls", (b"\xd0\xcf\x11\xe0",), _AS_CSV),
     ("a workbook in another format than xlsx", "ods|xlsb|numbers", (), _AS_CSV),
     ("an XML or HTML file", "xml|html?", (b"<?xml", b"<html", b"<!DOCTYP"), _AS_CSV),
@@ -177,8 +175,7 @@ def as_column(values: Any, what: str) -> pd.Series:
     values = _as_numpy(values)
     if isinstance(values, list | tuple | range) and not any(map(np.ndim, values[:1])):
         return pd.Series(values, dtype=None if values else float)
-    if isinstance(values, list | tuple):
-        values = np.array(values, dtype=object)
+    values = np.array(values, dtype=object) if isinstance(values, list | tuple) else values
     is_unordered = isinstance(values, Set | Mapping | Iterator)
     if is_unordered or pd.api.types.is_scalar(values) or getattr(values, "ndim", 1) not in (1, 2):
         raise InputError(f"{what} must be a vector with one value for each row.")
@@ -189,8 +186,7 @@ def as_column(values: Any, what: str) -> pd.Series:
             "For classes, give each row's label rather than indicators or probabilities."
         )
     (column,), index = table.read([0])
-    series: pd.Series = column.set_axis(index)
-    return series
+    return pd.Series(column.array, index)
 
 
 def _as_numpy(values: Any) -> Any:
@@ -243,10 +239,8 @@ def _open_workbook(path: Path, sheet: str | None, label_rows: int | None) -> Tab
         if sheet is not None and sheet not in titles:
             raise unknown_name("sheet", sheet, titles)
         visible = [page.title for page in book.worksheets if page.sheet_state == "visible"]
-        samples = {
-            title: list(islice(_rows(book[title]), SAMPLE_ROWS))
-            for title in (visible if sheet is None else [sheet])
-        }
+        tried = visible if sheet is None else [sheet]
+        samples = {title: list(islice(_rows(book[title]), SAMPLE_ROWS)) for title in tried}
     used = [title for title, rows in samples.items() if any(map(filled, rows))]
     # A cover sheet has a single column of text.
     used = [title for title in used if max(map(filled, samples[title])) > 1] or used
@@ -297,8 +291,7 @@ def _any_error(path: Path, advice: str) -> Iterator[None]:
 def _rows(sheet: Any) -> Iterator[Row]:
     # Some programs state the wrong size, and the rows beyond it would be lost.
     sheet.reset_dimensions()
-    for row in sheet.iter_rows():
-        yield [_text(cell) for cell in row]
+    return ([_text(cell) for cell in row] for row in sheet.iter_rows())
 
 
 def _text(cell: Any) -> str:

@@ -50,9 +50,8 @@ def read_head(rows: Sequence[Row], label_rows: int | None, where: str) -> Head:
             )
     if _is_data(rows[first], body):
         notes.warn(
-            f"{where} seems to have no header: its first row ({private(quoted(rows[first], 3))}) "
-            "is like the others, but is used as the column names. If it is data, add a line of "
-            "names."
+            f"{where} seems to have no header: its first row is like the others, but is used as "
+            "the column names. If it is data, add a line of names."
         )
     if skipped and _is_data(rows[skipped[-1]], body):
         notes.warn(f"{arg('label_rows', label_rows)} skips a row of {where} that looks like data.")
@@ -172,11 +171,6 @@ def _has_values(row: Row) -> bool:
 def _refuse_numbers(header: Row, where: str) -> None:
     """Numbers can name columns (0, 1, 2, or wavelengths), but then they run in order."""
     cells = [cell.strip() for cell in header if cell.strip()]
-    are_names = cells == list(map(str, range(len(cells)))) or _count_rising(cells) >= max(
-        len(cells), 8
-    )
-    if all(map(is_number, cells)) and not are_names:
-        raise InputError(
-            f"{where} seems to have no header: its first row holds the numbers {quoted(cells, 3)}. "
-            "Add a line of column names above it."
-        )
+    is_count = cells == list(map(str, range(len(cells))))
+    if all(map(is_number, cells)) and not is_count and _count_rising(cells) < max(len(cells), 8):
+        raise InputError(f"{where} has no header, but a first row of numbers. Add a line of names.")

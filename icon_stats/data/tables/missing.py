@@ -109,20 +109,16 @@ def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> lis
         return [round(float(code), 2) if code % 1 else int(code) for code in codes]
     if column.dtype.kind == "M":
         return _outlying_dates(column)
-    if column.dtype.kind != "O":
-        return []
     levels = column.dropna().unique()
-    if len(levels) > max(len(column) / 2, 20):
+    if column.dtype.kind != "O" or len(levels) > max(len(column) / 2, 20):
         return []
     texts = [text for text in map(id_text, levels.tolist()) if text]
     numbered = sum(text.isdigit() for text in texts) > 100
     # Beside a plus, as for a hormone receptor, a minus is a result.
     has_signs = any("+" in text for text in texts)
     found = filter(PLACEHOLDER.fullmatch, texts if words else ())
-    return [
-        *(t for t in texts if _CODE_TEXT.fullmatch(t) and (t.startswith("-") or not numbered)),
-        *(t for t in found if not (has_signs and t[0] == "-")),
-    ]
+    codes = [t for t in texts if _CODE_TEXT.fullmatch(t) and (t[0] == "-" or not numbered)]
+    return [*codes, *(text for text in found if not (has_signs and text[0] == "-"))]
 
 
 def has_r_gaps(column: Column) -> bool:

@@ -33,7 +33,7 @@ _LABEL = r"^(?:0\d+|\d{16,})$"
 _PROBE = 64
 
 # Whatever stands between the fields of a date becomes a dash before these are tried.
-_CLEAR_FORMATS = ["%Y-%m-%d", "%Y-%b-%d", "%d%b%Y", "%d-%b-%y"]
+_CLEAR_FORMATS = ["%Y-%m-%d", "%Y-%b-%d", "%d%b%Y", "%d%b%y", "%d-%b-%y", "%d-%B-%y"]
 _CLEAR_FORMATS += ["%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y"]
 _RIVAL_FORMATS = ("%d-%m-%Y", "%m-%d-%Y")
 _BETWEEN_FIELDS = r"(?:(?<=\d)(?:st|nd|rd|th)|(?<=Sep)t)?[-/., ]+"
@@ -75,25 +75,16 @@ class Marks:
         return cls("decimal", "decimal" if delimiter == ";" and not points else "unclear")
 
 
-def plain_numbers(cells: Any, marks: Marks) -> Any:
-    """Arrow text as numbers, if it needs no cleaning, or else None. This is the quick path."""
-    # A cast that fails is slow, so a few cells go first.
-    if len(cells) > _PROBE and not all(map(is_number, filter(None, cells[:_PROBE].to_pylist()))):
-        return None
-    if marks.point != "decimal" or marks.comma == "decimal":
-        if pc.any(pc.match_substring(cells, ".")).as_py():
-            return None
-        cells = pc.replace_substring(cells, ",", ".") if marks.comma == "decimal" else cells
-    try:
-        return _narrowed(cells, cells.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
-
-
 def written_numbers(cells: Any, marks: Marks) -> Any:
-    """Trimmed Arrow text as numbers, or None if some cell is no number or is open to doubt."""
-    if not all(cell is None or is_number(cell) for cell in cells[:_PROBE].to_pylist()):
+    """Arrow text as numbers, or None if some cell is no number or is open to doubt."""
+    # A cast that fails is slow, so a few cells go first.
+    if not all(map(is_number, filter(None, cells[:_PROBE].to_pylist()))):
         return None
+    is_plain = marks.point == "decimal" and marks.comma != "decimal"
+    if is_plain or not pc.any(pc.match_substring(cells, ".")).as_py():
+        plain = pc.replace_substring(cells, ",", ".") if marks.comma == "decimal" else cells
+        with suppress(pa.ArrowInvalid):
+            return _narrowed(plain, plain.cast(pa.float64()))
     # A point that cannot stand between thousands is a decimal one, whatever other columns have.
     is_grouping = marks.point == "thousands" and all_match(cells, WITH_COMMA.pattern)
     point = not is_grouping and all_match(cells, WITH_POINT.pattern)
@@ -154,10 +145,11 @@ def written_dates(
     name: str, cells: Sequence[str], date_format: str | None, notes: Notes
 ) -> pd.Series | None:
     """Distinct cells as times, or None if some cell is no date or is open to doubt."""
-    texts = pd.Series(cells, dtype=object)
-    if date_format and not DATE_LIKE.match(cells[0]) and _parsed(texts[:1], [date_format]).hasnans:
+    first, given = pd.Series(cells[:1], dtype=object), [date_format] if date_format else []
+    if not DATE_LIKE.match(cells[0]) and not (given and _parsed(first, given).count()):
         return None
-    if date_format and (times := _parsed(texts, [date_format])).notna().all():
+    texts = pd.Series(cells, dtype=object)
+    if date_format and (times := _parsed(texts, given)).notna().all():
         return _in_the_past(name, times, notes) if "%y" in date_format else times
     dates, clock = (part for _, part in texts.str.extract(_DATE_AND_TIME).items())
     found = [days for days in readings(dates, date_format) if days.notna().all()]

@@ -142,6 +142,7 @@ def test_declared_levels_are_not_parsed(column):
     "spelling",
     [
         *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d %B %Y"),
+        *("%d%b%y", "%d %B %y", "%Y-%b-%d", "%B %d %Y", "%d. %m. %Y"),
         *("%b %d, %Y", "%d-%b-%Y", "%d%b%Y", "%d-%b-%y", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"),
     ],
 )
