@@ -109,8 +109,9 @@ class Cohort:
         for name in dict.fromkeys([*outcomes, *concepts]):
             if name not in said:
                 is_concept = name not in (*outcomes, *amounts, options.cluster)
-                column, said[name] = self.cells[name], Notes()
-                frame[name] = screen_column(name, column, declared, said[name], is_concept).array
+                column, own = self.cells[name], said.setdefault(name, Notes())
+                if (meant := screen_column(name, column, declared, own, is_concept)) is not column:
+                    frame[name] = meant.array
             notes.include(said[name])
         signs = () if options.cluster else repeated_units(frame, concepts, outcomes)
         for name, units, shared in islice(signs, 1):
@@ -172,8 +173,7 @@ def read_cohort(
     roles = {*concepts, id, cluster, options.weight_column}
     whole = whole or (table.chosen is None and roles >= set(table.names))
     people = [] if cluster else [n for n in table.header if n not in roles and is_person(n)][:3]
-    also = [cluster, options.weight_column, *people]
-    chosen = table if whole else table.select(concepts, also=also)
+    chosen = table if whole else table.select(concepts, [cluster, options.weight_column, *people])
     labels = {*factors, *people, *([cluster] if cluster and cluster not in concepts else [])}
     lenient = replace(options, as_is=options.as_is is True or [*options.as_is, *people])
     frame = load_table(chosen, lenient, categorical=labels, strict=True, notes=notes)

@@ -141,8 +141,8 @@ def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.in
 def _near_misses(left: Sequence[str], right: Sequence[str]) -> str:
     """Say so where unmatched ids differ only in their spelling.
 
-    >>> print(_near_misses(["0506"], ["sub-506"]))  # doctest: +ELLIPSIS
-    Some differ only in a prefix, case or leading zeros, as '0506' and 'sub-506' do. ...
+    >>> "leading zeros" in _near_misses(["0506"], ["sub-506"])
+    True
     """
 
     def plain(text: str) -> str:

@@ -191,7 +191,7 @@ def refuse_indicators(frame: pd.DataFrame, names: Sequence[str], options: TableO
     ones = ones.loc[:, ones.any()]
     if ones.shape[1] < 2:
         return
-    both = (ones.T @ ones).to_numpy()
+    both = ones.to_numpy().T @ ones.to_numpy()
     expected = np.outer(both.diagonal(), both.diagonal()) / len(ones)
     np.fill_diagonal(expected, 0)
     _, parts = connected_components((expected >= 3) & (both <= 0.05 * expected))

@@ -79,7 +79,7 @@ def test_partitioned_folders(tmp_path):
     with pytest.raises(IconError, match=r"order of its folders, so .* by position"):
         r2(FEATURES.to_numpy(), tmp_path / "c")
     FEATURES.assign(fold=[1, 0] * 30).to_parquet(tmp_path / "g", partition_cols=["fold"])
-    with pytest.warns(IconWarning, match="order of its folders.* Join them on an id"):
+    with pytest.raises(IconError, match=r"order of its folders.* Join them on an id"):
         r2(tmp_path / "g")
 
 
