@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from icon_stats._util.arguments import check_flag, check_path
+from icon_stats._util.arguments import check_between, check_flag, check_path
 from icon_stats._util.atomic import write_text
 from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import call
@@ -58,11 +58,9 @@ def write_report(
         "repair", repair, Eraser | ErasureResults | Audit, "erase", "erasure_test", "audit"
     )
     comparisons = _listed("comparison", comparison, Comparison, "compare")
-    if not isinstance(alpha, float) or not 0 < alpha <= 0.5:
-        raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
+    alpha = check_between("alpha", alpha, 0, 0.5)
     if not check_flag("rows", rows) and images is None:
-        parts_given = (result, tuple(tests), tuple(repairs), tuple(comparisons))
-        result, tests, repairs, comparisons = without_rows(parts_given)
+        result, tests, repairs, comparisons = without_rows((result, tests, repairs, comparisons))
     if isinstance(result, Audit):
         audit, fit, layer = result, result.fit, audit_summary.main_layer(result)
         checked = result.validation

@@ -16,7 +16,7 @@ from icon_stats._version import __version__
 from icon_stats.cli import analyses, writers  # noqa: F401  (they fill COMMANDS)
 from icon_stats.cli.flags import COMMANDS, SWITCHED, Flag
 
-_RENAMED = {"inspect_table": "inspect", "capture": "extract", "read_nifti": "extract"}
+_RENAMED = {"inspect_table": "inspect", "capture": "extract", "find_leaks": "leaks"}
 
 
 class Shell(Dialect):

@@ -43,6 +43,7 @@ OUTPUT = (
 )
 IMAGES = Flag("images", "FOLDER", "Images named after the ids, to show each pattern's rows.")
 argument = partial(Flag, required=True, positional=True)
+_FAILING = Literal["concern", "undecided"]
 _HELD_OUT = argument("data", "TABLE", "Held-out rows: outcome, predictions and concepts.")
 
 
@@ -53,12 +54,7 @@ _HELD_OUT = argument("data", "TABLE", "Held-out rows: outcome, predictions and c
     Flag("report", "FILE", "Also write the HTML report.", written=True),
     IMAGES,
     Of("Audit.report"),
-    Flag(
-        "fail_on",
-        None,
-        "Exit with status 3 if a concept is a concern; or, for 'undecided', if one is either.",
-        Literal["concern", "undecided"],
-    ),
+    Flag("fail_on", None, "Exit with 3 if a concept has this status or a graver one.", _FAILING),
 )
 def audit(given: Given) -> None:
     """Run the whole audit, and give each concept one verdict.
@@ -86,8 +82,7 @@ def audit(given: Given) -> None:
     if given["report"]:
         given.call(result.report, given["report"])
         given.wrote("report")
-    failing = ["concern", given["fail_on"]]
-    if given["fail_on"] and result.evidence["status"].isin(failing).any():
+    if given["fail_on"] and result.evidence["status"].isin(["concern", given["fail_on"]]).any():
         raise typer.Exit(3)
 
 
@@ -266,7 +261,7 @@ def explore(given: Given) -> None:
 
 def _write_details(result: Any, folder: Path, images: str | None) -> None:
     from icon_stats._util.atomic import write_text
-    from icon_stats.display.canvas import offscreen
+    from icon_stats.display.canvas import page_style
     from icon_stats.display.text import to_csv
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -274,9 +269,35 @@ def _write_details(result: Any, folder: Path, images: str | None) -> None:
         if (table := getattr(result, name)) is not None:
             table = table.rename_axis("row") if table.index.names == [None] else table
             write_text(to_csv(table.reset_index(allow_duplicates=True)), folder / f"{name}.csv")
-    with offscreen():
+    with page_style():
         result.plot().savefig(folder / "shares.png", dpi=150)
         if len(result.shares) > 1:
             result.plot_rows().savefig(folder / "rows.png", dpi=150)
         for name in result.shares.index if images else ():
             result.plot_images(name, images).savefig(folder / f"{name}.png", dpi=150)
+
+
+@command(
+    argument("train", "TRAIN", "A layer of the training rows: a file or a store."),
+    argument("test", "TEST", "The same layer of the test rows."),
+    DATA[-1],
+    Flag("people", "TABLE", "The training rows' table. Repeat it for the test rows'.", list[str]),
+    Flag("cluster", "COLUMN", "The person, lesion or slide, in both tables of --people."),
+    Of("find_leaks"),
+    *OUTPUT,
+)
+def leaks(given: Given) -> None:
+    """Find people and near-duplicates in both training and test data.
+
+    \b
+      icon-stats leaks train/ test/ --cluster lesion --people train.csv --people test.csv
+    """
+    name, tables, reading = given["cluster"], given["people"] or [], given.only(FILE_OPTIONS).typed
+    if len(tables) != 2 * bool(name):
+        raise InputError(
+            "Give --cluster with two --people: the training rows', and the test rows'."
+        )
+    only = {"columns": [name], "categorical": [name], **reading}
+    people = tuple(icon_stats.read_table(table, **only)[name] for table in tables) or None
+    layers = (given.layer(given[side]) for side in ("train", "test"))
+    given.write(given.call(icon_stats.find_leaks, *layers, cluster=people))

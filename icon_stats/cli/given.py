@@ -73,9 +73,7 @@ class Given:
                 cause = "it is a folder" if path.is_dir() else f"there is no folder {target.parent}"
                 raise InputError(f"Cannot write {target}: {cause}.")
             if path in written or (path in taken and path.exists()):
-                raise InputError(
-                    f"Cannot write {target}: this command uses it too. Pick another name."
-                )
+                raise InputError(f"Cannot write {target}: the command uses it too. Name another.")
             written.add(path)
         if "format" in self.flags and self._format() not in (
             "",
@@ -126,7 +124,7 @@ class Given:
             )
         table = self.open(self["table"]) if self["table"] else None
         words = self["concepts"] or []
-        files = [word for word in words if _is_file(word, table)]
+        files = [word for word in words if table is None or _is_file(word, table)]
         if files and len(words) > 1:
             raise InputError(
                 "--concepts takes one file, or columns of TABLE. To use some columns of "
@@ -208,16 +206,13 @@ def _flat(value: Any) -> list[str]:
     return [name for item in items for name in _flat(item)]
 
 
-def _is_file(word: str, table: Table | None) -> bool:
-    if table is None:
-        return True
+def _is_file(word: str, table: Table) -> bool:
     # os.path.exists is False, where pathlib raises, for a list of columns too long to be a path.
     exists = os.path.exists(os.path.expanduser(word))  # noqa: PTH110, PTH111
     return word not in table.names and (exists or word.endswith((".npy", ".csv", ".tsv")))
 
 
 def _stem(source: Any, position: int) -> str:
-    path = source.path if isinstance(source, Table) else source
-    if not isinstance(path, Path):
+    if isinstance(source, dict):
         return f"store {position + 1}"
-    return Path(path.name.removesuffix(".gz")).stem
+    return Path(getattr(source, "path", source).name.removesuffix(".gz")).stem

@@ -216,8 +216,8 @@ def report(given: Given) -> None:
     from icon_stats.auditing.report import checked_target
 
     # One seed for every part, so that a single --seed repeats the page.
-    out, seed = given["out"] or "icon-report.html", choose_seed(given["seed"])
-    given = replace(given, typed={**given.typed, "out": checked_target(out), "seed": seed})
+    out, seed = checked_target(given["out"] or "icon-report.html"), choose_seed(given["seed"])
+    given = replace(given, typed={**given.typed, "out": out, "seed": seed})
     if bool(given["data"]) != bool(given["prediction"]):
         raise InputError("The validation tests need both --data FILE and --prediction COLUMNS.")
     parts: dict[str, Any] = {}

@@ -43,18 +43,8 @@ _NOT_STYLE = ("backend", "interactive", "toolbar", "timezone", "date.", "webagg.
 
 
 @contextmanager
-def offscreen() -> Iterator[None]:
-    """Keep new figures from pyplot, which would hold on to them and might open windows."""
-    token = _OFFSCREEN.set(True)
-    try:
-        yield
-    finally:
-        _OFFSCREEN.reset(token)
-
-
-@contextmanager
 def page_style() -> Iterator[None]:
-    """Draw and save a report's figure off screen, white whatever the user's own style is.
+    """Draw and save a file's figure off screen, white whatever the user's own style is.
 
     matplotlib has one set of settings for all threads. So pages take turns, and only the settings
     that differ are borrowed: `rc_context` would also undo what other threads set meanwhile.
@@ -62,12 +52,14 @@ def page_style() -> Iterator[None]:
     settings: Any = matplotlib.rcParams
     defaults: Any = matplotlib.rcParamsDefault
     wanted = {key: defaults[key] for key in defaults if not key.startswith(_NOT_STYLE)} | _SVG
-    with _STYLE_LOCK, offscreen(), muted("Glyph"):
+    with _STYLE_LOCK, muted("Glyph"):
         own = {key: settings[key] for key, value in wanted.items() if settings[key] != value}
+        token = _OFFSCREEN.set(True)  # pyplot would hold on to figures, and might open windows.
         try:
             settings.update({key: wanted[key] for key in own})
             yield
         finally:
+            _OFFSCREEN.reset(token)
             settings.update({k: value for k, value in own.items() if settings[k] == wanted[k]})
 
 

@@ -6,10 +6,9 @@ tables are rendered here.
 
 import html
 import json
-import math
 import re
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from itertools import chain
 from typing import Any
@@ -215,13 +214,15 @@ def to_csv(frame: pd.DataFrame) -> str:
 
 def to_json(frame: pd.DataFrame, **facts: object) -> str:
     """A versioned document with `facts` and the table's ``rows``. NaN and infinity become null."""
+    cells = frame.astype(object)
+    cells = cells.where(cells.notna() & ~cells.isin([np.inf, -np.inf]), None)
     document = {
         "format_version": JSON_VERSION,
         "icon_stats_version": __version__,
         **facts,
-        "rows": frame.to_dict("records"),
+        "rows": cells.to_dict("records"),
     }
-    return json.dumps(_plain(document), indent=2, allow_nan=False) + "\n"
+    return json.dumps(document, indent=2, allow_nan=False, default=_plain) + "\n"
 
 
 def _guarded(cell: Any) -> Any:
@@ -232,14 +233,4 @@ def _guarded(cell: Any) -> Any:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if value is None or value is pd.NA or value is pd.NaT:
-        return None
-    return value if isinstance(value, str | int) else str(value)
+    return value.item() if isinstance(value, np.generic) else str(value)

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, Notes, warned
@@ -58,7 +59,7 @@ def subgroups(
     threshold: float | None = None,
     sensitivity: float | None = None,
     cluster: str | None = None,
-    weights: Any = None,
+    weights: str | ArrayLike | None = None,
     n_boot: int = 1000,
     seed: Seed = None,
     alpha: float = 0.05,

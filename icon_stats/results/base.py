@@ -54,7 +54,7 @@ def without_rows(value: Any, *, alone: bool = True) -> Any:
     """A copy of a result in which no field and no note holds a row's id or values."""
     if isinstance(value, Note):
         return value.shareable()
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return tuple(without_rows(item, alone=False) for item in value)
     if isinstance(value, Mapping):
         return {key: without_rows(item, alone=False) for key, item in value.items()}

@@ -25,8 +25,8 @@ def test_the_demo_tells_its_story_and_writes_its_report(tmp_path):
     page = html.unescape((tmp_path / "icon-demo.html").read_text("utf-8"))
     for text in (said, page):
         assert "These data are simulated" in text
-        assert "Performance depends on 'site'" in text
-    assert "grip_strength not represented" in said
+        assert re.search(r"1 concern.*Concerns\b.{1,20}site\. ", text, re.S)
+    assert not re.search(r"Concerns: [^.]*grip_strength", said)
     lines = done.stdout.splitlines()
     assert (len(lines) <= 24, max(map(len, lines)) <= 80, done.stderr) == (True, True, "")
     assert int(re.search(r"a linear probe gives (\d+)% to the harmless", said)[1]) >= 10

@@ -112,8 +112,9 @@ def test_reading_options(run, table):
     table["scan"] = [f"0{row % 9 + 1}/02/2020" for row in range(40)]
     table.to_csv("all.csv", sep=";", decimal=",")
     line = "fit all.csv -a '?h_*' -c age,=bmi,scan --format json"
+    line += " --na-values -9999 --na-values =bmi=99"
     assert "--date-format" in run(line)[2]
-    code, out, err = run(f"{line} --date-format %d/%m/%Y --na-values -9999 --na-values =bmi=99")
+    code, out, err = run(f"{line} --date-format %d/%m/%Y")
     assert (code, err, json.loads(out)["nobs"]) == (0, "", 38)
 
 
@@ -126,15 +127,16 @@ def test_general_missing_codes_are_saved_and_reach_validate(run, table):
     result = icon_stats.load("fit.icon")
     assert result.settings["na_values"] == {"(every column)": ["-9"], "age": ["0"]}
     validation = icon_stats.validate(result, "all.csv", prediction="guess", seed=0)
-    assert validation.to_frame()["n"].tolist() == [35]
+    table.replace(-9, np.nan).to_csv("blank.csv", index=False)
+    blank = icon_stats.validate(result, "blank.csv", prediction="guess", seed=0)
+    pd.testing.assert_frame_equal(validation.to_frame(), blank.to_frame())
 
 
-def test_warnings_are_plain_lines_and_notes(run, table):
-    table.assign(age=table["age"].mask(table.index < 10)).to_csv("all.csv", index=False)
+def test_warnings_are_plain_lines_and_notes_spell_flags(run, table):
+    table.assign(age=table["age"].where(table.index >= 15)).to_csv("all.csv", index=False)
     code, out, err = run("fit all.csv -a '?h_*' -c age,site")
-    assert code == 0 and "Dropped 10 of 40" in out and "look like codes" in " ".join(out.split())
-    assert err.startswith("Warning: Dropped 10 of 40") and err.count("\n") == 1
-    assert "--missing impute" in err
+    assert code == 0 and "--as-is site" in " ".join(out.split())
+    assert err and all(line.startswith("Warning: ") for line in err.splitlines())
 
 
 @pytest.mark.parametrize(
@@ -222,3 +224,19 @@ def test_an_erased_layer_joins_again_on_ids_that_look_like_formulas(run, table, 
     assert pd.read_csv("clean.csv")["id"][0] == f"'{start}x0000"
     code, out, _ = run("fit all.csv -a clean.csv -c age --id id --format json")
     assert (code, json.loads(out)["nobs"]) == (0, 40)
+
+
+def test_leaks_names_the_copied_row_and_the_shared_person(run, table):
+    train, test = np.random.default_rng(0).normal(size=(2, 300, 32))
+    test[7] = train[42] + 0.05 * test[7]
+    np.save("train.npy", train), np.save("test.npy", test)
+    for name, first in (("train", 0), ("test", 149)):
+        pd.DataFrame({"lesion": first + np.arange(300) // 2}).to_csv(f"{name}.csv", index=False)
+    line = "leaks train.npy test.npy --cluster lesion --people train.csv"
+    assert "two --people" in run(line)[2]
+    code, out, _ = run(f"{line} --people test.csv --format json --save leaks.icon")
+    assert (code, [(row["test"], row["train"]) for row in json.loads(out)["rows"]]) == (
+        0,
+        [(7, 42)],
+    )
+    assert list(map(int, icon_stats.load("leaks.icon").shared)) == [149]

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 import icon_stats
 from icon_stats import IconError
 from icon_stats.data.store.writer import StoreWriter
-from icon_stats.display.canvas import offscreen
+from icon_stats.display.canvas import page_style
 
 
 def split():
@@ -50,7 +50,7 @@ def test_stores_and_tables_give_ids_and_the_pairs_own_images(tmp_path):
     assert str(icon_stats.load(tmp_path / "leaks.icon")) == str(found)
     assert "only the closest" in found.finding
     images = [np.arange(n)[:, None, None] / 1000 + np.zeros((6, 6)) for n in (400, 100)]
-    with offscreen():
+    with page_style():
         shown = [
             round(1000 * p.get_array()[0, 0]) for p in found.plot_images(*images).axes[0].images
         ]

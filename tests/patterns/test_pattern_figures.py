@@ -7,7 +7,7 @@ from PIL import Image
 import icon_stats
 from icon_stats import IconError
 from icon_stats.cli import main
-from icon_stats.display.canvas import offscreen
+from icon_stats.display.canvas import page_style
 
 N = 60
 IDS = [f"s{row}" for row in range(N)]
@@ -15,7 +15,7 @@ IDS = [f"s{row}" for row in range(N)]
 
 @pytest.fixture(autouse=True)
 def _offscreen():
-    with offscreen():
+    with page_style():
         yield
 
 

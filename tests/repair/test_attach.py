@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import icon_stats
 from icon_stats import IconError, IconWarning
 from icon_stats.data.layers.layer import ArrayLayer
-from icon_stats.display.canvas import offscreen
+from icon_stats.display.canvas import page_style
 from icon_stats.repair.controls import effect_error, random_effects
 
 torch = pytest.importorskip("torch")
@@ -141,7 +141,7 @@ def test_the_test_of_a_network_gives_scikit_learns_metrics(tmp_path):
     assert (result.n_fitted, hooks(model)) == (0, 0)
     result.save(tmp_path / "test.icon")
     assert str(icon_stats.load(tmp_path / "test.icon")) == str(result)
-    with offscreen():
+    with page_style():
         assert result.plot().axes[1].lines[0].get_xdata()[0] == table.loc["auc", "change"]
         assert eraser.plot().axes[0].patches[0].get_width() == eraser.to_frame().iloc[0, 3]
     with pytest.warns(IconWarning, match="10 of these 70 rows"):

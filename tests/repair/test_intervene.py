@@ -8,7 +8,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import icon_stats
 from icon_stats import IconError
-from icon_stats.display.canvas import offscreen
+from icon_stats.display.canvas import page_style
 
 
 def cohort(n=400):
@@ -51,7 +51,7 @@ def test_a_classifier_s_figures_are_scikit_learn_s(kind, tmp_path):
     assert f"{flips.statistic:.1%} of decisions flip" in result.finding
     result.save(tmp_path / "found.icon")
     assert str(icon_stats.load(tmp_path / "found.icon")) == str(result)
-    with offscreen():
+    with page_style():
         assert result.plot().axes[2].lines[0].get_xdata()[0] == found["change"]["flips"]
 
 

@@ -48,7 +48,7 @@ def contents(path):
     for name, content in members.items():
         if name.endswith(".npy"):
             lengths += np.load(io.BytesIO(content)).shape
-        elif name.endswith(".arrow"):
+        elif name.endswith(".arrow") and not name.startswith("curves"):  # Those are on a grid.
             lengths.append(pa.ipc.open_stream(content).read_all().num_rows)
     return b"".join(members.values()), max(lengths)
 
