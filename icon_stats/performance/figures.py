@@ -101,6 +101,8 @@ def curves(
     table = _first(_first(table, "label", label), "fold", fold)
     table = _only(table, "by", by or list(table["by"].unique()[: np.array(ax, object).size]))
     table = table.rename(columns={"predicted": "x", "observed": "y"})
+    # A file of version 2 has no band.
+    table = table.reindex(columns=table.columns.union(["lower", "upper"]))
     counts = result.to_frame().groupby(["by", "level"])["n"].max()
     titles, panels = CURVES[kind], table.groupby("by", sort=False)
     if result.outcome_type == "number":
