@@ -208,7 +208,8 @@ def _flat(value: Any) -> list[str]:
 
 def _is_file(word: str, table: Table) -> bool:
     # os.path.exists is False, where pathlib raises, for a list of columns too long to be a path.
-    exists = os.path.exists(os.path.expanduser(word))  # noqa: PTH110, PTH111
+    places = word, word.rpartition(":")[0]  # An HDF5 path may end in the name of a dataset.
+    exists = any(os.path.exists(os.path.expanduser(p)) for p in places)  # noqa: PTH110, PTH111
     return word not in table.names and (exists or word.endswith((".npy", ".csv", ".tsv")))
 
 

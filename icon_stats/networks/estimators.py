@@ -61,6 +61,21 @@ def refuse_torch_options(**options: object) -> None:
             raise InputError(f"{arg(name)} is for PyTorch models. Leave it out for scikit-learn's.")
 
 
+def own_columns(model: Any, data: Any, ids: list[str]) -> Any:
+    """The columns that the model was fitted on, in their order, or else all but the `ids`."""
+    columns = list(getattr(data, "columns", ()))
+    # LightGBM writes a space as an underscore, and takes the columns by position.
+    known = {str(c).replace(" ", "_"): c for c in columns} | {c: c for c in columns}
+    features = list(getattr(model, "feature_names_in_", ()))
+    if not (lacking := [name for name in features if name not in known]) and features:
+        return data[[known[name] for name in features]]
+    rest = [column for column in columns if column not in ids]
+    is_named = rest and isinstance(rest[0], str) and "Column_0" not in features
+    if is_named and len(rest) == len(features):
+        raise InputError(f"The data lacks the model's columns {quoted(lacking)}.")
+    return data[rest] if ids else data
+
+
 class EstimatorRun:
     """A fitted estimator with its data, which reach it as they would reach ``predict``."""
 
@@ -75,19 +90,7 @@ class EstimatorRun:
         if isinstance(ids, str) and ids not in columns:
             raise unknown_name("column of ids", ids, columns or ["no named columns"])
         self._ids = row_ids(data, data[ids] if isinstance(ids, str) else ids, self.n_rows)
-        # LightGBM writes a space as an underscore, and takes the columns by position.
-        known = {str(c).replace(" ", "_"): c for c in columns} | {c: c for c in columns}
-        features = list(getattr(model, "feature_names_in_", ()))
-        if isinstance(ids, str) and ids not in features:
-            data = data[columns := [column for column in columns if column != ids]]
-        if not (lacking := [name for name in features if name not in known]):
-            data = data[[known[name] for name in features]] if features else data
-        elif (
-            len(columns) == len(features)
-            and isinstance(columns[0], str)
-            and lacking[0] != "Column_0"
-        ):
-            raise InputError(f"The data lacks the model's columns {quoted(lacking)}.")
+        data = own_columns(model, data, [ids] if isinstance(ids, str) else [])
         self._model, self._data = model, data.tocsr() if sparse.issparse(data) else data
 
     def layers(self, start: int, stop: int) -> dict[str, EstimatorLayer]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-from icon_stats._util.errors import InputError, quoted, unknown_name
+from icon_stats._util.errors import InputError, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.networks._torch import tensors, torch
 from icon_stats.networks.sites import Site, matches
@@ -24,15 +25,10 @@ def pools_by_layer(pool: Pool, sites: Mapping[str, Site]) -> dict[str, str | Non
     for pattern, kind in rules.items():
         if kind is not None and kind not in POOLS:
             raise unknown_name("pool", kind, POOLS)
-        fitting = [
-            name
-            for name, site in sites.items()
-            if matches(str(pattern), name) or matches(str(pattern), site.module)
-        ]
+        fits = partial(matches, str(pattern))
+        fitting = [name for name, site in sites.items() if fits(name) or fits(site.module)]
         if not fitting:
-            raise InputError(
-                f"{arg('pool')} names {pattern!r}, but the layers are {quoted(sites, 10)}."
-            )
+            raise unknown_name(f"layer for {arg('pool')} that matches", pattern, sites)
         pools = dict.fromkeys(fitting, kind) | pools
     return {name: pools.get(name) for name in sites}
 

@@ -19,6 +19,7 @@ from icon_stats.data.sample import class_names
 from icon_stats.data.store.writer import StoreWriter
 from icon_stats.networks._torch import map_tensors, same_values, tensors, torch
 from icon_stats.networks.batches import Batches, as_batches, row_ids
+from icon_stats.networks.estimators import own_columns
 from icon_stats.networks.network import Network, evaluating
 from icon_stats.networks.recorder import Recorder
 
@@ -126,9 +127,7 @@ class FunctionRunner:
     def __call__(self, edit: Any = None) -> Run:
         model, n, data = self._model, self._n, self._edited(edit)
         if isinstance(data, pd.DataFrame):
-            names = list(getattr(model, "feature_names_in_", ()))
-            is_named = names and set(names) <= set(data.columns)
-            data = data[names] if is_named else data.drop(columns=self._key)
+            data = own_columns(model, data, self._key)
         methods = [m for m in ("predict_proba", "decision_function") if hasattr(model, m)]
         if not hasattr(model, "classes_") or not hasattr(model, "predict"):
             predict = getattr(model, (*methods, "predict")[0], model)

@@ -121,6 +121,9 @@ def test_lightgbm_gets_its_columns_by_name(names):
     table = pd.DataFrame(X, columns=names)
     model = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1, n_jobs=1).fit(table, AMOUNT)
     same(capture(model, table[names[::-1]])["output"], model.predict(table))
+    doubled = icon_stats.intervene(model, table[names[::-1]], lambda rows: 2 * rows).to_frame()
+    change = np.abs(model.predict(2 * table) - model.predict(table)).mean()
+    assert doubled["change"][0] == pytest.approx(change)
     with pytest.raises(IconError, match="lacks the model's columns"):
         capture(model, table.add_prefix("other "))
     same(capture(model.fit(X, AMOUNT), TABLE[[*"abcd"]])["output"], model.predict(X))

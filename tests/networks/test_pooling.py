@@ -148,7 +148,7 @@ def test_pooling_over_the_features_is_refused():
 def test_bad_pools(mlp, x):
     with pytest.raises(InputError, match="Did you mean 'tokens'"):
         capture(mlp, x, pool="token")
-    with pytest.raises(InputError, match="pool= names 'conv'"):
+    with pytest.raises(InputError, match="pool= that matches 'conv'"):
         capture(mlp, x, pool={"conv": "spatial"})
     with pytest.raises(InputError, match=r"needs \(tokens, features\)"):
         capture(nn.Identity(), torch.randn(5, 2, 4, 4), pool="first")

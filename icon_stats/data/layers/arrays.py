@@ -147,5 +147,4 @@ class _SparseLayer(Layer):
         self._matrix = matrix.reshape(self.n_rows, self.n_columns).tocsc()
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
-        values: NDArray[Any] = self._matrix[:, start:stop].toarray()
-        return values
+        return np.asarray(self._matrix[:, start:stop].toarray())

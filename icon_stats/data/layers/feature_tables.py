@@ -127,11 +127,8 @@ def refuse_ids(name: str, layer: Layer, options: CellOptions, notes: Notes) -> N
     if len(names := feature_names(layer)) < 2 or options.is_real(name):
         return
     # ID1 is a gene, and a column without a name is the index of a table that was saved.
-    named = [
-        place
-        for place, label in enumerate(names)
-        if not column_name(label) or (is_id_name(label) and not label[-1].isdigit())
-    ]
+    telling = (not column_name(n) or (is_id_name(n) and not n[-1].isdigit()) for n in names)
+    named = [place for place, tells in enumerate(telling) if tells]
     for place in filter(is_whole, named + [0] * (layer.ids is None and not is_whole(1))):
         label, column = names[place], layer.block(place, place + 1)[:, 0].astype(np.float64)
         # Long ids have been rounded to equal values.

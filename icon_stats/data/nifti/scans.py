@@ -53,10 +53,8 @@ class Scans:
 
 def find_scans(sources: list[Any], ids: Any, notes: Notes, as_is: bool) -> Scans:
     """The images that `listed` found. `as_is` trusts an sform against its qform."""
-    opened = [
-        Image(source, f"image {position(number)}")
-        for number, source in enumerate(progress(sources, "Checking headers"))
-    ]
+    numbered = enumerate(progress(sources, "Checking headers"))
+    opened = [Image(source, f"image {position(number)}") for number, source in numbered]
     for image in opened:
         if len(opened) > 1 and image.n_volumes > 1:
             raise InputError(

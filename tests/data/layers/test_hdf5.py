@@ -1,5 +1,7 @@
 """HDF5 files and folders of them, as feature extractors write them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import icon_stats
 from icon_stats import IconError
 from icon_stats._util.errors import Notes
+from icon_stats.cli import main
 from icon_stats.data.layers.activations import as_layers
 from icon_stats.data.tables.source import CellOptions
 
@@ -46,6 +49,14 @@ def test_rows_are_joined_on_the_files_ids(ids, tmp_path):
     for id in ("name", "eid"):
         result = icon_stats.fit(path, table[[id, "u"]][::-1], id=id)
         assert result.rsquared["layer"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_command_line_takes_a_datasets_name(tmp_path, capsys):
+    path = write(tmp_path / "a.h5", early=VALUES, late=VALUES[:, :3])
+    pd.DataFrame({"u": VALUES[:, 0]}).to_csv(table := tmp_path / "t.csv", index=False)
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", str(table), "-a", f"deep={path}:late"])
+    assert re.search(r"deep +3 ", capsys.readouterr().out)
 
 
 def test_one_of_several_matrices_must_be_named(tmp_path):
