@@ -58,6 +58,7 @@ studies-quick: .venv/.installed-dev
 	$(BIN)/python -m validation.skin --quick
 	$(BIN)/python -m validation.brain --quick
 	$(BIN)/python -m validation.sources --quick
+	$(BIN)/python -m validation.cohorts --quick
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -56,6 +56,8 @@ nav:
       - Report an audit: reporting.md
   - Analyses:
       - The audit: audit.md
+      - The effects model: effects.md
+      - Another cohort: transfer.md
       - Shares: shares.md
       - Intervals and p-values: inference.md
       - Tests of the predictions: validation-tests.md
@@ -76,6 +78,7 @@ nav:
   - Evidence:
       - Studies: validation.md
       - Collections in HAM10000: study-sources.md
+      - CheXNet and new cohorts: study-cohorts.md
       - ToyBrains: study-toybrains.md
       - Skin: study-skin.md
       - Repair: study-repair.md

@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
-from icon_stats._util.errors import Notes, unknown_name, warned
+from icon_stats._util.errors import Notes, quoted, unknown_name, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import progress
+from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
 from icon_stats.auditing.evidence import as_validation, evidence_table, gravest_first, layer_numbers
 from icon_stats.auditing.judgement import judge
@@ -182,7 +183,7 @@ def audit(
             for label, each in zip(labels, scorers, strict=True)
         }
         is_curved = terms[labels[0]].is_curved
-        cohort = replace(cohort, options=replace(cohort.options, curved=is_curved))
+        cohort = replace(cohort, options=replace(cohort.options, curved=is_curved or curved))
 
         layers_fit, design = None, None
         prediction_fit = _fitted(_of_predictions(cohort, scorers, notes), plan, notes, **drawn)[1]
@@ -193,15 +194,16 @@ def audit(
         of_layers = layer_numbers(layers_fit, list(roles.concepts), alpha)
         represented = dict(of_layers["found"]) if layers_fit and layers_fit.n_perm else {}
 
-        by = [name for name in roles.concepts if name not in roles.groups]
-        levels, judgements, tables, validations = {}, {}, {}, {}
+        # The other metrics' remarks, as on a threshold, bear on no verdict and stay with them.
+        by, apart = [name for name in roles.concepts if name not in roles.groups], Notes()
+        quiet = [replace(each, sample=replace(each.sample, notes=apart)) for each in scorers]
+        subgroups = subgroup_analysis(quiet, by, alpha=alpha, **drawn)
+        levels, judgements, tables, validations = subgroups.to_frame(), {}, {}, {}
         for label, scorer, own in progress(
             list(zip(labels, scorers, prediction_fit.layers.index, strict=True)), "Judging"
         ):
-            part = replace(scorer, sample=scorer.sample.part())
-            levels[label] = own_levels = (
-                subgroup_analysis(part, by, alpha=alpha, **drawn) if by else None
-            )
+            for fold in scorer.sample.folds:
+                scorer(fold, str(metric))  # warns of a prediction that is worse than chance
             with serial_blas():
                 judgements[label] = judge(
                     scorer,
@@ -209,7 +211,7 @@ def audit(
                     rule,
                     metric or "",
                     allowed=permitted,
-                    levels=None if own_levels is None else own_levels.to_frame(),
+                    levels=levels[levels["label"] == label] if len(labels) > 1 else levels,
                     represented=represented,
                 )
             tests = None if metric is None else _tests(scorer, metric, is_curved, alpha)
@@ -220,6 +222,12 @@ def audit(
                     tables[label], main, layer if layers_fit else own, *tests
                 )
 
+        if uncalled := [label for label in labels if not judgements[label].has_calls]:
+            notes.add(
+                f"At the threshold, the calls of {quoted(uncalled)} are under half as many as the "
+                f"cases, so flips and sensitivity say little. Give the {arg('threshold')} that is "
+                "used in practice."
+            )
         exploration = None
         if design is not None and n_patterns:
             one = replace(design, layers={layer: design.layers[layer]})
@@ -238,7 +246,7 @@ def audit(
         fit=main,
         prediction_fit=prediction_fit,
         validation=validations.get(labels[0]) if len(labels) == 1 else None,
-        subgroups=levels[labels[0]],
+        subgroups=subgroups,
         exploration=exploration,
         outcome=", ".join(labels),
         labels=tuple(labels) if len(labels) > 1 else (),
@@ -281,10 +289,14 @@ def _on_all(scorer: Scorer, cohort: Cohort) -> Scorer:
 
 
 def _fitted(cohort: Cohort, plan: Plan, notes: Notes, **drawn: Any) -> tuple[Design, IconResults]:
+    """Remarks on the prediction's shares stay with them, since its sizes say more."""
     own = notes.part()
     design = design_of(cohort, plan, own)
     if "n_perm" in drawn:
         screen_layers(design, own)
+    else:
+        own, read = Notes(), own
+        own.include(read)
     return design, estimate(design, cohort.options, own, imputed=imputed_for(design), **drawn)
 
 

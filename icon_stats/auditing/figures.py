@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -97,21 +98,18 @@ def _grid(result: Audit, table: pd.DataFrame, ax: Any) -> Figure:
     set_rows(axes, ticks)
     for row in table[table["concept"].isin(concepts)].to_dict("records"):
         x, y = concepts.index(row["concept"]), result.labels.index(row["label"])
-        axes.bar(
-            x, 0.9, 0.94, y - 0.45, color=_FILLS[row["status"]], edgecolor="#bbbbbb", linewidth=0.5
-        )
-        ink = "white" if row["status"] == Status.CONCERN else INK
+        # A size at the margin and one thirty times as large must not look alike.
+        depth = min(0.25 + 1.7 * row["size"] ** 0.5, 1) if row["status"] == Status.CONCERN else 1
+        fill = to_rgba(_FILLS[row["status"]], depth)
+        axes.bar(x, 0.9, 0.94, y - 0.45, color=fill, edgecolor="#bbbbbb", linewidth=0.5)
+        weight = "bold" if row["kind"] == "performance_depends" else "normal"
         text = share_with_interval(row["size"]) + "*" * (row["kind"] == "uneven")
-        axes.text(x, y, text, ha="center", va="center", size=SMALL, color=ink)
+        axes.text(x, y, text, ha="center", va="center", size=SMALL, weight=weight)
     axes.set_xlim(-0.5, len(concepts) - 0.5)
     name_steps(axes, concepts, width)
     axes.spines["bottom"].set_visible(False)
     axes.tick_params(length=0)
-    canvas.title(
-        axes,
-        "Each concept's size, by label",
-        "* uneven performance" * bool(table["kind"].eq("uneven").any()),
-    )
+    canvas.title(axes, "Each concept's size, by label", "Bold: performance gains by it. *: uneven.")
     shown = [status for status in Status if status in set(table["status"])]
     return canvas.finish([Patch(fc=_FILLS[s], ec="#bbbbbb") for s in shown], list(shown))
 

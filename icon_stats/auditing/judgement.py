@@ -32,6 +32,7 @@ class Judgement:
     effects: pd.DataFrame
     curves: pd.DataFrame
     scale: str
+    has_calls: bool
 
 
 def judge(
@@ -41,7 +42,7 @@ def judge(
     metric: str,
     *,
     allowed: Collection[str],
-    levels: pd.DataFrame | None,
+    levels: pd.DataFrame,
     represented: Mapping[str, bool],
 ) -> Judgement:
     """`levels` is the table of `subgroups`, and `represented` what the layers say, if tested."""
@@ -92,7 +93,15 @@ def judge(
         cases[name] = case
 
     reaching = [names.index(name) for name, case in cases.items() if case.kind in _SHIFTS]
-    speaker, rows = Speaker(terms, rule, folds[0].scale, sample.outcome.name, metric), []
+    # At a threshold that nearly no case reaches, no effect changes many decisions.
+    first = folds[0]
+    has_calls = (
+        first.cut is None
+        or first.truth is None
+        or first.values.shape[1] > 1
+        or bool(np.mean(first.values > first.cut) > first.truth.mean() / 2)
+    )
+    speaker, rows = Speaker(terms, rule, first.scale, sample.outcome.name, metric, has_calls), []
     for name, case in cases.items():
         other = case.signs.tied if case.kind is AuditVerdict.INSEPARABLE else None
         if case.kind is AuditVerdict.NO_SIGN:
@@ -107,7 +116,8 @@ def judge(
         pd.DataFrame(rows).set_index("concept"),
         pd.DataFrame(tables["effects"], columns=columns),
         pd.DataFrame(tables["curves"], columns=[*columns, "value"]),
-        str(folds[0].scale),
+        str(first.scale),
+        has_calls,
     )
 
 
@@ -203,13 +213,11 @@ def _spreads(terms: Terms, name: str, spread: Floats) -> "pd.Series[float]":
     return groups.mean()[groups.size() >= 5].sort_values()
 
 
-def _gaps(levels: pd.DataFrame | None, rule: Rule) -> dict[str, Any]:
+def _gaps(levels: pd.DataFrame, rule: Rule) -> dict[str, Any]:
     """By concept, the row of `levels` with the lowest ranking, or else calibration, that counts.
 
     Other metrics differ with a level's prevalence or mean outcome, whatever the model reads.
     """
-    if levels is None:
-        return {}
     metrics = [*RANKINGS, *[_CALIBRATION] * rule.prognostic]
     rows: Any = list(levels[levels["metric"].isin(metrics) & levels["pvalue"].notna()].itertuples())
     counts = Counter((row.by, row.fold) for row in rows)

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from icon_stats._util.errors import quoted
 from icon_stats.auditing.result import Audit
 from icon_stats.auditing.summary import has_layers
-from icon_stats.display.wording import confidence, count
+from icon_stats.display.wording import confidence, count, percent
+from icon_stats.patterns.find_leaks import Leaks
+from icon_stats.performance.transfer_result import Transfer
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
 from icon_stats.reliance.verdicts import Check
 from icon_stats.repair.eraser import Eraser
 from icon_stats.repair.erasure_test import ErasureResults
+from icon_stats.repair.intervene import Intervention
 from icon_stats.shares.result import IconResults
 
 _REFERENCES = {
@@ -25,6 +28,18 @@ _REFERENCES = {
     "arXiv:2306.03819.",
 }
 
+_FURTHER = {
+    Leaks: (
+        "We searched the test rows for near-duplicates of training rows, by whitened cosine "
+        "distance."
+    ),
+    Intervention: "We compared the model's output for each row with and without an edit of it.",
+    Transfer: (
+        "From the same kind of regression we forecast performance in the external cohort, and "
+        "split its change among the outcome and the concepts by Shapley's rule."
+    ),
+}
+
 
 class Methods:
     """The paragraph's `sentences`, and the `references` in the order in which they cite them."""
@@ -34,22 +49,28 @@ class Methods:
         fit: IconResults,
         audit: Audit | None,
         tests: Sequence[Check],
-        repairs: Sequence[object],
+        further: Sequence[object],
         alpha: float,
     ) -> None:
         self._cited: list[str] = []
-        self.sentences = [*self._fit(fit, audit), *self._inference(fit, alpha)]
+        self.sentences = [] if audit is None else self._verdicts(audit)
+        self.sentences += [*self._fit(fit, audit), *self._inference(fit, alpha)]
         for test in tests:
             parts = (test.ood, test.partial_r2) if isinstance(test, ValidationResults) else (test,)
             self.sentences += [self._test(part) for part in parts if part is not None]
         if audit is not None:
             self.sentences += self._audit(audit)
+        self.sentences += [
+            text
+            for kind, text in _FURTHER.items()
+            if any(isinstance(item, kind) for item in further)
+        ]
         self.sentences += dict.fromkeys(
             f"We removed {quoted(item.removed)} from the layer {item.layer!r} with a linear eraser "
             f"based on LEACE {self._cite('leace')}"
             + f", keeping {quoted(item.kept)}" * bool(item.kept)
             + "."
-            for item in repairs
+            for item in further
             if isinstance(item, Eraser | ErasureResults)
         )
         version = fit.settings["versions"]["icon_stats"]
@@ -87,7 +108,7 @@ class Methods:
             "The layers' columns were not standardised": not settings.get("scale", True),
             "Rows carried sampling weights": settings.get("weights"),
             f"Missing concepts were imputed {fit.n_imputations} times": fit.n_imputations,
-            "Missing concepts were filled in once": settings.get("missing") == "impute",
+            "Any gaps were filled by regression": settings.get("missing") == "impute",
         }
         sentences += [f"{text}." for text, used in options.items() if used]
         if hasattr(fit, "direct"):
@@ -135,11 +156,38 @@ class Methods:
         cited = f" {self._cite('holm')}" if test.correction == "holm" else ""
         return f"{text} (level {test.alpha:g}, with {correction}{cited} across concepts)."
 
-    def _audit(self, audit: Audit) -> list[str]:
+    def _verdicts(self, audit: Audit) -> list[str]:
+        table, cluster = audit.to_frame(), audit.fit.settings["cluster"]
+        if table["size"].isna().all():
+            return ["Each concept's verdict came from the two tests below."]
+        what = audit.outcome if audit.scale == "score" else f"the model's {audit.scale}"
+        is_fixed = not audit.prognostic and audit.scale != "score"
+        outcome = "all labels" if audit.labels else audit.outcome
         sentences = [
-            "A concept was said to reach the prediction if the partial R² test was significant, "
-            "and performance to depend on it if the reweighted test was too."
+            f"We regressed {what} on {f'{outcome}, ' * is_fixed}the concepts "
+            f"({quoted(table['concept'].unique(), 12)}) and their significant products"
+            + f", with standard errors that count each {cluster!r} once" * bool(cluster)
+            + ".",
+            "A concept's size is the variance of its part of the fit, less chance, as a fraction "
+            f"of the variance of {what}" + f" at fixed {outcome}" * is_fixed + ".",
+            f"It was a concern if it was significant (level {audit.alpha:g}, shared among tests "
+            "of shifts, levels, products and spread, with Bonferroni's correction for all "
+            f"concepts{' and labels' * bool(audit.labels)}) and had a size of "
+            f"{percent(audit.margin)} or more, shifted one level by 0.5 standard deviations, or "
+            f"made performance uneven; it was clear only if the upper {confidence(audit.alpha)} "
+            "limit of its size lay below that margin.",
         ]
+        sentences += [f"The model was allowed to use {quoted(audit.allowed, 12)}."] * bool(
+            audit.allowed
+        )
+        harm = (
+            f"Harm is the change in the {audit.metric} when each row's fitted part of a concept is "
+            "replaced by that for another row's value."
+        )
+        return sentences + [harm] * (audit.scale != "score")
+
+    def _audit(self, audit: Audit) -> list[str]:
+        sentences = []
         if audit.subgroups is not None:
             sentences.append("Performance was measured in each level or quartile of each concept.")
         if (found := audit.exploration) is not None:

@@ -1,6 +1,7 @@
 """The audit report: one HTML file that needs nothing else."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,19 @@ from icon_stats.auditing.methods_text import Methods, left_out
 from icon_stats.auditing.result import Audit
 from icon_stats.baselines.result import Comparison
 from icon_stats.display.text import TextTable
-from icon_stats.display.wording import Finding, count, layer_name, percent
+from icon_stats.display.wording import count, layer_name, percent
+from icon_stats.patterns.find_leaks import Leaks
+from icon_stats.performance.transfer_result import Transfer
+from icon_stats.reliance.rule import Status
 from icon_stats.reliance.verdicts import Check, judged
 from icon_stats.repair.eraser import Eraser
 from icon_stats.repair.erasure_test import ErasureResults
+from icon_stats.repair.intervene import Intervention
 from icon_stats.results.base import without_rows
 from icon_stats.shares.interval_figures import chosen_layer
 from icon_stats.shares.result import IconResults
 
+_NOTICED = 0.01  # of the output's standard deviation
 _PAGES = Environment(
     loader=PackageLoader("icon_stats.auditing"),
     autoescape=True,
@@ -48,6 +54,9 @@ def write_report(
     associations: object = None,
     images: object = None,
     repair: object = (),
+    intervention: object = (),
+    transfer: object = (),
+    leaks: object = (),
     alpha: float = 0.05,
     rows: bool = False,
 ) -> Path:
@@ -58,9 +67,15 @@ def write_report(
         "repair", repair, Eraser | ErasureResults | Audit, "erase", "erasure_test", "audit"
     )
     comparisons = _listed("comparison", comparison, Comparison, "compare")
+    more = [
+        *_listed("leaks", leaks, Leaks, "find_leaks"),
+        *_listed("intervention", intervention, Intervention, "intervene"),
+        *_listed("transfer", transfer, Transfer, "transfer"),
+    ]
     alpha = check_between("alpha", alpha, 0, 0.5)
     if not check_flag("rows", rows) and images is None:
-        result, tests, repairs, comparisons = without_rows((result, tests, repairs, comparisons))
+        given = (result, tests, repairs, comparisons, more)
+        result, tests, repairs, comparisons, more = without_rows(given)
     if isinstance(result, Audit):
         audit, fit, layer = result, result.fit, audit_summary.main_layer(result)
         checked = result.validation
@@ -68,32 +83,40 @@ def write_report(
     else:
         audit, fit, layer = None, result, chosen_layer(result, layer)
 
-    main = sections.fit_part(fit, layer, categories, associations, alpha)
+    has_layers = audit is None or audit_summary.has_layers(audit)
+    main = sections.fit_part(fit, layer, categories, associations, alpha, drawn=has_layers)
     if audit is None:
         opening = _fit_opening(fit, layer, main, tests)
         main = replace(main, tables=main.tables[:1], guide=())
     else:
-        opening, main = _audit_opening(audit), sections.audit_part(audit, main)
+        opening, main = _audit_opening(audit, more), sections.audit_part(audit, main)
     parts = {
         **_audit_parts(audit, images),
+        **{
+            name: [sections.further_part(item) for item in more if isinstance(item, kind)]
+            for name, kind in {"leaks": Leaks, "edits": Intervention, "transfers": Transfer}.items()
+        },
         "repairs": [sections.repair_part(item) for item in repairs],
         "baselines": [sections.comparison_part(item, layer, categories) for item in comparisons],
         "checks": list(map(sections.summary_part if audit else sections.check_part, tests)),
     }
     every = [main, *(part for group in parts.values() for part in group)]
+    settings = [part.settings for part in every if part.settings]
     page = _PAGES.get_template("report.html").render(
         title="Audit report" if title is None else title,
         description=description,
         version=__version__,
-        facts=_facts(fit),
+        facts=_facts(fit, audit),
         fit=fit,
+        audit=audit,
+        has_layers=has_layers,
         **opening,
         main=main,
         **parts,
-        notes=list(dict.fromkeys(note for part in every for note in part.notes)),
-        settings=[*(part.settings for part in every if part.settings), *_reproduction(fit)],
+        notes=[*dict.fromkeys(note for part in every for note in part.notes)],
+        settings=[*settings, *_reproduction(fit)],
         appendix=[table for part in every for table in part.appendix],
-        methods=Methods(fit, audit, tests, repairs, alpha),
+        methods=Methods(fit, audit, tests, [*more, *repairs], alpha),
     )
     write_text(page, target)
     return target
@@ -104,32 +127,44 @@ def _fit_opening(
 ) -> dict[str, Any]:
     """The layer's table from the fit's summary, and the tests' own verdicts."""
     supplied, explained = count(len(fit.importance), "concept"), 1 - fit.unexplained[layer]
-    total = f"The {supplied} supplied can explain {percent(explained)} of {layer_name(layer)}"
+    total = f"The {supplied} supplied can explain {percent(explained)} of {layer_name(layer)}."
     verdicts = dict.fromkeys(row for test in tests for row in judged(test)["verdict"].items())
     table = TextTable(
         list(verdicts), ["Concept", "What a test of the predictions shows"], align="ll"
     )
-    opening = [part.tables[1], *[table] * bool(verdicts)]
-    return {"findings": [Finding(total)], "opening": opening, "guide": part.guide, "reasons": None}
+    opening = sections.Part([], [part.tables[1], *[table] * bool(verdicts)], part.guide, (), None)
+    return {"headline": total, "findings": {}, "opening": opening, "grid": None}
 
 
-def _audit_opening(audit: Audit) -> dict[str, Any]:
-    found = [Finding(audit_summary.headline(audit)[:-1])]
-    for title, sentences in audit_summary.findings(audit).items():
-        found.append(Finding(title, f": {' '.join(sentences)[:-1]}"))
+def _audit_opening(audit: Audit, more: Sequence[Any]) -> dict[str, Any]:
+    """The verdicts in words, with what the edits of a concept show beside its own."""
+    table, edits = audit.to_frame(), {}
+    for item in (item for item in more if isinstance(item, Intervention)):
+        for name, rows in item.to_frame().groupby("edit", sort=False):
+            is_used = rows.set_index("measure")["lower"]["output"] > _NOTICED * item.output_sd
+            verdict = "The model uses" if is_used else "The model hardly responds to"
+            what = "it" if name in set(table["concept"]) else "what was edited"
+            edits[name] = f"{replace(item, _table=rows).finding} {verdict} {what}."
+    is_listed = table["status"].isin([Status.CONCERN, Status.UNDECIDED]) & (not audit.labels)
+    beside = table["concept"][is_listed].map(lambda name: " " + edits.pop(name, "")).str.rstrip()
+    table["finding"] = table["finding"].add(beside.astype(str), fill_value="")
+    findings = audit_summary.findings(replace(audit, _evidence=table))
+    findings["Interventions"] = list(edits.values())
+    findings["Another cohort"] = [x.summary().lead[0] for x in more if isinstance(x, Transfer)]
+    findings["Leaks"] = [item.finding for item in more if isinstance(item, Leaks)]
+    tables = [] if audit.labels else [audit_summary.evidence_table(audit)]
     return {
-        "opening": [audit_summary.evidence_table(audit)],
-        "findings": found,
-        "guide": audit_summary.table_guide(audit),
-        "reasons": audit_summary.reasons_table(audit),
+        "headline": audit_summary.headline(audit),
+        "findings": {title: sentences for title, sentences in findings.items() if sentences},
+        "opening": sections.Part([], tables, audit_summary.table_guide(audit), (), None),
+        "grid": sections.grid_part(audit) if audit.labels else None,
     }
 
 
 def _audit_parts(audit: Audit | None, images: object) -> dict[str, list[sections.Part]]:
     parts: dict[str, list[sections.Part]] = {"subgroups": [], "patterns": []}
     if audit is not None and audit.subgroups is not None:
-        ranked, flagged = list(audit.to_frame()["concept"].unique()), audit_summary.flagged(audit)
-        parts["subgroups"].append(sections.subgroup_part(audit.subgroups, ranked, flagged))
+        parts["subgroups"].append(sections.subgroup_part(audit.subgroups, audit))
     if audit is not None and audit.exploration is not None:
         parts["patterns"].append(sections.pattern_part(audit.exploration, images))
     elif images is not None:
@@ -160,11 +195,16 @@ def _listed(option: str, value: object, kind: Any, *makers: str) -> list[Any]:
     return items
 
 
-def _facts(result: IconResults) -> list[str]:
+def _facts(result: IconResults, audit: Audit | None) -> list[str]:
     concepts, layers = result.importance.shape
     rows = count(result.nobs, "row") + f" ({left_out(result)})" * bool(result.n_dropped)
+    if audit is not None:
+        concepts, layers = (
+            audit.to_frame()["concept"].nunique(),
+            layers * audit_summary.has_layers(audit),
+        )
     outcome = [] if result.outcome is None else [f"outcome: {result.outcome}"]
-    return [rows, count(concepts, "concept"), count(layers, "layer"), *outcome]
+    return [rows, count(concepts, "concept"), *[count(layers, "layer")] * bool(layers), *outcome]
 
 
 def _reproduction(result: IconResults) -> list[TextTable]:

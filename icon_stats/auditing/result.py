@@ -43,7 +43,7 @@ class Audit(Results):
         Its ``ood`` is the reweighted test, and its ``partial_r2`` the joint test. None for a
         score, and for several labels, each of which has its own in `of_label`.
     subgroups : SubgroupResults or None
-        None only if no concept is a single column.
+        Performance overall and by concept. None only in some files of format 2.
     exploration : Exploration or None
         None without layers, or with ``n_patterns=0``.
     outcome : str
@@ -167,6 +167,9 @@ class Audit(Results):
         description: str | None = None,
         images: Any = None,
         repair: Any = (),
+        intervention: Any = (),
+        transfer: Any = (),
+        leaks: Any = (),
         categories: Any = None,
         comparison: Any = None,
         associations: Any = None,
@@ -185,21 +188,15 @@ class Audit(Results):
             images of each pattern that repeats.
         repair : result or list of results, optional
             An `Eraser`, the test of one, or the `Audit` of a repaired model.
+        intervention, transfer, leaks : result or list of results, optional
+            What `intervene`, `transfer` and `find_leaks` return. An edit that is named after a
+            concept is set beside that concept's verdict.
         rows : bool
             Name rows by their ids. By default the page holds no id and no row's values.
         """
         from icon_stats.auditing.report import write_report
 
-        return write_report(
-            self,
-            path,
-            title=title,
-            description=description,
-            images=images,
-            repair=repair,
-            categories=categories,
-            comparison=comparison,
-            associations=associations,
-            alpha=self.alpha,
-            rows=rows,
-        )
+        options = {
+            name: value for name, value in locals().items() if name not in ("self", "write_report")
+        }
+        return write_report(self, **options, alpha=self.alpha)

@@ -15,19 +15,24 @@ from icon_stats.auditing.result import Audit
 from icon_stats.baselines.result import Comparison
 from icon_stats.display.canvas import page_style
 from icon_stats.display.text import TextTable
-from icon_stats.display.wording import confidence
+from icon_stats.display.wording import confidence, size
 from icon_stats.inspection.figure import associations as association_map
+from icon_stats.patterns.find_leaks import Leaks
 from icon_stats.patterns.result import Exploration
 from icon_stats.performance.result import SubgroupResults
+from icon_stats.performance.transfer_result import Transfer
 from icon_stats.reliance.results import OodResults, ValidationResults
 from icon_stats.reliance.verdicts import Check
 from icon_stats.repair.eraser import Eraser
 from icon_stats.repair.erasure_test import ErasureResults
+from icon_stats.repair.intervene import Intervention
+from icon_stats.scoring.metrics import METRIC_NAMES
 from icon_stats.shares.interval_figures import across_layers, intervals
 from icon_stats.shares.result import IconResults
 
 _MOST_APPENDIX_ROWS = 5000
 _MOST_SPLITS, _MOST_LEVELS, _MOST_METRICS = 4, 45, 3
+_MOST_COLUMNS = 6
 _MOST_SHEETS, _SHEET = 4, 10
 _PIXELS_PER_INCH = 112
 
@@ -75,27 +80,33 @@ def summary_part(result: Any, *figures: Picture, **options: Any) -> Part:
     return Part(figures, tables, list(filter(None, summary.guide)), result.notes, settings)
 
 
-def fit_part(result: IconResults, layer: str, categories: Any, related: Any, alpha: float) -> Part:
+def fit_part(
+    result: IconResults, layer: str, categories: Any, related: Any, alpha: float, *, drawn: bool
+) -> Part:
     """Its tables are the overview and that of `layer`. `related` is an inspection."""
     lines = f" The thin line is a {confidence(alpha)} interval." * bool(result.n_boot)
-    figures = [
-        picture(
-            partial(result.plot, categories=categories),
-            "What each layer varies with.",
-            "Each bar is one layer, and the first is at the bottom. A segment's length is a "
-            "concept's share; grey is what no concept explains. Shares above 5% are labelled.",
-        ),
-        picture(
-            partial(intervals, result, layer, alpha=alpha),
-            "How firm the shares are.",
-            f"The dot is the share of the layer that the title names.{lines} The pale bar runs "
-            "from what a concept explains beyond all the others (unique) to what it explains alone "
-            "(marginal). A long bar means that the concept overlaps with others, and its share "
-            "depends on which is credited first.",
-        ),
-    ]
+    figures = (
+        [
+            picture(
+                partial(result.plot, categories=categories),
+                "What each layer varies with.",
+                "Each bar is one layer, and the first is at the bottom. A segment's length is a "
+                "concept's share; grey is what no concept explains. Shares above 5% are labelled.",
+            ),
+            picture(
+                partial(intervals, result, layer, alpha=alpha),
+                "How firm the shares are.",
+                f"The dot is the share of the layer that the title names.{lines} The pale bar "
+                "runs from what a concept explains beyond all the others (unique) to what it "
+                "explains alone (marginal). A long bar means that the concept overlaps with "
+                "others, and its share depends on which is credited first.",
+            ),
+        ]
+        if drawn
+        else []
+    )
     others = [name for name in result.importance.columns if name != layer]
-    if len(others) > 1:
+    if drawn and len(others) > 1:
         caption = "A line that falls is a concept that takes up less of each later layer."
         draw = partial(across_layers, result, alpha=alpha)
         figures.append(picture(draw, "From layer to layer.", caption))
@@ -114,17 +125,53 @@ def fit_part(result: IconResults, layer: str, categories: Any, related: Any, alp
     )
 
 
+def grid_part(audit: Audit) -> Part:
+    caption = "Each cell is a concept's size for one label, coloured by its status."
+    return Part([picture(audit.plot, "Labels by concepts.", caption)], [], [], (), None)
+
+
 def audit_part(audit: Audit, fitted: Part) -> Part:
-    """The part of the audit's fit, led by the evidence and followed by the prediction's shares."""
-    evidence = picture(
-        audit.plot,
-        "The evidence.",
-        "A size counts if it lies beyond the margin, and a concept is clear only if its whole "
-        "interval lies below that.",
+    """The evidence and the effects, then the shares of the layers and of the prediction."""
+    figures, appendix = [], [*fitted.appendix]
+    if not audit.labels:
+        caption = "A concept is clear only if the whole interval of its size lies below the margin."
+        figures.append(picture(audit.plot, "The evidence.", caption))
+    if len(audit.effects):
+        caption = (
+            "How the prediction varies with each of the gravest concepts when all else is fixed: "
+            "against the commonest level (the open point), or against a number's median."
+        )
+        figures.append(picture(partial(audit.plot, "effects"), "The effects.", caption))
+    if audit_summary.has_layers(audit):
+        appendix += audit.prediction_fit.summary(alpha=audit.alpha).tables[2:]
+    else:
+        fitted, appendix = replace(fitted, tables=(), guide=()), [*fitted.tables[1:], *appendix]
+    tables = (
+        [audit_summary.evidence_table(audit)]
+        if audit.labels
+        else [audit_summary.reasons_table(audit)]
     )
-    own = audit.prediction_fit.summary(alpha=audit.alpha).tables[2:]
-    tables = [*fitted.tables, *(own if audit_summary.has_layers(audit) else [])]
-    return replace(fitted, figures=[evidence, *fitted.figures], tables=tables, notes=audit.notes)
+    appendix = [audit_summary.reasons_table(audit)] if audit.labels else appendix
+    return replace(
+        fitted,
+        figures=[*figures, *fitted.figures],
+        tables=[*tables, *fitted.tables],
+        notes=audit.notes,
+        appendix=appendix,
+    )
+
+
+def further_part(result: Intervention | Leaks | Transfer) -> Part:
+    summary = result.summary()
+    if isinstance(result, Leaks):  # Its pairs name rows, and its figure shows each one's distance.
+        return Part([], [], [result.finding], result.notes, None)
+    title, caption = (
+        ("From one cohort to the other.", "Each bar is a part of the change, and they add up.")
+        if isinstance(result, Transfer)
+        else ("What the edits change.", "Each row is compared with itself, edited and untouched.")
+    )
+    figure = picture(result.plot, title, caption)
+    return Part([figure], summary.tables, [*summary.lead, *summary.guide], result.notes, None)
 
 
 def comparison_part(comparison: Comparison, layer: str, categories: Any) -> Part:
@@ -151,34 +198,46 @@ def check_part(test: Check) -> Part:
     return summary_part(test, picture(ood.plot, "The out-of-distribution test.", caption))
 
 
-def subgroup_part(result: SubgroupResults, ranked: Sequence[str], flagged: Sequence[str]) -> Part:
-    """In full for a few concepts: the `flagged`, then those whose levels differ, then the rest."""
-    frame, differs = result.to_frame(), result.significant
+def subgroup_part(result: SubgroupResults, audit: Audit) -> Part:
+    """All rows, and the levels of the gravest concepts: for the gravest label, of several."""
+    evidence, frame = audit.to_frame(), result.to_frame()
+    label = evidence["label"].iloc[0] if audit.labels else audit.outcome
+    chosen, of_label = ({"label": label}, f" for {label}") if "label" in frame else ({}, "")
     by = list(frame["by"].unique())
-    order = sorted((n for n in ranked if n in by), key=lambda n: (n not in flagged, not differs[n]))
-    shown, metrics = order[:_MOST_SPLITS], list(frame["metric"].unique()[:_MOST_METRICS])
+    shown = [name for name in evidence["concept"].unique() if name in by][:_MOST_SPLITS]
     levels = frame.groupby("by")["level"].nunique()[shown].cumsum()
-    drawn = list(levels.index[levels <= _MOST_LEVELS]) or shown[:1]
-    figures = [
-        picture(
-            partial(result.plot, by=drawn, metrics=metrics),
-            "Performance in each subgroup.",
+    drawn, figures = list(levels.index[levels <= _MOST_LEVELS]) or shown[:1], []
+    if drawn:
+        metrics = list(frame["metric"].unique()[:_MOST_METRICS])
+        caption = (
             "A filled point differs from the other levels of its concept. A number is cut into "
-            "quarters.",
+            "quarters."
         )
-    ]
-    curves = () if result.calibration is None else set(result.calibration["by"])
-    if calibrated := [name for name in shown if name in curves]:
-        caption = "On the diagonal, predictions are right on average."
-        draw = partial(result.plot, "calibration", by=calibrated[:2])
-        figures.append(picture(draw, "Calibration.", caption))
+        draw = partial(result.plot, by=drawn, metrics=metrics, **chosen)
+        figures.append(picture(draw, f"Performance in each subgroup{of_label}.", caption))
+    if drawn and result.calibration is not None and drawn[0] in set(result.calibration["by"]):
+        draw = partial(result.plot, "calibration", by=drawn[0], **chosen)
+        figures.append(
+            picture(
+                draw,
+                f"Calibration{of_label}.",
+                "On the diagonal, predictions are right on average.",
+            )
+        )
     part = summary_part(result)
-    guide = list(part.guide)
-    if rest := order[_MOST_SPLITS:]:
-        named = quoted((name for name in rest if differs[name]), 20) or "none of them"
-        guide.append(f"Of {len(rest)} more concepts, the levels differ for {named}.")
-    own = [part.tables[by.index(name)] for name in shown]
-    return Part(figures, part.tables[len(by) :], guide, (), part.settings, own)
+    splits = [table for table in part.tables if table.title in [f"By {name}" for name in shown]]
+    if audit.labels:
+        table = result.overall.pivot_table("estimate", "label", "metric", sort=False).iloc[
+            :, :_MOST_COLUMNS
+        ]
+        cells = [[name, *(size(value, 0.5) for value in row)] for name, row in table.iterrows()]
+        overall = TextTable(
+            cells, ["Label", *map(METRIC_NAMES.get, table.columns)], title="All rows"
+        )
+        return Part(
+            figures, [overall], part.guide, result.notes, part.settings, [result.overall_table()]
+        )
+    return Part(figures, [result.overall_table()], part.guide, result.notes, part.settings, splits)
 
 
 def pattern_part(result: Exploration, images: Any) -> Part:

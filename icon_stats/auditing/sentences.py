@@ -72,13 +72,14 @@ class Case:
 
 @dataclass(frozen=True)
 class Speaker:
-    """Puts the cases of one label in words."""
+    """Puts the cases of one label in words. Without `has_calls`, flips would mislead."""
 
     terms: Terms
     rule: Rule
     scale: Scale
     outcome: str
     metric: str
+    has_calls: bool
 
     def verdict(self, case: Case) -> str:
         return WORDS[case.kind].format(other=case.other)
@@ -111,57 +112,60 @@ class Speaker:
         return " ".join(found)
 
     def _shift(self, case: Case) -> Iterator[str]:
-        same = f"At the same {self.outcome}, " if self.terms.n_fixed else "Other things equal, "
-        subject, partner = self._subject(case), case.signs.partner
-        than = "as" if self.scale in _RATIOS else "than"
-        if partner is not None:
+        if (partner := case.signs.partner) is not None:
             other = list(self.terms.terms)[partner]
             yield f"The effect of {case.name} differs with {other}."
             if case.crossed:
                 (here, effect), (there, far) = case.crossed
-                first, reference = self._places(effect.contrast)
+                second = " ".join(self._amount(far, 1))
                 yield (
-                    f"Where {other} is {here}, {subject} {self._amount(effect, effect.estimate)} "
-                    f"{first} {than} {reference} {self._limits(effect, 1)}; where it is {there}, "
-                    f"{self._amount(far, far.estimate)} {self._limits(far, 1)}."
+                    f"Where {other} is {here}, {self._stated(case, effect, 1)}; where it is "
+                    f"{there}, {second}."
                 )
         elif case.effects:
             effect = max(case.effects, key=lambda each: each.assured)
             # A curve that bends back, or rises late, shows little between the quartiles.
             far = max(case.curves, key=lambda each: each.assured, default=effect)
             effect = far if far.assured > 2.5 * abs(effect.estimate) else effect
-            sign = 1 if effect.estimate >= 0 else -1
-            first, second = self._places(effect.contrast)[::sign]
-            yield (
-                f"{same}{subject} {self._amount(effect, sign * effect.estimate)} {first} {than} "
-                f"{second} {self._limits(effect, sign)}."
-            )
+            fixed = "labels" if self.terms.n_fixed > 1 else self.outcome
+            same = f"At the same {fixed}" if self.terms.n_fixed else "Other things equal"
+            yield f"{same}, {self._stated(case, effect, 1 if effect.estimate >= 0 else -1)}."
         yield from self._consequence(case)
 
-    def _subject(self, case: Case) -> str:
-        of_class = f" of {case.of_class!r}" * bool(case.of_class)
-        plain = f"{self.outcome} is" if self.rule.is_score else f"the prediction{of_class} is"
-        return _RATIOS[self.scale].format(of_class) if self.scale in _RATIOS else plain
+    def _stated(self, case: Case, effect: Effect, sign: int) -> str:
+        """The level against its reference, or with a `sign` of -1 the other way round."""
+        contrast, of_class = effect.contrast, f" of {case.of_class!r}" * bool(case.of_class)
+        places = [repr(contrast.level), repr(contrast.reference)][::sign]
+        if contrast.is_number or contrast.level == MISSING:
+            places = [place.strip("'()") for place in places]
+        subject = _RATIOS.get(self.scale, "the prediction{} is").format(of_class)
+        (amount, limits), by = self._amount(effect, sign), "at" if contrast.is_number else "with"
+        return (
+            f"{self.outcome + ' is' if self.rule.is_score else subject} {amount} {by} "
+            f"{contrast.column} {places[0]} {'as' if self.scale in _RATIOS else 'than'} {by} "
+            f"{'it ' * (contrast.level == MISSING)}{places[1]} {limits}"
+        )
 
-    def _places(self, contrast: Contrast) -> tuple[str, str]:
-        name = contrast.column
-        if contrast.level == MISSING:
-            return f"with {name} missing", "with it recorded"
-        if contrast.is_number:
-            return f"at {name} {contrast.level}", f"at {contrast.reference}"
-        return f"with {name} {contrast.level!r}", f"with {contrast.reference!r}"
-
-    def _amount(self, effect: Effect, value: float) -> str:
+    def _amount(self, effect: Effect, sign: int) -> tuple[str, str]:
+        """An effect in the user's units, and its limits."""
+        value = sign * effect.estimate
         if self.scale in _RATIOS:
-            return f"{_ratio(value)} times as high"
-        return f"{_units(abs(value), effect)} {'higher' if value >= 0 else 'lower'}"
-
-    def _limits(self, effect: Effect, sign: int) -> str:
-        ends = sign * effect.estimate + np.array([-1, 1]) * effect.half
-        if self.scale in _RATIOS:
-            return f"({_ratio(ends[0])} to {_ratio(ends[1])})"
-        ends = ends if ends.sum() >= 0 else -ends[::-1]
-        return f"({_units(ends[0], effect)} to {_units(ends[1], effect)})"
+            ratios = np.exp(np.clip(value + np.array([0, -1, 1]) * effect.half, -700, 700))
+            form = (
+                ",.0f"
+                if 10 <= ratios[0] < 1e6
+                else ".1f"
+                if 2 <= ratios[0] < 10
+                else "#.3g"
+                if 1 <= ratios[0] < 2
+                else "#.2g"
+            )
+            texts, words = [f"{ratio:{form}}" for ratio in ratios], "times as high"
+        else:
+            typical = 10 * max(abs(value), effect.half)
+            texts = [size(abs(value) + k * effect.half, typical) for k in (0, -1, 1)]
+            words = "higher" if value >= 0 else "lower"
+        return f"{texts[0]} {words}", f"({texts[1]} to {texts[2]})"
 
     def _consequence(self, case: Case) -> Iterator[str]:
         (harm, lower, upper, flips), name = case.harm, METRIC_NAMES.get(self.metric, "")
@@ -173,7 +177,7 @@ class Speaker:
                 f"{verbs[upper < 0]} the {name} by {size(abs(harm), typical)} "
                 f"({size(low, typical)} to {size(high, typical)})"
             )
-        if flips >= 0.001:
+        if flips >= 0.001 and self.has_calls:
             clauses.append(f"decides {percent(flips)} of the calls")
         if clauses:
             yield f"That {', and '.join(clauses)}."
@@ -227,18 +231,3 @@ class Speaker:
         )
         follows = f"Taken alone it seems to matter, because it goes with {case.other}. "
         return follows * bool(case.other) + text.replace("is under 0.1% at most", "is under 0.1%")
-
-
-def _ratio(logarithm: float) -> str:
-    value = float(np.exp(np.clip(logarithm, -700, 700)))
-    return (
-        f"{value:,.0f}"
-        if 10 <= value < 1e6
-        else f"{value:.2f}"
-        if 0.1 < value < 3
-        else f"{value:#.2g}"
-    )
-
-
-def _units(value: float, effect: Effect) -> str:
-    return size(value, 10 * max(abs(effect.estimate), effect.half))

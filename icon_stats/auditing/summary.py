@@ -18,11 +18,12 @@ from icon_stats.display.wording import (
     share_with_interval,
     size,
 )
-from icon_stats.performance.result import ALL
 from icon_stats.reliance.rule import AuditVerdict, Status
 from icon_stats.scoring.metrics import METRIC_NAMES
 
 _MOST_CONCERNS, _MOST_NAMED = 10, 8
+_HEADLINE = ["auc", "concordance", "mae", "mean", "error", "sensitivity", "specificity", "bias"]
+_HEADLINE += ["observed_expected", "calibration_intercept", "calibration_slope"]
 
 
 def summarise(result: Audit) -> Summary:
@@ -76,8 +77,9 @@ def findings(result: Audit) -> dict[str, list[str]]:
         found["Clear"] = [
             f"{_named(clear, result)} No size above {percent(result.margin)} fits the data."
         ]
-    if result.labels and len(open_):
-        found["Undecided"] = [_named(open_, result)]
+    if result.labels:
+        found["Undecided"] = [_named(open_, result)] * bool(len(open_))
+        found["Concerns"][:0] = [_named(concerns, result)] * (len(concerns) > _MOST_CONCERNS)
     found["Performance"] = list(_performance(result))
     found["Unexplained"] = [_unexplained(result)] if has_layers(result) else []
     return {title: sentences for title, sentences in found.items() if sentences}
@@ -102,14 +104,29 @@ def _performance(result: Audit) -> Iterator[str]:
     """The figures of all rows together."""
     if result.subgroups is None:
         return
-    table = result.subgroups.to_frame()
-    whole = table[table["level"] == ALL].groupby("metric", sort=False)[
-        ["estimate", "lower", "upper"]
-    ]
-    figures = [
-        f"{METRIC_NAMES[str(name)]} {_with_limits(*row)}" for name, row in whole.mean().iterrows()
-    ]
-    yield f"{', '.join(figures)}."
+    table = result.subgroups.overall
+    if result.labels:
+        table = table[table["metric"] == table["metric"].iloc[0]]
+    elif "label" in table:
+        table = table[table["label"] == result.outcome]
+    key, ends = "label" if result.labels else "metric", ["estimate", "lower", "upper"]
+    means = (
+        table[table["metric"].isin(_HEADLINE)]
+        .groupby(key, sort=False)[ends]
+        .mean()
+        .dropna(subset="estimate")
+    )
+    if result.labels:
+        low, high = (
+            f"{size(means['estimate'][at], 0.5)} ({at})"
+            for at in (means["estimate"].idxmin(), means["estimate"].idxmax())
+        )
+        yield f"the {METRIC_NAMES[table['metric'].iloc[0]]} runs from {low} to {high}."
+    else:
+        yield (
+            ", ".join(f"{METRIC_NAMES[str(k)]} {_with_limits(*row)}" for k, row in means.iterrows())
+            + "."
+        )
 
 
 def _with_limits(estimate: float, lower: float, upper: float, typical: float | None = None) -> str:
@@ -181,7 +198,8 @@ def evidence_table(result: Audit) -> TextTable:
 def label_table(result: Audit) -> TextTable:
     """Labels by concepts: each status with its size."""
     table = result.to_frame()
-    table["cell"] = table["status"] + " " + table["size"].map(share_with_interval)
+    words = table["status"].mask(table["kind"] == AuditVerdict.UNEVEN, "uneven")
+    table["cell"] = words + " " + table["size"].map(share_with_interval)
     grid = table.pivot(index="label", columns="concept", values="cell")
     grid = grid.loc[list(result.labels), table["concept"].unique()]
     return TextTable(
@@ -222,9 +240,3 @@ def reasons_table(result: Audit) -> TextTable:
     table = result.to_frame()[[*["label"] * bool(result.labels), "concept", "verdict", "detail"]]
     headers = [name.capitalize() for name in table.columns]
     return TextTable(table.to_numpy().tolist(), headers, align="l" * len(headers))
-
-
-def flagged(result: Audit) -> list[str]:
-    """The concepts that are a concern."""
-    table = result.to_frame()
-    return list(table.loc[table["status"] == Status.CONCERN, "concept"].unique())

@@ -1,23 +1,27 @@
 """The roles of the columns in `audit` and `transfer`, and each label's rows."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import Cohort, require_columns
 from icon_stats.data.concepts.groups import read_groups
+from icon_stats.data.ids import name_says
 from icon_stats.data.incomplete import complete_rows
 from icon_stats.data.options import TableOptions
 from icon_stats.data.sample import Sample, column_name, prediction_columns, read_labels, sample_of
 from icon_stats.data.tables import Table
 
 _FEW_SCORES = 10
+_CALL_NAME = re.compile(r"\b(?:pred|class|call|label|output|decision)")
 _SAME_ORDER = 0.999  # Rounding to a few decimals leaves more than this of a rank correlation.
 
 
@@ -104,7 +108,7 @@ class Roles:
 
     @property
     def fitted_outcome(self) -> str | None:
-        """For `fit`, in which a time and its event are one concept, and so are several labels."""
+        """For `fit`, in which a time and its event are one concept."""
         if self.is_score or len(self.labels) > 1:
             return None
         return " and ".join([*self.labels, *filter(None, [self.event])])
@@ -116,14 +120,11 @@ class Roles:
 
     def usable(self, cohort: Cohort, notes: Notes) -> Cohort:
         """The rows with every prediction; and with every concept, if gaps are not to be filled."""
-        needed = self.predicted if len(self.labels) > 1 else self.columns[: 1 + bool(self.event)]
-        needed = list(
-            dict.fromkeys([*needed, *self.predicted, *filter(None, [cohort.options.cluster])])
-        )
         if not cohort.options.keeps_gaps:
             gaps = cohort.cells[self.members].isna()
             cohort = cohort.take(np.flatnonzero(complete_rows(gaps, notes, cohort.options.missing)))
         if len(self.labels) > 1:
+            needed = [*self.predicted, *filter(None, [cohort.options.cluster])]
             cohort = cohort.take(
                 np.flatnonzero(complete_rows(cohort.cells[needed].isna(), notes, None))
             )
@@ -178,15 +179,13 @@ def _refuse_copies(sample: Sample, names: list[str]) -> None:
 
 def _is_call(column: "pd.Series[Any]", prediction: Floats) -> bool:
     """Whether a factor's levels are stretches of the prediction, cut where rows lie close."""
-    ordered = np.argsort(prediction[column.notna()], kind="stable")
-    codes, values = pd.factorize(column.dropna())[0][ordered], prediction[column.notna()][ordered]
-    cuts = np.flatnonzero(np.diff(codes))
-    if (
-        not 0 < len(cuts) == codes.max(initial=0) < _FEW_SCORES
-        or np.bincount(codes).min() < _FEW_SCORES
-    ):
+    values = prediction[column.notna()]
+    codes, values = pd.factorize(column.dropna())[0][np.argsort(values)], np.sort(values)
+    cuts, sizes = np.flatnonzero(np.diff(codes)), np.bincount(codes)
+    if not 0 < len(cuts) == len(sizes) - 1 < _FEW_SCORES <= sizes.min():
         return False
     # A shortcut that is strong enough to part the levels completely leaves a gap between them.
+    values = logit(values.clip(1e-12, 1 - 1e-12)) if 0 <= values[0] <= values[-1] <= 1 else values
     near = values[cuts + _FEW_SCORES] - values[cuts + 1 - _FEW_SCORES]
-    at_half = (values[cuts] <= 0.5) & (values[cuts + 1] >= 0.5) & (np.ptp(values) <= 1)
-    return bool((at_half | (near < values.std())).all())
+    spread = np.std(values - (np.bincount(codes, values) / sizes)[codes])
+    return name_says(str(column.name), _CALL_NAME) or bool((near < spread).all())

@@ -1,7 +1,6 @@
 """Numbers and names as they stand in a sentence or a legend."""
 
 import math
-from dataclasses import dataclass
 
 from icon_stats.data.layers.activations import LONE_LAYER
 
@@ -41,17 +40,6 @@ def size(value: float, typical: float, sign: str = "") -> str:
         return "n/a"
     magnitude = math.floor(math.log10(abs(typical))) if typical and math.isfinite(typical) else -1
     return f"{value:{sign}z,.{max(2 - magnitude, 0)}f}"
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One sentence: a claim, and the rest, which supports or qualifies it."""
-
-    claim: str
-    rest: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.claim}{self.rest}."
 
 
 def share_with_interval(share: float, *limits: float) -> str:

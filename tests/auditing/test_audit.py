@@ -249,7 +249,7 @@ def test_it_saves_whole_and_reports_every_part(cohort, result, tmp_path):
     test = icon_stats.erasure_test(eraser, lambda rows: rows.sum(axis=1), layer[1000:], seed=0)
     page = loaded.report(tmp_path / "audit.html", repair=[eraser, test, result]).read_text("utf-8")
     headings = [found.split()[0] for found in re.findall("<h2>(.*?)</h2>", page)]
-    assert headings[:5] == ["Findings", "Figures", "Subgroups", "Patterns", "Repair"]
+    assert headings[:5] == ["Findings", "Figures", "Performance", "Patterns", "Repair"]
     assert headings[-1] == "Methods,"
     text = html.unescape(page)
     for words in ("of hidden", "Harm to AUC", "bounded calibration weights [", "LEACE"):
@@ -330,7 +330,7 @@ def test_any_effect_on_a_score_is_uneven(tmp_path):
     found = icon_stats.audit(None, table, score="dice", **QUICK)
     assert found.evidence["kind"].to_dict() == {"site": "uneven", "age": "no_sign"}
     assert "dice is 0.1" in found.evidence["finding"]["site"]
-    assert "uneven" not in found.report(tmp_path / "score.html").read_text("utf-8").split("<h1>")[0]
+    assert "We regressed dice on the" in found.report(tmp_path / "score.html").read_text("utf-8")
 
 
 def test_no_verdict_depends_on_the_seed_the_resamples_or_the_order_of_the_rows(cohort):
@@ -339,3 +339,22 @@ def test_no_verdict_depends_on_the_seed_the_resamples_or_the_order_of_the_rows(c
     other = icon_stats.audit(None, table[::-1], "ill", prediction="p", n_boot=50, seed=1).evidence
     columns = ["status", "size", "size_upper", "harm", "harm_lower", "flips", "pvalue"]
     pd.testing.assert_frame_equal(first[columns], other[columns], rtol=1e-6)
+
+
+def test_the_report_sets_an_intervention_a_transfer_and_leaks_beside_the_verdicts(cohort, tmp_path):
+    layer, table = cohort[0][:800], cohort[1][["ill", "scanner", "weight", "p"]][:800]
+    audit = icon_stats.audit(None, table, "ill", prediction="p", **QUICK)
+    edits = {"scanner": lambda rows: rows * [0, 1], "blur": lambda rows: rows * [1, 0]}
+    inputs = table[["scanner", "weight"]].to_numpy()
+    more = {
+        "intervention": icon_stats.intervene(lambda rows: expit(rows[:, 0]), inputs, edits),
+        "transfer": icon_stats.transfer(table[:400], table[400:], "ill", prediction="p"),
+        "leaks": icon_stats.find_leaks(layer[:600], layer[590:]),
+    }
+    page = html.unescape(audit.report(tmp_path / "audit.html", **more).read_text("utf-8"))
+    opening = page[: page.index('id="figures"')]
+    assert re.search(r"<dd>scanner\. At the same ill[^<]*The model uses it\.</dd>", opening)
+    assert "hardly responds to what was edited" in opening and "near-duplicate" in opening
+    assert {"Interventions", "Another cohort", "Leaks"} < set(re.findall("<h2>(.*?)</h2>", page))
+    assert "Shapley's rule" in page[page.index('id="methods"') :]
+    assert "The model uses" not in audit.report(tmp_path / "plain.html").read_text("utf-8")
