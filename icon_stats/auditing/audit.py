@@ -32,8 +32,8 @@ from icon_stats.performance.subgroups import subgroup_analysis
 from icon_stats.reliance.ood_test import ood_analysis
 from icon_stats.reliance.partial_r2_test import partial_r2_analysis
 from icon_stats.reliance.results import OodResults, PartialR2Results
-from icon_stats.reliance.rule import Rule
 from icon_stats.reliance.terms import analysed_folds, terms_of
+from icon_stats.reliance.verdicts import Rule
 from icon_stats.scoring.metrics import METRIC_NAMES
 from icon_stats.scoring.scorer import TESTED, Scorer
 from icon_stats.shares.estimate import estimate

@@ -8,8 +8,7 @@ import pandas as pd
 from icon_stats.auditing.top_concepts import top_concepts
 from icon_stats.reliance import verdicts
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
-from icon_stats.reliance.rule import AuditVerdict, Status
-from icon_stats.reliance.verdicts import judged
+from icon_stats.reliance.verdicts import AuditVerdict, Status, judged
 from icon_stats.shares.result import IconResults
 
 _CLEARLY_ABOVE_ZERO = 0.01

@@ -13,9 +13,16 @@ from icon_stats.core.types import Floats
 from icon_stats.reliance.effects import EffectsModel, Part
 from icon_stats.reliance.regression import t_quantile
 from icon_stats.reliance.replay import harm
-from icon_stats.reliance.rule import AuditVerdict, Rule, Signs, Status, status_of, without_effect
 from icon_stats.reliance.sizes import Measurer
 from icon_stats.reliance.terms import Contrast, Terms, analysed_folds, judges_of
+from icon_stats.reliance.verdicts import (
+    AuditVerdict,
+    Rule,
+    Signs,
+    Status,
+    status_of,
+    without_effect,
+)
 from icon_stats.scoring.metrics import RANKINGS
 from icon_stats.scoring.scorer import Scorer
 

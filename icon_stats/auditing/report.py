@@ -22,8 +22,7 @@ from icon_stats.display.text import TextTable
 from icon_stats.display.wording import count, layer_name, percent
 from icon_stats.patterns.find_leaks import Leaks
 from icon_stats.performance.transfer_result import Transfer
-from icon_stats.reliance.rule import Status
-from icon_stats.reliance.verdicts import Check, judged
+from icon_stats.reliance.verdicts import Check, Status, judged
 from icon_stats.repair.eraser import Eraser
 from icon_stats.repair.erasure_test import ErasureResults
 from icon_stats.repair.intervene import Intervention

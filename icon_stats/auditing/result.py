@@ -14,7 +14,7 @@ from icon_stats.data.types import Names
 from icon_stats.patterns.result import Exploration
 from icon_stats.performance.result import SubgroupResults
 from icon_stats.reliance.results import ValidationResults
-from icon_stats.reliance.rule import AuditVerdict, Status
+from icon_stats.reliance.verdicts import AuditVerdict, Status
 from icon_stats.results.base import Results
 from icon_stats.shares.result import IconResults
 

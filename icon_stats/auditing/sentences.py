@@ -10,8 +10,8 @@ import pandas as pd
 from icon_stats._util.errors import quoted
 from icon_stats._util.spelling import arg
 from icon_stats.display.wording import percent, size
-from icon_stats.reliance.rule import LEVEL_SHIFT, AuditVerdict, Rule, Signs, Status
 from icon_stats.reliance.terms import MISSING, Contrast, Terms
+from icon_stats.reliance.verdicts import LEVEL_SHIFT, AuditVerdict, Rule, Signs, Status
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS
 from icon_stats.scoring.predictions import Scale
 

@@ -18,7 +18,7 @@ from icon_stats.display.wording import (
     share_with_interval,
     size,
 )
-from icon_stats.reliance.rule import AuditVerdict, Status
+from icon_stats.reliance.verdicts import AuditVerdict, Status
 from icon_stats.scoring.metrics import METRIC_NAMES
 
 _MOST_CONCERNS, _MOST_NAMED = 10, 8

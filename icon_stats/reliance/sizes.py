@@ -10,8 +10,8 @@ from scipy import special
 from icon_stats.core.types import Floats
 from icon_stats.reliance.effects import EffectsModel, Part
 from icon_stats.reliance.regression import Noise, Regression, Variance, t_quantile, whitener
-from icon_stats.reliance.rule import LEVEL_SHIFT, Signs
 from icon_stats.reliance.statistics import NO_RESIDUAL
+from icon_stats.reliance.verdicts import LEVEL_SHIFT, Signs
 
 _SUGGESTIVE = 0.05
 _FEWEST_FREE_UNITS = 3

@@ -9,7 +9,7 @@ from scipy import stats
 
 import icon_stats
 from icon_stats.reliance.regression import Noise, Regression, Units
-from icon_stats.reliance.rule import SHARES, Rule, Signs, status_of
+from icon_stats.reliance.verdicts import SHARES, Rule, Signs, status_of
 
 RULE = Rule(alpha=0.05, margin=0.01, n_concepts=10, n_labels=2, n_responses=3)
 LARGE = Signs(size=0.02, lower=0.01, upper=0.04)
