@@ -151,6 +151,8 @@ def validate(
         reading = dict(shared) | {"groups": members, "cluster": cluster, "na_values": na_values}
         reading |= {"data": table, "outcome": outcome, "prediction": prediction, "concepts": tested}
         reading |= {"event": event, "positive": positive}
+        vouched = fitted.agreed("as_is", (own.get("as_is") or None for own in settings))
+        reading["as_is"] = options.as_is or vouched or ()
         reading["categorical"] = [*options.factors, *factors]
         reading["formula"] = fitted.formula_of(found, [t for t in terms if t in chosen], known)
         reading["curved"] = [name for name in tested if name in bent and name not in terms]

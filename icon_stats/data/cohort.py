@@ -13,8 +13,8 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.columns import level_codes, on_rows, to_concept
 from icon_stats.data.concepts.model import Concept
-from icon_stats.data.concepts.screening import is_person, repeated_units, screen_column
-from icon_stats.data.ids import index_labels
+from icon_stats.data.concepts.screening import PERSON_NAME, repeated_units, screen_column
+from icon_stats.data.ids import index_labels, name_says
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables import Table, load_table, open_table, table_ids
@@ -172,7 +172,8 @@ def read_cohort(
     # Where every named column is used, one that has lost its name must not be passed over.
     roles = {*concepts, id, cluster, options.weight_column}
     whole = whole or (table.chosen is None and roles >= set(table.names))
-    people = [] if cluster else [n for n in table.header if n not in roles and is_person(n)][:3]
+    unused = () if cluster else (name for name in table.header if name not in roles)
+    people = [name for name in unused if name_says(name, PERSON_NAME)][:3]
     chosen = table if whole else table.select(concepts, [cluster, options.weight_column, *people])
     labels = {*factors, *people, *([cluster] if cluster and cluster not in concepts else [])}
     lenient = replace(options, as_is=options.as_is is True or [*options.as_is, *people])

@@ -37,10 +37,9 @@ def complete_rows(gaps: pd.DataFrame, notes: Notes, missing: str | None) -> NDAr
             f"There are missing values in {lost:,} of {total:,} rows, first in {row}: {counts}. "
             f"Complete them, or pass {arg('missing', 'drop')}."
         )
-    way_out = {
-        None: "If each fold predicts different rows, merge the predictions into one column.",
-        "drop": f"Leave out the concepts with most gaps, or pass {arg('missing', 'impute')}.",
-    }.get(missing, "")
+    folds = "If each fold predicts different rows, merge the predictions into one column."
+    fewer = f"Leave out the concepts with most gaps, or pass {arg('missing', 'impute')}."
+    way_out = {None: folds, "drop": fewer}.get(missing, "")
     if lost == total:
         raise InputError(f"Every row has a missing value: {counts}. {way_out}".strip())
     report = f"Dropped {lost:,} of {total:,} rows for missing values: {counts}."

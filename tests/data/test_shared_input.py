@@ -111,3 +111,14 @@ def test_counts_that_would_fill_the_memory_are_refused(count):
             fitted(**{option: count})
     with pytest.raises(IconError, match="n_orders can be at most"):
         icon_stats.compare(LAYERS, DATA, n_orders=count)
+
+
+def test_validate_follows_the_fit_in_what_is_real_and_in_the_repeats_found():
+    data = DATA.drop(columns="person").assign(grip=DATA["grip"].mask(DATA.index == 3, 4000))
+    vouched = fitted(data, as_is="grip")
+    assert icon_stats.validate(vouched, data, prediction="predicted").nobs == len(data)
+
+    rows = np.arange(len(DATA)) % 300
+    twice = DATA.drop(columns="person").iloc[rows]
+    result = fitted(twice)
+    assert icon_stats.validate(result, twice, prediction="predicted").cluster == "(repeated rows)"

@@ -123,6 +123,6 @@ def _factor(name: str, series: pd.Series, categorical: bool, notes: Notes) -> Co
     codes, levels = level_codes(series)
     refuse_identifier(name, len(levels), len(series))
     refuse_too_many(len(levels) - 1, f"Column {name!r}")
-    kind: Kind = "ordered" if typed and series.cat.ordered else "factor"
-    kind = "binary" if len(levels) == 2 else kind
+    is_ordered = typed and series.cat.ordered
+    kind: Kind = "binary" if len(levels) == 2 else "ordered" if is_ordered else "factor"
     return Concept(name, kind, factor_basis(codes), codes=codes, levels=levels)

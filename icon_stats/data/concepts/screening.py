@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.columns import is_factor, refuse_identifier, refuse_infinite
 from icon_stats.data.concepts.gross_values import refuse_gross_values
-from icon_stats.data.ids import MEASURE_NAME, NUMBERED, id_text, index_labels, is_id_name, name_says
+from icon_stats.data.ids import MEASURE_NAME, NUMBERED, id_text, is_id_name, name_says
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables.problems import describe_row, take_rows
 
@@ -40,7 +40,7 @@ _MANY_UNITS, _MANY_LEVELS, _FEW_ROWS = 30, 100, 10
 _UNIT_FACTORS = np.log([10, 12, 100, 365, 1e3, 1e6])
 REPEATS = "(repeated rows)"
 """The name of a cluster that is no column and no named index."""
-_PERSON_NAME = re.compile(
+PERSON_NAME = re.compile(
     rf"^(?:patient|pat|pt|subject|subj|sub|participant|person|animal|donor|lesion){NUMBERED}"
     r"|^(?:[er]|u?subj)id$"
 )
@@ -85,13 +85,13 @@ def screen_column(
     is_bounded = not is_concept and values.min() >= 0 and values.max() <= 1
     if not is_bounded and not re.fullmatch(r"pattern_\d+", name):
         refuse_gross_values(name, values, options, partial(describe_row, known))
-        _refuse_two_units(name, values)
+        _refuse_two_units(name, values[:: len(values) // 5000 + 1])
     return column
 
 
 def _refuse_units(name: str, n_values: int, n_rows: int, *, is_text: bool) -> None:
     """Refuse the ids of rows, or of people with a few rows each."""
-    is_named = is_id_name(name) and (n_values > _MANY_UNITS or n_values > max(n_rows / 2, 12))
+    is_named = is_id_name(name) and n_values > min(_MANY_UNITS, max(n_rows / 2, 12))
     is_thin = is_text and n_values > _MANY_LEVELS and n_rows < _FEW_ROWS * n_values
     if (is_named or is_thin) and not name_says(name, LABEL_NAME):
         raise InputError(
@@ -185,12 +185,12 @@ def _alike(levels: Sequence[str]) -> list[list[str]]:
 
 def refuse_indicators(frame: pd.DataFrame, names: Sequence[str], options: TableOptions) -> None:
     """Refuse separate concepts that are the levels of one factor: each would hide the others."""
-    few = (name for name in names if len(set(frame[name].iloc[:8].dropna())) <= 2)
+    few = (name for name in names if len(set(filter(pd.notna, frame[name].array[:8]))) <= 2)
     binary = [name for name in few if frame[name].nunique() == 2 and not options.is_real(name)]
+    if len(binary) < 2:
+        return
     ones = frame[binary].isin(_TICKS).astype(np.float64)
     ones = ones.loc[:, ones.any()]
-    if ones.shape[1] < 2:
-        return
     both = ones.to_numpy().T @ ones.to_numpy()
     expected = np.outer(both.diagonal(), both.diagonal()) / len(ones)
     np.fill_diagonal(expected, 0)
@@ -217,9 +217,8 @@ def repeated_units(
 ) -> Iterator[tuple[str, Any, str]]:
     """The signs of repeats, surest first: a name, each row's unit, and what a unit's rows share."""
     used = list(dict.fromkeys([*outcomes, *concepts]))
-    named: list[Any] = [frame[n] for n in frame.columns if n not in used and is_person(n)]
-    if index_labels(frame.index) is not None:
-        named += [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    named: list[Any] = [frame[n] for n in frame.columns.drop(used) if name_says(n, PERSON_NAME)]
+    named += [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     numbers = [name for name in used[:_MOST_COLUMNS] if frame[name].dtype.kind in "iufM"]
     codes = {n: pd.factorize(frame[n], sort=n in numbers)[0] for n in used[:_MOST_COLUMNS]}
 
@@ -228,7 +227,7 @@ def repeated_units(
         # Stacked tables repeat their row numbers, whether or not they hold the same people.
         is_label = (name or labels.dtype.kind == "O") and not name_says(name, LABEL_NAME)
         is_many = is_label and units.max() >= _MANY_UNITS and labels.dtype.kind not in "fM"
-        is_named = is_many or (is_person(name) and units.max() >= _FEWEST_PEOPLE)
+        is_named = is_many or (name_says(name, PERSON_NAME) and units.max() >= _FEWEST_PEOPLE)
         if _repeat(units) and (is_named or _are_people(units, codes, [], outcomes)):
             unnamed = not name or name in used
             yield REPEATS if unnamed else name, labels.array, repr(name) if name else "index label"
@@ -236,8 +235,8 @@ def repeated_units(
     fine = [name for name in numbers if _repeat(codes[name]) and codes[name].max() >= _FINE]
     fine.sort(key=lambda name: -codes[name].max())
     # Rounded values tell people apart only together.
-    for keys in [*([name] for name in fine[:2]), *[fine] * (len(fine) > 1)]:
-        units = frame.groupby(keys, sort=False).ngroup().fillna(-1).to_numpy(np.intp)
+    for keys in [*([name] for name in fine[:4]), *[fine] * (len(fine) > 1)]:
+        units = reduce(_joined, (codes[key] for key in keys))
         units = np.where(units < 0, units.max() + np.cumsum(units < 0), units)
         # A body mass index fixes its height too, but has many more values.
         others = {
@@ -249,22 +248,23 @@ def repeated_units(
             yield REPEATS, units, f"values of {quoted(keys)} and more"
 
 
-def is_person(name: str) -> bool:
-    """Whether a column's name says that it identifies people, or their lesions."""
-    return name_says(name, _PERSON_NAME)
+def _joined(first: Indices, second: Indices) -> Indices:
+    """Codes of the pairs of codes, with -1 for a gap. Once no row repeats, none can again."""
+    pairs = np.where((first < 0) | (second < 0), np.nan, first * (second.max() + 1.0) + second)
+    return pd.factorize(pairs)[0] if _repeat(first) else first
 
 
 def _repeat(units: Indices) -> bool:
-    return bool(
-        np.sum(units >= 0) - units.max(initial=-1) - 1 >= max(_LEAST_REPEATS * len(units), 5)
-    )
+    repeats = np.sum(units >= 0) - units.max(initial=-1) - 1
+    return bool(repeats >= max(_LEAST_REPEATS * len(units), 5))
 
 
 def _are_people(
     units: Indices, columns: Mapping[str, Indices], keys: list[Indices], outcomes: Sequence[str]
 ) -> bool:
     """Whether a unit's rows agree in columns that do not follow from the `keys` that define it."""
-    _, firsts, sizes = np.unique(units, return_index=True, return_counts=True)
+    sizes, firsts = np.bincount(units), np.zeros(units.max() + 1, np.intp)
+    firsts[units] = np.arange(len(units))  # Any row of a unit can stand for it.
     if len(sizes) < _MANY_UNITS or sizes.max() > _LARGEST_SHARE * len(units):
         return False
     agreeing = set()

@@ -117,8 +117,8 @@ def undeclared_codes(name: str, column: pd.Series, *, words: bool = True) -> lis
     # Beside a plus, as for a hormone receptor, a minus is a result.
     has_signs = any("+" in text for text in texts)
     found = filter(PLACEHOLDER.fullmatch, texts if words else ())
-    codes = [t for t in texts if _CODE_TEXT.fullmatch(t) and (t[0] == "-" or not numbered)]
-    return [*codes, *(text for text in found if not (has_signs and text[0] == "-"))]
+    nines = [t for t in texts if _CODE_TEXT.fullmatch(t) and (t[0] == "-" or not numbered)]
+    return [*nines, *(text for text in found if not (has_signs and text[0] == "-"))]
 
 
 def has_r_gaps(column: Column) -> bool:
