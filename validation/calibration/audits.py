@@ -40,14 +40,20 @@ class Cell:
 
 
 CELLS = [
-    *(Cell(outcome, n) for outcome in ("5%", "30%", "number", "time") for n in (150, 1000)),
-    *(Cell(outcome, 3000) for outcome in ("5%", "number", "time")),
-    *(Cell("30%", effect=effect) for effect in ("slope", "product", "spread", "rare")),
-    Cell("number", effect="slope"),
+    Cell("5%", 150),
+    Cell("number", 150),
+    Cell("5%"),
+    Cell("time"),
+    Cell("30%", effect="slope"),
+    Cell("number", effect="product"),
+    Cell("30%", effect="spread"),
+    Cell("30%", effect="rare"),
+    Cell("30%", gaps=True),
     Cell("30%", 1500, clusters=30),
     Cell("number", 1500, clusters=500),
-    Cell("30%", gaps=True),
-    Cell("30%", 30_000),
+    Cell("5%", 3000),
+    Cell("number", 3000),
+    Cell("number", 30_000),
 ]
 
 
@@ -190,8 +196,6 @@ def one_audit(cell, number):
         "harm_covers": holds(strong, "harm", harm),
         "idle_harm_covers": np.mean([holds(found.loc[k], "harm", 0) for k in HARMLESS]),
         "harm": strong["harm"],
-        "harm_error": (strong["harm"] - harm) ** 2,
-        "harm_width": ((strong["harm_upper"] - strong["harm_lower"]) / 4) ** 2,
         "true_harm": harm,
     }
 
