@@ -61,7 +61,7 @@ nav:
       - Shares: shares.md
       - Intervals and p-values: inference.md
       - Tests of the predictions: validation-tests.md
-      - Subgroups: subgroups.md
+      - Performance: subgroups.md
       - Baselines: baselines.md
       - Figures and the report: figures.md
   - Data:

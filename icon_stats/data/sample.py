@@ -258,21 +258,28 @@ class Sample:
 
 
 def read_sample(
+    data: Any, options: TableOptions, notes: Notes, *, outcome: object, folds: Any, **roles: Any
+) -> Sample:
+    """`read_samples` for one outcome."""
+    return read_samples(data, options, notes, {outcome_name(outcome): folds}, **roles)[0]
+
+
+def read_samples(
     data: Any,
     options: TableOptions,
     notes: Notes,
+    labels: Mapping[str, Mapping[str, Mapping[str, str]]],
     *,
-    outcome: object,
-    folds: Mapping[str, Mapping[str, str]],
     concepts: Sequence[str],
     required: Sequence[str] = (),
     event: object = None,
     positive: object = None,
     curved: object = False,
     joint: bool = False,
-) -> Sample:
-    """Read and check the columns of a test. Rows that lack a `required` one are dropped too."""
-    target, predicted = outcome_name(outcome), prediction_columns(folds)
+) -> list[Sample]:
+    """Each label's rows, from one reading. Rows that lack a `required` column are dropped too."""
+    target = next(iter(labels)) if event is None else outcome_name(list(labels))
+    predicted = [column for folds in labels.values() for column in prediction_columns(folds)]
     status = [] if event is None else [column_name("event", event)]
     source = open_cohort(data, options)
     grouped = read_groups(options.groups, {})
@@ -285,9 +292,9 @@ def read_sample(
     bent = list(concepts) * bool(curved) if is_flag else as_names(curved, "curved")
     for name in set(bent) - {*concepts, *tested, target}:
         raise unknown_name("concept", name, concepts)
-    if target in (*predicted, *status):
-        role = "the event" if target in status else "a prediction"
-        raise InputError(f"{target!r} is both the outcome and {role}. Name two columns.")
+    for name in labels.keys() & {*predicted, *status}:
+        role = "the event" if name in status else "a prediction"
+        raise InputError(f"{name!r} is both the outcome and {role}. Name two columns.")
     # A term may hold the outcome, as in sex:age.
     barred = {*predicted, *{target, *status}.intersection(chain(*plain.values()))}
     if clash := [column for column in tested if column in barred]:
@@ -297,14 +304,17 @@ def read_sample(
         )
 
     factors = [*options.factors, *(name for term in terms.values() for name in term.categorical)]
-    factors += [target] * any(folds.values())
+    factors += [label for label, folds in labels.items() if any(folds.values())]
     require_columns([*factors, *NaValues(options.na_values).by_column], source.header)
-    columns = list(dict.fromkeys([target, *status, *predicted, *required, *tested]))
+    columns = list(dict.fromkeys([*labels, *status, *predicted, *required, *tested]))
     cohort = read_cohort(source, options, notes, concepts=columns, factors=factors)
     cohort = with_weights(cohort, notes)
     event = status[0] if status else None
-    sample = sample_of(cohort, notes, target, folds, plain, event, positive, required, joint=joint)
-    return replace(sample, members=members, terms=terms, curved=frozenset(bent))
+    samples = (
+        sample_of(cohort, notes, label, folds, plain, event, positive, required, joint=joint)
+        for label, folds in labels.items()
+    )
+    return [replace(s, members=members, terms=terms, curved=frozenset(bent)) for s in samples]
 
 
 def sample_of(

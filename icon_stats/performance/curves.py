@@ -55,13 +55,17 @@ def ranking(scores: Floats, truth: Floats, level: Level, alpha: float) -> dict[s
     above = _Above(cuts, scores, truth, level)
     kinds = above.cases, above.controls
     hits, false = (_wilson(*above.share(kind[::-1], kind[0]), alpha) for kind in kinds)
-    roc, lower, upper = (np.interp(_GRID + 1e-12, false[0], each) for each in hits)
-    # The controls leave it uncertain which threshold gives this specificity. That adds its square.
-    left, right = (np.interp(np.interp(_GRID, false[0], x), false[0], hits[0]) for x in false[1:])
-    lower, upper = roc - np.hypot(roc - lower, roc - left), roc + np.hypot(upper - roc, right - roc)
     found, wrong = (kind[np.searchsorted(cuts, cases[1:])] for kind in kinds)
-    precision = np.c_[_GRID[1:], _wilson(*above.share(found, found + wrong), alpha).T]
-    return {"roc": np.clip(np.c_[_GRID, roc, lower, upper], 0, 1), "precision": precision}
+    roc = np.array([np.interp(_GRID + 1e-12, false[0], each) for each in hits])
+    precision = _wilson(*above.share(found, found + wrong), alpha)
+    return {"roc": _widened(_GRID, roc, false), "precision": _widened(_GRID[1:], precision, hits)}
+
+
+def _widened(x: Floats, band: Floats, along: Floats) -> Floats:
+    """It is uncertain which threshold gives `x`, as the band `along` says. That adds its square."""
+    y, ends = band[0], np.interp([np.interp(x, along[0], end) for end in along[1:]], x, band[0])
+    down, up = np.hypot(band[1:] - y, [ends.min(axis=0) - y, ends.max(axis=0) - y])
+    return np.array([x, y, y - down, y + up]).T.clip(0, 1)
 
 
 def decision(risks: Floats, truth: Floats, level: Level, alpha: float, top: float) -> Floats:

@@ -35,7 +35,7 @@ class Range(Enum):
 
 @dataclass(frozen=True)
 class Level:
-    """Some rows, their weights, and the `boost` of those for censoring.
+    """Some rows, their weights, and the `boost` of those that `Censoring` gives.
 
     ``names[units]`` is each row's unit in the whole sample.
     """
@@ -53,11 +53,6 @@ class Level:
         boost = np.ones(len(rows)) if stages is None else Censoring(stages[rows], weights).boost
         units = rows if cohort.clusters is None else cohort.clusters[rows]
         return cls(rows, weights, boost, *np.unique(units, return_inverse=True))
-
-    @property
-    def is_lost(self) -> bool:
-        """Whether no row is followed to the horizon."""
-        return bool(np.isnan(self.boost[0]))
 
     def sums(self, values: Floats | Mask | float) -> Floats:
         """Each unit's weighted sum."""
@@ -153,10 +148,8 @@ class Strata:
         self._sums = np.sum([(e.support, e.worth, e.most, e.df) for e in self.estimates], axis=0)
 
     def _estimate(self, scored: Scored, kind: Range, at: int, pulls: Floats) -> Estimate:
-        level, mix = (
-            self._levels[at],
-            ratio(self._masses[at] > 0, np.count_nonzero(self._masses[at])),
-        )
+        level, defined = self._levels[at], self._masses[at] > 0
+        mix = ratio(defined, defined.sum())
         kinds = [rows[level.rows] for rows in scored.rests_on]
         kinds = [rows for rows in kinds if rows.any()] if len(mix) > 1 else kinds
         shares = np.array([level.sums(rows) for rows in kinds] or [level.sums(1)])

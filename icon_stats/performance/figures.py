@@ -111,18 +111,15 @@ def curves(
         titles = "Highest probability", "Share that is right"
     canvas = Canvas(ax, (3, 3), len(panels), min(len(panels), 2))
     for axes, (name, part) in zip(canvas.axes, panels, strict=True):
-        sizes = counts[name][
-            [n for n in _only(part, "level", levels)["level"].unique() if n != ALL]
-        ]
-        shown = sizes.index[
-            sizes.rank(method="first", ascending=False) <= (len(COLORS) if levels else _MOST_LEVELS)
-        ]
+        drawn = _only(part, "level", levels).query("level != @ALL")["level"].unique()
+        most = len(COLORS) if levels else _MOST_LEVELS
+        shown = drawn[counts[name][drawn].rank(method="first", ascending=False) <= most]
         part = part[part["level"].isin([ALL, *shown])]
         lines = _references(axes, kind, part)
         for level, color in zip([ALL, *shown], [INK, *COLORS], strict=False):
             own, style = part[part["level"] == level], "o-" if kind == "calibration" else "-"
             (lines[level],) = axes.plot(own["x"], own["y"], style, color=color, ms=3, lw=1.2)
-            if level != ALL or shown.empty:
+            if level != ALL or not len(shown):
                 axes.fill_between(own["x"], own["lower"], own["upper"], fc=color, alpha=0.15)
             if len(own) == 1:
                 axes.vlines(own["x"], own["lower"], own["upper"], color, lw=1)
@@ -132,7 +129,7 @@ def curves(
             text.set(text=level, **LITERAL)
         for axis, title in zip((axes.xaxis, axes.yaxis), labels(titles), strict=True):
             axis.set_label_text(title, fontsize=BODY, **LITERAL)
-        some = f", {len(shown)} largest of {len(sizes)} levels" * (len(shown) < len(sizes))
+        some = f", {len(shown)} largest of {len(drawn)} levels" * (len(shown) < len(drawn))
         heading = [*part.get("label", [])[:1], "All rows" if name == ALL else str(name)]
         canvas.title(axes, ": ".join(heading), f"{confidence(result.alpha)} bands{some}")
     return canvas.finish()

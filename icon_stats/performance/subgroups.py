@@ -1,6 +1,6 @@
 """How well a model does, overall and for each group of people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -9,37 +9,44 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
-from icon_stats._util.errors import InputError, Notes, warned
+from icon_stats._util.errors import InputError, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
-from icon_stats.data.cohort import open_cohort, read_cohort
-from icon_stats.data.joined import with_weights
+from icon_stats.core.types import Floats, Indices
+from icon_stats.data.concepts.columns import level_codes
 from icon_stats.data.options import Reading, TableOptions
-from icon_stats.data.sample import (
-    Sample,
-    column_name,
-    column_names,
-    prediction_columns,
-    read_labels,
-    read_sample,
-    sample_of,
-)
+from icon_stats.data.sample import OutcomeType, Sample, column_names, read_labels, read_samples
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import Names, Prediction, Seed, TableLike
+from icon_stats.performance import curves
+from icon_stats.performance.estimates import LEAST_UNITS, Estimate, Level, Range, Strata, across
 from icon_stats.performance.result import ALL, SubgroupResults
-from icon_stats.performance.tables import ACROSS, GAP, Row, Tables
+from icon_stats.reliance.sides import quantile_bins
 from icon_stats.scoring.corrections import check_correction, corrected
-from icon_stats.scoring.metrics import METRIC_NAMES
-from icon_stats.scoring.scorer import Scorer
+from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS
+from icon_stats.scoring.predictions import measurements
+from icon_stats.scoring.scorer import AT_A_THRESHOLD, Scored, Scorer
 
+_GAP = ["pooled", "within", "gap", "lower", "upper"]
+_ACROSS = ["levels", "estimate", "lower", "upper", "tau", "i2", "new_lower", "new_upper"]
+_MISSING, _LOST = "(missing)", "no one reaches the horizon"
+_LEAST_ROWS = 10
+_RANGES = {
+    **dict.fromkeys(AT_A_THRESHOLD[:-1], Range.PROPORTION),
+    **dict.fromkeys((*RANKINGS, "auprc"), Range.UNIT),
+    **dict.fromkeys(("mae", "brier", "log_loss", "observed_expected"), Range.POSITIVE),
+    **dict.fromkeys(("bias", "net_benefit", "mean"), Range.MEAN),
+}
+_UNDEFINED = {"ppv": "no positive call", "npv": "no negative call", "concordance": "no pairs"}
 _FIGURES = ["metric", "n", "estimate", "lower", "upper", "fold", "class", "events"]
 _COLUMNS = {
     "levels": ["by", "level", *_FIGURES, "rest", "pvalue", "pvalue_adj", "reason"],
     "overall": [*_FIGURES, "threshold", "reason"],
-    "within": ["by", "metric", "fold", "class", *GAP],
-    "across": ["by", "metric", "fold", "class", *ACROSS],
+    "within": ["by", "metric", "fold", "class", *_GAP],
+    "across": ["by", "metric", "fold", "class", *_ACROSS],
 }
+_Row = dict[str, Any]
 
 
 @with_keywords
@@ -121,34 +128,18 @@ def subgroups(
     ['(all)', 'female', 'male']
     """
     options, names = TableOptions.among(locals()), [] if by is None else column_names("by", by)
-    if (outcome is None, prediction is None) != (score is not None,) * 2 or (score and event):
+    scores: Any = {} if score is None else {name: {} for name in column_names("score", score)}
+    if (outcome is None, prediction is None) != (bool(scores),) * 2 or (scores and event):
         raise InputError(f"Give {arg('outcome')} and {arg('prediction')}, or {arg('score')} alone.")
-    labels = {column_name("score", score): {}} if score else read_labels(outcome, prediction)
+    labels = scores or read_labels(outcome, prediction)
     how: Any = {"metrics": metrics, "intersect": intersect, "bins": bins, "correction": correction}
+    roles: Any = {"concepts": [n for n in names if n not in labels], "event": event}
     with warned() as notes:
         scorers = [
             Scorer(replace(sample, is_score=bool(score)), positive, threshold, horizon, sensitivity)
-            for sample in _samples(data, options, notes, labels, names, event, positive)
+            for sample in read_samples(data, options, notes, labels, positive=positive, **roles)
         ]
         return subgroup_analysis(scorers, names, n_boot=n_boot, seed=seed, alpha=alpha, **how)
-
-
-def _samples(
-    data: Any, options: TableOptions, notes: Notes, labels: Any, by: list[str], *status: Any
-) -> list[Sample]:
-    """For each outcome the rows that have it. `status` is the options `event` and `positive`."""
-    by, roles = (
-        [n for n in by if n not in labels],
-        dict(zip(("event", "positive"), status, strict=True)),
-    )
-    if len(labels) == 1 or roles["event"] is not None:
-        roles |= {"outcome": list(labels), "folds": next(iter(labels.values()))}
-        return [read_sample(data, options, notes, concepts=by, **roles)]
-    predicted = [column for folds in labels.values() for column in prediction_columns(folds)]
-    table, columns = open_cohort(data, options), list(dict.fromkeys([*labels, *predicted, *by]))
-    cohort = read_cohort(table, options, notes, concepts=columns, factors=options.factors)
-    cohort, members = with_weights(cohort, notes), {name: [name] for name in by}
-    return [sample_of(cohort, notes, *each, members, joint=False) for each in labels.items()]
 
 
 @serial_blas()
@@ -169,13 +160,12 @@ def subgroup_analysis(
     if (bins := check_count("bins", bins, 2)) > 100:
         raise InputError(f"{arg('bins')} can be at most 100; got {bins:,}.")
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
-    rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
-    curves: dict[Any, Any] = {}
-    places, asked = {}, as_names(metrics, "metrics")
+    rows: dict[str, list[_Row]] = {name: [] for name in _COLUMNS}
+    curves, places, asked = dict[Any, Any](), {}, as_names(metrics, "metrics")
     for own in scorers:
         split = [own.checked("metrics", name, tuple(METRIC_NAMES)) for name in asked]
         split, label = split or own.reported(fully=not names), own.sample.outcome.name
-        tables = Tables(own, names, bins, check_flag("intersect", intersect), alpha)
+        tables = _Tables(own, names, bins, check_flag("intersect", intersect), alpha)
         for place, fold in enumerate(own.sample.folds or [label]):
             places[fold] = place
             for name in asked or own.reported(fully=True):
@@ -184,8 +174,8 @@ def subgroup_analysis(
             curves |= {(label, *key): points for key, points in tables.curves(fold)}
     head = ["label"] * (len(scorers) > 1)
     found = {name: pd.DataFrame(rows[name], columns=head + _COLUMNS[name]) for name in _COLUMNS}
-    table = found["levels"]
-    table = found["levels"] = table.take(np.argsort(pd.factorize(table["by"])[0], kind="stable"))
+    order = np.argsort(pd.factorize(found["levels"]["by"])[0], kind="stable")
+    table = found["levels"] = found["levels"].take(order)
     of_all = table["class"] == ALL
     for _, family in table[table["level"] != ALL].groupby(["by", of_all]):
         # A level too small to test still counts: those that are large enough were selected.
@@ -227,3 +217,123 @@ def _points(curves: dict[Any, Any], head: list[str], columns: list[str]) -> pd.D
     if "n" not in columns:
         return table[[*head, "by", "level", "fold", "curve", *columns]]
     return table.astype({"n": int})[[*head, "by", "level", "fold", "n", *columns[:-1]]]
+
+
+class _Tables:
+    """One outcome's rows, split by each concept and then by the combinations that occur."""
+
+    def __init__(
+        self, scorer: Scorer, by: Sequence[str], bins: int, intersect: bool, alpha: float
+    ) -> None:
+        self._scorer, self._alpha, sample = scorer, alpha, scorer.sample
+        coded = {name: _levels(sample, name, bins) for name in by}
+        if intersect and len(by) > 1:
+            block = np.column_stack([codes for codes, _ in coded.values()])
+            found, crossed = np.unique(block, axis=0, return_inverse=True)
+            names = [labels for _, labels in coded.values()]
+            joined = [" & ".join(n[at] for n, at in zip(names, row, strict=True)) for row in found]
+            coded[" & ".join(by)] = crossed.ravel(), joined
+        self._everyone = Level.of(scorer, np.ones(len(sample.table), bool))
+        self._splits = {
+            name: {label: Level.of(scorer, codes == at) for at, label in enumerate(labels)}
+            for name, (codes, labels) in coded.items()
+        } or {ALL: {}}
+
+    def rows(self, fold: str, name: str, *, split: bool) -> Iterator[tuple[str, _Row]]:
+        """A metric's rows, each with its table's name: overall, and if `split` by level."""
+        of_all, kind = self._scorer(fold, name), _RANGES.get(name, Range.REAL)
+        if name == "mean" and np.isin(self._scorer.sample.table[fold], (0, 1)).all():
+            kind = Range.PROPORTION
+        for label, scored in [(ALL, of_all), *of_all.by_class.items()]:
+            head = {"metric": name, "fold": fold, "class": label}
+            whole = Strata(scored, kind, [self._everyone])
+            first = head | self._row(name, scored, ALL, self._everyone, whole.estimates[0])
+            yield "overall", first | {"threshold": scored.threshold}
+            for by, levels in self._splits.items() if split else ():
+                yield "levels", first | {"by": by}
+                for table, row in self._compared(name, scored, whole, levels) if levels else ():
+                    yield table, head | row | {"by": by}
+
+    def _compared(
+        self, name: str, scored: Scored, whole: Strata, levels: dict[str, Level]
+    ) -> Iterator[tuple[str, _Row]]:
+        strata, pooled = Strata(scored, whole.estimates[0].range, list(levels.values())), []
+        for at, (label, level) in enumerate(levels.items()):
+            row = self._row(name, scored, label, level, strata.estimates[at])
+            if len(level.rows) >= _LEAST_ROWS:
+                row["rest"], row["pvalue"] = strata.against_rest(at, self._alpha)
+            pooled += [strata.estimates[at]] * ("lower" in row and label != _MISSING)
+            yield "levels", row
+        if name in RANKINGS:
+            yield "within", dict(zip(_GAP, strata.gap(whole, self._alpha), strict=True))
+        if figures := across(pooled, self._alpha):
+            yield "across", dict(zip(_ACROSS, figures, strict=True))
+
+    def _row(self, name: str, scored: Scored, label: str, level: Level, estimate: Estimate) -> _Row:
+        """A level's counts and its estimate with an interval, or the reason that it has none."""
+        cases = None if scored.cases is None else scored.cases[level.rows]
+        row = {"level": label, "n": (n := len(level.rows))}
+        row["events"] = np.nan if cases is None else cases.sum()
+        if n < _LEAST_ROWS:
+            return row | {"reason": f"fewer than {_LEAST_ROWS} rows"}
+        if np.isnan(estimate.value):
+            why = "the prediction is constant" + " or separates the classes" * (cases is not None)
+            if self._scorer.has_classes and (cases is None or cases.sum() in (0, n)):
+                why = "one class only"
+            why = _UNDEFINED.get(name, why)
+            return row | {"reason": _LOST if np.isnan(level.boost[0]) else why}
+        row["estimate"] = estimate.value
+        if estimate.support < LEAST_UNITS:
+            unit = "rows" if self._scorer.sample.clusters is None else "clusters"
+            unit += " of a kind that it rests on" * bool(scored.rests_on)
+            return row | {"reason": f"no interval: there are fewer than {LEAST_UNITS} {unit}"}
+        lower, upper = estimate.interval(self._alpha)
+        return row | {"lower": lower, "upper": upper, "reason": ""}
+
+    def curves(self, fold: str) -> Iterator[tuple[tuple[str, ...], Floats]]:
+        """Each curve that the prediction allows, with its concept, level, fold and kind."""
+        scorer, sample = self._scorer, self._scorer.sample
+        scored = scorer.scores(fold) if scorer.has_classes else None
+        if sample.type is OutcomeType.NUMBER:
+            x, y = measurements(sample, fold), np.asarray(sample.outcome.values)
+        elif scored is None:
+            return
+        elif scored.scores.ndim == 2:
+            x, y = scored.scores.max(axis=1), 1.0 * (scored.scores.argmax(axis=1) == scored.truth)
+        else:
+            x, y = scored.scores, 1.0 * scored.truth
+        is_ranked = scored is not None and scored.scores.ndim == 1
+        is_calibrated, top = scored is None or scored.are_probabilities, np.quantile(x, 0.99)
+
+        def of(level: Level) -> dict[str, Floats]:
+            if len(level.rows) < _LEAST_ROWS or np.isnan(level.boost[0]):
+                return {}
+            own = x[level.rows], y[level.rows], level, self._alpha
+            found = {"calibration": curves.calibration(*own)} if is_calibrated else {}
+            known = own[1][level.boost > 0]
+            if is_ranked and min(known.sum(), (1 - known).sum()) >= LEAST_UNITS:
+                found |= curves.ranking(*own)
+                found |= {"decision": curves.decision(*own, top)} if is_calibrated else {}
+            return found
+
+        overall = of(self._everyone)
+        for by, levels in self._splits.items():
+            for label, found in ({ALL: overall} | {k: of(v) for k, v in levels.items()}).items():
+                yield from (((by, label, fold, kind), points) for kind, points in found.items())
+
+
+def _levels(sample: Sample, name: str, bins: int) -> tuple[Indices, Sequence[str]]:
+    """Each row's level, and the levels. Rows without a value are one: they may fare worst."""
+    column, concept = sample.table[name], sample.outcome
+    rows, codes = np.flatnonzero(column.notna()), np.full(len(column), -1)
+    if name != concept.name and column.nunique() > 1:
+        concept = sample.cohort.concept(name, sample.notes)
+    if concept.name != name or concept.codes is not None:
+        codes, labels = level_codes(column)
+    else:
+        codes[rows], labels = quantile_bins(np.asarray(concept.values), bins)
+        if concept.kind == "date":
+            ends = column.iloc[rows].groupby(codes[rows]).agg(["min", "max"]).astype(str)
+            labels = tuple(ends["min"] + " to " + ends["max"])
+    names = [repr(label) if label in (ALL, _MISSING) else label for label in labels]
+    return np.where(codes < 0, len(names), codes), names + [_MISSING] * (len(rows) < len(codes))

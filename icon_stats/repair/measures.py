@@ -97,8 +97,10 @@ class OutputReader:
         kept = values[sample.cohort.positions].T
         frame = sample.table.assign(**dict(zip(columns or ["output"], kept, strict=True)))
         folds = {"output": {label: column for column, label in columns.items()}}
-        # A changed model may well be worse than chance, which is no fault of the input.
+        # A changed model may well be wild or worse than chance, which is no fault of the input.
         notes, cohort = self._notes if run is self._untouched else Notes(), sample.cohort
+        if run is not self._untouched and (self._are_logits or not self._has_classes):
+            cohort = replace(cohort, options=replace(cohort.options, as_is=True))
         sample = replace(sample, cohort=replace(cohort, frame=frame), folds=folds, notes=notes)
         return Scorer(sample, positive, cut)
 

@@ -54,8 +54,8 @@ def named_classes(sample: Sample, fold: str) -> NDArray[np.object_] | None:
     return labels
 
 
-def positive_class(sample: Sample, positive: object, column: str = "") -> str | None:
-    """The class that the user names, the larger code, or what the words say; else None.
+def positive_class(sample: Sample, positive: object, column: str = "", needed: bool = False) -> str:
+    """The class that the user names, the larger code, or what the words say; else "" or a refusal.
 
     How the rows score never decides, since a model can be worse than chance. `column` holds scores.
     """
@@ -75,18 +75,13 @@ def positive_class(sample: Sample, positive: object, column: str = "") -> str | 
             chosen = str(classes[ranks[1] > ranks[0]])
             sample.notes.add(f"The positive class is {name} = {chosen}; {arg('positive')} sets it.")
             return chosen
-    return None
-
-
-def required_class(sample: Sample, positive: object, column: str = "") -> str:
-    """`positive_class`, where a figure depends on it."""
-    if (found := positive_class(sample, positive, column)) is None:
+    if needed:
         what = f"that a high {column!r} stands for" if column else "that counts as a case"
         raise InputError(
-            f"{sample.outcome.name!r} holds {quoted(sorted(set(sample.classes)))}, and neither is "
-            f"plainly the positive class. Name the one {what} with {arg('positive')}."
+            f"{name!r} holds {quoted(classes)}, and neither is plainly the positive class. "
+            f"Name the one {what} with {arg('positive')}."
         )
-    return found
+    return ""
 
 
 def _words(text: str) -> str:

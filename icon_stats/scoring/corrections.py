@@ -20,18 +20,13 @@ def check_correction(correction: object) -> str | None:
     return correction.lower()
 
 
-def corrected(
-    table: pd.DataFrame, column: str, correction: str | None, alpha: float = 0.05
-) -> Floats:
-    """A column of p-values, corrected within each fold for the concepts that have one.
-
-    The two-stage methods depend on `alpha`.
-    """
+def corrected(table: pd.DataFrame, column: str, method: str | None, alpha: float = 0.05) -> Floats:
+    """A column of p-values, corrected within each fold. Two-stage methods depend on `alpha`."""
     pvalues, folds = table[column].to_numpy(np.float64, copy=True), table["fold"].to_numpy()
-    for fold in dict.fromkeys(folds) if correction else ():
+    for fold in dict.fromkeys(folds) if method else ():
         rows = (folds == fold) & ~np.isnan(pvalues)
         if rows.sum() > 1:
-            pvalues[rows] = _adjusted(pvalues[rows], multitest_alias[correction], alpha)
+            pvalues[rows] = _adjusted(pvalues[rows], multitest_alias[method], alpha)
     return pvalues
 
 

@@ -17,13 +17,7 @@ from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.gross_values import refuse_gross_values
 from icon_stats.data.sample import OutcomeType, Sample, class_names
 from icon_stats.data.tables.problems import describe_row
-from icon_stats.scoring.classes import (
-    FEW_VALUES,
-    named_classes,
-    positive_class,
-    refuse_unless_real,
-    required_class,
-)
+from icon_stats.scoring.classes import FEW_VALUES, named_classes, positive_class, refuse_unless_real
 from icon_stats.scoring.survival import adds_up_better
 
 _WORSE_THAN_CHANCE = 0.05
@@ -57,15 +51,9 @@ class ClassScores:
 
     def cut(self, threshold: float | None) -> float | None:
         """The user's threshold on the scale of `scores`. Probabilities have a default."""
-        if not self.are_probabilities:
-            return threshold
-        if threshold is not None and not (self.unit > 1) <= threshold < self.unit:
-            raise InputError(
-                f"{arg('threshold')} must lie between {int(self.unit > 1)} and {self.unit:g}, as "
-                f"the predictions are {'percentages' if self.unit > 1 else 'probabilities'}; got "
-                f"{threshold:g}.{' For a lower one, divide both by 100.' * (self.unit > 1)}"
-            )
-        return 0.5 if threshold is None else threshold / self.unit
+        if threshold is None:
+            return 0.5 if self.are_probabilities else None
+        return threshold / self.unit
 
 
 class Scale(StrEnum):
@@ -160,29 +148,23 @@ def refuse_classes_as_folds(sample: Sample) -> None:
     if len(columns) < 2 or any(column is None or not np.ptp(column) for column in columns):
         return
     block, names = np.column_stack(columns), quoted(sample.folds)  # type: ignore[arg-type]
-    example = arg("prediction", {"class": next(iter(sample.folds))})
+    example = arg("prediction", {"class": (first := next(iter(sample.folds)))})
     way_out = f"A list means folds. For a probability of each class, map them all, as in {example}."
     for values in (block, *[np.exp(np.minimum(block, 0))] * bool(block.max() <= 0)):
         if values.sum(axis=1).std() < 0.1 * values.std(axis=0).mean():
             raise InputError(f"{names} have a constant sum, as class probabilities do. {way_out}")
     if len(columns) == len(sample.outcome.levels) and np.corrcoef(block.T).min() < -0.1:
         text = f"{names} are as many as the classes, and some fall as others rise. {way_out}"
-        refuse_unless_real(sample, next(iter(sample.folds)), text)
+        refuse_unless_real(sample, first, text)
 
 
 def measurements(sample: Sample, fold: str) -> Floats:
     """The prediction of a numeric outcome, or the risk score for a censored time."""
-    name, numbers, truth = sample.outcome.name, sample.numbers(fold), sample.outcome.values
+    name = sample.outcome.name
     if sample.outcome.kind == "date":
         raise InputError(f"The outcome {name!r} is a date. Give it and the prediction as numbers.")
-    if numbers is None or truth is None:
-        column = sample.table[fold]
-        words = column[pd.to_numeric(column, errors="coerce").isna()].unique()
-        raise InputError(
-            f"The outcome {name!r} is a number, but the prediction {fold!r} is not: it holds "
-            f"{quoted(words if len(words) else column.unique(), 3)}. Correct those values or list "
-            f"them in {arg('na_values')}; for classes, name the outcome in {arg('categorical')}."
-        )
+    hint = f" If they are classes, name the outcome {name!r} in {arg('categorical')}."
+    numbers, truth = score_column(sample, fold, hint), np.asarray(sample.outcome.values)
     screen(sample, fold, numbers)
     values = np.unique(truth)
     if sample.type is not OutcomeType.NUMBER or len(values) > FEW_VALUES:
@@ -221,9 +203,8 @@ def class_scores(sample: Sample, fold: str, positive: object) -> ClassScores | N
                 f"its classes are {quoted(classes, 10)}. Map every class, as the table spells it."
             )
         if len(classes) > 2:
-            return read_scores(
-                sample, names, pd.Index(classes).get_indexer(pd.Index(truth)), classes
-            )
+            codes = pd.Index(classes).get_indexer(pd.Index(truth))
+            return read_scores(sample, names, codes, classes)
     only = classes[0] if len(classes) == 1 else None
     event = positive_class(sample, only if positive is None else positive) or classes[-1]
     if event not in classes:
@@ -231,9 +212,8 @@ def class_scores(sample: Sample, fold: str, positive: object) -> ClassScores | N
     scored = read_scores(sample, [columns[event]], truth == event, (event,))
     if len(classes) == 2 and not scored.are_probabilities:
         # Each of two logits means nothing by itself.
-        return replace(
-            scored, scores=2 * scored.scores - sum(score_column(sample, n) for n in names)
-        )
+        both = sum(score_column(sample, name) for name in names)
+        return replace(scored, scores=2 * scored.scores - both)
     return scored
 
 
@@ -242,12 +222,12 @@ def read_scores(
 ) -> ClassScores:
     """Some columns as probabilities, if they are that but for rounding or in percent."""
     scores, unit = np.squeeze([score_column(sample, name) for name in columns]).T, 1
-    is_real = sample.cohort.options.is_real(columns[0])
-    if not is_real and _are_percentages(scores, truth, columns[0]):
+    if not sample.cohort.options.is_real(columns[0]) and _are_percentages(
+        scores, truth, columns[0]
+    ):
         scores, unit = scores / 100, 100
         sample.notes.add(
-            f"{quoted(columns)} is read as a percentage. For another kind of score, add "
-            f"{arg('as_is', columns)}."
+            f"{quoted(columns)} is read as a percentage; {arg('as_is')} prevents that."
         )
     if scores.min() >= -_OVERSHOOT and scores.max() <= 1 + _OVERSHOOT:
         scores = np.clip(scores, 0, 1)
@@ -267,64 +247,53 @@ def _are_percentages(scores: Floats, truth: Indices | Mask, name: str) -> bool:
 
 
 def calls(
-    sample: Sample, fold: str, positive: object, threshold: float | None
+    sample: Sample,
+    fold: str,
+    positive: object,
+    threshold: float | None,
+    scored: ClassScores | None = None,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each row's class and the predicted one; True and False for one class against the rest."""
-    truth, scored = sample.classes, class_scores(sample, fold, positive)
+    """Each row's class and the predicted one; True and False for one class against the rest.
+
+    `scored` takes the place of `class_scores`.
+    """
+    scored = scored or class_scores(sample, fold, positive)
     if scored is None and threshold is None:
-        called = class_names(sample.table[fold])
+        truth, called = sample.classes, class_names(sample.table[fold])
         if positive is not None or sample.type is OutcomeType.BINARY:
             event = positive_class(sample, positive) or truth[0]
             truth, called = truth == event, called == event
-    elif scored is None or scored.scores.ndim == 1:
-        truth, called = cut_scores(
-            sample, fold, scored or _one_score(sample, fold, positive), threshold
-        )
-    elif threshold is None:
-        called = np.array(scored.classes, dtype=object)[scored.scores.argmax(axis=1)]
-    else:
-        raise InputError(
-            "With several classes, the one that scores highest is the prediction. To cut one "
-            f"class's score at {arg('threshold')}, name that class with {arg('positive')}."
-        )
-    # Any guess that ignores the rows has a mean recall of one over the number of classes.
-    recalls = pd.Series(called == truth).groupby(truth).mean()
-    if recalls.sum() < 1 - _WORSE_THAN_CHANCE:
-        warn_below_chance(sample, fold, f"balanced accuracy is {recalls.mean():.0%}")
-    return truth, called
-
-
-def cut_scores(
-    sample: Sample, fold: str, scored: ClassScores, threshold: float | None
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Which rows are cases, and which score above the threshold."""
-    if (cut := scored.cut(threshold)) is None:
+    elif (scored := scored or _one_score(sample, fold, positive)).scores.ndim == 2:
+        if threshold is not None:
+            raise InputError(
+                "With several classes, the one that scores highest is the prediction. To cut one "
+                f"class's score at {arg('threshold')}, name that class with {arg('positive')}."
+            )
+        truth, called = sample.classes, np.array(scored.classes, object)[scored.scores.argmax(1)]
+    elif (cut := scored.cut(threshold)) is None:
         raise InputError(
             f"The prediction {fold!r} runs from {scored.scores.min():.3g} to "
             f"{scored.scores.max():.3g}, so it holds neither classes nor probabilities. Give "
             f"{arg('threshold')}, which is 0 for logits, or a column of probabilities."
         )
-    called, name = scored.scores > cut, scored.classes[0]
-    name = name if sample.events is not None else f"{sample.outcome.name} = {name}"
-    sample.notes.add(
-        f"A prediction above {cut * scored.unit:g} counts as {name}: that is "
-        f"{called.sum():,} of the {len(called):,} in {fold!r}."
-    )
-    return scored.truth.astype(bool), called
+    else:
+        truth, called = scored.truth.astype(bool), scored.scores > cut
+        name = f"{sample.outcome.name} = " * (sample.events is None) + scored.classes[0]
+        sample.notes.add(f"A prediction above {cut * scored.unit:g} counts as {name}.")
+    # Any guess that ignores the rows has a mean recall of one over the number of classes.
+    if pd.Series(called == truth).groupby(truth).mean().sum() < 1 - _WORSE_THAN_CHANCE:
+        warn_below_chance(sample, fold)
+    return truth, called
 
 
-def warn_below_chance(sample: Sample, fold: str, figure: str) -> None:
+def warn_below_chance(sample: Sample, fold: str) -> None:
     """Say what to check when a prediction points the wrong way."""
-    subject, hint = repr(fold), "High must mean an early event: negate a predicted survival."
-    if sample.folds[fold]:
-        subject = f"The prediction in {quoted(sample.folds[fold].values())}"
+    hint = f"Check how it codes the classes; {arg('positive')} names the one that scores high."
+    if columns := sample.folds[fold].values():
         hint = f"Check that {arg('prediction')} gives each class its own column."
-    elif sample.events is None:
-        hint = (
-            f"Check that it codes the classes as {sample.outcome.name!r} does; for scores, "
-            f"{arg('positive')} names the class that a high one stands for."
-        )
-    sample.notes.warn(f"{subject} is worse than chance: its {figure}. {hint}")
+    elif sample.events is not None:
+        hint = "High must mean an early event: negate a predicted survival, or take it from 1."
+    sample.notes.warn(f"The prediction in {quoted(columns or [fold])} is worse than chance. {hint}")
 
 
 def screen(sample: Sample, column: str, values: Floats) -> None:
@@ -345,12 +314,14 @@ def bounded_log_odds(probabilities: Floats) -> Floats:
     return np.asarray(np.clip(logit(probabilities), *ends))
 
 
-def score_column(sample: Sample, column: str) -> Floats:
-    """A column that must hold scores."""
-    if (numbers := sample.numbers(column)) is None:
+def score_column(sample: Sample, name: str, hint: str = "") -> Floats:
+    """A column that must hold numbers."""
+    if (numbers := sample.numbers(name)) is None:
+        column = sample.table[name]
+        words = column[pd.to_numeric(column, errors="coerce").isna()].unique()
         raise InputError(
-            f"{column!r} must hold scores or probabilities, but it holds "
-            f"{quoted(sample.table[column].unique(), 3)}."
+            f"{name!r} must hold numbers, but it holds {quoted(words if len(words) else column, 3)}"
+            f". Correct those values or list them in {arg('na_values')}.{hint}"
         )
     return numbers
 
@@ -365,5 +336,5 @@ def _one_score(sample: Sample, fold: str, positive: object) -> ClassScores:
             f"scored with {arg('positive')}. If one of them means unknown, list it in "
             f"{arg('na_values')}."
         )
-    event = required_class(sample, positive, fold)
+    event = positive_class(sample, positive, fold, needed=True)
     return read_scores(sample, [fold], truth == event, (event,))

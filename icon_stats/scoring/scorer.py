@@ -16,8 +16,8 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.sample import OutcomeType, Sample
 from icon_stats.scoring import metrics, predictions
-from icon_stats.scoring.classes import positive_class, refuse_unless_real, required_class
-from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS, Mean, Metric, measure
+from icon_stats.scoring.classes import positive_class, refuse_unless_real
+from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS, Mean, Metric, Slope, measure
 from icon_stats.scoring.predictions import Analysed, ClassScores, Scale
 from icon_stats.scoring.survival import Censored, Censoring, follow_up
 
@@ -76,14 +76,11 @@ class Scorer:
     _scores: dict[str, ClassScores | None] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        sample, limits = (
-            self.sample,
-            {"threshold": (-np.inf,), "sensitivity": (0, 1), "horizon": ()},
-        )
+        limits = {"threshold": (-np.inf,), "sensitivity": (0, 1), "horizon": ()}
         given = [name for name in ("positive", *limits) if getattr(self, name) is not None]
         for name in limits.keys() & given:
             check_between(name, getattr(self, name), *limits[name])
-        predictions.refuse_classes_as_folds(sample)
+        predictions.refuse_classes_as_folds(sample := self.sample)
         cuts = [arg(name) for name in given if name in ("threshold", "sensitivity")]
         if len(cuts) > 1:
             raise InputError(f"Give {' or '.join(cuts)}, since each sets the other.")
@@ -112,13 +109,6 @@ class Scorer:
         ended = sample.events if sample.competing is None else sample.events | sample.competing
         return follow_up(times, ended, self.horizon)
 
-    @cached_property
-    def weights(self) -> Floats:
-        """Each row's weight, with that for censoring."""
-        weights = self.sample.cohort.weights
-        weights = np.ones(len(self.sample.table)) if weights is None else weights
-        return weights if self.stages is None else weights * Censoring(self.stages, weights).boost
-
     @property
     def has_classes(self) -> bool:
         """Whether the metrics of classes apply."""
@@ -126,37 +116,41 @@ class Scorer:
 
     def scores(self, fold: str) -> ClassScores | None:
         """What `class_scores` gives, or the scores for the event by the horizon."""
-        if fold not in self._scores and self.horizon is None:
-            self._scores[fold] = predictions.class_scores(self.sample, fold, self.positive)
+        sample = self.sample
+        if fold not in self._scores and self.horizon is not None and sample.events is not None:
+            cases = sample.events & (np.asarray(sample.outcome.values) <= self.horizon)
+            self._scores[fold] = predictions.read_scores(sample, [fold], cases, ("the event",))
         elif fold not in self._scores:
-            cases = np.asarray(self.sample.events) & (
-                np.asarray(self.sample.outcome.values) <= self.horizon
-            )
-            name = f"an event by {self.horizon:g}"
-            self._scores[fold] = predictions.read_scores(self.sample, [fold], cases, (name,))
+            self._scores[fold] = predictions.class_scores(sample, fold, self.positive)
         return self._scores[fold]
 
     def threshold_of(self, fold: str) -> float | None:
         """`threshold`, or the one that reaches `sensitivity`: halfway between two scores."""
         if self.sensitivity is None:
-            return self.threshold
+            given, risks = self.threshold, self.scores(fold) if self.threshold else None
+            unit = risks.unit if risks and risks.are_probabilities else 0
+            if given and unit and not (unit > 1) <= given < unit:
+                raise InputError(
+                    f"The predictions are {'percentages' if unit > 1 else 'probabilities'}, so "
+                    f"{arg('threshold')} must lie between {unit > 1:d} and {unit:g}."
+                )
+            return given
         scored = self._needed(fold, arg("sensitivity"), single=True)
+        weights = np.ones(len(scored.truth)) if (w := self.sample.cohort.weights) is None else w
+        weights = weights * (1 if self.stages is None else Censoring(self.stages, weights).boost)
         values, at = np.unique(scored.scores, return_inverse=True)
-        found = metrics.from_here_on(np.bincount(at, self.weights * scored.truth))
+        found = metrics.from_here_on(np.bincount(at, weights * scored.truth))
         if not (last := np.flatnonzero(found >= (self.sensitivity - 1e-12) * found[0])[-1]):
-            raise InputError(
-                f"{fold!r} reaches {arg('sensitivity', self.sensitivity)} only by calling every "
-                "row positive. Ask for less."
-            )
-        return float(values[last - 1 : last + 1].mean() * scored.unit)
+            raise InputError(f"{fold!r} reaches that sensitivity only by calling every row a case.")
+        middle = values[last - 1 : last + 1].mean()
+        return float((middle if middle < values[last] else values[last - 1]) * scored.unit)
 
     def analysed(self, fold: str) -> Analysed | None:
         """`predictions.analysed` under these options."""
-        if self.stages is None:
-            return predictions.analysed(self.sample, fold, self.positive, self.threshold_of(fold))
-        return predictions.additive(
-            self._needed(fold, ""), self.threshold_of(fold), Scale.LOG_HAZARD
-        )
+        threshold = self.threshold_of(fold)
+        if self.stages is not None and (risks := self.scores(fold)) and risks.are_probabilities:
+            return predictions.additive(risks, threshold, Scale.LOG_HAZARD)
+        return predictions.analysed(self.sample, fold, self.positive, threshold)
 
     def best(self) -> str:
         """The metric that shows most, for this outcome and these predictions."""
@@ -180,11 +174,8 @@ class Scorer:
             if ranked and not probable and min(fold.scores.min() for fold in scored) > -0.1:
                 sample.notes.add("The scores are not probabilities, so they have no calibration.")
             names += _OF_RISKS[: probable * (3 + fully)]
-            return (
-                names
-                + ["auprc"] * (ranked and fully)
-                + ["concordance"] * (fully and self.stages is not None)
-            )
+            others = ["auprc"] * ranked + ["concordance"] * (self.stages is not None)
+            return names + others * fully
         return [*names, *["error"] * ranked, *["brier"] * probable]
 
     def _is_open(self, fold: str) -> bool:
@@ -221,30 +212,33 @@ class Scorer:
             found = Scored(metric, sample.events, bool(np.ptp(risks)), rests_on=[sample.events])
         else:
             found = self._of_classes(fold, name)
-        if name in RANKINGS and (value := measure(found.metric, len(sample.table))) < _BELOW_CHANCE:
-            predictions.warn_below_chance(sample, fold, f"{METRIC_NAMES[name]} is {value:.2f}")
+        if name in RANKINGS and measure(found.metric, len(sample.table)) < _BELOW_CHANCE:
+            predictions.warn_below_chance(sample, fold)
         return found
 
     def _of_classes(self, fold: str, name: str) -> Scored:
         sample, what = self.sample, f"The {METRIC_NAMES[name]}"
         if self._is_open(fold) and (name not in TESTED or self.threshold is not None):
-            required_class(sample, None)
+            positive_class(sample, None, needed=True)
         if name in AT_A_THRESHOLD:
             threshold, odds, scored = self.threshold_of(fold), 1.0, self.scores(fold)
             if name == "net_benefit":
                 risks = self._needed(fold, what, single=True, probable=True)
                 odds = np.exp(logit(risks.cut(threshold)))
-            if self.stages is None:
-                pair = predictions.calls(sample, fold, self.positive, threshold)
-            else:
-                pair = predictions.cut_scores(sample, fold, self._needed(fold, what), threshold)
-            usual = np.nan if scored is None or scored.scores.ndim == 2 else scored.unit / 2
+            pair = predictions.calls(sample, fold, self.positive, threshold, scored)
             found = _of_calls(name, *pair, odds)
+            usual = np.nan if scored is None or scored.scores.ndim == 2 else scored.unit / 2
             found = replace(found, threshold=usual if threshold is None else threshold)
         else:
             scored = self._needed(fold, what, probable=name not in ("auc", "auprc"))
             found = _of_scores(name, scored)
-            self._remark_on_certainty(fold, name, scored, found)
+            if name == "log_loss" and (wrong := (cast(Mean, found.metric).values > 36).sum()):
+                sample.notes.warn(
+                    f"{fold!r} gives the true class a probability of 0 in {wrong:,} rows. Each has "
+                    "a log loss of 36, and they may decide the result; 'brier' is bounded."
+                )
+            if name == "calibration_slope" and (sure := (scored.scores % 1 == 0).sum()):
+                sample.notes.add(f"{what} leaves out {sure:,} risks of 0 or 1 in {fold!r}.")
         if self.stages is None:
             return found
         metric: Metric = Censored(found.metric, self.stages)
@@ -252,19 +246,6 @@ class Scorer:
             metric = replace(found.metric, above=Censored(found.metric.above, self.stages))
         boost = Censoring(self.stages, np.ones(len(self.stages))).boost
         return replace(found, metric=metric, rests_on=[boost * rows for rows in found.rests_on])
-
-    def _remark_on_certainty(
-        self, fold: str, name: str, scored: ClassScores, found: Scored
-    ) -> None:
-        if name == "log_loss" and (wrong := (cast(Mean, found.metric).values > 36).sum()):
-            self.sample.notes.warn(
-                f"{fold!r} gives the true class a probability of 0 in {wrong:,} rows. Each has a "
-                "log loss of 36, and they may decide the result; 'brier' is bounded."
-            )
-        if name == "calibration_slope" and (certain := (scored.scores % 1 == 0).sum()):
-            self.sample.notes.add(
-                f"The calibration slope leaves out {certain:,} risks of exactly 0 or 1 in {fold!r}."
-            )
 
     def _of_numbers(self, fold: str, name: str) -> Scored:
         sample, truth = self.sample, np.asarray(self.sample.outcome.values)
@@ -281,11 +262,8 @@ class Scorer:
             if error > 1.5 * guess and large > 3 * small:
                 refuse_unless_real(sample, fold, text)
             sample.notes.warn(text)
-        if name != "mae":
-            metric = (
-                Mean.of(predicted - truth) if name == "bias" else metrics.Slope(truth, predicted)
-            )
-        return Scored(metric, can_move=bool(np.ptp(predicted)))
+        others = {"bias": Mean.of(predicted - truth), "calibration_slope": Slope(truth, predicted)}
+        return Scored(others.get(name, metric), can_move=bool(np.ptp(predicted)))
 
     def _needed(
         self, fold: str, what: str, *, single: bool = False, probable: bool = False

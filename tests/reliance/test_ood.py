@@ -215,8 +215,7 @@ def test_classes_probabilities_and_logits_give_one_error_rate(patients):
     assert_allclose(flags.to_frame().delta, delta)
 
     named = patients.assign(ill=np.where(patients.ill, "case", "control"))
-    with pytest.warns(IconWarning, match="taken to mean ill = case"):
-        guessed = run(named, "sex", "probability", "ill")
+    guessed = run(named, "sex", "probability", "ill")
     told = run(named, "sex", "probability", "ill", positive="case")
     assert_frame_equal(guessed.to_frame(), told.to_frame())
     assert told.metric == "AUC" and told.to_frame().error_control.item() > 0.7

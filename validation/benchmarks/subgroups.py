@@ -26,7 +26,7 @@ def main() -> None:
 
     def ours() -> None:
         roles = {"outcome": "ill", "prediction": "score", "by": "group"}
-        table = icon_stats.subgroups(data, **roles, metrics="auc", n_boot=n_boot, seed=0).to_frame()
+        table = icon_stats.subgroups(data, **roles, metrics="auc").to_frame()
         found["ours"] = table[["estimate", "lower", "upper"]].to_numpy()[1:]
 
     def theirs() -> None:

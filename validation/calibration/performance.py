@@ -30,6 +30,7 @@ _METRICS = {
     "score": ["mean"],
 }
 _LEAST_EVENTS, _POPULATION, _LEVELS = 20, 200_000, 100
+_UNTESTED = ("specificity", "ppv", "npv")  # They have the test of the sensitivity.
 _CURVE_POINTS = {"roc": (0.1, 0.3), "precision": (0.5, 0.8), "decision": (0.05, 0.2, 0.4)}
 
 
@@ -125,7 +126,7 @@ def coverage(design: Design, datasets: int) -> pd.DataFrame:
 def false_alarms(design: Design, levels: int, tests: int) -> pd.DataFrame:
     """How often a level of equals differs from the rest, among those that get a p-value."""
     rng = np.random.default_rng(zlib.crc32(repr((design, levels)).encode()))
-    names = [name for name in _METRICS[design.outcome] if name not in ("npv", "specificity")]
+    names = [name for name in _METRICS[design.outcome] if name not in _UNTESTED]
     tables = []
     for _ in range(tests // levels):
         data = simulate(design, levels * design.rows, rng)
@@ -169,16 +170,15 @@ def tail_designs() -> list[Design]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--datasets", type=int, default=1000, help="for coverage, in each cell")
+    parser.add_argument("--datasets", type=int, default=500, help="for coverage, in each cell")
     parser.add_argument("--tests", type=int, default=10_000, help="for the level, in each cell")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_suffix(".csv"))
     options = parser.parse_args()
     warnings.simplefilter("ignore", icon_stats.IconWarning)
     tables = []
-    cells = [partial(coverage, d, options.datasets) for d in coverage_designs() if options.datasets]
-    cells += [
-        partial(false_alarms, d, _LEVELS, options.tests) for d in tail_designs() if options.tests
-    ]
+    cells = [partial(false_alarms, d, _LEVELS, options.tests) for d in tail_designs()]
+    cells += [partial(coverage, design, options.datasets) for design in coverage_designs()]
+    cells = [cell for cell in cells if cell.args[-1]]
     for cell in cells:
         tables.append(cell().assign(**vars(cell.args[0])))
         pd.concat(tables).to_csv(options.out, index=False, float_format="%.4g")
