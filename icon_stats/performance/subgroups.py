@@ -277,7 +277,7 @@ class _Tables:
         if n < _LEAST_ROWS:
             return row | {"reason": f"fewer than {_LEAST_ROWS} rows"}
         if np.isnan(estimate.value):
-            why = "the prediction is constant" + " or separates the classes" * (cases is not None)
+            why = "undefined: the prediction is constant, or separates the classes"
             if self._scorer.has_classes and (cases is None or cases.sum() in (0, n)):
                 why = "one class only"
             why = _UNDEFINED.get(name, why)
