@@ -39,7 +39,7 @@ def forest(
     ax: Sequence[Axes] | None = None,
 ) -> Figure:
     """A panel for each metric, a row for each level, and a point for each fold."""
-    table = _only(_only(_first(result.to_frame(), "label", label), "by", by), "metric", metrics)
+    table = _only(_only(_only(result.to_frame(), "label", label, 1), "by", by), "metric", metrics)
     table = table[(table["level"] != ALL) | (table["by"] == table["by"].iloc[0])]
     keys = table.drop_duplicates(["by", "level"])
     ticks = labels(
@@ -98,8 +98,8 @@ def curves(
             f"one class. Of several, name one with {arg('positive')}; for a censored time, give "
             f"{arg('horizon')}. A number has only a calibration plot."
         )
-    table = _first(_first(table, "label", label), "fold", fold)
-    table = _only(table, "by", by or list(table["by"].unique()[: np.array(ax, object).size]))
+    table = _only(_only(table, "label", label, 1), "fold", fold, 1)
+    table = _only(table, "by", by, np.array(ax, object).size)
     table = table.rename(columns={"predicted": "x", "observed": "y"})
     # A file of version 2 has no band.
     table = table.reindex(columns=table.columns.union(["lower", "upper"]))
@@ -150,12 +150,11 @@ def _references(axes: Axes, kind: str, part: pd.DataFrame) -> dict[str, Any]:
     return {"chance" if kind == "roc" else "ideal": axes.plot(ends, ends, ":", **style)[0]}
 
 
-def _first(table: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:
-    return _only(table, column, wanted or table[column].iloc[0]) if column in table else table
-
-
-def _only(table: pd.DataFrame, column: str, wanted: _Names) -> pd.DataFrame:
-    names = [wanted] if isinstance(wanted, str) else list(wanted or table[column].unique())
+def _only(table: pd.DataFrame, column: str, wanted: _Names, most: Any = None) -> pd.DataFrame:
+    """The rows with the `wanted` values, or by default with the first few."""
+    if column not in table:
+        return table
+    names = [wanted] if isinstance(wanted, str) else list(wanted or table[column].unique()[:most])
     for name in set(names) - set(table[column]):
         raise unknown_name("concept" if column == "by" else column, name, table[column].unique())
     return table[table[column].isin(names)]

@@ -150,9 +150,7 @@ class SubgroupResults(Results):
         guide += [text for name, text in _GUIDES.items() if name in set(self.overall["metric"])]
         guide += [f"{why.capitalize()}." for why in table["reason"].unique() if ":" in why]
         if len(within):
-            cells: Any = {
-                key.title(): within[key].map(_fixed) for key in ("pooled", "within", "gap")
-            }
+            cells: Any = {k.title(): within[k].map(_fixed) for k in ("pooled", "within", "gap")}
             cells[f"{ci} CI"] = within["lower"].map(_fixed) + " to " + within["upper"].map(_fixed)
             tables.append(_listed("Pooled and within levels", within, cells))
             guide.append(
@@ -163,9 +161,7 @@ class SubgroupResults(Results):
             across = across[across["levels"] >= _MANY_LEVELS]
             cells = {"Levels": across["levels"], "Mean": across["estimate"].map(_figure)}
             cells["I²"] = across["i2"].map("{:.0%}".format)
-            cells[f"{ci} of new levels"] = [
-                *map(interval, across["new_lower"], across["new_upper"])
-            ]
+            cells["At a new level"] = [*map(interval, across["new_lower"], across["new_upper"])]
             tables.append(_listed("Across levels", across, cells))
         if self._by_class is not None:
             guide.append("The AUC is the mean over a level's classes. by_class has each.")

@@ -271,10 +271,8 @@ class Recalibration(Metric):
             inverse = np.linalg.pinv(design * (weights * fitted * (1 - fitted)) @ design.T)
             step = inverse @ (design @ (weights * (truth - fitted)))
             if (size := np.abs(step).max()) < 1e-7 and inverse[-1, -1] > 0:
-                slopes = inverse[-1] @ design * (truth - fitted) / unit
-                return Expansion(
-                    (coefficients + step)[-1] / unit, slopes, unit**2 / inverse[-1, -1]
-                )
+                value, slopes = (coefficients + step)[-1], inverse[-1] @ design * (truth - fitted)
+                return Expansion(value / unit, slopes / unit, unit**2 / inverse[-1, -1])
             # Where risks are extreme, Newton's steps would overshoot to and fro.
             reach /= 2 if size > reach and step @ last < 0 else 1
             coefficients, last = coefficients + step / max(1, size / reach), step

@@ -92,7 +92,7 @@ class Scorer:
         if sample.events is not None and any(sample.folds.values()):
             raise InputError(f"With {arg('event')}, {arg('prediction')} is one risk score a row.")
         if sample.events is not None and cuts and self.horizon is None:
-            raise InputError(f"A censored time has classes only at a horizon: drop {cuts[0]}.")
+            raise InputError(f"{cuts[0]} is for classes, which a time has only at a horizon.")
 
     @cached_property
     def stages(self) -> Indices | None:
@@ -301,17 +301,14 @@ def _of_calls(name: str, truth: NDArray[Any], called: NDArray[Any], odds: float)
 
 def _of_all(by_class: dict[str, Scored], whole: Metric | None, can_move: bool) -> Scored:
     """Several classes' metric: the mean of each one's against the rest, unless it has its own."""
-    if whole is not None:
-        return Scored(whole, None, can_move, by_class)
-    parts, kinds = zip(*((c.metric, c.rests_on[0]) for c in by_class.values()), strict=True)
-    return Scored(metrics.Average(list(parts)), None, can_move, by_class, kinds)
+    kinds = [] if whole else [each.rests_on[0] for each in by_class.values()]
+    metric = whole or metrics.Average([each.metric for each in by_class.values()])
+    return Scored(metric, None, can_move, by_class, kinds)
 
 
 def _calls_vary(truth: NDArray[Any], called: NDArray[Any]) -> bool:
     """Whether more than a handful of rows are given any class but the commonest."""
-    rare, rarely_called = (
-        len(each) - pd.Series(each).value_counts().max() for each in (truth, called)
-    )
+    rare, rarely_called = (len(v) - pd.Series(v).value_counts().max() for v in (truth, called))
     return bool(rarely_called >= max(_FEW_CALLS, _FEW_CALLS_SHARE * rare))
 
 

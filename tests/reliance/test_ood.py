@@ -278,7 +278,7 @@ def test_the_result_is_immutable_and_names_stay_text(cohort):
         ({"concepts": "age"}, "being the outcome"),
         ({"prediction": "age"}, "both the outcome and a prediction"),
         ({"prediction": np.zeros(3000)}, "names of columns"),
-        ({"prediction": "site"}, "'site' is not"),
+        ({"prediction": "site"}, "'site' must hold numbers"),
         ({"prediction": "infinite"}, "infinite in row 7"),
         ({"prediction": ["early", "late"]}, "merge the predictions"),
         ({"outcome": "constant"}, "one value only"),
@@ -311,7 +311,7 @@ def test_bad_input_is_refused_with_its_cause(cohort, options, message):
 
 def test_a_prediction_on_another_scale_is_not_tested_in_silence(cohort):
     for wrong in (cohort.shortcut - 55) / 7.5, cohort.shortcut - cohort.age:
-        with pytest.warns(IconWarning, match="in the same units"):
+        with pytest.raises(InputError, match="in the same units"):
             run(cohort.assign(wrong=wrong), prediction="wrong")
 
 
