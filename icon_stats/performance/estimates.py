@@ -167,8 +167,9 @@ class Strata:
             df, most = 1e9 if is_exact else max(worth - 1, 1), count
         else:
             # A few cases may by luck include no hard one, and then overstate their own precision.
-            # At chance an AUC is as precise as three rows for each case; more earn more trust.
-            df, most = effective_df(pulls), np.count_nonzero(mix) * worth * (2.5 + worth / 50)
+            # At chance a share of pairs is as precise as three rows a case. More cases earn trust.
+            each = (2.5 if self._growth[at].any() else 1) + worth / 50
+            df, most = effective_df(pulls), np.count_nonzero(mix) * worth * each
         value, variance = float(mix @ self._values[at]), float(pulls @ pulls)
         skew = float(pulls**2 @ pulls) / (variance or 1)
         return Estimate(kind, value, variance, df, support, worth, most, skew)

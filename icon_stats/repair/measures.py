@@ -20,6 +20,7 @@ from icon_stats.data.sample import class_name, class_names, sample_of
 from icon_stats.data.tables.formats import as_column
 from icon_stats.repair.runs import Run
 from icon_stats.scoring import predictions
+from icon_stats.scoring.classes import positive_class
 from icon_stats.scoring.metrics import METRIC_NAMES, Mean, Metric
 from icon_stats.scoring.scorer import TESTED, Scorer
 
@@ -177,7 +178,7 @@ class OutputReader:
             raise InputError(f"{arg('threshold')} cuts one class's score. Give {arg('positive')}.")
         label = self._classes[-1] if self._positive is None else class_name(self._positive)
         if self.sample is not None:
-            label = predictions.positive_class(self.sample, self._positive) or label
+            label = positive_class(self.sample, self._positive) or label
         if label not in self._classes:
             raise unknown_name("class", label, self._classes)
         return values[:, self._classes.index(label)]

@@ -257,9 +257,10 @@ def calls(
 
     `scored` takes the place of `class_scores`.
     """
+    truth: NDArray[Any] = sample.classes
     scored = scored or class_scores(sample, fold, positive)
     if scored is None and threshold is None:
-        truth, called = sample.classes, class_names(sample.table[fold])
+        called: NDArray[Any] = class_names(sample.table[fold])
         if positive is not None or sample.type is OutcomeType.BINARY:
             event = positive_class(sample, positive) or truth[0]
             truth, called = truth == event, called == event
@@ -269,7 +270,7 @@ def calls(
                 "With several classes, the one that scores highest is the prediction. To cut one "
                 f"class's score at {arg('threshold')}, name that class with {arg('positive')}."
             )
-        truth, called = sample.classes, np.array(scored.classes, object)[scored.scores.argmax(1)]
+        called = np.array(scored.classes, object)[scored.scores.argmax(1)]
     elif (cut := scored.cut(threshold)) is None:
         raise InputError(
             f"The prediction {fold!r} runs from {scored.scores.min():.3g} to "

@@ -161,10 +161,10 @@ def coverage_designs() -> list[Design]:
 def tail_designs() -> list[Design]:
     """About eight cases, or eight people who are cases, in a level."""
     return [
-        Design("class", 80, 0.1),
-        Design("class", 80, 0.3, "heavy", "unequal"),
         Design("time", 50, 0.1, "skewed"),
         Design("number", 30, noise="skewed"),
+        Design("class", 80, 0.3, "heavy", "unequal"),
+        Design("class", 80, 0.1),
     ]
 
 
@@ -176,8 +176,8 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore", icon_stats.IconWarning)
     tables = []
-    cells = [partial(false_alarms, d, _LEVELS, options.tests) for d in tail_designs()]
-    cells += [partial(coverage, design, options.datasets) for design in coverage_designs()]
+    cells = [partial(coverage, design, options.datasets) for design in coverage_designs()]
+    cells += [partial(false_alarms, d, _LEVELS, options.tests) for d in tail_designs()]
     cells = [cell for cell in cells if cell.args[-1]]
     for cell in cells:
         tables.append(cell().assign(**vars(cell.args[0])))
