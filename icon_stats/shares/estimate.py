@@ -72,7 +72,7 @@ def estimate(
     units = _units(design)
     with serial_blas():
         remarks.remark_on_shares(design, copies[0], fits, notes)
-    remarks.remark_on_inference(design, span.rank, n_boot=n_boot, n_perm=n_perm, notes=notes)
+    remarks.remark_on_inference(design, n_boot=n_boot, n_perm=n_perm, notes=notes)
 
     layers = []
     for name, fit in fits.items():

@@ -162,7 +162,9 @@ class FitRecord:
                 views[1] = centre, np.hstack([drawn, 1 - drawn.sum(axis=1, keepdims=True)])
         most = np.inf if of == "direct" else 1.0
         sizes = arrays.get("concept_df", np.full(arrays["importance"].shape, np.inf))
-        # What is unexplained varies with the largest share.
+        # What is unexplained varies with the largest share, and each share with the layer's total.
+        others = arrays["importance"] / sizes
+        sizes = 1 / (1 / sizes + others.sum(axis=0) - others + 1e-12)
         leading = np.take_along_axis(sizes, arrays["importance"].argmax(axis=0)[None], 0)
         df = np.minimum(np.vstack([sizes, leading])[: len(estimates)], arrays["interval_df"])
         return Resampled(

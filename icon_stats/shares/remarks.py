@@ -19,15 +19,8 @@ _NEAR_DUPLICATE = 0.64  # of a concept's variance, a correlation of 0.8
 Fits = Mapping[str, Decomposition]
 
 
-def remark_on_inference(
-    design: Design, rank: int, *, n_boot: int, n_perm: int, notes: Notes
-) -> None:
+def remark_on_inference(design: Design, *, n_boot: int, n_perm: int, notes: Notes) -> None:
     """Say where the intervals or the p-values cannot do what is expected of them."""
-    if n_boot and design.n_rows < 5 * rank:
-        notes.warn(
-            f"The concepts take {rank:,} df of {design.n_rows:,} rows. With under 5 rows for each "
-            "df, the intervals are not calibrated: use fewer concepts or merge levels."
-        )
     if 0 < n_boot < 199:
         notes.add(
             f"With {arg('n_boot', n_boot)} the intervals' ends are rough. Use 1,000 for a report."

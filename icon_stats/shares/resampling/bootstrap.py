@@ -74,7 +74,7 @@ def bootstrap(layer: FittedLayer, counts: Indices) -> Iterator[Floats]:
     if fit.dependence.clusters is not None:
         by_unit = units.sums(weighted) * np.sqrt(units.sums(noisiness) / units.sizes[:, None])
     residual = moments.scores - span.basis @ moments.explained
-    replicate = partial(_replicate, layer, residual.T @ span.weighted(residual) / len(residual))
+    residual = residual.T @ span.weighted(residual) / len(residual)
     step = max(_BATCH_VALUES // columns.shape[1] ** 2, 1)
     n, cost = len(columns), len(counts) * counts.shape[1] * span.rank  # of a column of the layer
     is_wide = layer.values.n_columns > 4 * n and max(n, 16 * span.rank) ** 2 < min(cost / 2, 2**23)
@@ -92,7 +92,7 @@ def bootstrap(layer: FittedLayer, counts: Indices) -> Iterator[Floats]:
         sums = total, second, noise, alone, explained(parts)
         starts = range(0, len(drawn), step)
         batches = [_Sums(*(each[at : at + step] for each in sums)) for at in starts]
-        for shares in run_on_threads(replicate, batches):
+        for shares in run_on_threads(partial(_replicate, layer, residual), batches):
             yield from shares
 
 

@@ -53,12 +53,12 @@ class Groups(Clusters):
 
         The shapes are (b, groups), (n, k) and (n, m), and the result's is (b, k, m).
         """
-        left, right, factors = left[self.order], right[self.order], factors.astype(right.dtype)
+        right, factors = right[self.order], factors.astype(right.dtype)
         count, m = len(self.sizes), right.shape[1]
         total = np.empty((len(factors), left.shape[1] * m), right.dtype)
         step = max(_TILE_VALUES // (count * m), 1)
         for start in range(0, left.shape[1], step):
-            each = self.each(left[:, start : start + step], right).reshape(count, -1)
+            each = self.each(left[self.order, start : start + step], right).reshape(count, -1)
             np.matmul(factors, each, out=total[:, start * m : (start + step) * m])
         return total.reshape(len(factors), -1, m)
 

@@ -34,7 +34,7 @@ def permutation_pvalues(layer: FittedLayer, count: int) -> Floats:
         # The signs of k rows agree in one flip out of 2**(k - 1), which is too often for a concept
         # that rests on a few. Rows can change places only if they are alike in weight and kin.
         parts = grouping.total((span.basis @ directions) ** 2)
-        rare = parts.sum(axis=0) ** 2 < _FEW_ROWS * np.sum(parts**2, axis=0)
+        rare = parts.sum(axis=0) ** 2 < _FEW_ROWS * np.vecdot(parts.T, parts.T)
     flips = _Flips(layer, count)
     sets = np.where(rare, -1, grouping.starts // _FLIPPED_COLUMNS)
     for label in np.unique(sets[tested]):
@@ -66,23 +66,24 @@ class _Flips:
         weighted = layer.span.weighted(basis)
         related = layer.fit.dependence.related(weighted)
         self.layer, self.among = layer, weighted.T @ related
-        self.basis, self.related = basis[groups.order], related[groups.order]
-        self.slopes = (weighted / len(basis)).astype(working_type(layer.values))
+        self.weighted = weighted.astype(working_type(layer.values), copy=False)
+        self.basis = basis[groups.order]
+        self.related = self.basis if related is basis else related[groups.order]
 
     def ratios(self, directions: Floats, grouping: Grouping) -> Floats:
         """The statistics of the concepts whose own parts are `directions`, shape (b, q)."""
-        layer, groups, dtype = self.layer, self.layer.groups, self.slopes.dtype
+        layer, groups, dtype = self.layer, self.layer.groups, self.weighted.dtype
         own = layer.span.weighted(layer.span.basis @ directions)
         fixed = grouping.total(np.vecdot(own.T, layer.fit.dependence.related(own).T))
         own, n = own[groups.order], len(own)
         # What each group's flipped part has in common with the concept itself, and with the others.
-        inside = groups.each(own / n, self.basis)
+        inside = groups.each(own, self.basis) / n
         itself = np.tensordot(inside[:, :, 1:], directions, 1)
         itself = np.tensordot(itself * (grouping.owner[:, None] == grouping.owner), directions.T, 1)
         inside[:, :, 1:] -= itself
         taken = np.tensordot(inside, self.among, 1) - 2 * groups.each(own, self.related)
-        parts = own / n, self.basis, itself
-        terms = partial(_flip_terms, groups, grouping, self.slopes, layer.moments.total)
+        parts = own, self.basis, itself * n
+        terms = partial(_flip_terms, groups, grouping, self.weighted, layer.moments.total)
         (explained,) = layer.read(
             partial(terms, [part.astype(dtype, copy=False) for part in parts])
         )
@@ -102,7 +103,7 @@ def _flip_terms(
     block: Block,
 ) -> Iterable[Any]:
     (own, basis, itself), values = parts, block.standardised() * total**-0.5
-    slopes = weighted.T @ values
+    slopes = weighted.T @ values / len(values)
     products = groups.each(own, values[groups.order] - basis @ slopes) + itself @ slopes[1:]
     return (_forms(products, products, grouping),)
 
