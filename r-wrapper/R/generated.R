@@ -1057,8 +1057,8 @@ icon_open_store <- function(path, ...) {
 #' @param ids One for each row. By default they come from the file names: `sub-01` in BIDS,
 #'   otherwise the name without its extension. The volumes of a 4D image have none.
 #' @param out The folder to write. The default is deleted when R ends.
-#' @param as_is What is meant as it is, and so is not refused: `"voxels"` for images whose sform and
-#'   qform disagree, `"mask"` for a mask of mostly small probabilities. `TRUE` means both.
+#' @param as_is The layers (`"voxels"`, whose sform is then trusted) or the `"mask"` (of
+#'   probabilities) that are meant as they are, and so are not refused. `TRUE` means all.
 #' @export
 icon_read_nifti <- function(images, ..., mask = NULL, atlas = NULL, ids = NULL, out = NULL,
                             as_is = NULL) {

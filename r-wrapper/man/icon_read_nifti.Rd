@@ -31,8 +31,8 @@ otherwise the name without its extension. The volumes of a 4D image have none.}
 
 \item{out}{The folder to write. The default is deleted when R ends.}
 
-\item{as_is}{What is meant as it is, and so is not refused: \code{"voxels"} for images whose sform and
-qform disagree, \code{"mask"} for a mask of mostly small probabilities. \code{TRUE} means both.}
+\item{as_is}{The layers (\code{"voxels"}, whose sform is then trusted) or the \code{"mask"} (of
+probabilities) that are meant as they are, and so are not refused. \code{TRUE} means all.}
 }
 \value{
 An \code{icon_store}: see \link{icon_stores}.
