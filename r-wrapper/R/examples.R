@@ -81,7 +81,7 @@ NULL
 #' @examplesIf icon_available()
 #' model <- glm(case ~ spontaneous + induced, binomial, infert)
 #' risk <- predict(model, infert, type = "response")
-#' icon_subgroups(infert, "case", risk, by = "age", metrics = "auc", n_boot = 200)
+#' icon_subgroups(infert, "case", risk, by = "age", metrics = "auc")
 NULL
 
 #' @name icon_balance

@@ -137,6 +137,6 @@ Measure a model's performance, overall and in each level of some concepts.
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}
 model <- glm(case ~ spontaneous + induced, binomial, infert)
 risk <- predict(model, infert, type = "response")
-icon_subgroups(infert, "case", risk, by = "age", metrics = "auc", n_boot = 200)
+icon_subgroups(infert, "case", risk, by = "age", metrics = "auc")
 \dontshow{\}) # examplesIf}
 }

@@ -24,7 +24,15 @@ analyse <- function(data, units, concepts) {
     given = "site", curved = "age", select = TRUE, scale = FALSE, weights = 1 + seq_len(nrow(data)) %% 3
   )
   eraser <- icon_erase(layers$hidden, data, "site", keep = "age")
+  table <- data[c("age", "predicted", concepts)]
+  audit <- icon_audit(NULL, table, "age", prediction = "predicted", n_boot = 50, seed = 5)
+  odd <- c(TRUE, FALSE)
+  copied <- layers$hidden[c(1, seq(2, nrow(data), 2)), ]
   list(
+    audit = as.data.frame(audit),
+    effects = audit$effects[c("estimate", "lower", "upper")],
+    transfer = icon_transfer(table[odd, ], table[!odd, ], "age", prediction = "predicted")$frame,
+    leaks = icon_find_leaks(layers$hidden[odd, ], copied)$frame["ratio"],
     options = as.data.frame(options),
     combined = as.data.frame(icon_combine(list(fit, fit))),
     reweighted = as.data.frame(icon_ood_test(data, "age", folds, concepts, reweight = TRUE)),

@@ -70,7 +70,7 @@ def test_an_embedded_script_gets_conditions_methods_and_plots(r):
           once = sum(search() == "iconstats") == 1,
           error = tryCatch(icon_fit(iris[1:4], iris[5], "x"), icon_input_error = function(e) TRUE),
           warning = tryCatch(
-            icon_fit(iris[1:4], cbind(iris[5], one = 1)),
+            icon_fit(iris[1:4], cbind(iris[5], gaps = c(NA, 1, 2) * 1:150)),
             icon_warning = function(w) TRUE
           ),
           tidy = identical(generics::tidy(fit)$estimate[1], coef(fit)[[1]]),

@@ -71,7 +71,15 @@ def case(request, tmp_path_factory):
     options["weights"] = 1 + np.arange(1, len(data) + 1) % 3
     split = {"outcome": "age", "prediction": roles["prediction"], "by": "site"}
     hidden = layers["hidden"]
+    table = data[["age", "predicted", *concepts]]
+    audit = icon_stats.audit(None, table, "age", prediction="predicted", n_boot=50, seed=5)
+    moved = icon_stats.transfer(table[::2], table[1::2], "age", prediction="predicted")
+    leaks = icon_stats.find_leaks(hidden[::2], hidden[[0, *range(1, len(data), 2)]])
     expected = {
+        "audit": audit.to_frame(),
+        "effects": audit.effects[["estimate", "lower", "upper"]],
+        "transfer": moved.to_frame(),
+        "leaks": leaks.to_frame()[["ratio"]],
         "options": icon_stats.fit(layers, data[["age", *concepts]], "age", **options).to_frame(),
         "combined": icon_stats.combine([fit, fit]).to_frame(),
         "reweighted": icon_stats.ood_test(data, **roles, reweight=True).to_frame(),
@@ -101,7 +109,7 @@ def assert_same(found, expected):
             if column.dtype.kind in "biuf":
                 pair = (x.to_numpy(float, na_value=np.nan) for x in (found[name][label], column))
                 np.testing.assert_allclose(*pair, rtol=0, atol=1e-10, err_msg=f"{name} {label}")
-            else:
+            elif label not in ("detail", "finding", "reason"):  # R spells these in its own way.
                 assert found[name][label].tolist() == column.tolist()
 
 

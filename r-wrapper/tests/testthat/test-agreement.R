@@ -94,3 +94,20 @@ test_that("balancing weights remove the correlation", {
   expect_equal(coef(lm(ill ~ site, shuffled, weights = weights))[[2]], 0, tolerance = 1e-3)
   expect_equal(mean(weights), 1)
 })
+
+test_that("subgroups take weights, all rows alone, and a horizon with competing events", {
+  withr::local_pdf(NULL)
+  patients$w <- 1 + (patients$age > 60)
+  found <- icon_subgroups(patients, "ill", "risk", metrics = "ppv", weights = w)
+  same(coef(found), with(subset(patients, risk > 0.5), weighted.mean(ill, w)))
+  expect_no_warning(plot(found))
+  expect_s3_class(plot(icon_subgroups(patients, "ill", "risk", "site"), type = "roc"), "ggplot")
+
+  patients$end <- factor(patients$died * (2 - patients$ill), 0:2, c("none", "cancer", "other"))
+  found <- icon_subgroups(
+    patients, Surv(months, end), "risk",
+    positive = "cancer", horizon = 12, metrics = "observed_expected"
+  )
+  incidence <- summary(survival::survfit(Surv(months, end) ~ 1, patients), times = 12)$pstate[2]
+  same(coef(found), incidence / mean(patients$risk))
+})

@@ -94,7 +94,7 @@ test_that("an audit has its rows in this session, and in a file only if asked", 
       return(has_file_rows(path))
     }
     is_list <- is.list(x) && !is.data.frame(x)
-    if (is_list) any(vapply(x, has_rows, logical(1))) else NROW(x) >= 600 || any(grepl("MRN9", x))
+    if (is_list) any(vapply(x, has_rows, logical(1))) else NROW(x) == 600 || any(grepl("MRN9", x))
   }
   has_file_rows <- function(path) {
     members <- utils::unzip(path, exdir = withr::local_tempdir())

@@ -51,6 +51,6 @@ test_that("only a call that draws moves R's generator", {
 
 test_that("messages have R's names and syntax", {
   coded <- transform(people, weight = replace(weight, 1:10, -9999))
-  expect_error(icon_fit(layers, coded), "na_values = list(weight = -9999)", fixed = TRUE)
+  expect_error(icon_fit(layers, coded), "as_is = \"weight\"", fixed = TRUE)
   expect_error(icon_fit(layers, people, adjust = "no"), "TRUE or FALSE")
 })

@@ -8,10 +8,10 @@ test_that("Python's errors are classed conditions that name the R call", {
 })
 
 test_that("Python's warnings are R warnings every time, and stay in the notes", {
-  concepts <- cbind(study$concepts, scanner = 1)
+  concepts <- transform(study$concepts, weight = replace(weight, 1:120, NA))
   for (time in 1:2) {
     warning <- expect_warning(fit <- icon_fit(study$layers, concepts), class = "icon_warning")
-    expect_match(conditionMessage(warning), "scanner")
+    expect_match(conditionMessage(warning), "120")
   }
   expect_in(conditionMessage(warning), fit$notes)
 })

@@ -83,15 +83,15 @@ test_that("row numbers, as fitted() hands them on, are neither a nuisance nor mi
   expect_warning(expect_equal(shares(study$concepts[300:1, ]), expected), "made before")
   expect_equal(shares(cbind(study$concepts, eid = 1000 + 1:300), id = "eid"), expected)
   expect_error(shares(cbind(study$concepts, eid = 300:1), id = "eid"), "only row numbers")
-  expect_warning(
-    icon_fit(as.data.frame(study$layers$hidden), study$concepts[300:1, ]), "sorted or shuffled"
+  expect_error(
+    icon_fit(as.data.frame(study$layers$hidden), study$concepts[300:1, ]), "another order"
   )
 })
 
-test_that("an id that only the sorted concepts have does not silence the warning", {
+test_that("an id that only the sorted concepts have does not settle the order", {
   concepts <- cbind(study$concepts, eid = 1000 + 1:300)[300:1, ]
   hidden <- as.data.frame(study$layers$hidden)
-  expect_warning(icon_fit(hidden, concepts, id = "eid"), "matched by position")
+  expect_error(icon_fit(hidden, concepts, id = "eid"), "another order")
   expect_no_warning(icon_fit(cbind(hidden, eid = 1000 + 1:300), concepts, id = "eid"))
 })
 
