@@ -5,6 +5,7 @@ import pandas as pd
 from statsmodels.stats.multitest import multipletests, multitest_alias
 
 from icon_stats._util.errors import InputError
+from icon_stats._util.spelling import phrase
 from icon_stats.core.types import Floats
 
 
@@ -13,8 +14,9 @@ def check_correction(correction: object) -> str | None:
     if correction is None or correction == "none":
         return None
     if not isinstance(correction, str) or correction.lower() not in multitest_alias:
+        none = phrase("None", r='"none"', shell="none")
         raise InputError(
-            "correction must be None or a method of statsmodels' multipletests, such as "
+            f"correction must be {none} or a method of statsmodels' multipletests, such as "
             f"'bonferroni', 'holm' or 'fdr_bh'; got {correction!r}."
         )
     return correction.lower()

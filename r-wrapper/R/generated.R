@@ -80,7 +80,7 @@
 #' - `prediction_fit`: The shares of the prediction, as one layer that is named after its scale.
 #' - `validation`: Its `ood` is the reweighted test, and its `partial_r2` the joint test. `NULL` for
 #'   a score, and for several labels, each of which has its own in [icon_of_label()].
-#' - `subgroups`: `NULL` only if no concept is a single column.
+#' - `subgroups`: Performance overall and by concept. `NULL` only in some files of format 2.
 #' - `exploration`: `NULL` without layers, or with `n_patterns = 0`.
 #' - `labels`: The outcomes, if there are several.
 #' - `metric`: In which harm is measured, such as `"AUC"`.
@@ -1088,6 +1088,8 @@ icon_save <- function(fit, path, ..., rows = FALSE) {
 #' @param images For an audit: an array of images, their paths, or their folder. The page then
 #'   shows, and so holds, the most extreme images of each pattern that repeats.
 #' @param repair An `icon_eraser`, the test of one, or the `icon_audit` of a repaired model.
+#' @param intervention,transfer,leaks What `intervene`, [icon_transfer()] and [icon_find_leaks()]
+#'   return. An edit that is named after a concept is set beside that concept's verdict.
 #' @param categories Colours the bars by groups of concepts, as in `plots.shares`.
 #' @param comparison A result of [icon_compare()].
 #' @param rows Name rows by their ids. By default the page holds no id and no row's values.
@@ -1097,8 +1099,9 @@ icon_save <- function(fit, path, ..., rows = FALSE) {
 #' @param alpha 0.05 gives 95% intervals.
 #' @export
 icon_report <- function(fit, path, ..., title = NULL, description = NULL, images = NULL,
-                        repair = NULL, categories = NULL, comparison = NULL, rows = FALSE,
-                        layer = NULL, checks = NULL, alpha = 0.05) {
+                        repair = NULL, intervention = NULL, transfer = NULL, leaks = NULL,
+                        categories = NULL, comparison = NULL, rows = FALSE, layer = NULL,
+                        checks = NULL, alpha = 0.05) {
   run_writer(invocation("report"))
 }
 

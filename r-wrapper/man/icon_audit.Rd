@@ -154,7 +154,7 @@ An \code{icon_audit}: a list of plain R data, with the methods in \link{icon_res
 \item \code{prediction_fit}: The shares of the prediction, as one layer that is named after its scale.
 \item \code{validation}: Its \code{ood} is the reweighted test, and its \code{partial_r2} the joint test. \code{NULL} for
 a score, and for several labels, each of which has its own in \code{\link[=icon_of_label]{icon_of_label()}}.
-\item \code{subgroups}: \code{NULL} only if no concept is a single column.
+\item \code{subgroups}: Performance overall and by concept. \code{NULL} only in some files of format 2.
 \item \code{exploration}: \code{NULL} without layers, or with \code{n_patterns = 0}.
 \item \code{labels}: The outcomes, if there are several.
 \item \code{metric}: In which harm is measured, such as \code{"AUC"}.
