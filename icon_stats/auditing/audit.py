@@ -310,7 +310,12 @@ def _tests(
     return (
         ood_analysis(own, metric=metric, reweight=True, **common),
         partial_r2_analysis(
-            replace(sample, notes=Notes()), joint=True, log_odds=True, robust=True, **common
+            replace(sample, notes=Notes()),
+            joint=True,
+            log_odds=True,
+            robust=True,
+            positive=scorer.positive,
+            **common,
         ),
     )
 

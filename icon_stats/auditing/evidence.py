@@ -8,7 +8,7 @@ import pandas as pd
 from icon_stats.auditing.top_concepts import top_concepts
 from icon_stats.reliance import verdicts
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
-from icon_stats.reliance.verdicts import AuditVerdict, Status, judged
+from icon_stats.reliance.verdicts import AuditVerdict, Status
 from icon_stats.shares.result import IconResults
 
 _CLEARLY_ABOVE_ZERO = 0.01
@@ -95,10 +95,7 @@ def as_validation(
     """Both tests as `validate` gives them."""
     names = list(evidence["concept"])
     table = top_concepts(fit.importance.loc[names, [layer]].set_axis(["icon"], axis=1), len(names))
-    of_ood, of_joint = judged(reweighted), judged(joint)
-    harmful = of_ood.index[(of_ood["kind"] == "worse") & of_joint["significant"]]
-    rows = pd.concat([of_ood.loc[harmful], of_joint.drop(harmful)])
-    rows["reason"] = reweighted.sets["reason"]
+    rows = verdicts.validated(reweighted, joint)
     return ValidationResults(
         _table=table.join(rows[[*verdicts.COLUMNS[:-1], "reason", "kind"]], on="concept"),
         methods=("icon",),

@@ -2,8 +2,8 @@
 
     python -m validation.benchmarks.audit [--beside FOLDER] [WORK ...]
 
-FOLDER holds another version of the package, such as a checkout of a release. Each work runs once, in
-a process of its own with one BLAS thread.
+FOLDER holds another version of the package, such as a checkout of a release. Each work runs once,
+in a process of its own with one BLAS thread.
 """
 
 import argparse
