@@ -308,7 +308,7 @@ def _tests(
     common: dict[str, Any] = {"alpha": alpha, "correction": "holm"}
     own = replace(scorer, sample=replace(sample, notes=Notes()))
     return (
-        ood_analysis(own, metric=metric, reweight=True, **common),
+        ood_analysis(own, metric=metric, reweight=True, is_evidence=True, **common),
         partial_r2_analysis(
             replace(sample, notes=Notes()),
             joint=True,

@@ -95,7 +95,7 @@ def judge(
                 crossed=_crossed(measurer.part(at), terms, name, signs[worst], worst, rule.alpha),
                 spreads=_spreads(terms, name, measurer.spreads[:, worst]),
                 of_class=classes[worst],
-                rows_needed=_rows_needed(signs, terms, rule.margin, is_binary),
+                rows_needed=_rows_needed(signs, terms, rule, is_binary),
             )
         cases[name] = case
 
@@ -240,9 +240,9 @@ def _gaps(levels: pd.DataFrame, rule: Rule) -> dict[str, Any]:
     }
 
 
-def _rows_needed(signs: Sequence[Signs], terms: Terms, margin: float, is_binary: bool) -> float:
+def _rows_needed(signs: Sequence[Signs], terms: Terms, rule: Rule, is_binary: bool) -> float:
     """To two digits, and well beyond the units at hand, which did not settle it."""
-    if any(each.is_aliased or each.is_collider for each in signs):
+    if any(each.is_aliased or rule.varies(each) for each in signs):
         return np.nan
-    growth = max(max(s.settled / margin, s.level_growth * is_binary) for s in signs)
+    growth = max(max(s.settled / rule.margin, s.level_growth * is_binary) for s in signs)
     return float(f"{max(growth * len(terms.units.weights), 1.5 * len(terms.units.sizes)):.2g}")

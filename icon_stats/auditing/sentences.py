@@ -126,7 +126,9 @@ class Speaker:
             effect = max(case.effects, key=lambda each: each.assured)
             # A curve that bends back, or rises late, shows little between the quartiles.
             far = max(case.curves, key=lambda each: each.assured, default=effect)
-            effect = far if far.assured > 2.5 * abs(effect.estimate) else effect
+            effect = (
+                far if far.assured > 2.5 * abs(effect.estimate) * (effect.assured > 0) else effect
+            )
             fixed = "labels" if self.terms.n_fixed > 1 else self.outcome
             same = f"At the same {fixed}" if self.terms.n_fixed else "Other things equal"
             yield f"{same}, {self._stated(case, effect, 1 if effect.estimate >= 0 else -1)}."

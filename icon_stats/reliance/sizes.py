@@ -132,7 +132,9 @@ class Measurer:
         steps = np.vstack([steps, np.eye(steps.shape[1])[~steps.any(axis=0)]])
         contrasts = np.kron(steps, np.eye(self.model.terms[0].straight.shape[1]))
         pulls = part.pulls[:, part.blocks == 1 + part.partners.index(0)] @ contrasts.T
-        return float(_pvalues(*_contrasts(pulls, response, noise)).min(initial=1) * len(contrasts))
+        return float(
+            _pvalues(*_contrasts(pulls, response, noise)).min(initial=1) * max(len(contrasts), 1)
+        )
 
     def _spread(self, part: Part, at: int) -> dict[str, Any]:
         """How the noise varies with it, sized by how far that moves the predictions.

@@ -197,3 +197,11 @@ def test_a_level_too_small_to_bound_is_named():
     found = audited(table.assign(p=table["y"] + noise)).evidence
     assert found["status"][["pen", "site"]].tolist() == ["undecided", "clear"]
     assert "'tiny'" in found["detail"]["site"]
+
+
+def test_a_concept_that_is_one_or_blank_is_tested_as_that():
+    table, noise, rng = people(500)
+    table["pacemaker"] = np.where(rng.random(500) < 0.3, 1, np.nan)
+    assert audited(table.assign(p=table["y"] + noise)).evidence["pvalue"]["pacemaker"] > 0.05
+    shifted = table.assign(p=table["y"] + table["pacemaker"].notna() + noise)
+    assert audited(shifted).evidence["status"]["pacemaker"] == "concern"
