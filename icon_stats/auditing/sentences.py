@@ -211,6 +211,8 @@ class Speaker:
                 "that too, since the outcome is a collider. If the outcome comes after the "
                 f"prediction, pass {arg('prognostic', True)}."
             )
+        if signs.is_aliased and any(each.assured > each.half for each in case.effects):
+            return f"{next(self._shift(case))} That may be the effect of {case.other} instead."
         text = f"The data allow a size of up to {percent(signs.upper)}"
         if signs.upper < self.rule.margin:
             is_spread = signs.spread_upper >= self.rule.margin
