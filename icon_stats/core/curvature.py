@@ -23,7 +23,7 @@ NOTABLE = 0.003
 """A share worth checking."""
 
 LEVEL = 0.01
-_NEEDED = 0.05  # the level of a term's test; it must halve a concept's effect as well
+_NEEDED = 0.03  # the level of a term's test; it must halve a concept's effect as well
 _SCREENED_ROWS = 2048
 _TRIED = 3  # terms for each suspect
 _WIDEST, _ROWS_PER_COLUMN = 30, 20  # of a product
@@ -77,10 +77,11 @@ class Terms:
             (np.maximum(fit.importance, fit.unique) > NOTABLE) & (grouping.sizes > 0)
         )
         chance = max(1 - moments.rsquared, moments.precision) / len(span.basis)
+        width = min(moments.n_varying, 8)  # the independent columns that noise may amount to
         for concept in suspects.tolist() if self.plain else ():
             part = directions[:, grouping.slices[concept]]
             squares, axes = np.linalg.eigh(part.T @ moments.explained @ part)
-            if squares.sum() < chance * chdtri(len(squares), LEVEL) / moments.n_varying:
+            if squares.sum() < chance * chdtri(len(squares) * width, 0.1) / width:
                 continue
             # The concept's strongest effect, and what the layer has beyond the concepts along it.
             along = part @ axes[:, -1]
@@ -131,7 +132,7 @@ class Terms:
         df[concept], df[:, concept] = 0, 0
         for table, side in ((followed, 0), (promise, 1)):
             np.fill_diagonal(table, np.vecdot(bent[:, :, 0], bent[:, :, side]))
-        bars = chdtri(np.arange(1, _WIDEST + 1), LEVEL / max(np.count_nonzero(df), 1))
+        bars = chdtri(np.arange(1, _WIDEST + 1), LEVEL / max(int(np.count_nonzero(df)), 1))
         terms = np.argwhere((df > 0) & (followed > bars[df - 1]) & (promise > 0))
         return [(a, b) for a, b in terms[np.argsort(-promise[*terms.T])[:_TRIED]].tolist()]
 

@@ -72,7 +72,7 @@ def test_icon_and_the_regressions_read_a_layer_once(data):
             return super().block(start, stop)
 
     compare(Counted(data[0]["fc"]), data[1], methods=MOMENT_METHODS)
-    assert Counted.reads == 2  # The screening reads a few columns, which here are all of them.
+    assert Counted.reads == 3  # Two screenings read a few columns, which here are all of them.
 
 
 def test_a_folder_of_parquet_files_is_no_store(data, tmp_path):

@@ -22,6 +22,7 @@ KINDS = {
     "parabola with gaps": ("parabola", 1, 0),
     "product with gaps": ("product", 1, 0),
     "linear": ("parabola", 0, 1),
+    "linear, idle follower": ("product", 0, 0),
     "linear with gaps": ("product", 0, 1),
 }
 

@@ -8,7 +8,6 @@ groups' cross-products, at a cost that does not grow with the number of rows.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,14 +35,14 @@ class Groups(Clusters):
     """Groups of rows or of clusters, whose numbers are in `unit`."""
 
     @cached_property
-    def order(self) -> Indices:
-        return np.argsort(self.unit, kind="stable")
+    def _members(self) -> list[Indices]:
+        return np.split(np.argsort(self.unit, kind="stable"), self.sizes.cumsum()[:-1])
 
     def each(self, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
-        """``left.T @ right`` for each group, shape (groups, k, m), from rows in `order`."""
+        """``left.T @ right`` for each group, shape (groups, k, m)."""
         each = np.empty((len(self.sizes), left.shape[1], right.shape[1]), right.dtype)
-        for product, (start, stop) in zip(each, pairwise([0, *self.sizes.cumsum()]), strict=True):
-            np.matmul(left[start:stop].T, right[start:stop], out=product)
+        for product, rows in zip(each, self._members, strict=True):
+            np.matmul(left[rows].T, right[rows], out=product)
         return each
 
     def products(
@@ -53,12 +52,12 @@ class Groups(Clusters):
 
         The shapes are (b, groups), (n, k) and (n, m), and the result's is (b, k, m).
         """
-        right, factors = right[self.order], factors.astype(right.dtype)
+        factors = factors.astype(right.dtype)
         count, m = len(self.sizes), right.shape[1]
         total = np.empty((len(factors), left.shape[1] * m), right.dtype)
         step = max(_TILE_VALUES // (count * m), 1)
         for start in range(0, left.shape[1], step):
-            each = self.each(left[self.order, start : start + step], right).reshape(count, -1)
+            each = self.each(left[:, start : start + step], right).reshape(count, -1)
             np.matmul(factors, each, out=total[:, start * m : (start + step) * m])
         return total.reshape(len(factors), -1, m)
 

@@ -62,20 +62,17 @@ class _Flips:
         random, groups = np.random.default_rng([layer.seed, 1]), layer.groups
         self.signs = 2.0 * random.integers(2, size=(count + 1, len(groups.sizes))) - 1
         self.signs[0] = 1.0
-        basis = with_constant(layer.span.basis)
-        weighted = layer.span.weighted(basis)
-        related = layer.fit.dependence.related(weighted)
-        self.layer, self.among = layer, weighted.T @ related
+        self.layer, self.basis = layer, with_constant(layer.span.basis)
+        weighted = layer.span.weighted(self.basis)
+        self.related = layer.fit.dependence.related(weighted)
+        self.among = weighted.T @ self.related
         self.weighted = weighted.astype(working_type(layer.values), copy=False)
-        self.basis = basis[groups.order]
-        self.related = self.basis if related is basis else related[groups.order]
 
     def ratios(self, directions: Floats, grouping: Grouping) -> Floats:
         """The statistics of the concepts whose own parts are `directions`, shape (b, q)."""
         layer, groups, dtype = self.layer, self.layer.groups, self.weighted.dtype
-        own = layer.span.weighted(layer.span.basis @ directions)
+        own, n = layer.span.weighted(layer.span.basis @ directions), len(self.basis)
         fixed = grouping.total(np.vecdot(own.T, layer.fit.dependence.related(own).T))
-        own, n = own[groups.order], len(own)
         # What each group's flipped part has in common with the concept itself, and with the others.
         inside = groups.each(own, self.basis) / n
         itself = np.tensordot(inside[:, :, 1:], directions, 1)
@@ -104,7 +101,7 @@ def _flip_terms(
 ) -> Iterable[Any]:
     (own, basis, itself), values = parts, block.standardised() * total**-0.5
     slopes = weighted.T @ values / len(values)
-    products = groups.each(own, values[groups.order] - basis @ slopes) + itself @ slopes[1:]
+    products = groups.each(own, values - basis @ slopes) + itself @ slopes[1:]
     return (_forms(products, products, grouping),)
 
 
