@@ -39,7 +39,8 @@ class _Above:
 def _wilson(value: Floats, variance: Floats, worth: Floats, alpha: float) -> Floats:
     """A share and the ends of its band, on as many independent rows as would be this precise."""
     spread = np.maximum(value * (1 - value), 0)
-    slack = ndtri(alpha / 2) ** 2 * np.where(spread > 1e-12, ratio(variance, spread), 1 / worth)
+    squared = ndtri(alpha / 2) ** 2 * (1 + 4 / worth)  # near Student's t for so many units
+    slack = squared * np.where(spread > 1e-12, ratio(variance, spread), 1 / worth)
     margin = np.sqrt(slack * (spread + slack / 4))
     return np.array([value, *(value + slack / 2 + [-margin, margin]) / (1 + slack)]).clip(0, 1)
 

@@ -161,6 +161,8 @@ class Strata:
         if not is_exact:
             # A unit draws the estimate towards itself, which hides that part of its pull.
             pulls = pulls / np.sqrt(1 - np.minimum(shares.max(axis=0), 0.9))
+        if kind is Range.REAL and defined.all():  # So does an extreme prediction draw a line.
+            pulls /= 1 - np.minimum(self._growth[at] / self._masses[at][:, None], 0.9)
         self._pulls.append(pulls)
         pulls = np.nan_to_num(mix) @ pulls
         if kind is Range.PROPORTION:
@@ -168,7 +170,7 @@ class Strata:
         else:
             # A few cases may by luck include no hard one, and then overstate their own precision.
             # At chance a share of pairs is as precise as three rows a case. More cases earn trust.
-            each = (2.5 if self._growth[at].any() else 1) + worth / 50
+            each = (2.5 if self._growth[at].any() else 0.5) + worth / 50
             df, most = effective_df(pulls), np.count_nonzero(mix) * worth * each
         value, variance = float(mix @ self._values[at]), float(pulls @ pulls)
         skew = float(pulls**2 @ pulls) / (variance or 1)

@@ -36,8 +36,7 @@ def named_classes(sample: Sample, fold: str) -> NDArray[np.object_] | None:
         return None
     classes = set(sample.classes)
     labels = class_names(sample.table[fold])
-    found = set(labels)
-    unknown = sorted(found - classes)
+    unknown = sorted((found := set(labels)) - classes)
     could_score = numbers is not None and (len(classes) == 2 or (numbers % 1).any())
     if unknown and (could_score or (numbers is not None and found <= {"0", "1"})):
         return None

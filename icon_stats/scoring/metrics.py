@@ -51,7 +51,7 @@ class Expansion(NamedTuple):
     mass : float
         What it counts for when strata are pooled: the weight of its rows, or of its pairs.
     growth : ndarray, shape (n,), or 0
-        For pairs, the derivative of `mass`.
+        For pairs and for a line, the derivative of `mass`.
     """
 
     value: float
@@ -190,8 +190,7 @@ class Average(Metric):
 
     def expand(self, weights: Floats) -> Expansion:
         found = [each for part in self.parts if (each := part.expand(weights)).mass]
-        if not found:
-            return self.parts[0].expand(weights)
+        found = found or [self.parts[0].expand(weights)]
         return Expansion(*(np.mean(field, axis=0) for field in zip(*found, strict=True)))
 
 
@@ -237,7 +236,7 @@ class Slope(Metric):
     def expand(self, weights: Floats) -> Expansion:
         x, y = (v - np.average(v - v[0], 0, weights) - v[0] for v in (self.predicted, self.truth))
         slope = float(ratio(weights @ (x * y), mass := float(weights @ x**2)))
-        return Expansion(slope, ratio(x * (y - slope * x), mass), mass)
+        return Expansion(slope, ratio(x * (y - slope * x), mass), mass, x**2)
 
 
 @dataclass(frozen=True)

@@ -166,8 +166,7 @@ def measurements(sample: Sample, fold: str) -> Floats:
     hint = f" If they are classes, name the outcome {name!r} in {arg('categorical')}."
     numbers, truth = score_column(sample, fold, hint), np.asarray(sample.outcome.values)
     screen(sample, fold, numbers)
-    values = np.unique(truth)
-    if sample.type is not OutcomeType.NUMBER or len(values) > FEW_VALUES:
+    if sample.type is not OutcomeType.NUMBER or len(values := np.unique(truth)) > FEW_VALUES:
         return numbers
     if np.isin(numbers, values).all():
         sample.notes.warn(

@@ -186,8 +186,7 @@ class Scorer:
     def checked(self, option: str, name: object, allowed: tuple[str, ...]) -> str:
         """A metric's name, if it is among `allowed` and suits the outcome."""
         check_choice(option, name, allowed)
-        kind = self.sample.type
-        suited = [*SUITED[kind], *_OF_CLASSES * (self.horizon is not None)]
+        suited = [*SUITED[kind := self.sample.type], *_OF_CLASSES * (self.horizon is not None)]
         if name not in (suited := [each for each in suited if each in allowed]):
             hint = f"For a censored time, give {arg('event')}." if name == "concordance" else ""
             if kind is OutcomeType.NUMBER:
@@ -226,9 +225,9 @@ class Scorer:
                 risks = self._needed(fold, what, single=True, probable=True)
                 odds = np.exp(logit(risks.cut(threshold)))
             pair = predictions.calls(sample, fold, self.positive, threshold, scored)
-            found = _of_calls(name, *pair, odds)
-            usual = np.nan if scored is None or scored.scores.ndim == 2 else scored.unit / 2
-            found = replace(found, threshold=usual if threshold is None else threshold)
+            cut = np.nan if scored is None or scored.scores.ndim == 2 else scored.unit / 2
+            cut = cut if threshold is None else threshold
+            found = replace(_of_calls(name, *pair, odds), threshold=cut)
         else:
             scored = self._needed(fold, what, probable=name not in ("auc", "auprc"))
             found = _of_scores(name, scored)

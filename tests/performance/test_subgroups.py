@@ -184,7 +184,7 @@ def test_all_rows_have_the_figures_of_a_paper_under_any_weights(patients):
 
 
 def test_a_number_has_a_calibration_slope(cohort):
-    line = sm.OLS(cohort.age, sm.add_constant(cohort.honest)).fit(cov_type="HC1")
+    line = sm.OLS(cohort.age, sm.add_constant(cohort.honest)).fit(cov_type="HC3")
     slope = run(cohort, "smoker", "honest", "age").overall.set_index("metric").iloc[-1]
     assert slope.name == "calibration_slope" and slope.estimate == pytest.approx(line.params.honest)
     assert_allclose([slope.lower, slope.upper], line.conf_int().loc["honest"], atol=2e-4)

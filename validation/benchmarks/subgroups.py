@@ -47,8 +47,8 @@ def main() -> None:
     (own,), (other,) = fastest(ours, repeats=3), fastest(theirs, repeats=1)
     gaps = np.abs(found["ours"] - found["theirs"]).max(axis=0)
     print(
-        f"{n_boot:,} replicates: {own:.2f} s, fairlearn {other:.1f} s, {other / own:.0f}x. The "
-        f"estimates differ by {gaps[0]:.0e}, and the intervals' ends by {gaps[1:].max():.3f}."
+        f"{own:.2f} s, and fairlearn's {n_boot:,} replicates {other:.1f} s: {other / own:.0f}x. "
+        f"The estimates differ by {gaps[0]:.0e}, and the intervals' ends by {gaps[1:].max():.3f}."
     )
 
 

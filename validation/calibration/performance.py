@@ -140,11 +140,6 @@ def coverage_designs() -> list[Design]:
     """Most have about 24 events, where intervals are hardest."""
     common, timed = Design("class", 80, 0.3), Design("horizon", 100, 0.3)
     return [
-        *(Design("class", 480, 0.05, noise) for noise in ("gaussian", "skewed", "heavy")),
-        *(replace(common, noise=noise) for noise in ("gaussian", "skewed", "heavy")),
-        replace(common, weighted=True),
-        *(replace(common, rows=240, clusters=kind) for kind in ("equal", "unequal")),
-        Design("class", 1000, 0.3),
         timed,
         Design("horizon", 640, 0.05),
         replace(timed, rows=120, competing=True),
@@ -155,6 +150,11 @@ def coverage_designs() -> list[Design]:
         Design("number", 90, noise="skewed", clusters="unequal", weighted=True),
         Design("score", 30),
         Design("score", 90, noise="heavy", clusters="unequal"),
+        *(Design("class", 480, 0.05, noise) for noise in ("gaussian", "skewed", "heavy")),
+        *(replace(common, noise=noise) for noise in ("gaussian", "skewed", "heavy")),
+        replace(common, weighted=True),
+        *(replace(common, rows=240, clusters=kind) for kind in ("equal", "unequal")),
+        Design("class", 1000, 0.3),
     ]
 
 
