@@ -14,7 +14,7 @@ def check_correction(correction: object) -> str | None:
     if correction is None or correction == "none":
         return None
     if not isinstance(correction, str) or correction.lower() not in multitest_alias:
-        none = phrase("None", r='"none"', shell="none")
+        none = phrase("None", r='"none"')
         raise InputError(
             f"correction must be {none} or a method of statsmodels' multipletests, such as "
             f"'bonferroni', 'holm' or 'fdr_bh'; got {correction!r}."

@@ -33,10 +33,10 @@ NULL
 
 #' @name icon_combine
 #' @examplesIf icon_available()
-#' fit <- function(columns) icon_fit(iris[columns], iris["Species"], n_boot = 200, seed = 1)
-#' both <- icon_combine(list(sepals = fit(1:2), petals = fit(3:4)))
+#' fit <- function(columns) icon_fit(quakes[columns], quakes["depth"], n_boot = 200, seed = 1)
+#' both <- icon_combine(list(place = fit(1:2), strength = fit(4:5)))
 #' coef(both)
-#' icon_difference(both, "petals", "sepals")
+#' icon_difference(both, "place", "strength")
 NULL
 
 #' @name icon_explore

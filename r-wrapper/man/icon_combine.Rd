@@ -36,9 +36,9 @@ different rows are independent. Runs that share only some rows are refused.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}
-fit <- function(columns) icon_fit(iris[columns], iris["Species"], n_boot = 200, seed = 1)
-both <- icon_combine(list(sepals = fit(1:2), petals = fit(3:4)))
+fit <- function(columns) icon_fit(quakes[columns], quakes["depth"], n_boot = 200, seed = 1)
+both <- icon_combine(list(place = fit(1:2), strength = fit(4:5)))
 coef(both)
-icon_difference(both, "petals", "sepals")
+icon_difference(both, "place", "strength")
 \dontshow{\}) # examplesIf}
 }
