@@ -14,6 +14,8 @@ BASELINES = {
     "partial_r2": "partial R²",
     "shapley_r2": "Shapley R²",
 }
+PLAIN = {"curved": False, "scale": True}
+"""The paper's model, which the recorded tables rest on: no curves or products are added."""
 METHODS = (ICON, RAW, *BASELINES.values())
 _PALETTE = ("#d55e00", "#d55e00", "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#999999", "#cc79a7")
 _COLOURS = dict(zip((*METHODS, TRUTH), (*_PALETTE, "#6a3d9a", "black"), strict=True))

@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 from torch import nn
 
 import icon_stats
-from validation.methods import BASELINES, ICON, TRUTH
+from validation.methods import BASELINES, ICON, PLAIN, TRUTH
 from validation.skin.data import DIAGNOSES, Split
 from validation.skin.network import BLOCKS, HEAD, build, labels, train
 from validation.skin.truth import true_share
@@ -88,7 +88,7 @@ class Study:
         model, layers = self.network(k), BLOCKS | HEAD if all_layers else HEAD
         split = self.test.planted(vignette, timestamp)
         store = _capture(model, split, layers)
-        result = icon_stats.fit(store, _concepts(split), "dx", cluster="lesion_id")
+        result = icon_stats.fit(store, _concepts(split), "dx", cluster="lesion_id", **PLAIN)
 
         artefact = "timestamp" if timestamp else "vignette"
         key = k, vignette if timestamp else 0, all_layers

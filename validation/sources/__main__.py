@@ -38,7 +38,7 @@ def study(
     return {
         "shares": findings.shares(audits),
         "verdicts": pd.DataFrame({at: each.evidence["kind"] for at, each in by_fold.items()}),
-        "evidence": pooled.evidence.drop(columns=["kind", "other", "detail"]).dropna(axis=1),
+        "evidence": pooled.evidence.drop(columns=["verdict", "other", "detail"]).dropna(axis=1),
         "subgroups": by_source.set_index("level")[["n", "events", "estimate", "lower", "upper"]],
         "patterns": pd.concat(
             {at: each.exploration.to_frame().set_index("pattern") for at, each in by_fold.items()}

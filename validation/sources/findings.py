@@ -49,7 +49,7 @@ def shares(audits: list[icon_stats.Audit]) -> pd.DataFrame:
 
 
 def judge(tested: pd.DataFrame, n_boot: int) -> pd.DataFrame:
-    """For each remedy, over all folds: the AUC in three ways, and the source's direct share."""
+    """For each remedy, over all folds: the AUC in three ways, and the source's verdict."""
     rows, table = {}, tested["table"]
     for remedy, scores in tested["scores"].items():
         found = audit(None, table, scores, n_boot=n_boot)
@@ -58,7 +58,7 @@ def judge(tested: pd.DataFrame, n_boot: int) -> pd.DataFrame:
             "auc": source["performance"],
             "reweighted": source["reweighted"],
             "within": found.subgroups.within.set_index("by")["within"]["source"],
-            **source[["direct", "delta", "delta_lower", "delta_upper", "verdict"]],
+            **source[["size", "harm", "harm_lower", "harm_upper", "status"]],
         }
     return pd.DataFrame.from_dict(rows, orient="index")
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import balanced_accuracy_score
 
 import icon_stats
-from validation.methods import BASELINES, ICON, RAW
+from validation.methods import BASELINES, ICON, PLAIN, RAW
 from validation.toybrains.graph import OUTCOME, Sample, best_accuracy, draw_concepts
 from validation.toybrains.images import render
 from validation.toybrains.network import LAYERS, Run, build, train
@@ -53,7 +53,7 @@ def _scores(
     space: Workspace, name: str, layers: Layers, gradients: Layers, table: pd.DataFrame
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     # ICON is cheap and is never cached, so a run always measures the present estimator.
-    result = icon_stats.fit(layers, table, OUTCOME)
+    result = icon_stats.fit(layers, table, OUTCOME, **PLAIN)
     yield ICON, result.importance
     yield RAW, result.importance_raw
     baselines = space.frame(name, partial(_baselines, layers, gradients, table))

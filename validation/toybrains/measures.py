@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 
 import icon_stats
+from validation.methods import PLAIN
 from validation.toybrains.audit import Setting, draw_inputs, open_network
 from validation.toybrains.graph import NULL_ROLES, OUTCOME
 from validation.toybrains.network import LAYERS, Run
@@ -20,7 +21,7 @@ def _distances(space: Workspace, run: Run) -> pd.DataFrame:
     for q in (30, 100):
         rows, table = draw_inputs(run, Setting(q=q), pool, test)
         fit = partial(
-            icon_stats.fit, {name: layers[name][rows] for name in LAYERS}, outcome=OUTCOME
+            icon_stats.fit, {name: layers[name][rows] for name in LAYERS}, outcome=OUTCOME, **PLAIN
         )
         results = {"all": fit(table), "selected": fit(table, select=True)}
         # What a selection that made no mistake would give.
