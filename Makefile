@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile
 # Python compiles the few modules that get imported, which is quicker than pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-python test-r test-versions test-lowest test-newest lint docs studies-quick
+.PHONY: demo test test-python test-r test-versions test-lowest test-newest lint docs readme studies-quick
 
 demo: .venv/.installed
 	$(BIN)/icon-stats demo
@@ -46,6 +46,9 @@ endef
 
 docs: .venv/.installed-dev
 	$(BIN)/mkdocs build
+
+readme: .venv/.installed
+	$(BIN)/python -m docs.hooks.readme
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -20,6 +20,9 @@ markdown_extensions:
   - tables
   - pymdownx.arithmatex:
       generic: true
+  - pymdownx.snippets:
+      base_path: !relative $config_dir
+      check_paths: true
   - toc:
       permalink: true
 plugins:
@@ -44,45 +47,48 @@ plugins:
             heading_level: 3
             filters: ["!^_"]
 nav:
-  - Home: index.md
-  - Tutorials:
+  - Start:
+      - Home: index.md
       - A classifier: tutorial-classifier.md
       - A regression: tutorial.md
-  - How to:
-      - Combine folds and compare models: folds.md
-      - Compare foundation models: embeddings.md
-      - Repair a model: repair.md
-      - Find unlabelled patterns: patterns.md
-      - Report an audit: reporting.md
-  - Analyses:
-      - The audit: audit.md
-      - The effects model: effects.md
-      - Another cohort: transfer.md
+      - A risk model: tutorial-risk.md
+      - Gallery: figures.md
+  - Read the result:
+      - Verdicts: audit.md
       - Shares: shares.md
-      - Intervals and p-values: inference.md
-      - Tests of the predictions: validation-tests.md
       - Performance: subgroups.md
-      - Baselines: baselines.md
-      - Figures and the report: figures.md
-  - Data:
-      - Tables: tables.md
-      - Models: capture.md
-      - NIfTI images: nifti.md
-      - The store: store.md
-  - Reference:
-      - Results, files and promises: api.md
-      - Functions and results: reference.md
-      - Command line: cli.md
-      - R: r.md
+      - Another cohort: transfer.md
+      - What to report: reporting.md
+      - Glossary: glossary.md
+  - How to:
+      - Read tables: tables.md
+      - Capture a model's layers: capture.md
+      - Compare foundation models: embeddings.md
+      - Read NIfTI images: nifti.md
+      - Use a store: store.md
+      - Combine folds and models: folds.md
+      - Intervene and repair: repair.md
+      - Find patterns and leaks: patterns.md
+      - Use R: r.md
+      - Use the command line: cli.md
+  - Methods:
       - The estimator: method.md
+      - Intervals and p-values: inference.md
+      - The effects model: effects.md
+      - Tests of the predictions: validation-tests.md
+      - Baselines: baselines.md
   - Evidence:
-      - Studies: validation.md
-      - Collections in HAM10000: study-sources.md
+      - Summary: validation.md
       - CheXNet and new cohorts: study-cohorts.md
+      - Collections in HAM10000: study-sources.md
       - ToyBrains: study-toybrains.md
-      - Skin: study-skin.md
-      - Repair: study-repair.md
-      - Brain: study-brain.md
+      - A planted shortcut: study-skin.md
+      - Repairing it: study-repair.md
+      - Brain age: study-brain.md
       - Calibration: calibration.md
       - Benchmarks: benchmarks.md
-  - Contributing: contributing.md
+  - Reference:
+      - Functions and results: reference.md
+      - Results, files and promises: api.md
+      - Changelog: changelog.md
+      - Contributing: contributing.md

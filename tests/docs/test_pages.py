@@ -1,28 +1,30 @@
 import re
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 import icon_stats
 from docs.hooks.pages import run_page
+from docs.hooks.readme import README, remade
 
 pytest.importorskip("torch")
 
 ROOT = Path(__file__).parents[2]
-TUTORIALS = ("tutorial.md", "tutorial-classifier.md")
 PAGES = [
     page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text("utf-8") and page.name not in TUTORIALS
+    for page in sorted(ROOT.glob("docs/*.md"))
+    if "```python" in page.read_text("utf-8") and not page.name.startswith("tutorial")
 ]
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Runs a page's blocks in order, and only compiles those that need something."""
-
+    monkeypatch.setitem(plt.rcParams, "figure.max_open_warning", 0)
     monkeypatch.chdir(tmp_path)
-    return lambda page: run_page(page.read_text("utf-8"), str(page))
+    yield lambda page: run_page(page.read_text("utf-8"), str(page))
+    plt.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -35,21 +37,32 @@ def test_the_reference_lists_every_public_name():
     assert {*listed, "__version__"} == {*icon_stats.__all__, "datasets", "plots", "rbridge"}
 
 
+def test_the_readme_shows_what_its_example_prints():
+    text = README.read_text("utf-8")
+    assert remade(text)[0] == text, "Run make readme."
+
+
+def test_the_readme_links_to_files_and_headings_that_exist():
+    links = re.findall(r"\]\(([^)#]+)#?([^)]*)\)", README.read_text("utf-8"))
+    assert links
+    for file, anchor in links:
+        assert (ROOT / file).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (ROOT / file).read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
 def test_the_classifier_tutorial_finds_what_it_says(run):
     names = run(ROOT / "docs" / "tutorial-classifier.md")
-    audit, after, patterns = names["audit"], names["after"], names["patterns"]
-    assert audit.evidence["kind"].to_dict() == {
-        "hospital": "performance_depends",
-        "sex": "reaches_prediction",
-        "fatigue": "not_represented",
-    }
-    assert audit.evidence["direct"]["sex"] < 0.03 < audit.evidence["share"]["sex"]
-    assert audit.subgroups.within.set_index("by")["lower"]["hospital"] > 0
-    local = names["by_hospital"].query("level == 'local' and metric == 'sensitivity'")
+    audit, (_, old), (_, new) = names["audit"], *names["both"].iterrows()
+    found = audit.evidence
+    assert found["status"].to_dict() == {"hospital": "concern", "sex": "concern", "fatigue": "clear"}
+    assert old["kind"] == "performance_depends"
+    assert found["harm"]["sex"] < 0.01 < old["harm"]
+    local = audit.subgroups.to_frame().query("level == 'local' and metric == 'sensitivity'")
     assert local["estimate"].item() < 0.5
-    assert max(names["marked"][patterns.top_rows(name)].mean() for name in patterns.repeating) == 1
-    old, new = (each.evidence.loc["hospital"] for each in (audit, after))
-    assert new["direct"] < 0.02 < 0.1 < old["direct"]
+    assert names["marked"][names["patterns"].top_rows("pattern_1")].all()
+    assert new["status"] == "clear"
     assert new["performance"] < old["performance"]
     assert new["reweighted"] > old["reweighted"]
     assert "After the repair" in Path("audit.html").read_text("utf-8")
@@ -57,20 +70,28 @@ def test_the_classifier_tutorial_finds_what_it_says(run):
 
 def test_the_regression_tutorial_finds_what_it_says(run):
     names = run(ROOT / "docs" / "tutorial.md")
-    result, shares = names["result"], names["result"].importance
-    assert shares.loc["sex", "input"] > 0.05
-    assert shares.loc[["sex", "grip_strength"], "output"].max() < 0.01
-    assert result.conf_int().loc[("output", "site"), "lower"] > 0.05
-    assert result.marginal.loc["grip_strength", "output"] > 0.1
-    assert any(re.search("cannot be fully separated.*'site' from 'age'", n) for n in result.notes)
+    audit, shares = names["audit"], names["audit"].fit.importance
+    assert audit.evidence.query("status == 'concern'").index.tolist() == ["site"]
+    assert audit.evidence["harm_lower"]["site"] > 0
+    assert audit.effects.query("concept == 'site'")["estimate"].abs().max() > 2
+    assert shares["late"]["sex"] < 0.01 < 0.05 < min(shares["input"]["sex"], shares["late"]["site"])
     assert names["comparison"].importance["probe"].loc["grip_strength", "late"] > 0.1
+    assert names["sizes"]["balanced"] < names["sizes"]["twin"] / 3
+    assert icon_stats.load("audit.icon").evidence["size"].equals(audit.evidence["size"])
 
-    table = names["validation"].to_frame().set_index("concept")
-    assert table.loc["site", "test"] == "ood"
-    assert table.loc[["site", "grip_strength"], "significant"].tolist() == [True, False]
-    assert table.loc["site", "effect"] > 0
 
-    assert names["site_beyond_age"]["twin"] > 0.05
-    assert names["site_beyond_age"]["balanced"] < 0.02
-    assert icon_stats.load("audit.icon").importance.equals(shares)
-    assert "grip_strength" in Path("audit.html").read_text("utf-8")
+def test_the_risk_tutorial_finds_what_it_says(run):
+    names = run(ROOT / "docs" / "tutorial-risk.md")
+    assert names["audit"].evidence["status"].to_dict() == {
+        "laboratory": "concern",
+        "size": "allowed",
+        "nodes": "allowed",
+        "smoker": "clear",
+    }
+    intercepts = names["at_five"].to_frame().query("metric == 'calibration_intercept'")
+    intercepts = intercepts.set_index("level")
+    assert intercepts["upper"]["referral"] < 0 < intercepts["lower"]["local"]
+    figures, parts = names["moved"].performance["estimate"], names["moved"].to_frame()
+    assert parts.set_index("part")["estimate"].idxmin() == "laboratory"
+    assert figures["external"] < figures["development"] - 0.05
+    assert figures["expected"] == pytest.approx(figures["external"], abs=0.02)
