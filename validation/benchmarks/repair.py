@@ -1,6 +1,6 @@
-"""The speed and memory of `erase` and `explore`. Linux only.
+"""The speed and memory of `erase`, `explore`, `intervene` and `find_leaks`. Linux only.
 
-OMP_NUM_THREADS=1 python -m validation.benchmarks.repair [leace] [explore] [wide]
+OMP_NUM_THREADS=1 python -m validation.benchmarks.repair [leace explore wide intervene leaks]
 """
 
 import sys
@@ -83,7 +83,44 @@ def wide() -> None:
             measure(step, _wide_step, Path(folder), step)
 
 
+def intervene() -> None:
+    import torch
+
+    from validation.skin.network import build
+    from validation.training import predict
+
+    model, images = build(), torch.randint(256, (2264, 48, 64, 3), dtype=torch.uint8)
+    outcome = np.arange(len(images)) % 7
+    bare, ours = _best(
+        lambda: [predict(model, each, 32) for each in (images, images // 2)],
+        lambda: icon_stats.intervene(model, images, lambda batch: batch // 2, outcome),
+        repeats=4,
+    )
+    print(f"The skin study's network: two passes {bare:.2f} s, intervene {ours / bare:.2f} times")
+
+
+def _embeddings(folder: Path) -> None:
+    import torch
+
+    train, test = torch.randn(120_000, 768, generator=torch.manual_seed(0)).split(100_000)
+    test[:100] = train[:100] + 0.3 * test[:100]
+    for name, rows in {"train": train, "test": test}.items():
+        icon_stats.capture(torch.nn.Identity(), rows, "output", out=folder / name, batch_size=4000)
+
+
+def _search(folder: Path) -> float:
+    start = time.process_time()
+    print(icon_stats.find_leaks(folder / "train", folder / "test").finding)
+    return time.process_time() - start
+
+
+def leaks() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        measure("write 100,000 and 20,000 x 768, with 100 leaks", _embeddings, Path(folder))
+        measure("find_leaks", _search, Path(folder))
+
+
 if __name__ == "__main__":
-    for part in (leace, explore, wide):
+    for part in (leace, explore, wide, intervene, leaks):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
