@@ -127,11 +127,18 @@ class Recorder:
                 "gradient is not defined. Use inplace=False there, or choose other layers."
             )
 
-    def rows(self, checkpoints: Mapping[str, Weights], id_key: str | None) -> Iterator[Rows]:
-        """Each batch, under every checkpoint if there are any, so that the data is read once."""
+    def rows(
+        self, checkpoints: Mapping[str, Weights], id_key: str | None, edited: Any = None
+    ) -> Iterator[Rows]:
+        """Each batch, under every checkpoint if there are any, so that the data is read once.
+
+        An iterator of `edited` batches takes the place of those that the survey saw.
+        """
         batches, model = self._survey.batches, self._network.model
         plan = batches.plan()
-        for rows, batch in progress(zip(plan, batches, strict=True), "Capturing", len(plan)):
+        for rows, batch in progress(
+            zip(plan, edited or batches, strict=True), "Capturing", len(plan)
+        ):
             ids = batches.ids and batches.ids[rows[0] : rows[-1] + 1]
             count = len(set(rows))
             if id_key is not None:

@@ -1,32 +1,37 @@
 """`explore`: the patterns that no concept names, and where the named ones lie."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, softmax, stdtr
 
 from icon_stats._util.arguments import check_count, check_flag, choose_seed
-from icon_stats._util.errors import InputError, Notes, warned
+from icon_stats._util.errors import InputError, Notes, quoted, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import with_progress
 from icon_stats._util.spelling import arg
 from icon_stats._util.threads import run_on_threads, serial_blas
-from icon_stats.core.chance import Noise
+from icon_stats.core.basis import joint_basis
+from icon_stats.core.chance import Clusters, Noise
+from icon_stats.core.components import residual
 from icon_stats.core.effects import Effects, layer_effects
 from icon_stats.core.moments import Moments
 from icon_stats.core.span import Span
-from icon_stats.core.types import Floats, Mask
+from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.layer_design import Design, prepare
 from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.one_layer import one_layer_design, row_labels
 from icon_stats.data.options import Joining, TableOptions
-from icon_stats.data.sample import prediction_columns, read_folds
+from icon_stats.data.sample import prediction_columns, read_folds, sample_of
 from icon_stats.data.types import Activations, MissingRule, Names, Outcome, Seed, TableLike
-from icon_stats.patterns.links import link_table
 from icon_stats.patterns.result import Exploration
 from icon_stats.patterns.search import find_patterns
+from icon_stats.scoring import predictions
+from icon_stats.scoring.scorer import Scorer
 from icon_stats.shares.fitted_layers import fit_layers
 from icon_stats.shares.shapes import fit_shaped
 
@@ -154,7 +159,7 @@ def exploration_of(
     facts: dict[str, Any] = {"pattern": names[: scores.shape[1]]}
     facts |= zip(("share", "agreement", "repeats"), found, strict=True)
     if prediction is not None:
-        facts |= link_table(scores, span.basis, design, prediction, positive, notes)
+        facts |= _links(scores, span.basis, design, prediction, positive, notes)
     return Exploration(
         _table=pd.DataFrame(facts),
         _ids=pd.DataFrame({"position": design.rows[name]}, index=ids),
@@ -232,3 +237,78 @@ def _row_strengths(span: Span, moments: Moments) -> Floats:
         along = np.sum(products * aims, axis=1)
         np.divide(along, lengths, out=strengths[:, concept], where=lengths > 0)
     return strengths
+
+
+def _links(
+    patterns: Floats, basis: Floats, design: Design, prediction: Any, positive: object, notes: Notes
+) -> dict[str, Floats]:
+    """Each pattern's link with the output and, given an outcome, with the errors."""
+    columns = prediction_columns(folds := read_folds(prediction))
+    whole = design.cohort.frame[columns].replace([np.inf, -np.inf], np.nan).notna().all(axis=1)
+    if whole.sum() < basis.shape[1] + 3:
+        raise InputError(f"Too few rows have a prediction in {quoted(columns)}. Fill it in.")
+    cohort = design.cohort.take(rows := np.flatnonzero(whole))
+    if not whole.all():
+        text = f"{np.sum(~whole):,} rows have no prediction, and are left out of the links."
+        notes.add(text, warning=bool(whole.mean() < 0.8))
+        basis = joint_basis([basis[rows]])
+        patterns = residual(patterns[rows], basis)
+        patterns /= patterns.std(axis=0)
+
+    # A group, such as a censored time, has no error.
+    if (outcome := design.outcome) is not None and outcome in design.plan.columns:
+        sample = replace(sample_of(cohort, Notes(), outcome, folds, {}), notes=notes)
+        found = zip(
+            *(_output_and_error(Scorer(sample, positive), fold) for fold in folds), strict=True
+        )
+        targets = {k: np.mean(v, axis=0) for k, v in zip(("output", "error"), found, strict=True)}
+    else:
+        classes = [name for fold in folds.values() for name in fold or [""]]
+        values = pd.get_dummies(cohort.frame[columns].set_axis(classes, axis=1)).astype(float)
+        targets = {"output": values.T.groupby(level=0).mean().T.to_numpy()}
+    if targets["output"].shape[1] > 1:
+        notes.add("The link with the output is that with the class which a pattern follows most.")
+    units, links = np.arange(len(rows)) if cohort.clusters is None else cohort.clusters, {}
+    for name, target in targets.items():
+        links[f"{name}_r"], links[f"{name}_pvalue"] = _link(patterns, target, basis, units)
+    return links
+
+
+def _link(
+    patterns: Floats, targets: Floats, basis: Floats, units: Indices
+) -> tuple[Floats, Floats]:
+    """Each white pattern's strongest correlation with a target, given the concepts' `basis`.
+
+    With it comes a p-value that is corrected for the number of pairs. Both are NaN if the
+    concepts leave nothing of any target.
+    """
+    left = residual(targets, basis)
+    left = left[:, left.var(axis=0) > 1e-12 * np.mean(targets**2, axis=0)]
+    if not left.size:
+        return np.full(patterns.shape[1], np.nan), np.full(patterns.shape[1], np.nan)
+    left /= left.std(axis=0)
+    products = patterns * left[:, np.abs(patterns.T @ left).argmax(axis=1)]
+    # A score test with a sandwich variance: patterns and errors are far from normal.
+    sums, (n, rank) = Clusters(units).sums(products), basis.shape
+    statistic = sums.sum(axis=0) / np.sqrt(np.sum(sums**2, axis=0) * n / (n - 1 - rank))
+    pvalue = 2 * stdtr(len(sums) - 1, -np.abs(statistic)) * left.shape[1] * patterns.shape[1]
+    return products.mean(axis=0), np.minimum(pvalue, 1.0)
+
+
+def _output_and_error(scorer: Scorer, fold: str) -> tuple[Floats, Floats]:
+    """The output (n, k), and the absolute error or one less the true class's probability (n, 1)."""
+    sample, positive = scorer.sample, scorer.positive
+    if (output := predictions.analysed(sample, fold, positive, None)) is None:
+        truth, called = predictions.calls(sample, fold, positive, None)
+        return 1.0 * (called[:, None] == np.unique(truth)), 1.0 * (called != truth)[:, None]
+    if output.truth is None:
+        return output.values, np.abs(output.values - np.c_[sample.outcome.values])
+    scores = output.values
+    if (scored := predictions.class_scores(sample, fold, positive)) and scored.are_probabilities:
+        scores = scored.scores.reshape(scores.shape)
+    elif scored:
+        sample.notes.add("For the errors, the predictions are taken as logits.")
+        scores = expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
+    if scores.shape[1] == 1:
+        return output.values, np.abs(output.truth[:, None] - scores)
+    return output.values, 1 - np.take_along_axis(scores, output.truth[:, None], axis=1)

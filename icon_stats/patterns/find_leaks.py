@@ -179,8 +179,6 @@ def find_leaks(
             labels: Any = pd.Index(layer.ids or range(layer.n_rows))
             labels = source.index if isinstance(source, pd.DataFrame) and id is None else labels
             pairs[side] = labels[pairs[f"{side}_row"]].to_flat_index()
-        if both := len({*(old.ids or ())} & {*(new.ids or ())}):
-            notes.add(f"{both:,} ids of rows are on both sides.")
         return Leaks(
             _table=pairs.assign(ratio=ratios[named, 0]),
             _ratios=ratios[:, 0].copy(),

@@ -1,5 +1,7 @@
 """Patterns in what the concepts leave unexplained, and whether two halves of the data agree."""
 
+from itertools import combinations
+
 import numpy as np
 
 from icon_stats._util.muting import muted
@@ -108,12 +110,6 @@ def _is_not_normal(patterns: Floats, least: float = 0.0) -> Mask:
     return np.asarray(np.abs(contrast) > max(_NORMAL_SD * np.sqrt((12 + 4 * k) / n), least))
 
 
-def _likeness(scores: Floats, candidates: Floats, count: Indices | int) -> Floats:
-    weights = _unit(candidates).T @ _unit(scores)
-    ranks = np.argsort(-np.abs(weights), axis=0).argsort(axis=0)
-    return np.asarray(_unit(candidates) @ (weights * (ranks < count)))
-
-
 def _agreement(
     scores: Floats, halves: list[Floats], sets: list[Indices], ties: Indices | int = 1
 ) -> Floats:
@@ -124,8 +120,11 @@ def _agreement(
     """
     if not all(half.size for half in halves):
         return np.zeros(scores.shape[1])
-    first, second = (_likeness(scores, half, ties) for half in halves)
-    pairs = [(scores, first), (scores, second), (first, second)]
+    blends = []
+    for half in map(_unit, halves):
+        weights = half.T @ _unit(scores)
+        blends.append(half @ (weights * (np.argsort(-np.abs(weights), axis=0).argsort(0) < ties)))
+    pairs = combinations([scores, *blends], 2)
     found = [np.sum(_unit(a[rows]) * _unit(b[rows]), axis=0) for a, b in pairs for rows in sets]
     weakest: Floats = np.abs(found).min(axis=0).clip(0, 1)
     return weakest

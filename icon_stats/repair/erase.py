@@ -115,15 +115,13 @@ def erase(
             )
         directions = np.hstack([found.decoder, marking(found.sd)])
         scores, marks = np.hsplit(project(values, found.mean, directions), [removed.shape[1]])
-        after = None
+        after, left = None, layer_effects(values, joint_basis([scores])).unexplained
         if not found.separable:
             notes.warn(
                 f"Layer {name!r} has too few directions to tell {quoted(remove)} from "
                 f"{quoted(keep)}, so this eraser works only with labels."
             )
-        elif layer_effects(values, joint_basis([scores])).unexplained.max() < 10 * precision(
-            values
-        ):
+        elif left.max() < 10 * precision(values):
             notes.warn(
                 f"Layer {name!r} has no more directions than {quoted(remove)} takes, so "
                 "without labels this eraser makes it constant."
@@ -134,6 +132,7 @@ def erase(
         coding, declared = _coding(remove, removed, design)
         roles = dict.fromkeys(remove, "removed") | dict.fromkeys(keep, "kept")
         codes = NaValues(options.na_values)
+        coded = *codes.by_column, EVERY_COLUMN
         error, design_effect = effect_error(removed, kept, design.clusters)
         return Eraser(
             _table=_shares(design, roles, removed, before, after),
@@ -148,9 +147,7 @@ def erase(
             _coding=coding,
             _reading={
                 "id": options.id,
-                "na_values": {
-                    k: sorted(codes.codes(k).texts) for k in (*codes.by_column, EVERY_COLUMN)
-                },
+                "na_values": {k: sorted(codes.codes(k).texts) for k in coded},
                 "date_format": options.date_format,
                 "categorical": declared,
             },

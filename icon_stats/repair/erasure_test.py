@@ -23,10 +23,7 @@ from icon_stats.networks.network import Forward
 from icon_stats.networks.pictures import Preprocess
 from icon_stats.networks.pooling import TokenMask
 from icon_stats.repair.changed import Shifted, in_memory
-from icon_stats.repair.controls import (
-    count_repeated,
-    random_effects,
-)
+from icon_stats.repair.controls import count_repeated, random_effects
 from icon_stats.repair.eraser import Eraser, settings
 from icon_stats.repair.measures import UNNAMED, OutputReader, cells
 from icon_stats.repair.runs import FunctionRunner, NetworkRunner, Run, is_network
@@ -219,10 +216,7 @@ def erasure_test(
         effects, sd = eraser._effects[:, order], eraser._sd[order]
         untouched, erased = outputs(0 * effects), outputs(effects)
         reader = OutputReader(untouched, values.ids, given, asked, notes)
-        names = [
-            "output",
-            *([] if outcome is None else reader.metrics("metric", asked, _USUAL)[:1]),
-        ]
+        names = ["output", *reader.metrics("metric", asked, _USUAL)[:1]]
         table = pd.DataFrame([reader.change(name, erased) for name in names])
 
         standard, error = effects / np.where(sd > 0, sd, 1), (eraser._error, eraser._design_effect)
@@ -231,8 +225,7 @@ def erasure_test(
         if is_still and np.array_equal(outputs(100 * next(turned) * sd).values, untouched.values):
             raise InputError(
                 f"The output does not depend on {layer or eraser.layer!r}, however that is "
-                "changed. The model may read a copy of it. Erase the layer, or the part, that it "
-                "reads."
+                "changed. The model may read a copy of it: erase the part that it reads."
             )
         chance = np.empty((n_random, len(names)))
         for row in progress(chance, "Trying random directions", n_random):
@@ -269,18 +262,12 @@ def _in_network(eraser: Eraser, given: dict[str, Any], notes: Notes) -> tuple[La
     edit, name, pool = eraser._edit(), given["layer"] or eraser.layer, given["pool"]
     edit.check(pool)
     runner = NetworkRunner(given["model"], given["data"], given, notes)
-    values = runner.store({"layer": name}, pool)["layer"]
-    if pool is None and len(eraser.shape) == 1 and values.n_columns > eraser.shape[0]:
-        raise InputError(
-            f"The eraser was fitted on rows of shape {eraser.shape}, and layer {name!r} has "
-            f"{values.shape[1:]}. If it was pooled, give the same {arg('pool')} here."
-        )
 
     def outputs(effects: Floats) -> Run:
         with edited(runner.network.model, name, replace(edit, effects=effects), pool):
             return runner()
 
-    return values, outputs
+    return runner.store({"layer": name}, pool)["layer"], outputs
 
 
 def _in_table(eraser: Eraser, given: dict[str, Any], notes: Notes) -> tuple[Layer, _Outputs]:
@@ -298,9 +285,10 @@ def _in_table(eraser: Eraser, given: dict[str, Any], notes: Notes) -> tuple[Laye
 
 def _takes_outcome(eraser: Eraser, reader: OutputReader, scores: Floats, *runs: Run) -> bool:
     """Whether the part of the output that the erased `scores` move may be an unkept outcome's."""
-    sample = reader.sample
-    # An outcome without a name may be any of the kept concepts.
-    if sample is None or any((y := sample.outcome.name) == UNNAMED or y in k for k in eraser.kept):
+    if (sample := reader.sample) is None:
+        return False
+    name = sample.outcome.name  # Without one of its own, it may be any of the kept concepts.
+    if any(name in (UNNAMED, kept) or f"({name}" in kept for kept in eraser.kept):
         return False
     truth, rows = sample.outcome.basis, sample.cohort.positions
     scores, old, new = (x[rows] - x[rows].mean(axis=0) for x in (scores, *(r.values for r in runs)))

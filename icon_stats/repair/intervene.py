@@ -104,7 +104,7 @@ class Intervention(Results):
         from icon_stats.repair.figures import changes
 
         table = self._table.assign(label=self._table["edit"])
-        return changes(table, "What editing the inputs changes (95% intervals)", ax)
+        return changes(table, "Changes, with 95% intervals", ax)
 
 
 def intervene(
@@ -185,9 +185,7 @@ def intervene(
             names.append("flips")
         elif outcome is None:
             notes.add(f"To count the decisions that flip, give {arg('threshold')}.")
-        if outcome is not None:
-            names += reader.metrics("metrics", asked, _USUAL)
-        table = []
+        names, table = names + reader.metrics("metrics", asked, _USUAL), []
         for label, each in edits.items():
             edited = run(each)
             if edited.values.shape != untouched.values.shape:

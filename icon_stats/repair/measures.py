@@ -19,23 +19,15 @@ from icon_stats.data.options import TableOptions
 from icon_stats.data.sample import class_name, class_names, sample_of
 from icon_stats.data.tables.formats import as_column
 from icon_stats.repair.runs import Run
-from icon_stats.scoring import predictions
 from icon_stats.scoring.classes import positive_class
 from icon_stats.scoring.metrics import METRIC_NAMES, Mean, Metric
+from icon_stats.scoring.predictions import are_probabilities
 from icon_stats.scoring.scorer import TESTED, Scorer
 
 MEASURES = {"output": "output", "mean_output": "mean output", "flips": "flips", **METRIC_NAMES}
 UNNAMED = "outcome"
 _OF_DECISIONS = ("error", "sensitivity", "specificity", "ppv", "npv")
 _FEW_UNITS, _MOST_CLASSES = 30, 20
-
-
-class _OfOutputs(Notes):
-    """Where a table's user would change `prediction`, a model's has `classes`."""
-
-    def add(self, text: str, *, warning: bool = False) -> None:
-        old = arg("prediction")
-        super().add(text.replace(old, arg("classes")) if old in text else text, warning=warning)
 
 
 class OutputReader:
@@ -48,11 +40,10 @@ class OutputReader:
         self, untouched: Run, ids: Any, given: Mapping[str, Any], asked: Sequence[str], notes: Notes
     ) -> None:
         (n, width), classes = untouched.values.shape, given["classes"]
-        self._untouched, self._positive = untouched, given["positive"]
-        self._notes = _OfOutputs(notes)
+        self._untouched, self._positive, self._notes = untouched, given["positive"], notes
         if (threshold := given.get("threshold")) is not None:
             threshold = check_between("threshold", threshold, -np.inf)
-        self._threshold, self.units = threshold, _units(given["cluster"], n, ids, notes)
+        self._threshold, self.units = threshold, _units(given, n, ids, notes)
         known = getattr(given["model"], "classes_", None) if classes is None else classes
         names = list(class_names(pd.Series(range(width) if known is None else known)))
         self._classes = names if len(names) > 1 else []
@@ -76,11 +67,12 @@ class OutputReader:
         self._are_logits = self._has_classes and untouched.values.min() < 0
         if self._are_logits and untouched.are_scores:
             notes.add("The outputs are taken as logits.")
+        if width == 1 and not (self._are_logits or are_probabilities(untouched.values[:, 0])):
+            self._classes = self._classes[1:]  # Such a score says nothing of the other class.
         if self.sample is not None and self._has_classes and not self._classes:
-            scorer = self.scorer(untouched)
-            if scored := predictions.class_scores(scorer.sample, "output", self._positive):
-                self._positive = scored.classes[0]
-                self._classes = [self._positive]
+            scored = self.scorer(untouched).scores("output")
+            self._classes = list(scored.classes) if scored else []
+            self._positive = scored.classes[0] if scored else self._positive
 
     def scorer(self, run: Run, name: str = "auc") -> Scorer:
         """Of the fold "output", in the form that the metric `name` takes."""
@@ -107,12 +99,16 @@ class OutputReader:
 
     def metrics(self, option: str, asked: Sequence[str], usual: Sequence[str]) -> list[str]:
         """The metrics that were `asked` for, checked, or else the `usual` ones that can be had."""
+        if self.sample is None:
+            return []
+        scorer = self.scorer(self._untouched)
         if asked:
-            scorer = self.scorer(self._untouched)
             return [scorer.checked(option, name, tuple(METRIC_NAMES)) for name in asked]
-        offered = self.scorer(self._untouched).reported()
+        offered = scorer.reported()
         if self._has_classes and self.decisions(self._untouched) is not None:
             offered += _OF_DECISIONS[: 3 if self.has_one_score else 1]
+        if len({*self.sample.classes}) == 2 and not positive_class(self.sample, self._positive):
+            offered = [name for name in offered if name in TESTED]
         return [name for name in usual if name in offered]
 
     def metric(self, name: str, run: Run) -> tuple[Metric, Indices]:
@@ -120,10 +116,8 @@ class OutputReader:
         if name == "output":
             return Mean.of(np.abs(run.values - self._untouched.values).mean(axis=1)), self.units
         if name == "mean_output":
-            is_single = run.values.shape[1] == 1
-            return Mean.of(
-                self._column(run.values if is_single else self._scores(run)[0])
-            ), self.units
+            values = run.values if run.values.shape[1] == 1 else self._scores(run)[0]
+            return Mean.of(self._column(values)), self.units
         if name == "flips":
             flipped = self.decisions(run) != self.decisions(self._untouched)
             return Mean.of(flipped.reshape(len(flipped), -1).any(axis=1)), self.units
@@ -134,7 +128,10 @@ class OutputReader:
         """A result's row. The interval comes from the change's slope in each unit's weight."""
         (old, units), (new, _) = self.metric(name, self._untouched), self.metric(name, run)
         before, after = (each.expand(np.ones(len(units))) for each in (old, new))
-        sums = np.bincount(np.unique(units, return_inverse=True)[1], after.slopes - before.slopes)
+        units, pairs = np.unique(units, return_inverse=True)[1], after.growth + np.zeros(len(units))
+        # As in the jackknife, a unit with many of an AUC's pairs has pulled the change towards it.
+        rest = 1 - np.bincount(units, pairs) / max(after.mass, 1)
+        sums = np.bincount(units, after.slopes - before.slopes) / rest.clip(0.5)
         change = after.value - before.value
         lower, upper = _interval(name, change, sums, after.mass, len(units))
         row = {"measure": name, "before": before.value, "after": after.value, "change": change}
@@ -149,9 +146,9 @@ class OutputReader:
             return None
         if run.calls is not None:
             return run.calls
-        if not predictions.are_probabilities(first.ravel()):
+        if not are_probabilities(first.ravel()):
             return values.argmax(axis=1) if values.shape[1] > 1 else None
-        is_softmax = values.shape[1] > 1 and predictions.are_probabilities(first)
+        is_softmax = values.shape[1] > 1 and are_probabilities(first)
         return values.argmax(axis=1) if is_softmax else values > 0.5
 
     @property
@@ -164,7 +161,7 @@ class OutputReader:
         """A column for each class, and the threshold on their scale."""
         values, cut, is_single = run.values, self._threshold, run.values.shape[1] == 1
         if is_single and len(self._classes) == 2:
-            values = np.c_[0 * values if self._are_logits else 1 - values, values]
+            values = np.c_[-values, values] / 2 if self._are_logits else np.c_[1 - values, values]
         if raw or not self._are_logits:
             return values, cut
         cut = expit(cut) if is_single and cut is not None else cut
@@ -241,8 +238,14 @@ def _vector(option: str, given: Any, n: int, ids: Any, notes: Notes) -> pd.Serie
     return vector
 
 
-def _units(cluster: Any, n: int, ids: Any, notes: Notes) -> Indices:
+def _units(given: Mapping[str, Any], n: int, ids: Any, notes: Notes) -> Indices:
     """Each row's cluster, numbered from 0."""
+    cluster, index = given["cluster"], getattr(given["data"], "index", pd.RangeIndex(n))
+    # Tables that were stacked repeat their row numbers, which name nobody.
+    is_named = isinstance(index, pd.Index) and (index.name or index.dtype.kind != "i")
+    if cluster is None and is_named and not index.is_unique:
+        cluster = index.to_flat_index()
+        notes.add("The data's index has repeated labels, so those are taken as clusters.")
     units, what = np.arange(n), "rows" if cluster is None else "clusters"
     if cluster is not None:
         people = as_ids(_vector("cluster", cluster, n, ids, notes), arg("cluster"), unique=False)

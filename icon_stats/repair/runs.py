@@ -53,11 +53,12 @@ class NetworkRunner:
     def store(self, layers: Mapping[str, str], pool: Any = None, edit: Any = None) -> Store:
         """One pass over the data, for these layers."""
         network, mask, as_is = self.network, self._options["token_mask"], self._options["as_is"]
-        batches = self._batches if edit is None else self._edited(edit)
+        # The trial rows stay as they are, since an edit may be random or count its batches.
+        batches, edited = self._edited(edit)
         with StoreWriter(None) as writer, evaluating(network.model):
             requests = network.requests(layers)
             recorder = Recorder(network, batches, requests, pool, mask, False, as_is, self._notes)
-            for ids, values, _ in recorder.rows({}, self._key):
+            for ids, values, _ in recorder.rows({}, self._key, edited):
                 writer.append(values, ids=ids)
             return writer.finish()
 
@@ -68,17 +69,17 @@ class NetworkRunner:
 
     def is_idle(self, edit: Any) -> bool:
         """Whether the edit leaves every input as it was."""
-        edited = self._edited(edit)
+        source, edited = self._edited(edit)
         pairs = zip(self._batches, edited, strict=True)
-        return all(same_values(self._input(a), self._input(b, edited)) for a, b in pairs)
+        return all(same_values(self._input(a), self._input(b, source)) for a, b in pairs)
 
-    def _edited(self, edit: Any) -> Any:
-        if callable(edit):
-            return _EditedBatches(self._batches, lambda batch: self._apply(edit, batch))
+    def _edited(self, edit: Any) -> tuple[Batches, Iterator[Any]]:
+        if edit is None or callable(edit):
+            return self._batches, (self._apply(edit, b) if edit else b for b in self._batches)
         options = {**self._options, "ids": self._key, "batch_size": self._batches.size}
         batches = as_batches(edit, self.network, options, self._notes)
         _same_count(self._batches.n_rows, batches.n_rows)
-        return batches
+        return batches, (batch for batch in batches)
 
     def _input(self, batch: Any, source: Batches | None = None) -> Any:
         """Of a dataset's (x, y), the x, unless a function of the user's takes the whole batch."""
@@ -91,19 +92,6 @@ class NetworkRunner:
         new = torch.from_numpy(new.copy()) if isinstance(new, np.ndarray) else new
         _same_count(*(next((len(t) for _, t in tensors(x) if t.ndim), 0) for x in (old, new)))
         return new if old is batch else [new, *batch[1:]]
-
-
-class _EditedBatches:
-    """Trial rows stay as they are, since an edit may be random, or keep count of its batches."""
-
-    def __init__(self, source: Batches, edit: Callable[[Any], Any]) -> None:
-        self._source, self._edit = source, edit
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._source, name)
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self._edit, self._source)
 
 
 class FunctionRunner:

@@ -290,7 +290,7 @@ def warn_below_chance(sample: Sample, fold: str) -> None:
     """Say what to check when a prediction points the wrong way."""
     hint = f"Check how it codes the classes; {arg('positive')} names the one that scores high."
     if columns := sample.folds[fold].values():
-        hint = f"Check that {arg('prediction')} gives each class its own column."
+        hint = "Check that each class is given its own column."
     elif sample.events is not None:
         hint = "High must mean an early event: negate a predicted survival, or take it from 1."
     sample.notes.warn(f"The prediction in {quoted(columns or [fold])} is worse than chance. {hint}")

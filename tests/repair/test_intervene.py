@@ -76,6 +76,21 @@ def test_copies_of_a_row_in_one_cluster_add_nothing():
         data=inputs[person], outcome=ill[person], cluster=person, **options
     )
     pd.testing.assert_frame_equal(copied.to_frame(), once.to_frame(), rtol=1e-2)
+    labelled = pd.DataFrame(inputs[person], pd.Index(person, name="person"))
+    indexed = icon_stats.intervene(data=labelled, outcome=ill[person], **options)
+    pd.testing.assert_frame_equal(indexed.to_frame(), copied.to_frame())
+
+
+@pytest.mark.parametrize("positive", [None, "a", "b"])
+def test_either_class_of_a_decision_function_can_be_the_positive_one(positive):
+    inputs, ill = cohort()
+    labels = ill.map({0: "a", 1: "b"})
+    model = RidgeClassifier().fit(inputs, labels)
+    result = icon_stats.intervene(model, inputs, inputs.assign(mark=0), labels, positive=positive)
+    found = measures(result)["before"]
+    assert found["auc"] == pytest.approx(roc_auc_score(ill, model.decision_function(inputs)))
+    recall = positive and recall_score(labels, model.predict(inputs), pos_label=positive)
+    assert found.get("sensitivity") == recall
 
 
 def test_logits_probabilities_and_two_columns_agree():
