@@ -99,13 +99,15 @@ def intervene() -> None:
     print(f"The skin study's network: two passes {bare:.2f} s, intervene {ours / bare:.2f} times")
 
 
-def _embeddings(folder: Path) -> None:
+def _embeddings(folder: Path) -> float:
     import torch
 
+    start = time.process_time()
     train, test = torch.randn(120_000, 768, generator=torch.manual_seed(0)).split(100_000)
     test[:100] = train[:100] + 0.3 * test[:100]
     for name, rows in {"train": train, "test": test}.items():
         icon_stats.capture(torch.nn.Identity(), rows, "output", out=folder / name, batch_size=4000)
+    return time.process_time() - start
 
 
 def _search(folder: Path) -> float:

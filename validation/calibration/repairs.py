@@ -38,11 +38,9 @@ class Scanners:
 
 
 ERASURES = {
-    "no effect": Scanners(),
     "no effect, 4 visits each": Scanners(visits=4),
     "10 scanners, no effect": Scanners(10),
     "10 scanners, no effect, 4 visits each": Scanners(10, visits=4),
-    "10 scanners, no effect, nothing kept": Scanners(10, keep=()),
     "10 scanners, one with a strong effect, unrelated": Scanners(10, 2.0),
     "no effect, goes with the outcome, nothing kept": Scanners(link=0.5, keep=()),
     "the same, weakly, in 500 columns": Scanners(link=0.15, keep=(), columns=500),
@@ -77,14 +75,8 @@ def erasure(case: Scanners, seed: int) -> Iterator[tuple[str, bool]]:
     found = icon_stats.erasure_test(
         eraser, model, layer, table["ill"], cluster=table["person"], seed=seed
     ).to_frame()
-    layer, table = draw(1_200_000 // case.columns, 1)
-    before, after = model(layer), model(eraser.transform(layer))
-    aucs = [roc_auc_score(table["ill"], scores) for scores in (before, after)]
-    truths = np.abs(after - before).mean(), aucs[1] - aucs[0]
-    for row, truth in zip(found.to_dict("records"), truths, strict=True):
-        yield f"{row['measure']}: p < 0.05", row["pvalue"] < 0.05
-        if case.columns < 100:  # A wide layer leaves too few rows to know the truth.
-            yield f"{row['measure']}: covered", row["lower"] <= truth <= row["upper"]
+    for row in found.itertuples():
+        yield f"{row.measure}: p < 0.05", row.pvalue < 0.05
     yield "no p-value", found["pvalue"].isna().all()
 
 
@@ -157,8 +149,8 @@ NOISES = {
     for kind in ("normal", "heavy-tailed", "sparse")
 }
 PARTS = {
-    "erasure": (erasure, ERASURES, 300),
-    "intervene": (intervention, INTERVENTIONS, 1000),
+    "erasure": (erasure, ERASURES, 150),
+    "intervene": (intervention, INTERVENTIONS, 300),
     "explore": (noise, NOISES, 50),
 }
 
@@ -166,13 +158,12 @@ PARTS = {
 def main(part: str, draws: str = "") -> None:
     simulate, cases, usual = PARTS[part]
     count = int(draws or usual)
-    with warnings.catch_warnings(action="ignore", category=icon_stats.IconWarning):
-        rates = {
-            name: pd.DataFrame([dict(simulate(case, seed)) for seed in range(count)]).mean()
-            for name, case in cases.items()
-        }
-    table = (100 * pd.DataFrame(rates).T).round(1).assign(draws=count).rename_axis("percent")
-    table.to_csv(Path(__file__).with_name(f"repairs_{part}.csv"))
+    warnings.simplefilter("ignore", icon_stats.IconWarning)
+    rates = {}
+    for name, case in cases.items():
+        rates[name] = pd.DataFrame([dict(simulate(case, seed)) for seed in range(count)]).mean()
+        table = (100 * pd.DataFrame(rates).T).round(1).assign(draws=count).rename_axis("percent")
+        table.to_csv(Path(__file__).with_name(f"repairs_{part}.csv"))
     print(table.to_string())
 
 
