@@ -90,7 +90,8 @@ def simulate(design: Design, rng: np.random.Generator) -> pd.DataFrame:
 
 def data_sets(design: Design, seed: int) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
     rng = np.random.default_rng([seed, zlib.crc32(repr(design).encode())])
-    roles = {"outcome": "y", "prediction": MODELS, "concepts": "c"}
+    # Heavy-tailed noise now and then gives a value that would be refused as a mistake.
+    roles = {"outcome": "y", "prediction": MODELS, "concepts": "c", "as_is": True}
     while True:
         yield simulate(design, rng), {**roles, "cluster": "person" if design.clustered else None}
 

@@ -123,8 +123,10 @@ def main() -> None:
 
     rows = []
     for design, metric, reweight in cells():
-        # The comparison of the two tests' power rests on the first design.
-        runs = options.datasets * (2 if design == cells()[0][0] else 1)
+        # The comparison of the two tests' power rests on the first design, and coverage is most in
+        # doubt for rankings of few events.
+        is_doubtful = "rare" in design.outcome and metric in ("auc", "concordance")
+        runs = options.datasets * (3 if is_doubtful or design == cells()[0][0] else 1)
         found = rates(design, metric, runs, reweight=reweight)
         rows.append({**vars(design), "metric": metric, "reweight": reweight, **found})
         pd.DataFrame(rows).to_csv(options.out, index=False, float_format="%.4g")
