@@ -165,7 +165,7 @@ class Factorisation:
         """The other blocks without which less of this one is determined; else all that help."""
 
         def rank(*blocks: int) -> int:
-            return _directions(self._null[np.isin(self._owners, blocks)]).shape[1]
+            return len(_directions(self._null[np.isin(self._owners, blocks)]).T)
 
         links = np.abs(self._null @ self._null[self._owners == at].T).max(axis=1, initial=0)
         linked = sorted(set(self._owners[links > _TIED].tolist()) - {at})
