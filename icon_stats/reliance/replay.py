@@ -70,10 +70,10 @@ def harm(part: Part, judges: Sequence[Judge], alpha: float) -> tuple[float, floa
     replays = [_replay(part, judge) for judge in judges]
     estimate, second_order, flips = (float(np.mean([r[at] for r in replays])) for at in range(3))
     pulls = part.model.units.sums(np.mean([each[3] for each in replays], axis=0))
-    variance = pulls @ pulls * len(pulls) / max(part.model.noise(0).df, 1) + second_order
-    half = float(
-        t_quantile(max(effective_df(pulls), min(len(pulls) - 1, 4)), alpha) * np.sqrt(variance)
-    )
+    # With few cases, the pulls miss the part that the estimate itself took from them.
+    df = max(effective_df(pulls), min(len(pulls) - 1, 4))
+    variance = pulls @ pulls * len(pulls) / max(part.model.noise(0).df, 1) * (1 + 2 / df)
+    half = float(t_quantile(df, alpha) * np.sqrt(variance + second_order))
     return float(estimate), float(estimate - half), float(estimate + half), float(flips)
 
 

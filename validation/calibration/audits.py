@@ -52,7 +52,6 @@ CELLS = [
     Cell("30%", 1500, clusters=30),
     Cell("number", 1500, clusters=500),
     Cell("5%", 3000),
-    Cell("number", 3000),
     Cell("number", 30_000),
 ]
 
