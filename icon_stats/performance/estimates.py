@@ -218,7 +218,7 @@ def across(estimates: Sequence[Estimate], alpha: float) -> tuple[float, ...] | N
     backs: Any = {Range.POSITIVE: np.exp, Range.PROPORTION: expit, Range.UNIT: expit}
     back = backs.get(estimates[0].range, np.asarray)
     with np.errstate(all="ignore"):
-        model = combine_effects(*np.transpose(pairs), method_re="pm", atol=1e-9)
+        model = combine_effects(*np.transpose(pairs), method_re="pm")
         # Hartung and Knapp's variance, unless the levels agree by luck.
         variances = max(model.var_eff_w_re, model.var_hksj_re) + np.array([0, model.tau2])
         margins = stdtrit([count - 1, count - 2], alpha / 2) * np.sqrt(variances)
