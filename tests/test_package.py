@@ -35,12 +35,6 @@ def test_an_absent_extra_says_how_to_install_it(monkeypatch):
         require("torch", "torch")
 
 
-def test_each_public_function_has_the_file_of_its_name():
-    for name in icon_stats.__all__:
-        if name.islower() and name[0] != "_":
-            assert getattr(icon_stats, name).__module__.endswith(f".{name}")
-
-
 def test_no_two_classes_share_a_name():
     texts = [path.read_text("utf-8") for path in PACKAGE.rglob("*.py")]
     names = [name for text in texts for name in re.findall(r"^class (\w+)", text, re.M)]

@@ -122,7 +122,7 @@ def write_report(
 
 
 def _fit_opening(
-    fit: IconResults, layer: str, part: sections.Part, tests: list[Check]
+    fit: IconResults, layer: str, part: sections.Section, tests: list[Check]
 ) -> dict[str, Any]:
     """The layer's table from the fit's summary, and the tests' own verdicts."""
     supplied, explained = count(len(fit.importance), "concept"), 1 - fit.unexplained[layer]
@@ -131,7 +131,9 @@ def _fit_opening(
     table = TextTable(
         list(verdicts), ["Concept", "What a test of the predictions shows"], align="ll"
     )
-    opening = sections.Part([], [part.tables[1], *[table] * bool(verdicts)], part.guide, (), None)
+    opening = sections.Section(
+        [], [part.tables[1], *[table] * bool(verdicts)], part.guide, (), None
+    )
     return {"headline": total, "findings": {}, "opening": opening, "grid": None}
 
 
@@ -145,8 +147,8 @@ def _audit_opening(audit: Audit, more: Sequence[Any]) -> dict[str, Any]:
             what = "it" if name in set(table["concept"]) else "what was edited"
             edits[name] = f"{replace(item, _table=rows).finding} {verdict} {what}."
     is_listed = table["status"].isin([Status.CONCERN, Status.UNDECIDED]) & (not audit.labels)
-    beside = table["concept"][is_listed].map(lambda name: " " + edits.pop(name, "")).str.rstrip()
-    table["finding"] = table["finding"].add(beside.astype(str), fill_value="")
+    for at, name in table["concept"][is_listed].items():
+        table.loc[table.index == at, "finding"] += f" {edits.pop(name)}" if name in edits else ""
     findings = audit_summary.findings(replace(audit, _evidence=table))
     findings["Interventions"] = list(edits.values())
     findings["Another cohort"] = [x.summary().lead[0] for x in more if isinstance(x, Transfer)]
@@ -155,13 +157,13 @@ def _audit_opening(audit: Audit, more: Sequence[Any]) -> dict[str, Any]:
     return {
         "headline": audit_summary.headline(audit),
         "findings": {title: sentences for title, sentences in findings.items() if sentences},
-        "opening": sections.Part([], tables, audit_summary.table_guide(audit), (), None),
+        "opening": sections.Section([], tables, audit_summary.table_guide(audit), (), None),
         "grid": sections.grid_part(audit) if audit.labels else None,
     }
 
 
-def _audit_parts(audit: Audit | None, images: object) -> dict[str, list[sections.Part]]:
-    parts: dict[str, list[sections.Part]] = {"subgroups": [], "patterns": []}
+def _audit_parts(audit: Audit | None, images: object) -> dict[str, list[sections.Section]]:
+    parts: dict[str, list[sections.Section]] = {"subgroups": [], "patterns": []}
     if audit is not None and audit.subgroups is not None:
         parts["subgroups"].append(sections.subgroup_part(audit.subgroups, audit))
     if audit is not None and audit.exploration is not None:

@@ -46,7 +46,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Part:
+class Section:
     """One result's figures, tables and words."""
 
     figures: Sequence[Picture]
@@ -73,16 +73,16 @@ def picture(draw: Callable[[], Figure], title: str, caption: str) -> Picture:
     return Picture(source, round(figure.get_figwidth() * _PIXELS_PER_INCH), title, caption)
 
 
-def summary_part(result: Any, *figures: Picture, **options: Any) -> Part:
+def summary_part(result: Any, *figures: Picture, **options: Any) -> Section:
     """A result's own summary, whose first table is its settings."""
     summary = result.summary(**options)
     settings, *tables = summary.tables
-    return Part(figures, tables, list(filter(None, summary.guide)), result.notes, settings)
+    return Section(figures, tables, list(filter(None, summary.guide)), result.notes, settings)
 
 
 def fit_part(
     result: IconResults, layer: str, categories: Any, related: Any, alpha: float, *, drawn: bool
-) -> Part:
+) -> Section:
     """Its tables are the overview and that of `layer`. `related` is an inspection."""
     lines = f" The thin line is a {confidence(alpha)} interval." * bool(result.n_boot)
     figures = (
@@ -125,12 +125,12 @@ def fit_part(
     )
 
 
-def grid_part(audit: Audit) -> Part:
+def grid_part(audit: Audit) -> Section:
     caption = "Each cell is a concept's size for one label, coloured by its status."
-    return Part([picture(audit.plot, "Labels by concepts.", caption)], [], [], (), None)
+    return Section([picture(audit.plot, "Labels by concepts.", caption)], [], [], (), None)
 
 
-def audit_part(audit: Audit, fitted: Part) -> Part:
+def audit_part(audit: Audit, fitted: Section) -> Section:
     """The evidence and the effects, then the shares of the layers and of the prediction."""
     figures, appendix = [], [*fitted.appendix]
     if not audit.labels:
@@ -161,20 +161,20 @@ def audit_part(audit: Audit, fitted: Part) -> Part:
     )
 
 
-def further_part(result: Intervention | Leaks | Transfer) -> Part:
+def further_part(result: Intervention | Leaks | Transfer) -> Section:
     summary = result.summary()
     if isinstance(result, Leaks):  # Its pairs name rows, and its figure shows each one's distance.
-        return Part([], [], [result.finding], result.notes, None)
+        return Section([], [], [result.finding], result.notes, None)
     title, caption = (
         ("From one cohort to the other.", "Each bar is a part of the change, and they add up.")
         if isinstance(result, Transfer)
         else ("What the edits change.", "Each row is compared with itself, edited and untouched.")
     )
     figure = picture(result.plot, title, caption)
-    return Part([figure], summary.tables, [*summary.lead, *summary.guide], result.notes, None)
+    return Section([figure], summary.tables, [*summary.lead, *summary.guide], result.notes, None)
 
 
-def comparison_part(comparison: Comparison, layer: str, categories: Any) -> Part:
+def comparison_part(comparison: Comparison, layer: str, categories: Any) -> Section:
     figure = picture(
         partial(comparison.plot, categories=categories),
         "The methods side by side.",
@@ -187,7 +187,7 @@ def comparison_part(comparison: Comparison, layer: str, categories: Any) -> Part
     return replace(part, tables=[chosen], appendix=tables)
 
 
-def check_part(test: Check) -> Part:
+def check_part(test: Check) -> Section:
     ood = test.ood if isinstance(test, ValidationResults) else test
     if not isinstance(ood, OodResults):
         return summary_part(test)
@@ -198,7 +198,7 @@ def check_part(test: Check) -> Part:
     return summary_part(test, picture(ood.plot, "The out-of-distribution test.", caption))
 
 
-def subgroup_part(result: SubgroupResults, audit: Audit) -> Part:
+def subgroup_part(result: SubgroupResults, audit: Audit) -> Section:
     """All rows, and the levels of the gravest concepts: for the gravest label, of several."""
     evidence, frame = audit.to_frame(), result.to_frame()
     label = evidence["label"].iloc[0] if audit.labels else audit.outcome
@@ -234,13 +234,15 @@ def subgroup_part(result: SubgroupResults, audit: Audit) -> Part:
         overall = TextTable(
             cells, ["Label", *map(METRIC_NAMES.get, table.columns)], title="All rows"
         )
-        return Part(
+        return Section(
             figures, [overall], part.guide, result.notes, part.settings, [result.overall_table()]
         )
-    return Part(figures, [result.overall_table()], part.guide, result.notes, part.settings, splits)
+    return Section(
+        figures, [result.overall_table()], part.guide, result.notes, part.settings, splits
+    )
 
 
-def pattern_part(result: Exploration, images: Any) -> Part:
+def pattern_part(result: Exploration, images: Any) -> Section:
     figures = []
     if result.repeating:
         caption = "A filled bar is a pattern that two halves of the data each give."
@@ -253,11 +255,11 @@ def pattern_part(result: Exploration, images: Any) -> Part:
     return replace(part, tables=part.tables[:1], notes=())
 
 
-def repair_part(result: Eraser | ErasureResults | Audit) -> Part:
+def repair_part(result: Eraser | ErasureResults | Audit) -> Section:
     if isinstance(result, Audit):
         table = audit_summary.evidence_table(result)
         findings = f"After the repair. {audit_summary.headline(result)}"
-        return Part([], [table], [findings], result.notes, None)
+        return Section([], [table], [findings], result.notes, None)
     title = f"Erasing {quoted(result.removed)} from {result.layer!r}."
     caption = (
         "Each concept's share before and after, on the rows that the eraser was fitted on."

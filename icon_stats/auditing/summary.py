@@ -118,7 +118,7 @@ def _performance(result: Audit) -> Iterator[str]:
     )
     if result.labels:
         low, high = (
-            f"{size(means['estimate'][at], 0.5)} ({at})"
+            f"{size(means['estimate'][str(at)], 0.5)} ({at})"
             for at in (means["estimate"].idxmin(), means["estimate"].idxmax())
         )
         yield f"the {METRIC_NAMES[table['metric'].iloc[0]]} runs from {low} to {high}."

@@ -14,38 +14,38 @@ import numpy as np
 
 from icon_stats.core.types import Floats, Indices
 from icon_stats.reliance.effects import EffectsModel, Term
-from icon_stats.reliance.replay import Judge, copies_for, phases
+from icon_stats.reliance.replay import FoldJudge, copies_for, phases
 
 _MOST_EXACT, _ORDERS = 4, 6
 _BANDWIDTH = 0.25  # of the prediction's standard deviation, for a metric's slope in each value
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Measured:
     """A figure, with each row's influence on it."""
 
     value: float
     influence: Floats
 
-    def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value + other.value, self.influence + other.influence)
+    def __add__(self, other: "Measured") -> "Measured":
+        return Measured(self.value + other.value, self.influence + other.influence)
 
-    def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.influence * factor)
+    def __mul__(self, factor: float) -> "Measured":
+        return Measured(self.value * factor, self.influence * factor)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: "Measured") -> "Measured":
         return self + other * -1
 
 
-def mean_of(estimates: Sequence[Estimate]) -> Estimate:
+def mean_of(estimates: Sequence[Measured]) -> Measured:
     return sum(estimates[1:], estimates[0]) * (1 / len(estimates))
 
 
-def observed(judge: Judge, rows: Indices, weights: Floats) -> Estimate:
+def observed(judge: FoldJudge, rows: Indices, weights: Floats) -> Measured:
     """The metric of the real predictions in some rows."""
     metric, influence = judge.metric(judge.values[rows], rows), np.zeros(len(weights))
     influence[rows] = np.nan_to_num(metric.slopes(weights[rows])) * weights[rows]
-    return Estimate(float(metric.value(weights[rows])), influence)
+    return Measured(float(metric.value(weights[rows])), influence)
 
 
 def like_rows(
@@ -63,7 +63,7 @@ def like_rows(
             ends = [
                 np.searchsorted(values[own], values[rows[asking]], side)
                 for side in ("left", "right")
-            ]  # type: ignore[call-overload]
+            ]
             low, high = np.r_[0, shares][ends]
             reach = 0.5 / np.sqrt(len(own))
             low, high = np.maximum(low - reach, 0), np.minimum(high + reach, 1)
@@ -82,7 +82,7 @@ class Forecast:
         self,
         model: EffectsModel,
         terms: Sequence[Term],
-        judge: Judge,
+        judge: FoldJudge,
         rows: tuple[Indices, Indices],
         donors: tuple[Indices, Indices],
         weights: Floats,
@@ -93,7 +93,7 @@ class Forecast:
         self.coefficients = model.solution @ coordinates
         self.own = [term.columns[:, ~term.is_spare] for term in terms]
 
-    def parts(self) -> list[Estimate]:
+    def parts(self) -> list[Measured]:
         """Shapley's parts of the step from the development rows to the forecast, term by term."""
         count = len(self.terms)
         orders = list(permutations(range(count))) if count <= _MOST_EXACT else []
@@ -112,7 +112,7 @@ class Forecast:
                 influence(frozenset(after)) - influence(frozenset(before)) for before, after in ends
             ]
             size = np.mean([value(after) - value(before) for before, after in steps])
-            parts.append(Estimate(float(size), np.mean(moves, axis=0)))
+            parts.append(Measured(float(size), np.mean(moves, axis=0)))
         return parts
 
     def _mixed(self, external: frozenset[int]) -> tuple[Indices, Indices, Indices, list[Indices]]:
@@ -169,7 +169,7 @@ class Forecast:
         slopes = metric.slopes(np.r_[weights, np.zeros(len(rows) * (len(probes) - 1))])
         slopes = np.nan_to_num(slopes).reshape(len(probes), -1) * weights
         by_copy = slopes[0].reshape(-1, len(self.rows[0 in external]))
-        influence = np.bincount(rows, slopes[0], n)
+        influence = np.bincount(rows, slopes[0], n).astype(np.float64)
         influence += np.bincount(donors, (by_copy - by_copy.mean(axis=0)).ravel(), n)
         for at, response in enumerate(self.judge.columns):
             pull = (slopes[1 + 2 * at] - slopes[2 + 2 * at]) / (2 * steps[at, at])

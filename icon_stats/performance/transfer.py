@@ -20,7 +20,7 @@ from icon_stats.data.options import TableOptions, Testing
 from icon_stats.data.roles import Roles
 from icon_stats.data.sample import Sample, class_names, sample_of
 from icon_stats.data.types import Prediction, TableLike
-from icon_stats.performance.forecast import Estimate, Forecast, like_rows, mean_of, observed
+from icon_stats.performance.forecast import Forecast, Measured, like_rows, mean_of, observed
 from icon_stats.performance.transfer_result import REST, Transfer
 from icon_stats.reliance.effects import EffectsModel
 from icon_stats.reliance.regression import Units, t_quantile
@@ -104,12 +104,12 @@ def transfer(
         (first,) = roles.samples(with_weights(cohort, notes), positive, [], notes)
         second, is_predicted = _external(external, first, roles, options, positive, notes)
         unseen = pd.DataFrame(_unseen(first, second, roles), columns=["concept", "values", "share"])
-        for row in unseen.itertuples():
+        for name, values, share in unseen.to_numpy():
             notes.add(
-                f"{row.share:.0%} of the external rows have {row.concept} {row.values}, which "
+                f"{share:.0%} of the external rows have {name} {values}, which "
                 "development lacks. The forecast puts known values in their place, so what is "
                 "special about them counts towards the rest.",
-                warning=not is_predicted and row.share > _MANY,  # type: ignore[operator]
+                warning=not is_predicted and share > _MANY,
             )
         real, known = (_stacked(first, second, roles, notes, clamped=c) for c in (False, True))
         scorer = Scorer(real, positive, threshold)
@@ -263,7 +263,7 @@ def _stacked(first: Sample, second: Sample, roles: Roles, notes: Notes, *, clamp
 
 def _split(
     scorer: Scorer, known: Sample, n: int, metric: str, curved: bool | None, alpha: float
-) -> tuple[dict[str, Estimate], dict[str, Estimate], Units]:
+) -> tuple[dict[str, Measured], dict[str, Measured], Units]:
     """The three figures, and the parts of the change."""
     folds, terms = analysed_folds(scorer), terms_of(known, prognostic=False, curved=curved)
     rows, weights = (np.arange(n), np.arange(n, len(known.table))), terms.units.weights
@@ -302,7 +302,7 @@ def _donors(
     return like_rows(*rows, *like, weights), like_rows(*rows[::-1], *like, weights)
 
 
-def _table(estimates: dict[str, Estimate], units: Units, alpha: float, key: str) -> pd.DataFrame:
+def _table(estimates: dict[str, Measured], units: Units, alpha: float, key: str) -> pd.DataFrame:
     rows = []
     for name, each in estimates.items():
         pulls = units.sums(each.influence)

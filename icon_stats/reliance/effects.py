@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, special
 
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.reliance.regression import Noise, Regression, Units, yielding
+from icon_stats.reliance.regression import Regression, Residuals, Units, yielding
 from icon_stats.reliance.statistics import NO_RESIDUAL, products
 
 Pair = tuple[int, int]
@@ -104,8 +104,10 @@ class EffectsModel:
     def columns_of(self, keys: Sequence[int | Pair]) -> Indices:
         return np.concatenate([np.zeros(0, np.intp), *(self.places[key] for key in keys)])
 
-    def noise(self, at: int) -> Noise:
-        return Noise(self.units, self.residuals[:, at], self.regression.leverage, self.floor[at])
+    def noise(self, at: int) -> Residuals:
+        return Residuals(
+            self.units, self.residuals[:, at], self.regression.leverage, self.floor[at]
+        )
 
     def credited(self, concept: int, beyond: Sequence[int] = ()) -> Floats:
         """The solution that gives a concept what it shares with any term but those `beyond`."""
@@ -209,14 +211,14 @@ class Part:
         ]
         return part
 
-    def noise(self, at: int) -> Noise:
+    def noise(self, at: int) -> Residuals:
         return self.noise_of(self.model.residuals[:, at], self.model.floor[at])
 
-    def noise_of(self, residuals: Floats, floor: float) -> Noise:
+    def noise_of(self, residuals: Floats, floor: float) -> Residuals:
         """That of any response with these residuals in the model, beyond what was added."""
         units, added = self.model.units, self.added
         leverage = self.model.regression.leverage + units.leverage(added)
-        return Noise(
+        return Residuals(
             units, residuals - added @ (residuals @ units.weighted(added)), leverage, floor
         )
 

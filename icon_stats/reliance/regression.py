@@ -50,9 +50,9 @@ class Units:
         """Of orthonormal columns: on each row, then on each unit's mean, in one array."""
         rows = self.weights * np.einsum("ij,ij->i", basis, basis)
         if self.clusters is None:
-            return np.r_[rows, rows]
+            return np.tile(rows, 2)
         totals = self.sums(self.weighted(basis))
-        return np.r_[rows, np.einsum("ij,ij->i", totals, totals) / self.sums(self.weights)]
+        return np.append(rows, np.einsum("ij,ij->i", totals, totals) / self.sums(self.weights))
 
 
 def whitener(moments: Floats) -> tuple[Floats, Floats]:
@@ -104,7 +104,7 @@ def yielding(solution: Floats, null: Floats, columns: Indices) -> tuple[Floats, 
     return solution - shift @ solution[columns], null @ right[tied:].T
 
 
-class Noise:
+class Residuals:
     """What a fit's residuals say of the error of any estimate ``pulls.T @ response``.
 
     A fit hides the part of each residual that is its leverage: all of it, for a level of one row.
@@ -126,7 +126,7 @@ class Noise:
             self._within = squares / max(n - len(sizes) - inner.sum(), 1)
         means = units.sums(residuals) / sizes
         between = means @ means - self._within * np.sum((1 - self._on_units) / sizes)
-        self._of_means = max(between, 0) / max(self.df, 1) + self._within / sizes + floor
+        self._of_means = max(float(between), 0) / max(self.df, 1) + self._within / sizes + floor
         self.variance = float(np.mean(self._of_means + self._within * (1 - 1 / sizes)))
 
     def covariances(self, pulls: Floats) -> tuple[Floats, Floats, Floats]:
@@ -160,7 +160,7 @@ class Noise:
         directions = directions @ whitener(units.moments(directions))[0]
         without = self.residuals + directions @ (response @ units.weighted(directions))
         leverage = self._leverage - units.leverage(directions)
-        return Noise(units, without, leverage, self._floor).score_pvalue(directions)
+        return Residuals(units, without, leverage, self._floor).score_pvalue(directions)
 
     def score_pvalue(self, directions: Floats) -> float:
         """Hotelling's test that these residuals, of the model without them, lack `directions`.
@@ -201,7 +201,7 @@ class Variance:
         cls,
         pulls: Floats,
         response: Floats,
-        noise: Noise,
+        noise: Residuals,
         alpha: float,
         unsteady: float = 0,
     ) -> "Variance":

@@ -17,7 +17,7 @@ _STEP = 0.05
 
 
 @dataclass(frozen=True)
-class Judge:
+class FoldJudge:
     """How one fold's predictions count.
 
     Attributes
@@ -62,22 +62,24 @@ def copies_for(n: int) -> int:
     return int(np.clip(_ENOUGH_ROWS // n, 2 - (n > 5 * _ENOUGH_ROWS), _MOST_COPIES))
 
 
-def harm(part: Part, judges: Sequence[Judge], alpha: float) -> tuple[float, float, float, float]:
+def harm(
+    part: Part, judges: Sequence[FoldJudge], alpha: float
+) -> tuple[float, float, float, float]:
     """How much worse the metric gets, its limits, and the share of decisions that change.
 
     Each is a mean over the folds.
     """
     replays = [_replay(part, judge) for judge in judges]
-    estimate, second_order, flips = (float(np.mean([r[at] for r in replays])) for at in range(3))
+    estimate, second_order, flips = (float(x) for x in np.mean([r[:3] for r in replays], axis=0))
     pulls = part.model.units.sums(np.mean([each[3] for each in replays], axis=0))
     # With few cases, the pulls miss the part that the estimate itself took from them.
     df = max(effective_df(pulls), min(len(pulls) - 1, 4))
-    variance = pulls @ pulls * len(pulls) / max(part.model.noise(0).df, 1) * (1 + 2 / df)
+    variance = float(pulls @ pulls) * len(pulls) / max(part.model.noise(0).df, 1) * (1 + 2 / df)
     half = float(t_quantile(df, alpha) * np.sqrt(variance + second_order))
     return float(estimate), float(estimate - half), float(estimate + half), float(flips)
 
 
-def _replay(part: Part, judge: Judge) -> tuple[float, float, float, Floats]:
+def _replay(part: Part, judge: FoldJudge) -> tuple[float, float, float, Floats]:
     """One fold's harm, the variance that is not linear, its flips, and each row's influence."""
     model, weights, n = part.model, part.model.units.weights, len(judge.values)
     coefficients = part.pulls.T @ model.responses[:, judge.columns]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from icon_stats.core.types import Floats
+from icon_stats.core.types import Floats, Indices
 from icon_stats.reliance.effects import EffectsModel, Part
-from icon_stats.reliance.regression import Noise, Regression, Variance, t_quantile, whitener
+from icon_stats.reliance.regression import Regression, Residuals, Variance, t_quantile, whitener
 from icon_stats.reliance.statistics import NO_RESIDUAL
 from icon_stats.reliance.verdicts import LEVEL_SHIFT, Signs
 
@@ -97,7 +97,7 @@ class Measurer:
             "level_growth": noise.variance * np.square(levels[:, :1]).sum() * (z / limit) ** 2,
         }
 
-    def _size(self, part: Part, at: int, noise: Noise) -> Variance:
+    def _size(self, part: Part, at: int, noise: Residuals) -> Variance:
         model, units = self.model, self.units
         response = model.responses[:, at]
         coefficients = response @ part.pulls
@@ -121,7 +121,7 @@ class Measurer:
                 return Variance.of(pulls, model.responses[:, at], wider.noise(at), self.alpha).upper
         return 0.0
 
-    def _slope_pvalue(self, part: Part, response: Floats, noise: Noise) -> float:
+    def _slope_pvalue(self, part: Part, response: Floats, noise: Residuals) -> float:
         """The product with the outcome, level by level: a few cases may carry all of it."""
         term = part.term
         if not self.model.n_fixed:
@@ -142,7 +142,7 @@ class Measurer:
         Rows with a gap are noisier for having been filled, so being missing is held fixed.
         """
         model, units, term = self.model, self.units, part.term
-        spread = self.spreads[:, at] / max(units.weights @ self.spreads[:, at], 1e-300)
+        spread = self.spreads[:, at] / max(float(units.weights @ self.spreads[:, at]), 1e-300)
         spread *= np.sqrt(units.weights @ np.square(model.residuals[:, at]) / model.scale[at])
         noise = part.noise_of(model.regression.residuals(spread), NO_RESIDUAL**2)
         pulls = part.pulls[:, np.flatnonzero(~term.is_marker)]
@@ -183,12 +183,12 @@ class Measurer:
         held = np.flatnonzero(~part.term.is_spare)
         moments = units.moments(part.term.columns[:, held])
         loose, fixed = response @ pulls, response @ part.pulls[:, held]
-        noise = Noise(units, free.residuals(response), free.leverage, model.floor[at])
+        noise = Residuals(units, free.residuals(response), free.leverage, model.floor[at])
         chance = np.trace(moments @ noise.covariances(pulls)[0])
         if loose @ moments @ loose - chance > fixed @ moments @ fixed / 2:
             return False
         outcome = response - model.deviations[:, at]
-        linked = Noise(units, free.residuals(outcome), free.leverage, model.floor[at])
+        linked = Residuals(units, free.residuals(outcome), free.leverage, model.floor[at])
         return noise.pvalue_of(pulls, response) > 0.005 and linked.pvalue_of(pulls, outcome) < 0.05
 
     def _tied(self, concept: int, is_aliased: bool) -> int | None:
@@ -196,7 +196,7 @@ class Measurer:
         model, moments = self.model, self.model.regression.moments
         term = model.terms[concept]
 
-        def white(at: int) -> tuple[Floats, Floats]:
+        def white(at: int) -> tuple[Indices, Floats]:
             kept = model.terms[at].is_straight[~model.terms[at].is_spare] | is_aliased
             own = model.places[at][kept]
             return own, whitener(moments[np.ix_(own, own)])[0]
@@ -225,7 +225,9 @@ class Measurer:
                 used = model.columns_of([*range(model.n_fixed), *terms])
                 axes = whitener(moments[np.ix_(used, used)])[0]
                 explained.append(np.square(axes.T @ cross[used]).sum(axis=0).mean())
-            return explained[1] - explained[0] - len(model.places[concept]) / len(model.residuals)
+            return float(
+                explained[1] - explained[0] - len(model.places[concept]) / len(model.residuals)
+            )
 
         alone = gain([])
         if not among or alone * len(self.units.sizes) < _LEAST_LINK:
@@ -234,7 +236,7 @@ class Measurer:
         return nearest if gain(among) < alone / 2 else None
 
 
-def _contrasts(pulls: Floats, response: Floats, noise: Noise) -> tuple[Floats, Floats, Floats]:
+def _contrasts(pulls: Floats, response: Floats, noise: Residuals) -> tuple[Floats, Floats, Floats]:
     return response @ pulls, *noise.errors(pulls)
 
 

@@ -19,7 +19,7 @@ from icon_stats.data.concepts.model import Concept
 from icon_stats.data.sample import Sample
 from icon_stats.reliance.effects import Term
 from icon_stats.reliance.regression import Units
-from icon_stats.reliance.replay import Judge
+from icon_stats.reliance.replay import FoldJudge
 from icon_stats.reliance.statistics import curve_basis, time_basis
 from icon_stats.scoring import metrics, predictions
 from icon_stats.scoring.metrics import RANKINGS
@@ -284,11 +284,11 @@ def analysed_folds(scorer: Scorer) -> list[Analysed]:
     return found
 
 
-def judges_of(sample: Sample, folds: Sequence[Analysed], metric: str) -> list[Judge]:
+def judges_of(sample: Sample, folds: Sequence[Analysed], metric: str) -> list[FoldJudge]:
     """For each fold, the `metric` and the decisions as functions of its analysed values."""
     ends = np.cumsum([fold.values.shape[1] for fold in folds])
     return [
-        Judge(
+        FoldJudge(
             range(end - fold.values.shape[1], end),
             fold.values,
             partial(_metric, sample, fold, metric, _are_calls(fold)),

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import icon_stats
-from icon_stats.reliance.regression import Noise, Regression, Units
+from icon_stats.reliance.regression import Regression, Residuals, Units
 from icon_stats.reliance.verdicts import SHARES, Rule, Signs, status_of
 
 RULE = Rule(alpha=0.05, margin=0.01, n_concepts=10, n_labels=2, n_responses=3)
@@ -111,7 +111,7 @@ def test_the_score_test_and_the_contrasts_hold_their_level(clusters):
     for _ in range(2000):
         response = rng.normal(size=n)[unit] + rng.exponential(size=n) * (1 + abs(columns[:, -1]))
         response -= 1 + abs(columns[:, -1])
-        noise = Noise(units, regression.residuals(response), regression.leverage, 0)
+        noise = Residuals(units, regression.residuals(response), regression.leverage, 0)
         error, df = noise.errors(pulls)
         whole.append(noise.pvalue_of(pulls, response))
         single.append(2 * stats.t.sf(abs(response @ pulls[:, 1]) / error[1], df[1]))
