@@ -120,9 +120,7 @@ def curves(
             own, style = part[part["level"] == level], "o-" if kind == "calibration" else "-"
             (lines[level],) = axes.plot(own["x"], own["y"], style, color=color, ms=3, lw=1.2)
             if level != ALL or not len(shown):
-                axes.fill_between(own["x"], own["lower"], own["upper"], fc=color, alpha=0.15)
-            if len(own) == 1:
-                axes.vlines(own["x"], own["lower"], own["upper"], color, lw=1)
+                axes.fill_between(own["x"], own["lower"], own["upper"], color=color, alpha=0.2)
         place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         legend = axes.legend(lines.values(), [""] * len(lines), fontsize=SMALL, **place)
         for text, level in zip(legend.get_texts(), labels(lines, 22), strict=True):
