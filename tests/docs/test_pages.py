@@ -56,7 +56,11 @@ def test_the_classifier_tutorial_finds_what_it_says(run):
     names = run(ROOT / "docs" / "tutorial-classifier.md")
     audit, (_, old), (_, new) = names["audit"], *names["both"].iterrows()
     found = audit.evidence
-    assert found["status"].to_dict() == {"hospital": "concern", "sex": "concern", "fatigue": "clear"}
+    assert found["status"].to_dict() == {
+        "hospital": "concern",
+        "sex": "concern",
+        "fatigue": "clear",
+    }
     assert old["kind"] == "performance_depends"
     assert found["harm"]["sex"] < 0.01 < old["harm"]
     local = audit.subgroups.to_frame().query("level == 'local' and metric == 'sensitivity'")
