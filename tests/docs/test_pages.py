@@ -88,7 +88,7 @@ def test_the_risk_tutorial_finds_what_it_says(run):
     names = run(ROOT / "docs" / "tutorial-risk.md")
     assert names["audit"].evidence["status"].to_dict() == {
         "laboratory": "concern",
-        "size": "allowed",
+        "diameter": "allowed",
         "nodes": "allowed",
         "smoker": "clear",
     }
