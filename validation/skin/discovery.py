@@ -21,9 +21,7 @@ def search(study: Study, k: int, rate: int) -> pd.DataFrame:
     )
     concepts, rows = table[["lesion_id", "dx", "age", "sex"]], {}
     for name, layer in store.items():
-        result = icon_stats.explore(
-            layer, concepts, "dx", cluster="lesion_id", curved=False, seed=0
-        )
+        result = icon_stats.explore(layer, concepts, "dx", cluster="lesion_id", seed=0)
         found = result.to_frame().set_index("pattern")
         found.insert(0, "of 20", [table["vignette"][result.top_rows(p)].sum() for p in found.index])
         best = found["of 20"].idxmax()
