@@ -14,7 +14,7 @@ from icon_stats.reliance.effects import EffectsModel, Part
 from icon_stats.reliance.regression import t_quantile
 from icon_stats.reliance.replay import harm
 from icon_stats.reliance.sizes import Measurer
-from icon_stats.reliance.terms import Contrast, Terms, analysed_folds, judges_of
+from icon_stats.reliance.terms import Contrast, NamedTerms, analysed_folds, judges_of
 from icon_stats.reliance.verdicts import (
     AuditVerdict,
     Rule,
@@ -44,7 +44,7 @@ class Judgement:
 
 def judge(
     scorer: Scorer,
-    terms: Terms,
+    terms: NamedTerms,
     rule: Rule,
     metric: str,
     *,
@@ -177,7 +177,7 @@ def _rows(name: str, found: Sequence[list[Effect]], classes: list[str]) -> Itera
 
 
 def _crossed(
-    part: Part, terms: Terms, name: str, signs: Signs, at: int, alpha: float
+    part: Part, terms: NamedTerms, name: str, signs: Signs, at: int, alpha: float
 ) -> list[tuple[str, Effect]]:
     """Where a product holds most of the size: a contrast at the two ends of the partner."""
     if signs.partner is None:
@@ -204,7 +204,7 @@ def _crossed(
     return [(labels[end], found[end][best]) for end in ends] if ends[0] != ends[1] else []
 
 
-def _spreads(terms: Terms, name: str, spread: Floats) -> "pd.Series[float]":
+def _spreads(terms: NamedTerms, name: str, spread: Floats) -> "pd.Series[float]":
     """The mean absolute residual in each level, or quarter of a number, that has some rows."""
     column, *others = terms.columns[name]
     concept = column.concept
@@ -240,7 +240,7 @@ def _gaps(levels: pd.DataFrame, rule: Rule) -> dict[str, Any]:
     }
 
 
-def _rows_needed(signs: Sequence[Signs], terms: Terms, rule: Rule, is_binary: bool) -> float:
+def _rows_needed(signs: Sequence[Signs], terms: NamedTerms, rule: Rule, is_binary: bool) -> float:
     """To two digits, and well beyond the units at hand, which did not settle it."""
     if any(each.is_aliased or rule.varies(each) for each in signs):
         return np.nan

@@ -32,7 +32,6 @@ from icon_stats.shares.result import IconResults
 
 _MOST_APPENDIX_ROWS = 5000
 _MOST_SPLITS, _MOST_LEVELS, _MOST_METRICS = 4, 45, 3
-_MOST_COLUMNS = 6
 _MOST_SHEETS, _SHEET = 4, 10
 _PIXELS_PER_INCH = 112
 
@@ -199,9 +198,13 @@ def check_part(test: Check) -> Section:
 
 
 def subgroup_part(result: SubgroupResults, audit: Audit) -> Section:
-    """All rows, and the levels of the gravest concepts: for the gravest label, of several."""
+    """All rows, and the levels of the gravest concepts: of several labels, for the surest harm."""
     evidence, frame = audit.to_frame(), result.to_frame()
-    label = evidence["label"].iloc[0] if audit.labels else audit.outcome
+    label = (
+        evidence["label"].iloc[evidence["harm_lower"].fillna(0).argmax()]
+        if audit.labels
+        else audit.outcome
+    )
     chosen, of_label = ({"label": label}, f" for {label}") if "label" in frame else ({}, "")
     by = list(frame["by"].unique())
     shown = [name for name in evidence["concept"].unique() if name in by][:_MOST_SPLITS]
@@ -227,9 +230,8 @@ def subgroup_part(result: SubgroupResults, audit: Audit) -> Section:
     part = summary_part(result)
     splits = [table for table in part.tables if table.title in [f"By {name}" for name in shown]]
     if audit.labels:
-        table = result.overall.pivot_table("estimate", "label", "metric", sort=False).iloc[
-            :, :_MOST_COLUMNS
-        ]
+        table = result.overall.pivot_table("estimate", "label", "metric", sort=False)
+        table = table.loc[:, table.columns.isin(audit_summary.HEADLINE)]
         cells = [[name, *(size(value, 0.5) for value in row)] for name, row in table.iterrows()]
         overall = TextTable(
             cells, ["Label", *map(METRIC_NAMES.get, table.columns)], title="All rows"

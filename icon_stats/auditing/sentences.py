@@ -10,7 +10,7 @@ import pandas as pd
 from icon_stats._util.errors import quoted
 from icon_stats._util.spelling import arg
 from icon_stats.display.wording import percent, size
-from icon_stats.reliance.terms import MISSING, Contrast, Terms
+from icon_stats.reliance.terms import MISSING, Contrast, NamedTerms
 from icon_stats.reliance.verdicts import LEVEL_SHIFT, AuditVerdict, Rule, Signs, Status
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS
 from icon_stats.scoring.predictions import Scale
@@ -74,7 +74,7 @@ class Case:
 class Speaker:
     """Puts the cases of one label in words. Without `has_calls`, flips would mislead."""
 
-    terms: Terms
+    terms: NamedTerms
     rule: Rule
     scale: Scale
     outcome: str

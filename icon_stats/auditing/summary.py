@@ -22,8 +22,8 @@ from icon_stats.reliance.verdicts import AuditVerdict, Status
 from icon_stats.scoring.metrics import METRIC_NAMES
 
 _MOST_CONCERNS, _MOST_NAMED = 10, 8
-_HEADLINE = ["auc", "concordance", "mae", "mean", "error", "sensitivity", "specificity", "bias"]
-_HEADLINE += ["observed_expected", "calibration_intercept", "calibration_slope"]
+HEADLINE = ["auc", "concordance", "mae", "mean", "error", "sensitivity", "specificity", "bias"]
+HEADLINE += ["observed_expected", "calibration_intercept", "calibration_slope"]
 
 
 def summarise(result: Audit) -> Summary:
@@ -78,7 +78,9 @@ def findings(result: Audit) -> dict[str, list[str]]:
             f"{_named(clear, result)} No size above {percent(result.margin)} fits the data."
         ]
     if result.labels:
-        found["Undecided"] = [_named(open_, result)] * bool(len(open_))
+        needed = open_["rows_needed"].max()
+        more = f" About {needed:,.0f} independent rows would settle them." * bool(pd.notna(needed))
+        found["Undecided"] = [_named(open_, result) + more] * bool(len(open_))
         found["Concerns"][:0] = [_named(concerns, result)] * (len(concerns) > _MOST_CONCERNS)
     found["Performance"] = list(_performance(result))
     found["Unexplained"] = [_unexplained(result)] if has_layers(result) else []
@@ -111,7 +113,7 @@ def _performance(result: Audit) -> Iterator[str]:
         table = table[table["label"] == result.outcome]
     key, ends = "label" if result.labels else "metric", ["estimate", "lower", "upper"]
     means = (
-        table[table["metric"].isin(_HEADLINE)]
+        table[table["metric"].isin(HEADLINE)]
         .groupby(key, sort=False)[ends]
         .mean()
         .dropna(subset="estimate")
@@ -121,7 +123,7 @@ def _performance(result: Audit) -> Iterator[str]:
             f"{size(means['estimate'][str(at)], 0.5)} ({at})"
             for at in (means["estimate"].idxmin(), means["estimate"].idxmax())
         )
-        yield f"the {METRIC_NAMES[table['metric'].iloc[0]]} runs from {low} to {high}."
+        yield f"The {METRIC_NAMES[table['metric'].iloc[0]]} runs from {low} to {high}."
     else:
         yield (
             ", ".join(f"{METRIC_NAMES[str(k)]} {_with_limits(*row)}" for k, row in means.iterrows())

@@ -93,15 +93,19 @@ class Forecast:
         self.coefficients = model.solution @ coordinates
         self.own = [term.columns[:, ~term.is_spare] for term in terms]
 
-    def parts(self) -> list[Measured]:
-        """Shapley's parts of the step from the development rows to the forecast, term by term."""
+    def parts(self, idle: "Forecast") -> list[Measured]:
+        """Shapley's parts of the step from the development rows to the forecast, term by term.
+
+        Residuals are not quite independent of the concepts, so dealing them out moves the metric by
+        itself. That shows in the `idle` forecast of the development rows, and is taken off.
+        """
         count = len(self.terms)
         orders = list(permutations(range(count))) if count <= _MOST_EXACT else []
         fixed = np.random.default_rng(0)
         for _ in range(0 if orders else _ORDERS):
             orders += [order := tuple(fixed.permutation(count)), order[::-1]]
-        value, influence = cache(self._value), cache(self._influence)
-        parts = []
+        value = cache(lambda external: self._value(external) - idle._value(external))
+        influence, parts = cache(self._influence), []
         for term in range(count):
             steps = [
                 (frozenset(o[: o.index(term)]), frozenset(o[: o.index(term) + 1])) for o in orders

@@ -276,12 +276,14 @@ def _split(
     responses = np.hstack([fold.values for fold in folds])[:n]
     fitted = [replace(term, columns=term.columns[:n]) for term in whole]
     model = EffectsModel(fitted, 1, responses, units, alpha, _MARGIN)
-    donors = _donors(known, rows, weights)
+    alone = rows[0], rows[0]
+    donors, own = (_donors(known, each, weights) for each in (rows, alone))
     found = []
     for real, judge in zip(
         judges_of(scorer.sample, folds, metric), judges_of(known, folds, metric), strict=True
     ):
-        parts = Forecast(model, whole, judge, rows, donors, weights).parts()
+        idle = Forecast(model, whole, judge, alone, own, weights)
+        parts = Forecast(model, whole, judge, rows, donors, weights).parts(idle)
         start, end = (observed(real, each, weights) for each in rows)
         expected = sum(parts, start)
         found.append([start, expected, end, *parts, end - expected])

@@ -75,7 +75,7 @@ class Contrast:
 
 
 @dataclass(frozen=True)
-class Terms:
+class NamedTerms:
     """The terms by name. The first `n_fixed` are the outcome and the other labels.
 
     `is_straight` says that the user wants no bends in the effects. The sizes still count them.
@@ -149,7 +149,7 @@ class Terms:
 
 def terms_of(
     sample: Sample, labels: Sequence[str] = (), *, prognostic: bool, curved: bool | None
-) -> Terms:
+) -> NamedTerms:
     """The concepts, after the outcome and the other `labels` unless those come later."""
     cohort, n = sample.cohort, len(sample.table)
     weights = np.ones(n) if cohort.weights is None else cohort.weights
@@ -195,7 +195,7 @@ def terms_of(
         is_spare = ~(is_straight | is_marker | is_held)
         terms[name] = Term(stacked, is_straight, is_marker, is_spare, steps)
         columns[name], level_names[name] = found, list(levels)
-    return Terms(
+    return NamedTerms(
         terms, columns, level_names, len(fixed), units, sample.events is not None, curved is False
     )
 

@@ -119,3 +119,10 @@ def test_a_level_that_development_never_saw_is_named_and_goes_to_the_rest():
 def test_cohorts_that_do_not_match_are_refused(change, message):
     with pytest.raises(IconError, match=message):
         moved(cohort(0, 300), change(cohort(1, 300)))
+
+
+def test_a_cohort_is_its_own_forecast_though_the_noise_differs_by_site():
+    table = cohort(0, 1000)
+    noise = np.random.default_rng(1).normal(size=1000) * np.where(table["site"] == "b", 3, 0.3)
+    table["p"] = expit(table["ill"] + 1.5 * (table["site"] == "b") + noise)
+    assert moved(table, table).to_frame()["estimate"].abs().max() < 1e-9

@@ -28,7 +28,7 @@ def main() -> None:
         table = chest.forecasts(films, findings)
         space.write_table("forecasts", "CheXNet's forecasts", table)
         errors = table[["development", "expected"]].sub(table["external"], axis=0).abs()
-        print(errors.mean().rename("Mean absolute error").round(4))
+        space.write_table("errors", "Their mean errors", errors.groupby(level=1, sort=False).mean())
     # A forecast for a new site always rests on a level that development lacks.
     warnings.simplefilter("ignore", icon_stats.IconWarning)
     tables = {"FCON 1000": left_out.brain_sites(quick)} if "brain" in parts else {}

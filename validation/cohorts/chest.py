@@ -8,7 +8,7 @@ from validation.workspace import find_data
 
 SOURCE = "Zech's reproduce-chexnet (preds.csv), joined to NIH's Data_Entry_2017_v2020.csv"
 CONCEPTS = ["patient", "age", "sex", "view", "followup"]
-_TILT = 2.0  # the least factor by which an odds ratio is strengthened
+CHANGES = ("reversed", "strengthened", "reversed to 1/5", "strengthened fivefold", "unchanged")
 
 
 def load(quick: bool) -> tuple[pd.DataFrame, list[str]]:
@@ -26,11 +26,17 @@ def audit(films: pd.DataFrame, findings: list[str], n_boot: int) -> icon_stats.A
 
 
 def tilted(films: pd.DataFrame, finding: str, change: str, random: np.random.Generator):
-    """Some of the films, in which the view's odds ratio with the finding is reversed or raised."""
+    """Some of the films, in which the view has another odds ratio with the finding."""
     is_case, is_ap = films[finding] == 1, films["view"] == "AP"
     counts = pd.crosstab(is_case, is_ap).to_numpy() + 0.5
     link = np.log(counts[0, 0] * counts[1, 1] / (counts[0, 1] * counts[1, 0]))
-    step = -2 * link if change == "reversed" else np.sign(link) * max(abs(link), np.log(_TILT))
+    step = {
+        "reversed": -2 * link,
+        "strengthened": np.sign(link) * max(abs(link), np.log(2)),
+        "reversed to 1/5": -link - np.sign(link) * np.log(5),
+        "strengthened fivefold": np.sign(link) * np.log(5),
+        "unchanged": 0,
+    }[change]
     chances = np.exp(step / 2 * (is_case == is_ap))
     return films[random.random(len(films)) < chances / chances.max()]
 
@@ -43,7 +49,7 @@ def forecasts(films: pd.DataFrame, findings: list[str]) -> pd.DataFrame:
     for finding in findings:
         roles = {"prediction": f"prob_{finding}", "cluster": "patient"}
         table = films[[*CONCEPTS, finding, roles["prediction"]]]
-        for change in ("reversed", "strengthened"):
+        for change in CHANGES:
             external = tilted(table[~is_first], finding, change, random)
             result = icon_stats.transfer(table[is_first], external, finding, **roles)
             parts = result.to_frame().set_index("part")["estimate"]
