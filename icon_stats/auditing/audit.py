@@ -41,6 +41,8 @@ from icon_stats.shares.imputed_designs import imputed_for
 from icon_stats.shares.layer_screening import screen_layers
 from icon_stats.shares.result import IconResults
 
+_MOST_BENT = 30
+
 
 @with_keywords
 def audit(
@@ -61,7 +63,7 @@ def audit(
     missing: Literal["impute", "drop", "raise", "multiple"] = "impute",
     curved: bool | None = None,
     weights: str | ArrayLike | None = None,
-    scale: bool = True,
+    scale: bool | None = None,
     n_boot: int = 1000,
     n_perm: int = 999,
     n_patterns: int = 10,
@@ -183,7 +185,11 @@ def audit(
             for label, each in zip(labels, scorers, strict=True)
         }
         is_curved = terms[labels[0]].is_curved
-        cohort = replace(cohort, options=replace(cohort.options, curved=is_curved or curved))
+        # With very many numbers, the shares bend only those whose check fires: it is far quicker.
+        bends = (
+            curved if curved is not None or len(roles.members) > _MOST_BENT else is_curved or None
+        )
+        cohort = replace(cohort, options=replace(cohort.options, curved=bends))
 
         layers_fit, design = None, None
         prediction_fit = _fitted(_of_predictions(cohort, scorers, notes), plan, notes, **drawn)[1]

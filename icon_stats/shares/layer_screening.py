@@ -16,6 +16,7 @@ _MOST_CELLS = 2**20
 _PILOT_ROWS = 128
 _FEWEST_ACTIVE = 10
 _CORNER = 32
+_FEWEST_COLUMNS = 5
 _NOTABLE_REPEATS = 0.05
 
 
@@ -101,4 +102,6 @@ def _count_repeats(squares: Floats, design: Design) -> int:
         for c in design.concepts
         if c.values is not None
     )
+    # So do a few rounded columns, such as the petals of the iris.
+    is_coarse |= len(squares) < _FEWEST_COLUMNS and not is_measured
     return 0 if is_coarse or (in_both == in_concepts and not is_measured) else len(rows) - in_both

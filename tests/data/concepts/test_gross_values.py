@@ -128,3 +128,10 @@ def test_real_tables_pass(data_dir, screened):
     table = pd.read_csv(data_dir / "fcon1000" / "fcon1000.csv")
     for layer in (table.filter(like="_thickness"), table.drop(columns=["sub_id", "site"])):
         assert screened(layer.to_numpy(), table[["age", "sex", "site"]]) == ()
+
+
+def test_a_few_rounded_columns_repeat_by_nature():
+    from sklearn.datasets import load_iris
+
+    flowers, species = load_iris(return_X_y=True)
+    assert icon_stats.fit(flowers[:, 2:], {"species": species.astype(str)}).nobs == 150
