@@ -4,7 +4,9 @@ The public interface is the names in ``__all__`` and the modules ``datasets``, `
 ``rbridge``. Everything else is internal and may change.
 """
 
+import ast as _ast
 from importlib import import_module as _import_module
+from pkgutil import get_data as _get_data
 from typing import TYPE_CHECKING
 
 from icon_stats._util.errors import IconError, IconWarning
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
     from icon_stats.data.layers.stored import open_store as open_store
     from icon_stats.data.nifti.read_nifti import read_nifti as read_nifti
     from icon_stats.data.read_table import read_table as read_table
+    from icon_stats.inspection.inspect_table import Inspection as Inspection
     from icon_stats.inspection.inspect_table import inspect_table as inspect_table
-    from icon_stats.inspection.result import Inspection as Inspection
     from icon_stats.networks.capture import capture as capture
     from icon_stats.networks.capture import list_layers as list_layers
     from icon_stats.patterns.explore import explore as explore
@@ -49,66 +51,30 @@ if TYPE_CHECKING:
     from icon_stats.repair.erasure_test import erasure_test as erasure_test
     from icon_stats.repair.intervene import Intervention as Intervention
     from icon_stats.repair.intervene import intervene as intervene
-    from icon_stats.results.load import load as load
+    from icon_stats.results.storage import load as load
+    from icon_stats.shares.combine import CombinedResults as CombinedResults
     from icon_stats.shares.combine import combine as combine
-    from icon_stats.shares.combined import CombinedResults as CombinedResults
     from icon_stats.shares.fit import fit as fit
     from icon_stats.shares.result import IconResults as IconResults
     from icon_stats.shares.voxel_map import voxel_map as voxel_map
 
 # Each name is imported on first use, so that `import icon_stats` does not wait for pandas,
-# statsmodels or torch.
+# statsmodels or torch. The imports above, which only type checkers run, say where it lives.
 _HOMES = {
-    "Audit": "auditing.result",
-    "CombinedResults": "shares.combined",
-    "Comparison": "baselines.result",
-    "Eraser": "repair.eraser",
-    "ErasureResults": "repair.erasure_test",
-    "Exploration": "patterns.result",
-    "IconResults": "shares.result",
-    "Inspection": "inspection.result",
-    "Intervention": "repair.intervene",
-    "Leaks": "patterns.find_leaks",
-    "OodResults": "reliance.results",
-    "PartialR2Results": "reliance.results",
-    "Store": "data.layers.stored",
-    "SubgroupResults": "performance.result",
-    "Transfer": "performance.transfer_result",
-    "ValidationResults": "reliance.results",
-    "audit": "auditing.audit",
-    "balance": "reliance.balance",
-    "balance_weights": "reliance.balance",
-    "capture": "networks.capture",
-    "combine": "shares.combine",
-    "compare": "baselines.compare",
-    "erase": "repair.erase",
-    "erasure_test": "repair.erasure_test",
-    "explore": "patterns.explore",
-    "find_leaks": "patterns.find_leaks",
-    "fit": "shares.fit",
-    "inspect_table": "inspection.inspect_table",
-    "intervene": "repair.intervene",
-    "list_layers": "networks.capture",
-    "load": "results.load",
-    "ood_test": "reliance.ood_test",
-    "open_store": "data.layers.stored",
-    "partial_r2_test": "reliance.partial_r2_test",
-    "read_nifti": "data.nifti.read_nifti",
-    "read_table": "data.read_table",
-    "subgroups": "performance.subgroups",
-    "total_variation": "baselines.total_variation",
-    "transfer": "performance.transfer",
-    "validate": "auditing.validate",
-    "voxel_map": "shares.voxel_map",
+    name.name: str(node.module)
+    for node in _ast.walk(_ast.parse(_get_data(__name__, "__init__.py") or b""))
+    if isinstance(node, _ast.ImportFrom) and node.module != __name__
+    for name in node.names
+    if name.asname == name.name
 }
-__all__ = [*_HOMES, "IconError", "IconWarning", "__version__"]
+__all__ = [*sorted(_HOMES), "IconError", "IconWarning", "__version__"]
 _MODULES = ("datasets", "plots", "rbridge")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:
-            return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+            return getattr(_import_module(_HOMES[name]), name)
         if name in _MODULES:
             return _import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError
-from icon_stats._util.muting import muted
+from icon_stats._util.arguments import check_count, choose_seed
+from icon_stats._util.errors import muted
 from icon_stats._util.threads import serial_blas
+from icon_stats.core.types import Floats
 
 __all__ = ["BrainAge", "brain_age"]
 
@@ -54,7 +53,7 @@ class BrainAge:
         What was planted, in plain words.
     """
 
-    activations: dict[str, NDArray[np.float64]] = field(repr=False)
+    activations: dict[str, Floats] = field(repr=False)
     concepts: pd.DataFrame = field(repr=False)
     data: pd.DataFrame = field(repr=False)
     description: str = _DESCRIPTION
@@ -87,11 +86,7 @@ def brain_age(*, n: int = 2000, seed: int | None = 0) -> BrainAge:
     >>> list(cohort.data)
     ['age', 'site', 'grip_strength', 'sex', 'education', 'predicted_age']
     """
-    if not isinstance(n, Integral) or n < _FEWEST_PEOPLE:
-        raise InputError(f"n must be a whole number of at least {_FEWEST_PEOPLE}, not {n!r}.")
-    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
-        raise InputError(f"seed must be a whole number from 0 up, or None, not {seed!r}.")
-    rng = np.random.default_rng(seed)
+    n, rng = check_count("n", n, _FEWEST_PEOPLE), np.random.default_rng(choose_seed(seed))
     people = _people(_N_TRAINING + n, rng)
     measures = _measures(people, rng)
     ages = people["age"].to_numpy()
@@ -119,7 +114,7 @@ def _people(n: int, rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def _measures(people: pd.DataFrame, rng: np.random.Generator) -> NDArray[np.float64]:
+def _measures(people: pd.DataFrame, rng: np.random.Generator) -> Floats:
     """Regional measures: a pattern each for ageing, sex and every scanner, and noise."""
     n = len(people)
     # Orthogonal patterns keep the strength of each effect the same whatever the seed.
@@ -130,16 +125,13 @@ def _measures(people: pd.DataFrame, rng: np.random.Generator) -> NDArray[np.floa
     sex = np.where(people["sex"] == "male", 1.0, -1.0)
     scanner = patterns[2:][pd.Index(_SITES).get_indexer(pd.Index(people["site"]))]
     signal = 0.35 * np.outer(ageing, patterns[0]) + 0.4 * np.outer(sex, patterns[1]) + 0.6 * scanner
-    measures: NDArray[np.float64] = signal + 0.6 * rng.normal(size=(n, _N_REGIONS))
-    return measures
+    return np.asarray(signal + 0.6 * rng.normal(size=(n, _N_REGIONS)))
 
 
-_Weights = list[tuple[NDArray[np.float64], NDArray[np.float64]]]
+_Weights = list[tuple[Floats, Floats]]
 
 
-def _train(
-    measures: NDArray[np.float64], ages: NDArray[np.float64], rng: np.random.Generator
-) -> _Weights:
+def _train(measures: Floats, ages: Floats, rng: np.random.Generator) -> _Weights:
     from sklearn.neural_network import MLPRegressor
 
     network = MLPRegressor(
@@ -156,7 +148,7 @@ def _train(
     return list(zip(network.coefs_, network.intercepts_, strict=True))
 
 
-def _forward(measures: NDArray[np.float64], weights: _Weights) -> dict[str, NDArray[np.float64]]:
+def _forward(measures: Floats, weights: _Weights) -> dict[str, Floats]:
     names = ["input", *(f"hidden {i + 1}" for i in range(len(_HIDDEN_UNITS))), "output"]
     layers = {"input": measures.copy()}
     for (below, name), (slope, offset) in zip(pairwise(names), weights, strict=True):

@@ -29,7 +29,7 @@ def check_flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def check_count(name: str, value: object, least: int = 0) -> int:
+def check_count(name: str, value: object, least: int = 0, most: float = np.inf) -> int:
     """A whole number of at least `least`. It may come as a float, as it does from R."""
     if (
         isinstance(value, Integral | float)
@@ -37,8 +37,8 @@ def check_count(name: str, value: object, least: int = 0) -> int:
         and (isinstance(value, Integral) or value.is_integer())
         and int(value) >= least
     ):
-        if name in _MOST and int(value) > _MOST[name]:
-            raise InputError(f"{_named(name)} can be at most {_MOST[name]:,}; got {value!r:.30}.")
+        if int(value) > (most := _MOST.get(name, most)):
+            raise InputError(f"{_named(name)} can be at most {most:,}; got {value!r:.30}.")
         return int(value)
     raise InputError(f"{_named(name)} must be a whole number, {least} or more; got {value!r}.")
 

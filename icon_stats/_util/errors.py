@@ -5,10 +5,12 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from threading import get_ident
 from types import FrameType, ModuleType
+from typing import Any
 
 _PACKAGE = Path(__file__).parents[1]
 # Invisible, and escaped by repr(), so a quoted name holds neither.
@@ -149,3 +151,35 @@ def require(module: str, extra: str) -> ModuleType:
             f"This needs {module}, which could not be imported ({error}). Install it with "
             f'`pip install ".[{extra}]"` in your clone of icon_stats.'
         ) from error
+
+
+class _OwnMessages:
+    """Stands in a filter for the pattern of messages, and matches in one thread only."""
+
+    pattern = "(?!)"  # A library that rebuilds the filters elsewhere gets one that matches nothing.
+
+    def __init__(self, start: str) -> None:
+        self.start = start
+        self.thread: int | None = get_ident()
+
+    def match(self, message: str) -> bool:
+        return self.thread == get_ident() and message.startswith(self.start)
+
+
+@contextmanager
+def muted(start: str = "") -> Iterator[None]:
+    """Ignore the calling thread's warnings, or those whose text begins with `start`.
+
+    `warnings.catch_warnings` acts on all threads, and two that overlap restore each other's
+    filters, which can leave every warning switched off for good.
+    """
+    messages = _OwnMessages(start)
+    rule = ("ignore", messages, Warning, None, 0)
+    filters: Any = warnings.filters
+    filters.insert(0, rule)
+    try:
+        yield
+    finally:
+        messages.thread = None  # Another thread may have copied the list.
+        with suppress(ValueError):
+            filters.remove(rule)

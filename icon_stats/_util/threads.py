@@ -13,8 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from icon_stats._util.errors import IconError, InputError, require
-from icon_stats._util.muting import muted
+from icon_stats._util.errors import IconError, InputError, muted, require
 from icon_stats._version import __version__
 
 Job = TypeVar("Job")
@@ -127,8 +126,10 @@ class _Parcel:
     content: Any
 
 
-def dask_runner(client: Any) -> Runner:
-    """A `Runner` on the client's workers, whose results are those that threads would give."""
+def runner_for(client: Any) -> Runner:
+    """Threads, or else a Dask client's workers, whose results are those that threads would give."""
+    if client is None:
+        return run_on_threads
     distributed = require("distributed", "dask")
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise InputError(

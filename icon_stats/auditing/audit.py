@@ -14,8 +14,7 @@ from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
-from icon_stats.auditing.evidence import as_validation, evidence_table, gravest_first, layer_numbers
-from icon_stats.auditing.judgement import judge
+from icon_stats.auditing import judgement
 from icon_stats.auditing.rankings import gather, rank
 from icon_stats.auditing.result import Audit
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort
@@ -36,9 +35,9 @@ from icon_stats.reliance.terms import analysed_folds, terms_of
 from icon_stats.reliance.verdicts import Rule
 from icon_stats.scoring.metrics import METRIC_NAMES
 from icon_stats.scoring.scorer import TESTED, Scorer
-from icon_stats.shares.estimate import estimate
+from icon_stats.shares.fit import estimate
+from icon_stats.shares.fitted_layers import screen_layers
 from icon_stats.shares.imputed_designs import imputed_for
-from icon_stats.shares.layer_screening import screen_layers
 from icon_stats.shares.result import IconResults
 
 _MOST_BENT = 30
@@ -143,14 +142,13 @@ def audit(
     permitted, labels = as_names(allowed, "allowed"), list(roles.labels)
     for name in (name for name in permitted if name not in roles.concepts):
         raise unknown_name("concept", name, roles.concepts)
+    prognostic = event is not None if prognostic is None else check_flag("prognostic", prognostic)
     rule = Rule(
         alpha=alpha,
         margin=check_between("margin", margin, 0, 1),
         n_concepts=len(roles.concepts),
         n_labels=len(labels),
-        prognostic=event is not None
-        if prognostic is None
-        else check_flag("prognostic", prognostic),
+        prognostic=prognostic,
         is_score=roles.is_score,
     )
     options = replace(options, categorical=roles.factors, groups=roles.fitted_groups or None)
@@ -160,11 +158,10 @@ def audit(
         plan = plan_concepts(table, roles.fitted_outcome, options, others=roles.predicted or labels)
         check_na_columns(options.na_values, plan, table, activations)
         cohort = read_cohort(table, options, notes, concepts=roles.columns, factors=roles.factors)
-        cohort = (
-            with_weights(cohort, notes)
-            if activations is None
-            else with_layers(cohort, activations, notes)
-        )
+        if activations is None:
+            cohort = with_weights(cohort, notes)
+        else:
+            cohort = with_layers(cohort, activations, notes)
         if layer is not None and layer not in cohort.layers:
             raise unknown_name("layer", layer, cohort.layers)
         cohort = roles.usable(cohort, notes)
@@ -197,7 +194,7 @@ def audit(
             design, layers_fit = _fitted(cohort, plan, notes, n_perm=n_perm, client=client, **drawn)
         main = layers_fit or prediction_fit
         layer = rank(gather(main, (), notes), layer)["icon"].layer
-        of_layers = layer_numbers(layers_fit, list(roles.concepts), alpha)
+        of_layers = judgement.layer_numbers(layers_fit, list(roles.concepts), alpha)
         represented = dict(of_layers["found"]) if layers_fit and layers_fit.n_perm else {}
 
         # The other metrics' remarks, as on a threshold, bear on no verdict and stay with them.
@@ -211,7 +208,7 @@ def audit(
             for fold in scorer.sample.folds:
                 scorer(fold, str(metric))  # warns of a prediction that is worse than chance
             with serial_blas():
-                judgements[label] = judge(
+                judgements[label] = judgement.judge(
                     scorer,
                     terms.pop(label),
                     rule,
@@ -222,9 +219,11 @@ def audit(
                 )
             tests = None if metric is None else _tests(scorer, metric, is_curved, alpha)
             rows = judgements[label].evidence
-            tables[label] = evidence_table(rows, of_layers, prediction_fit, own, tests, alpha)
+            tables[label] = judgement.evidence_table(
+                rows, of_layers, prediction_fit, own, tests, alpha
+            )
             if tests is not None:
-                validations[label] = as_validation(
+                validations[label] = judgement.as_validation(
                     tables[label], main, layer if layers_fit else own, *tests
                 )
 
@@ -245,7 +244,7 @@ def audit(
             )
 
     return Audit(
-        _evidence=gravest_first(_by_label(tables)),
+        _evidence=judgement.gravest_first(_by_label(tables)),
         _effects=_by_label({label: each.effects for label, each in judgements.items()}),
         _curves=_by_label({label: each.curves for label, each in judgements.items()}),
         _validations=validations if len(labels) > 1 else {},
@@ -289,17 +288,15 @@ def _on_all(scorer: Scorer, cohort: Cohort) -> Scorer:
     """A label's predictions on the rows that lack the label too. Its values there are not used."""
     sample, name = scorer.sample, scorer.sample.outcome.name
     filled = cohort.frame.assign(**{name: cohort.frame[name].ffill().bfill()})
-    return replace(
-        scorer, sample=replace(sample, cohort=replace(cohort, frame=filled), notes=Notes())
-    )
+    sample = replace(sample, cohort=replace(cohort, frame=filled), notes=Notes())
+    return replace(scorer, sample=sample)
 
 
 def _fitted(cohort: Cohort, plan: Plan, notes: Notes, **drawn: Any) -> tuple[Design, IconResults]:
     """Remarks on the prediction's shares stay with them, since its sizes say more."""
-    own = notes.part()
-    design = design_of(cohort, plan, own)
+    design = design_of(cohort, plan, own := notes.part())
     if "n_perm" in drawn:
-        screen_layers(design, own)
+        screen_layers(design)
     else:
         own, read = Notes(), own
         own.include(read)
@@ -313,17 +310,9 @@ def _tests(
     sample = replace(scorer.sample, curved=frozenset(scorer.sample.members if curved else ()))
     common: dict[str, Any] = {"alpha": alpha, "correction": "holm"}
     own = replace(scorer, sample=replace(sample, notes=Notes()))
-    return (
-        ood_analysis(own, metric=metric, reweight=True, is_evidence=True, **common),
-        partial_r2_analysis(
-            replace(sample, notes=Notes()),
-            joint=True,
-            log_odds=True,
-            robust=True,
-            positive=scorer.positive,
-            **common,
-        ),
-    )
+    reweighted = ood_analysis(own, metric=metric, reweight=True, **common)
+    common |= {"joint": True, "log_odds": True, "robust": True, "positive": scorer.positive}
+    return reweighted, partial_r2_analysis(replace(sample, notes=Notes()), **common)
 
 
 def _by_label(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

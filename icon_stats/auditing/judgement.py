@@ -1,4 +1,4 @@
-"""One label's verdicts: the effects model, the replay and the rule, concept by concept."""
+"""One label's evidence: the rule's verdict on each concept, and what the fits and tests add."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from icon_stats.auditing.rankings import Ranking, top_concepts
 from icon_stats.auditing.sentences import Case, Effect, Speaker
+from icon_stats.auditing.validate import validation_of
 from icon_stats.core.types import Floats
 from icon_stats.reliance.effects import EffectsModel, Part
 from icon_stats.reliance.regression import t_quantile
 from icon_stats.reliance.replay import harm
+from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
 from icon_stats.reliance.sizes import Measurer
 from icon_stats.reliance.terms import Contrast, NamedTerms, analysed_folds, judges_of
 from icon_stats.reliance.verdicts import (
@@ -25,10 +28,15 @@ from icon_stats.reliance.verdicts import (
 )
 from icon_stats.scoring.metrics import RANKINGS
 from icon_stats.scoring.scorer import Scorer
+from icon_stats.shares.result import IconResults
 
 _SHIFTS = (AuditVerdict.PERFORMANCE_DEPENDS, AuditVerdict.REACHES_PREDICTION)
 _CALIBRATION = "calibration_intercept"
 _MOST_TRIED = 8  # contrasts, and levels of a partner, among which a product's sentence chooses
+_CLEARLY_ABOVE_ZERO = 0.01
+_MOST_LEFT_OUT = 0.05
+_OF_TESTS = ["partial_r2", "partial_pvalue", "performance", "reweighted"]
+_OF_TESTS += ["delta", "delta_lower", "delta_upper", "delta_pvalue"]
 
 
 @dataclass(frozen=True)
@@ -77,14 +85,11 @@ def judge(
                 for each in signs
             ]
             worst = min(range(len(signs)), key=lambda k: (kinds[k].gravity, -signs[k].size))
-            found = {
-                key: [
-                    _effects(part, list(contrasts(name)), k, rule.alpha) for k in range(len(signs))
-                ]
-                for key, contrasts in (("effects", terms.contrasts), ("curves", terms.curves))
-            }
-            for key, each in found.items():
-                tables[key] += _rows(name, each, classes)
+            found = {}
+            for key, of in (("effects", terms.contrasts), ("curves", terms.curves)):
+                contrasts = list(of(name))
+                found[key] = [_effects(part, contrasts, k, rule.alpha) for k in range(len(signs))]
+                tables[key] += _rows(name, found[key], classes)
             case = replace(
                 case,
                 signs=replace(signs[worst], upper=max(each.upper for each in signs)),
@@ -102,12 +107,9 @@ def judge(
     reaching = [names.index(name) for name, case in cases.items() if case.kind in _SHIFTS]
     # At a threshold that nearly no case reaches, no effect changes many decisions.
     first = folds[0]
-    has_calls = (
-        first.cut is None
-        or first.truth is None
-        or first.values.shape[1] > 1
-        or bool(np.mean(first.values > first.cut) > first.truth.mean() / 2)
-    )
+    has_calls = True
+    if first.cut is not None and first.truth is not None and first.values.shape[1] == 1:
+        has_calls = bool(np.mean(first.values > first.cut) > first.truth.mean() / 2)
     speaker, rows = Speaker(terms, rule, first.scale, sample.outcome.name, metric, has_calls), []
     for name, case in cases.items():
         other = case.signs.tied if case.kind is AuditVerdict.INSEPARABLE else None
@@ -190,10 +192,8 @@ def _crossed(
         labels = list(map(column.text, values))
     else:
         common = np.argsort(-np.bincount(column.concept.codes), kind="stable")[:_MOST_TRIED]
-        rows, labels = (
-            column.rows_of_levels()[common],
-            [repr(column.concept.levels[k]) for k in common],
-        )
+        rows = column.rows_of_levels()[common]
+        labels = [repr(column.concept.levels[k]) for k in common]
     alone = part.only_with(signs.partner)
     contrasts = list(terms.contrasts(name))
     found = [_effects(alone, contrasts, at, alpha, row) for row in rows]
@@ -246,3 +246,80 @@ def _rows_needed(signs: Sequence[Signs], terms: NamedTerms, rule: Rule, is_binar
         return np.nan
     growth = max(max(s.settled / rule.margin, s.level_growth * is_binary) for s in signs)
     return float(f"{max(growth * len(terms.units.weights), 1.5 * len(terms.units.sizes)):.2g}")
+
+
+def layer_numbers(fit: IconResults | None, names: Sequence[str], alpha: float) -> pd.DataFrame:
+    """Each concept's largest share: among the layers that represent it, if any does."""
+    names = list(names)
+    blank = {"layer": "", "share": np.nan, "lower": np.nan, "upper": np.nan, "found": False}
+    table = pd.DataFrame(blank, names)
+    if fit is None:
+        return table
+    shares = fit.importance.loc[names]
+    found = shares < 0
+    if fit.n_perm:
+        # With many concepts no corrected p-value can be small, and none may be missed for that.
+        at_floor = (fit.pvalues < 1.5 / (fit.n_perm + 1)) & (fit.pvalues <= alpha)
+        found = ((fit.pvalues_adj <= alpha / shares.shape[1]) | at_floor).loc[names]
+    cells = list(zip((shares + found).idxmax(axis=1), names, strict=True))
+    table["layer"] = [layer for layer, _ in cells]
+    table["share"] = [shares[layer][name] for layer, name in cells]
+    if fit.n_boot:
+        table[["lower", "upper"]] = fit.conf_int(alpha).loc[cells].to_numpy()
+    return table.assign(found=found.any(axis=1) | (table["lower"] > _CLEARLY_ABOVE_ZERO))
+
+
+def evidence_table(
+    judged_rows: pd.DataFrame,
+    layers: pd.DataFrame,
+    prediction_fit: IconResults,
+    layer: str,
+    tests: tuple[OodResults, PartialR2Results] | None,
+    alpha: float,
+) -> pd.DataFrame:
+    """One label's table. `layer` is its prediction in `prediction_fit`."""
+    shares = {"prediction_share": prediction_fit.importance, "direct": prediction_fit.direct}
+    direct = pd.DataFrame({name: table[layer] for name, table in shares.items()})
+    bounds = pd.DataFrame(columns=["lower", "upper"], dtype=float)
+    if prediction_fit.n_boot:
+        bounds = pd.DataFrame(prediction_fit.conf_int(alpha, of="direct").loc[layer])
+    of_tests = pd.DataFrame(columns=_OF_TESTS, dtype=float) if tests is None else _tested(*tests)
+    words = ["finding", "detail"]
+    parts = [layers.drop(columns="found"), direct, bounds.add_prefix("direct_"), of_tests]
+    table = judged_rows.drop(columns=words)
+    for part in (*parts, judged_rows[words]):
+        table = table.join(part)
+    return table.rename_axis("concept").reset_index()
+
+
+def gravest_first(table: pd.DataFrame) -> pd.DataFrame:
+    """By status; then by harm, where that is shown, and by size."""
+    status = table["status"].map(list(Status).index)
+    is_harmful = table["kind"] == AuditVerdict.PERFORMANCE_DEPENDS
+    sizes = table["size"].where(status == 0, table["size_upper"]).fillna(0)
+    order = np.lexsort((-sizes, -table["harm"].where(is_harmful, 0), status))
+    return table.iloc[order].reset_index(drop=True)
+
+
+def _tested(reweighted: OodResults, joint: PartialR2Results) -> pd.DataFrame:
+    """Means over the folds. The mean of their limits holds however the folds are correlated."""
+    folds = reweighted.to_frame().groupby("concept", sort=False)
+    table = folds[["error_control", "error_ood", "delta", "lower", "upper"]].mean()
+    table = table.assign(pvalue=folds["pvalue_adj"].max())
+    # The rows that the weights leave out may be the very level that is the shortcut.
+    lost = reweighted.sets["n_left_out"] > _MOST_LEFT_OUT * reweighted.nobs
+    table.loc[lost, table.columns[1:]] = np.nan
+    folds = joint.to_frame().groupby("concept", sort=False)
+    pvalues = folds[["pvalue_adj", "pvalue_robust_adj"]].max().max(axis=1)
+    table = pd.concat([folds["partial_r2"].mean(), pvalues, table], axis=1)
+    return table.set_axis(_OF_TESTS, axis=1)
+
+
+def as_validation(
+    evidence: pd.DataFrame, fit: IconResults, layer: str, ood: OodResults, joint: PartialR2Results
+) -> ValidationResults:
+    """Both tests as `validate` gives them."""
+    shares = fit.importance.loc[list(evidence["concept"]), layer]
+    table = top_concepts(shares.to_frame("icon"), len(shares))
+    notes = tuple(dict.fromkeys([*ood.notes, *joint.notes]))
+    return validation_of(table, {"icon": Ranking(layer, 1, shares, shares)}, ood, joint, notes)

@@ -177,9 +177,8 @@ class Methods:
             f"made performance uneven; it was clear only if the upper {confidence(audit.alpha)} "
             "limit of its size lay below that margin.",
         ]
-        sentences += [f"The model was allowed to use {quoted(audit.allowed, 12)}."] * bool(
-            audit.allowed
-        )
+        if audit.allowed:
+            sentences.append(f"The model was allowed to use {quoted(audit.allowed, 12)}.")
         harm = (
             f"Harm is the change in the {audit.metric} when each row's fitted part of a concept is "
             "replaced by that for another row's value."

@@ -194,9 +194,7 @@ class Audit(Results):
         rows : bool
             Name rows by their ids. By default the page holds no id and no row's values.
         """
+        options = {name: value for name, value in locals().items() if name != "self"}
         from icon_stats.auditing.report import write_report
 
-        options = {
-            name: value for name, value in locals().items() if name not in ("self", "write_report")
-        }
         return write_report(self, **options, alpha=self.alpha)

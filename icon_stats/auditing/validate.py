@@ -10,11 +10,11 @@ from icon_stats._util.arguments import check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.spelling import arg
-from icon_stats.auditing import top_concepts as fitted
-from icon_stats.auditing.rankings import gather, rank
+from icon_stats.auditing import rankings as fitted
+from icon_stats.auditing.rankings import Ranking, gather, rank
 from icon_stats.baselines.result import Comparison
 from icon_stats.data.cohort import open_cohort
-from icon_stats.data.concepts.groups import read_groups
+from icon_stats.data.concepts.model import read_groups
 from icon_stats.data.options import TableOptions
 from icon_stats.data.sample import outcome_name, prediction_columns, read_folds
 from icon_stats.data.tables.source import as_names
@@ -22,7 +22,7 @@ from icon_stats.data.types import FilePath, Names, Prediction, Seed, TableLike
 from icon_stats.reliance import verdicts
 from icon_stats.reliance.ood_test import USUAL_DRAWING, OodKeywords, ood_analysis
 from icon_stats.reliance.partial_r2_test import partial_r2_analysis, with_curves
-from icon_stats.reliance.results import ValidationResults
+from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
 from icon_stats.reliance.sides import sample_among
 from icon_stats.scoring.scorer import Scorer
 from icon_stats.shares.result import IconResults
@@ -140,9 +140,8 @@ def validate(
         frame = fitted.top_concepts(scores, top, order.loc[scores.index] if direct else None)
         chosen = list(frame["concept"])
         tested = [name for name in chosen if columns[name]]
-        unknown = f"the columns of a group are not known; list them in {arg('groups')}"
         if not tested:
-            raise InputError(f"No concept can be tested: {unknown}.")
+            raise InputError(f"No concept can be tested: {_no_columns()}.")
         if lacking := [name for name in tested if name not in (*known, *members, *terms)]:
             raise InputError(f"{lacking[0]!r} is among the top concepts, so the data needs it.")
         # What the fit bent keeps its own name, and is tested as a spline too.
@@ -166,7 +165,6 @@ def validate(
             alpha=alpha,
             correction=ood_correction,
             drawing=shared,
-            is_evidence=True,
         )
         rest = ood.sets.index[joint | ~ood.sets["feasible"]]
         left = replace(sample.part(), members={name: sample.members[name] for name in rest})
@@ -181,22 +179,37 @@ def validate(
                 correction=correction,
                 positive=positive,
             )
-        untested = {"test": "none", "n": 0, "significant": False, "reason": unknown}
-        untested |= {"verdict": f"Not tested: {unknown}.", "kind": str(verdicts.Verdict.NOT_TESTED)}
-        rows = verdicts.validated(ood, partial).to_dict("index")
-        judged = [rows.get(name, untested) for name in chosen]
         notes.add("The p-values assume that other rows than these chose the concepts.")
-        return ValidationResults(
-            _table=frame.join(pd.DataFrame(judged)[[*verdicts.COLUMNS[:-1], "reason", "kind"]]),
-            methods=tuple(rankings),
-            layers=tuple(each.layer for each in rankings.values()),
-            n_folds=tuple(each.n_folds for each in rankings.values()),
-            ood=ood,
-            partial_r2=partial,
-            outcome=outcome,
-            nobs=ood.nobs,
-            cluster=ood.cluster,
-            alpha=alpha,
-            seed=None if reweight else seed,
-            notes=notes.texts(),
-        )
+        return validation_of(frame, rankings, ood, partial, notes.texts())
+
+
+def _no_columns() -> str:
+    return f"the columns of a group are not known; list them in {arg('groups')}"
+
+
+def validation_of(
+    frame: pd.DataFrame,
+    rankings: Mapping[str, Ranking],
+    ood: OodResults,
+    partial: PartialR2Results | None,
+    notes: tuple[str, ...],
+) -> ValidationResults:
+    """The verdicts of two tests, beside what `top_concepts` gave."""
+    untested = {"test": "none", "n": 0, "significant": False, "reason": (why := _no_columns())}
+    untested |= {"verdict": f"Not tested: {why}.", "kind": str(verdicts.Verdict.NOT_TESTED)}
+    rows = verdicts.validated(ood, partial).to_dict("index")
+    judged = pd.DataFrame([rows.get(name, untested) for name in frame["concept"]])
+    return ValidationResults(
+        _table=frame.join(judged[[*verdicts.COLUMNS[:-1], "reason", "kind"]]),
+        methods=tuple(rankings),
+        layers=tuple(each.layer for each in rankings.values()),
+        n_folds=tuple(each.n_folds for each in rankings.values()),
+        ood=ood,
+        partial_r2=partial,
+        outcome=ood.outcome,
+        nobs=ood.nobs,
+        cluster=ood.cluster,
+        alpha=ood.alpha,
+        seed=ood.seed,
+        notes=notes,
+    )

@@ -1,5 +1,6 @@
 """`compare`: ICON and the baselines on the same rows and encoding."""
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, Unpack
@@ -7,23 +8,20 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.arguments import check_count, check_flag, choose_seed
-from icon_stats._util.errors import InputError, Notes, unknown_name, warned
+from icon_stats._util.arguments import check_count, check_flag, check_path, choose_seed
+from icon_stats._util.errors import InputError, Notes, quoted, unknown_name, warned
 from icon_stats._util.keywords import with_keywords
-from icon_stats._util.spelling import arg
+from icon_stats._util.spelling import arg, call, phrase
 from icon_stats.baselines import scores as scoring
-from icon_stats.baselines import shapley
-from icon_stats.baselines.gradients import (
-    align_gradients,
-    choose_output,
-    has_gradients,
-    how_to_get,
-    opened,
-)
 from icon_stats.baselines.result import TITLES, Comparison
 from icon_stats.baselines.scores import CAV_METHODS, MethodScores
 from icon_stats.data.layer_design import Design, prepare
+from icon_stats.data.layers.activations import LONE_LAYER, as_layers
+from icon_stats.data.layers.layer import Layer, RowSubset
+from icon_stats.data.layers.manifest import MANIFEST
+from icon_stats.data.layers.stored import Store, open_store
 from icon_stats.data.options import Joining, TableOptions
+from icon_stats.data.tables.source import CellOptions
 from icon_stats.data.types import (
     Activations,
     DaskClient,
@@ -33,9 +31,8 @@ from icon_stats.data.types import (
     Seed,
     TableLike,
 )
-from icon_stats.shares.estimate import estimate
-from icon_stats.shares.fitted_layers import fit_layers
-from icon_stats.shares.layer_screening import screen_layers
+from icon_stats.shares.fit import estimate
+from icon_stats.shares.fitted_layers import fit_layers, screen_layers
 
 _MIN_ORDERS = 20
 
@@ -111,7 +108,11 @@ def compare(
     """
     options = TableOptions.among(locals())
     adjust, binarize = check_flag("adjust", adjust), check_flag("binarize", binarize)
-    n_orders, seed = _check_orders(n_orders), choose_seed(seed)
+    n_orders, seed = check_count("n_orders", n_orders, _MIN_ORDERS), choose_seed(seed)
+    if n_orders % 2:
+        raise InputError(
+            f"{arg('n_orders', n_orders)} must be even, as each order is paired with its reverse."
+        )
     activations = opened(activations)
     if gradients is None and has_gradients(activations):
         gradients = activations
@@ -121,10 +122,8 @@ def compare(
         source, label = choose_output(opened(gradients), output) if uses_gradients else (None, None)
 
         design = prepare(activations, concepts, outcome, options, notes)
-        screen_layers(design, notes)
-        aligned = (
-            align_gradients(source, design, id=options.id, notes=notes) if uses_gradients else {}
-        )
+        screen_layers(design)
+        aligned = align_gradients(source, design, notes) if uses_gradients else {}
 
         # Each method has a stream of its own, so its scores do not depend on which others run.
         fold_rng, order_rng = np.random.default_rng(seed).spawn(2)
@@ -145,7 +144,7 @@ def compare(
             elif method != "icon":
                 scores[method] = scoring.score_regression(method, design, fitted(), notes)
 
-        sampled = "shapley_r2" in chosen and len(design.concepts) > shapley.MAX_EXACT
+        sampled = "shapley_r2" in chosen and len(design.concepts) > scoring.MAX_EXACT
         return Comparison(
             _table=_tabulate({method: scores[method] for method in chosen}, design),
             _kinds=tuple(concept.kind for concept in design.concepts),
@@ -160,15 +159,6 @@ def compare(
             seed=seed,
             notes=notes.texts(),
         )
-
-
-def _check_orders(n_orders: int) -> int:
-    n_orders = check_count("n_orders", n_orders, _MIN_ORDERS)
-    if n_orders % 2:
-        raise InputError(
-            f"{arg('n_orders', n_orders)} must be even, as each order is paired with its reverse."
-        )
-    return n_orders
 
 
 def _choose_methods(
@@ -209,3 +199,103 @@ def _tabulate(scores: Mapping[str, MethodScores], design: Design) -> pd.DataFram
         flat = {key: np.broadcast_to(column, shape).T.ravel() for key, column in columns.items()}
         parts[method] = pd.DataFrame(flat, index=index)
     return pd.concat(parts, names=["method"]).reset_index()
+
+
+def how_to_get() -> str:
+    return (
+        f"Use {call('capture')} with {arg('gradients', True)}, or pass {arg('gradients')} with the "
+        "derivative of the model's output with respect to each layer."
+    )
+
+
+def opened(source: Any) -> Any:
+    """The store at a folder's path. Anything else is returned as it is."""
+    is_path = isinstance(source, str | os.PathLike)
+    is_store = is_path and os.path.isfile(check_path("A layer's file", source) / MANIFEST)  # noqa: PTH113
+    return open_store(source) if is_store else source
+
+
+def has_gradients(activations: Any) -> bool:
+    """Whether the activations are a store that was captured with gradients."""
+    return isinstance(activations, Store) and bool(activations.gradients)
+
+
+def choose_output(source: Any, output: int | str | None) -> tuple[Any, str | None]:
+    """The gradients of one output of the model, and that output's label if it has one."""
+    if isinstance(source, Store):
+        if not source.gradients:
+            raise InputError(f"The store given as gradients holds activations only. {how_to_get()}")
+        outputs = dict(source.gradients)
+    elif isinstance(source, Mapping) and all(isinstance(v, Mapping) for v in source.values()):
+        outputs = {str(label): layers for label, layers in source.items()}
+    elif output is None:
+        return source, None
+    else:
+        raise InputError(
+            f"{arg('output', output)} chooses among several outputs' gradients, but these belong "
+            f"to one. Leave it out, or pass {arg('gradients', {output: {'layer': ...}})}."
+        )
+    if not outputs:
+        raise InputError(f"gradients is empty. {how_to_get()}")
+    if output is None and len(outputs) > 1:
+        raise InputError(
+            f"There are gradients for the outputs {quoted(outputs, 10)}. Choose the class to "
+            f"explain, as in {arg('output', next(reversed(outputs)))}."
+        )
+    label = next(iter(outputs)) if output is None else str(output)
+    if label not in outputs:
+        raise InputError(
+            f"There are no gradients for output {label!r}, only for {quoted(outputs, 10)}. Choose "
+            "one of those, or capture the gradients of this one."
+        )
+    return outputs[label], label
+
+
+def align_gradients(source: Any, design: Design, notes: Notes) -> dict[str, Layer]:
+    """The gradient of each layer that has one, on the rows of the design."""
+    layers = design.layers
+    try:
+        gradients = as_layers(source, CellOptions(id=design.cohort.options.id), notes)
+    except InputError as error:
+        raise InputError(f"In the gradients: {error}") from error
+    if len(layers) == 1 and list(gradients) == [LONE_LAYER]:
+        gradients = dict.fromkeys(layers, gradients[LONE_LAYER])
+    if not gradients.keys() & layers.keys():
+        raise InputError(
+            f"The gradients are of {quoted(gradients)}, but the layers are {quoted(layers)}. "
+            f"Give a {phrase('mapping', r='named list')} from each layer's name to its gradient."
+        )
+    return {name: _align(name, gradients[name], design) for name in layers if name in gradients}
+
+
+def _align(name: str, gradient: Layer, design: Design) -> Layer:
+    used = design.layers[name]
+    layer = used.source if isinstance(used, RowSubset) else used
+    # Two shapes of equal size, such as channels first and last, would pair the wrong columns.
+    both_shaped = len(gradient.shape) > 2 and len(layer.shape) > 2
+    by_id = gradient.ids is not None and layer.ids is not None and gradient.ids != layer.ids
+    if (
+        gradient.n_columns != layer.n_columns
+        or (both_shaped and gradient.shape[1:] != layer.shape[1:])
+        or (not by_id and gradient.n_rows != layer.n_rows)
+    ):
+        raise InputError(
+            f"Layer {name!r} has shape {layer.shape}, but its gradient has shape "
+            f"{gradient.shape}. Give one derivative for each value of the layer, for one output."
+        )
+    if not by_id:
+        return gradient.take(design.rows[name])
+    labels, wanted = pd.Index(gradient.ids or ()), pd.Index(used.ids or ())
+    for ids in (labels, wanted):
+        if ids.has_duplicates:
+            raise InputError(
+                f"The gradient of layer {name!r} cannot be joined to it, because the id "
+                f"{quoted(ids[ids.duplicated()].unique())} is repeated. Give each row its own id."
+            )
+    rows = labels.get_indexer(wanted)
+    if (rows < 0).any():
+        raise InputError(
+            f"The gradient of layer {name!r} has no row with the id {quoted(wanted[rows < 0])}. "
+            "Give a gradient for every row of the layer."
+        )
+    return gradient.take(np.asarray(rows, dtype=np.intp))

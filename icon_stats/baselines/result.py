@@ -18,18 +18,16 @@ if TYPE_CHECKING:
 
     from icon_stats.shares.result import IconResults
 
-TITLES = MappingProxyType(
-    {
-        "icon": "ICON",
-        "probe": "Linear probe",
-        "cav_classic": "CAV-classic",
-        "cav_signal": "CAV-signal",
-        "marginal_r2": "Marginal R²",
-        "coefficients": "Coefficients",
-        "partial_r2": "Partial R²",
-        "shapley_r2": "Shapley R²",
-    }
-)
+TITLES = {
+    "icon": "ICON",
+    "probe": "Linear probe",
+    "cav_classic": "CAV-classic",
+    "cav_signal": "CAV-signal",
+    "marginal_r2": "Marginal R²",
+    "coefficients": "Coefficients",
+    "partial_r2": "Partial R²",
+    "shapley_r2": "Shapley R²",
+}
 """Every method, with its name for a figure or a page."""
 _SCALES = {
     "icon": "share of the layer's variance",
@@ -135,7 +133,29 @@ class Comparison(Results):
         top : int or None
             Show only this many concepts in a layer: those that some method ranks highest.
         """
-        return _summarise(self, normalize=normalize, top=top)
+        normalize = check_flag("normalize", normalize)
+        scores = self.normalized if normalize else self.importance
+        concepts, layers = scores[self.methods[0]].axes
+        shown = len(concepts) if top is None else min(check_count("top", top, 1), len(concepts))
+        tables = [_settings(self, len(concepts), len(layers))]
+        for layer in layers:
+            frame = pd.DataFrame({method: table[layer] for method, table in scores.items()})
+            rows = [[name, *map(share, row)] for name, row in _leading(frame, shown).iterrows()]
+            title = f"{'Normalised scores' if normalize else 'Scores'} in {layer!r}"
+            tables.append(TextTable(rows, ["Concept", *self.methods], title=title))
+        if normalize:
+            guide = [
+                "Each method's scores are scaled to sum to one in each layer, however small they "
+                f"are. Their own sizes are in importance and {call('to_frame()')}."
+            ]
+        else:
+            guide = ["; ".join(f"{method}: {_SCALES[method]}" for method in self.methods) + "."]
+        if shown < len(concepts):
+            guide.append(
+                f"Each table has the {shown} of {len(concepts)} concepts that some method ranks "
+                f"highest. {call('to_frame()')} has them all."
+            )
+        return Summary(tables, self.notes, guide=guide)
 
     def plot(self, **options: Any) -> "Figure":
         """The methods' stacked bars side by side. `options` go to `plots.side_by_side`."""
@@ -163,34 +183,6 @@ class Comparison(Results):
         )
 
 
-def _summarise(result: Comparison, *, normalize: bool, top: int | None) -> Summary:
-    """The settings, then a table of concepts by methods for each layer."""
-    normalize = check_flag("normalize", normalize)
-    scores = result.normalized if normalize else result.importance
-    concepts, layers = scores[result.methods[0]].axes
-    shown = len(concepts) if top is None else min(check_count("top", top, 1), len(concepts))
-    tables = [_settings(result, len(concepts), len(layers))]
-    for layer in layers:
-        frame = pd.DataFrame({method: table[layer] for method, table in scores.items()})
-        rows = [[name, *map(share, row)] for name, row in _leading(frame, shown).iterrows()]
-        title = f"{'Normalised scores' if normalize else 'Scores'} in {layer!r}"
-        tables.append(TextTable(rows, ["Concept", *result.methods], title=title))
-
-    if normalize:
-        guide = [
-            "Each method's scores are scaled to sum to one in each layer, however small they are. "
-            f"Their own sizes are in importance and {call('to_frame()')}."
-        ]
-    else:
-        guide = ["; ".join(f"{method}: {_SCALES[method]}" for method in result.methods) + "."]
-    if shown < len(concepts):
-        guide.append(
-            f"Each table has the {shown} of {len(concepts)} concepts that some method ranks "
-            f"highest. {call('to_frame()')} has them all."
-        )
-    return Summary(tables, result.notes, guide=guide)
-
-
 def _leading(frame: pd.DataFrame, count: int) -> pd.DataFrame:
     """The concepts that any method ranks highest, in falling order of the first method."""
     # Ties take their worst rank, so a method that scores all concepts alike picks none of them.
@@ -201,13 +193,9 @@ def _leading(frame: pd.DataFrame, count: int) -> pd.DataFrame:
 
 def _settings(result: Comparison, n_concepts: int, n_layers: int) -> TextTable:
     dropped = f" ({result.n_dropped:,} left out)" if result.n_dropped else ""
-    shapley = None
-    if (se := result.shapley_se) is not None:
-        shapley = "exact"
-        if result.n_orders:
-            shapley = (
-                f"{result.n_orders:,} orders, largest standard error {se.to_numpy().max():.1e}"
-            )
+    se, shapley = result.shapley_se, "exact"
+    if se is not None and result.n_orders:
+        shapley = f"{result.n_orders:,} orders, largest standard error {se.to_numpy().max():.1e}"
     adjusted = None if result.icon is None else result.icon.settings["adjust"]
     facts = {
         "Rows": f"{result.nobs:,}{dropped}",
@@ -217,7 +205,7 @@ def _settings(result: Comparison, n_concepts: int, n_layers: int) -> TextTable:
         "Cluster": result.cluster,
         "Chance correction": {True: "ICON only", False: "none", None: None}[adjusted],
         "Output for the CAVs": result.output,
-        "Shapley values": shapley,
+        "Shapley values": None if se is None else shapley,
         "Seed": result.seed,
     }
     rows = [[name, value] for name, value in facts.items() if value is not None]

@@ -5,23 +5,31 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import comb
 
 from icon_stats._util.errors import Notes, quoted
 from icon_stats._util.progress import progress, with_progress
-from icon_stats._util.threads import run_on_threads
-from icon_stats.baselines import cavs, probes, shapley
+from icon_stats._util.threads import Runner, run_on_threads
+from icon_stats.baselines import probes
 from icon_stats.baselines.linear_models import column_ranges
 from icon_stats.core.blocks import standardise_layer
+from icon_stats.core.moments import Moments
+from icon_stats.core.regressions import Regressions
+from icon_stats.core.span import Span
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.layer_design import Design
 from icon_stats.data.layers.layer import Layer
 from icon_stats.shares.fitted_layers import Fitted, naming_bad_values
 
-_DIRECTIONS: dict[str, cavs.Direction] = {
-    "cav_classic": cavs.classic_direction,
-    "cav_signal": cavs.signal_direction,
+_DIRECTIONS: dict[str, probes.Direction] = {
+    "cav_classic": probes.classic_direction,
+    "cav_signal": probes.signal_direction,
 }
 CAV_METHODS = tuple(_DIRECTIONS)
+MAX_EXACT = 12
+"""Up to this many concepts, Shapley values come from every subset."""
+
+_BATCH_VALUES = 2**19
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class MethodScores:
 
 def score_probe(design: Design, rng: np.random.Generator, notes: Notes) -> MethodScores:
     """Probe every layer on the same folds."""
-    units = _units(design)
+    units = design.cohort.units
     folds = probes.make_folds(units, rng)
     if wide := [c.name for c in design.concepts if c.codes is None and c.df > 1]:
         notes.add(
@@ -56,7 +64,7 @@ def score_cav(
     method: str, design: Design, gradients: Mapping[str, Layer], *, binarize: bool, notes: Notes
 ) -> MethodScores:
     """The sensitivity of the output to one kind of CAV, in each layer that has a gradient."""
-    splits = [cavs.split_concept(concept, binarize=binarize) for concept in design.concepts]
+    splits = [probes.split_concept(concept, binarize=binarize) for concept in design.concepts]
     for text in dict.fromkeys(split.text for split in splits if split.members.size and split.text):
         names = [c.name for c, s in zip(design.concepts, splits, strict=True) if s.text == text]
         notes.add(f"For the CAVs, binarize split {quoted(names)}: {text}.")
@@ -65,8 +73,8 @@ def score_cav(
         if name in gradients:
             _require_finite(name, layer)
             _require_finite(f"{name} (gradient)", gradients[name])
-            values[:, column] = cavs.cav_scores(
-                layer, gradients[name], splits, _units(design), _DIRECTIONS[method]
+            values[:, column] = probes.cav_scores(
+                layer, gradients[name], splits, design.cohort.units, _DIRECTIONS[method]
             )
     saturated = np.all(np.isnan(values) | (values == 1), axis=0) & (values == 1).any(axis=0)
     if flat := [name for name, is_flat in zip(design.layers, saturated, strict=True) if is_flat]:
@@ -105,17 +113,13 @@ def score_shapley(
     """Shapley values: exact for few concepts, or else from the same orders in every layer."""
     moments = [fitted.moments[name] for name in design.layers]
     runner = with_progress(run_on_threads, "Shapley")
-    if len(design.concepts) <= shapley.MAX_EXACT:
-        parts = [shapley.exact_shapley(fitted.span, each) for each in moments]
+    if len(design.concepts) <= MAX_EXACT:
+        parts = [exact_shapley(fitted.span, each) for each in moments]
     else:
-        places = shapley.random_orders(len(design.concepts), n_orders, rng)
-        parts = [shapley.sampled_shapley(fitted.span, each, places, runner) for each in moments]
-    values = np.column_stack([part.values for part in parts])
-    return MethodScores(values, se=np.column_stack([part.se for part in parts]))
-
-
-def _units(design: Design) -> Indices:
-    return np.arange(design.n_rows) if design.clusters is None else design.clusters
+        places = random_orders(len(design.concepts), n_orders, rng)
+        parts = [sampled_shapley(fitted.span, each, places, runner) for each in moments]
+    values, errors = map(np.column_stack, zip(*parts, strict=True))
+    return MethodScores(values, se=errors)
 
 
 def _require_finite(name: str, layer: Layer) -> None:
@@ -136,3 +140,43 @@ def _with_reasons(
             "scores cover the other concepts only."
         )
     return MethodScores(values, np.where(missing, reasons, ""))
+
+
+def exact_shapley(span: Span, moments: Moments) -> tuple[Floats, Floats]:
+    """Each concept's added R², averaged over every order of the concepts, and a zero error."""
+    q = len(span.grouping.sizes)
+    subsets = np.arange(2**q)
+    members = (subsets[:, None] >> np.arange(q)) & 1
+    rsquared = np.sum(_added(span, moments, 1 - members, run_on_threads) * members, axis=1)
+    values = np.empty(q)
+    for k in range(q):
+        without = subsets[members[:, k] == 0]
+        weights = 1 / (q * comb(q - 1, members[without].sum(axis=1)))
+        values[k] = weights @ (rsquared[without | 1 << k] - rsquared[without])
+    return np.maximum(values, 0.0), np.zeros(q)
+
+
+def random_orders(q: int, n_orders: int, rng: np.random.Generator) -> Indices:
+    """Each concept's place in `n_orders` orders, of which the second half reverse the first."""
+    places = rng.permuted(np.tile(np.arange(q), (n_orders // 2, 1)), axis=1)
+    return np.vstack([places, q - 1 - places])
+
+
+def sampled_shapley(
+    span: Span, moments: Moments, places: Indices, runner: Runner
+) -> tuple[Floats, Floats]:
+    """Each concept's added R², averaged over `random_orders`, and its Monte Carlo standard error.
+
+    An order and its reverse tend to err in opposite directions. The pairs are the independent
+    draws behind the standard error.
+    """
+    pairs = _added(span, moments, places, runner).reshape(2, -1, places.shape[1]).mean(axis=0)
+    return pairs.mean(axis=0), pairs.std(axis=0, ddof=1) / np.sqrt(len(pairs))
+
+
+def _added(span: Span, moments: Moments, places: Indices, runner: Runner) -> Floats:
+    """The R² that each concept adds to those before it, for each row of `places`, shape (m, q)."""
+    regressions = Regressions.of(span, moments.explained[None])
+    size = max(_BATCH_VALUES // span.rank**2, 1)
+    batches = [places[start : start + size] for start in range(0, len(places), size)]
+    return np.vstack(list(runner(lambda some: regressions.expected(0 * some[:, 0], some), batches)))

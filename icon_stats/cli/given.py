@@ -18,6 +18,7 @@ from icon_stats.data.layers.activations import LONE_LAYER
 from icon_stats.data.tables import Table, is_table_path, open_table
 
 _ROLES = ("id", "cluster", "outcome", "weights", "prediction", "event", "score")
+_FORMATS = ("", "text", "txt", "log", "csv", "json")
 
 
 @dataclass(frozen=True)
@@ -75,14 +76,7 @@ class Given:
             if path in written or (path in taken and path.exists()):
                 raise InputError(f"Cannot write {target}: the command uses it too. Name another.")
             written.add(path)
-        if "format" in self.flags and self._format() not in (
-            "",
-            "text",
-            "txt",
-            "log",
-            "csv",
-            "json",
-        ):
+        if "format" in self.flags and self._format() not in _FORMATS:
             raise InputError(
                 f"The name {self['out']} does not tell which format to write. End it in .txt, .csv "
                 "or .json, or give --format."

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import dgemm
+from scipy.special import fdtr
 
 from icon_stats._util.threads import Runner
 from icon_stats.core.blocks import Block, working_type
@@ -72,8 +73,6 @@ def select_concepts(
 
     `coordinates` has shape (r, D) and `explained`, for a total variance of one, (r, r).
     """
-    from scipy.special import fdtr
-
     grouping, rank, dual = span.grouping, len(explained), _dual(coordinates)
     # Dropping a concept projects its own part out of the other duals, and so out of their products.
     kernels = [explained] if noise.spread is None else [explained, noise.spread[0]]

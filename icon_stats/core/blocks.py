@@ -35,15 +35,8 @@ class Rescaled:
     def __init__(self, source: Columns, weights: Floats | None, scale: bool) -> None:
         self.source, self.weights, self.scale = source, weights, scale
         self.dtype, self.fresh_blocks = source.dtype, source.fresh_blocks
+        self.n_rows, self.n_columns = source.n_rows, source.n_columns
         self.is_sparse = source.is_sparse
-
-    @property
-    def n_rows(self) -> int:
-        return self.source.n_rows
-
-    @property
-    def n_columns(self) -> int:
-        return self.source.n_columns
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
         return self.source.block(start, stop)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from icon_stats.core.moments import Moments
 from icon_stats.core.span import Grouping, weigh
@@ -55,8 +56,6 @@ class Clusters:
     @cached_property
     def membership(self) -> Any:
         """The sparse indicator matrix ``Z.T``, shape (units, n)."""
-        from scipy import sparse
-
         n = len(self.unit)
         return sparse.csr_array((np.ones(n), (self.unit, np.arange(n))))
 
@@ -148,9 +147,13 @@ def correct_for_chance(share: Floats, df: Floats, rsquared: Floats, residual_df:
     return share - df * (1 - rsquared) / residual_df
 
 
-def effective_units(n: int, clusters: Clusters | None, weights: Floats | None) -> float:
-    """How many units of equal size and weight would give as precise a mean (Kish's number)."""
-    sizes = np.ones(n) if weights is None else weights
-    if clusters is not None:
-        sizes = np.bincount(clusters.unit, sizes).astype(np.float64)
-    return float(sizes.sum() ** 2 / (sizes @ sizes))
+def holm(pvalues: Floats) -> Floats:
+    """Holm's correction. statsmodels' collects all garbage on each call, which is slow."""
+    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def effective_rows(n: int, weights: Floats | None) -> float:
+    """How many rows of equal weight would give as precise a mean (Kish's number)."""
+    return float(n if weights is None else weights.sum() ** 2 / (weights @ weights))

@@ -66,8 +66,7 @@ def residual_components(
 
 def residual(values: Floats, basis: Floats) -> Floats:
     """What a constant and the concepts leave of `values`, shape (n, m)."""
-    left: Floats = values - values.mean(axis=0) - basis @ (basis.T @ values) / len(basis)
-    return left
+    return np.asarray(values - values.mean(axis=0) - basis @ (basis.T @ values) / len(basis))
 
 
 def _gram_term(vectors: NDArray[Any], block: Block) -> Iterable[Any]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtrc, chdtri
 
-from icon_stats.core.basis import block_basis
+from icon_stats.core.basis import bends, block_basis
 from icon_stats.core.decomposition import Decomposition
 from icon_stats.core.moments import Moments
 from icon_stats.core.span import Grouping, Span, whitening
-from icon_stats.core.splines import bends
 from icon_stats.core.types import Floats, Mask
 
 Term = tuple[int, int]
@@ -51,11 +51,9 @@ class Terms:
     def columns(self, term: Term) -> Floats:
         """The term's basis. Its gaps are filled by regression on the concepts, as theirs were."""
         (one, other), basis = (self.plain[k] for k in term), self.span.basis
-        known = (
-            np.ones(len(one), bool)
-            & self.present.get(term[0], True)
-            & self.present.get(term[1], True)
-        )
+        known = np.ones(len(one), bool)
+        for concept in term:
+            known &= self.present.get(concept, True)
         own = (
             bends(one[known, 0])
             if term[0] == term[1]
@@ -70,8 +68,6 @@ class Terms:
 
     def bystanders(self, moments: Moments, fit: Decomposition) -> dict[int, list[Term]]:
         """Each concept that would lose most of its effect to some terms, and those terms."""
-        from scipy.special import chdtri
-
         span, (directions, grouping), found = self.span, self.span.unique, {}
         suspects = np.flatnonzero(
             (np.maximum(fit.importance, fit.unique) > NOTABLE) & (grouping.sizes > 0)
@@ -85,10 +81,8 @@ class Terms:
                 continue
             # The concept's strongest effect, and what the layer has beyond the concepts along it.
             along = part @ axes[:, -1]
-            own, left = (
-                span.basis @ along,
-                moments.scores @ along - span.basis @ (moments.explained @ along),
-            )
+            own = span.basis @ along
+            left = moments.scores @ along - span.basis @ (moments.explained @ along)
             terms = self._tracked(concept, own, left)
             if terms and (terms := self._taking(terms, along, left / squares[-1], fit)):
                 found[concept] = terms
@@ -117,8 +111,6 @@ class Terms:
 
         Those that promise to take most of its effect come first.
         """
-        from scipy.special import chdtri
-
         plain, grouping, sizes, curves = self._screened
         both = self.span.weighted(np.column_stack([own, left]))[self._rows].T
         both[0] /= both[0].std() + 1e-9
@@ -144,8 +136,6 @@ class Terms:
         A real cause that merely overlaps a curve loses unique share too, but keeps its effect.
         The score is the concept's own part `along` plus what is `left`, so that effect is one.
         """
-        from scipy.special import chdtrc
-
         root = np.sqrt(self.span.weighted(np.ones((len(left), 1))) / len(left))
         basis, clusters = self.span.basis * root, fit.dependence.clusters
         own, left = basis @ along[:, None], left[:, None] * root
@@ -163,9 +153,8 @@ class Terms:
             parts = parts if clusters is None else clusters.sums(parts)
             # A score test that allows for uneven noise and for clusters.
             ones = np.ones(len(parts))
-            if slopes.size and chdtrc(
-                len(slopes), ones @ parts @ np.linalg.lstsq(parts, ones)[0]
-            ) < _NEEDED / len(terms):
+            statistic = ones @ parts @ np.linalg.lstsq(parts, ones)[0] if slopes.size else 0
+            if slopes.size and chdtrc(len(slopes), statistic) < _NEEDED / len(terms):
                 needed.append(term)
                 lost += float(np.vdot(overlap, slopes))
                 own, left = own - beyond @ overlap, left - beyond @ slopes

@@ -1,4 +1,4 @@
-"""The one pass over a layer: the sums through which it enters the estimator."""
+"""One pass over a layer: the sums that the estimator takes, or each column's slopes."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from icon_stats._util.threads import Runner, run_on_threads
 from icon_stats.core.blocks import Block, block_jobs, blocks, is_scaled, precision, working_type
-from icon_stats.core.types import Columns, Floats
+from icon_stats.core.types import Columns, Floats, Mask
 
 Terms = Callable[[Block], Iterable[Any]]
 
@@ -121,8 +121,7 @@ def _add_up(parts: Iterable[Iterable[Any]], start: Callable[[Any], NDArray[Any]]
 
 def covariances(block: Block, basis: NDArray[Any]) -> Floats:
     """The block's rows of ``C.T``, shape (width, r). `basis` is centred, in the block's type."""
-    product: Floats = (basis.T @ block.values).T * (block.scale / len(basis))[:, None]
-    return product
+    return np.asarray((basis.T @ block.values).T * (block.scale / len(basis))[:, None])
 
 
 def _moment_terms(basis: NDArray[Any], membership: Any, leading: int, block: Block) -> list[Any]:
@@ -146,3 +145,39 @@ def _leading(block: Block, count: int) -> tuple[Floats, Floats]:
     products = columns.T @ columns - len(columns) * np.outer(offset, offset)
     lengths = np.sqrt(np.where(np.diag(products) > 0, np.diag(products), np.inf))
     return block.variance[:count].copy(), products / np.outer(lengths, lengths)
+
+
+@dataclass(frozen=True)
+class Effects:
+    """A standardised layer `H` regressed on an orthonormal basis `Q`.
+
+    Attributes
+    ----------
+    slopes : ndarray, shape (r, p)
+        ``C = Q.T @ H / n``, so that the residual is ``H - Q @ C``.
+    varying : ndarray, shape (p,)
+        False for a constant column, whose slopes are zero.
+    """
+
+    slopes: Floats
+    varying: Mask
+
+    @property
+    def unexplained(self) -> Floats:
+        """Each column's residual variance, shape (p,)."""
+        return np.asarray(np.maximum(self.varying - np.vecdot(self.slopes.T, self.slopes.T), 0))
+
+
+def layer_effects(layer: Columns, basis: Floats, runner: Runner = run_on_threads) -> Effects:
+    """Read the layer once. `basis` is centred, with shape (n, r)."""
+    work = partial(_job_effects, layer, basis.astype(working_type(layer)))
+    slopes, varying = np.empty((basis.shape[1], layer.n_columns)), np.empty(layer.n_columns, bool)
+    jobs = block_jobs(layer)
+    for job, part in zip(jobs, runner(work, jobs), strict=True):
+        slopes[:, job.start : job.stop], varying[job.start : job.stop] = part.slopes, part.varying
+    return Effects(slopes, varying)
+
+
+def _job_effects(layer: Columns, basis: Floats, job: range) -> Effects:
+    parts = [(covariances(block, basis).T, block.scale > 0) for block in blocks(layer, job)]
+    return Effects(np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts]))

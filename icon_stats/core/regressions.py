@@ -199,8 +199,7 @@ def pseudo_inverse(gram: Floats) -> tuple[Floats, Floats | None]:
 
 def _gather(matrices: Floats, sample: Indices, columns: Indices) -> Floats:
     rows = matrices[sample[:, None], columns]
-    gathered: Floats = rows.mT[np.arange(len(rows))[:, None], columns]
-    return gathered
+    return np.asarray(rows.mT[np.arange(len(rows))[:, None], columns])
 
 
 def _chunks(count: int, size: int) -> list[slice]:
@@ -210,8 +209,7 @@ def _chunks(count: int, size: int) -> list[slice]:
 
 def diagonal(matrices: Floats) -> Floats:
     """A writable view of the diagonals."""
-    view: Floats = np.einsum("mii->mi", matrices)
-    return view
+    return np.asarray(np.einsum("mii->mi", matrices))
 
 
 def _invert_lower(factors: Floats) -> Floats:

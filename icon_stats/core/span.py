@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from icon_stats.core.types import Floats, Indices, Mask
 
@@ -95,12 +96,8 @@ class Span:
         columns = self.coordinates[:, kept[self.grouping.owner]]
         forth, back = whitening(columns.T @ columns)
         rotation = np.linalg.qr(columns @ forth[:, back.any(axis=1)]).Q
-        return replace(
-            self,
-            basis=self.basis @ rotation,
-            coordinates=rotation.T @ columns,
-            grouping=Grouping(self.grouping.sizes * kept),
-        ), rotation
+        few, basis = Grouping(self.grouping.sizes * kept), self.basis @ rotation
+        return replace(self, basis=basis, coordinates=rotation.T @ columns, grouping=few), rotation
 
     @property
     def rank(self) -> int:
@@ -120,8 +117,7 @@ class Span:
         given = list(self.given)
         same[given], same[:, given] = False, False
         np.fill_diagonal(same, True)
-        first: Indices = same.argmax(axis=1)
-        return first
+        return np.asarray(same.argmax(axis=1))
 
     @cached_property
     def finer(self) -> Mask:
@@ -148,8 +144,7 @@ class Span:
     @property
     def identified(self) -> Mask:
         """The concepts that take part in no alias, and so have coefficients of their own."""
-        identified: Mask = self.unique[1].sizes == self.grouping.sizes
-        return identified
+        return np.asarray(self.unique[1].sizes == self.grouping.sizes)
 
     @cached_property
     def unique(self) -> tuple[Floats, Grouping]:
@@ -229,8 +224,6 @@ def _reweighted(basis: Floats, weights: Floats) -> Floats:
 
 def aliased_sets(span: Span) -> list[Indices]:
     """The sets of concepts among whose columns some combination is constant."""
-    from scipy.sparse.csgraph import connected_components
-
     total = span.grouping.total
     linked = total(total((span.aliases @ span.aliases.T) ** 2).T) > ALIASED_VARIANCE**2
     involved = span.unique[1].sizes < span.grouping.sizes

@@ -18,8 +18,7 @@ from icon_stats.data.ids import index_labels, name_says
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables import Table, load_table, open_table, table_ids
-from icon_stats.data.tables.frames import with_id
-from icon_stats.data.tables.problems import take_rows
+from icon_stats.data.tables.frames import take_rows, with_id
 from icon_stats.data.tables.source import require_columns as require_columns
 
 
@@ -80,6 +79,11 @@ class Cohort:
         """Each row's unit, numbered from 0 without gaps."""
         name = self.options.cluster
         return None if name is None else level_codes(self.frame[name])[0]
+
+    @property
+    def units(self) -> Indices:
+        """Each row's cluster, or else the row itself."""
+        return np.arange(len(self)) if self.clusters is None else self.clusters
 
     def has(self, columns: Iterable[str]) -> Mask:
         """Which rows have all of these columns."""

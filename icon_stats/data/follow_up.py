@@ -7,11 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.sorting import natural_key
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Mask
-from icon_stats.data.ids import name_says
-from icon_stats.data.tables.problems import describe_row
+from icon_stats.data.ids import name_says, natural_key
+from icon_stats.data.tables.frames import describe_row
 
 _NO_EVENT = re.compile(r"\b(?:cens|cnsr|alive|living|survive|survivor|lost\b)|^no(?:ne)?\b|free$")
 

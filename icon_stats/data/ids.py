@@ -1,4 +1,4 @@
-"""Row ids as text, made the same way for every input, and the matching of two lists of them."""
+"""Row ids and names as text: made alike for every input, put in order, and matched."""
 
 import datetime
 import re
@@ -81,6 +81,11 @@ def index_labels(index: pd.Index) -> pd.Index | None:
     return None if unnamed and counts else index
 
 
+def index_ids(index: pd.Index, where: str) -> tuple[str, ...] | None:
+    """Those labels as ids, which may repeat."""
+    return None if index_labels(index) is None else as_ids(index, where, unique=False)
+
+
 def name_says(name: str, words: re.Pattern[str]) -> bool:
     """Whether `words` occur among the words of a column's name, joined by spaces."""
     parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
@@ -159,3 +164,13 @@ def _near_misses(left: Sequence[str], right: Sequence[str]) -> str:
                     "compared as text: spell them alike."
                 )
     return ""
+
+
+def natural_key(name: object) -> tuple[list[int | str], str]:
+    """A sort key that compares runs of digits as numbers, and ignores case but for ties.
+
+    >>> sorted(["scan10", "Scan9", "scan1"], key=natural_key)
+    ['scan1', 'Scan9', 'scan10']
+    """
+    parts = re.split(r"([0-9]{1,18})", str(name).casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], str(name)

@@ -12,14 +12,13 @@ from icon_stats._util.errors import InputError, Notes, private
 from icon_stats._util.spelling import arg, phrase
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort
-from icon_stats.data.ids import Labels, as_ids, id_text, index_labels, is_id_name, match
+from icon_stats.data.ids import Labels, id_text, index_ids, index_labels, is_id_name, match
 from icon_stats.data.layers.activations import as_layers
-from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.tables import Table, is_table_path, load_table
 from icon_stats.data.tables.formats import as_column, file_errors
+from icon_stats.data.tables.frames import describe_row, text_problem
 from icon_stats.data.tables.notation import is_number
-from icon_stats.data.tables.problems import describe_row, text_problem
 from icon_stats.data.tables.source import column_name
 
 OUTCOME = "outcome"
@@ -185,7 +184,7 @@ class Joiner:
 
     def _check_orientation(self, layer: Layer, where: str) -> None:
         """Refuse a table whose columns, and not its rows, are named as the concepts' rows are."""
-        names = feature_names(layer)
+        names = layer.names
         if len(names) < 3 or tuple(names[:2]) in (("0", "1"), ("1", "2")):
             return
         keys = [set(key.ids) for key in (self.ids, self.index) if key]
@@ -267,8 +266,7 @@ def _is_moved(rows: Indices, layer: Layer) -> bool:
 
 
 def _index_of(source: pd.DataFrame | pd.Series, where: str) -> Labels | None:
-    index = index_labels(source.index)
-    return None if index is None else Labels(as_ids(index, where, unique=False), where)
+    return None if (ids := index_ids(source.index, where)) is None else Labels(ids, where)
 
 
 def _row_numbers(count: int, first: int = 0) -> tuple[str, ...]:

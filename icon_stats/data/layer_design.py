@@ -18,21 +18,24 @@ from icon_stats.data.concepts.columns import (
     refuse_infinite,
     refuse_too_many,
 )
-from icon_stats.data.concepts.curves import curve
-from icon_stats.data.concepts.gross_values import refuse_gross_values
-from icon_stats.data.concepts.groups import merge_groups, read_groups
-from icon_stats.data.concepts.model import UNEXPLAINED, Concept, Gaps
-from icon_stats.data.concepts.screening import LABEL_NAME, refuse_indicators
+from icon_stats.data.concepts.model import (
+    UNEXPLAINED,
+    Concept,
+    Gaps,
+    curve,
+    merge_groups,
+    read_groups,
+)
+from icon_stats.data.concepts.screening import LABEL_NAME, refuse_gross_values, refuse_indicators
 from icon_stats.data.ids import name_says
 from icon_stats.data.incomplete import as_numbers, complete_rows, filled_concepts, filled_with
 from icon_stats.data.joined import OUTCOME, with_layers
-from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables import Table, is_table_path, open_table
 from icon_stats.data.tables.formats import as_column
+from icon_stats.data.tables.frames import describe_row, take_rows
 from icon_stats.data.tables.missing import NaValues
-from icon_stats.data.tables.problems import describe_row, take_rows
 from icon_stats.data.tables.source import one_name
 
 if TYPE_CHECKING:
@@ -318,7 +321,7 @@ def _refuse_own_columns(layers: Mapping[str, Layer], cohort: Cohort, plan: Plan)
     wanted = {name.casefold(): name for name in plan.columns if not cohort.options.is_real(name)}
     for label, layer in layers.items():
         own = []
-        for at, feature in enumerate(() if cohort.options.is_real(label) else feature_names(layer)):
+        for at, feature in enumerate(() if cohort.options.is_real(label) else layer.names):
             if name := wanted.get(feature.casefold()):
                 concept = cohort.concept(name, Notes()).basis
                 values = layer.block(at, at + 1)[cohort.has([name]), 0].astype(np.float64)

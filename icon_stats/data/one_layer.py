@@ -14,7 +14,6 @@ from icon_stats.data.ids import id_text
 from icon_stats.data.joined import Joiner
 from icon_stats.data.layer_design import Design
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
-from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.layers.layer import Layer, RowSubset
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables import Table
@@ -47,7 +46,7 @@ def read_layer(
 
 def column_order(layer: Layer, shape: tuple[int, ...], columns: Sequence[str]) -> Any:
     """Where the layer's columns stand among those of a fit on rows of this `shape`."""
-    names, found = feature_names(layer), layer.shape[1:]
+    names, found = layer.names, layer.shape[1:]
     if names and columns and tuple(names) != tuple(columns):
         if sorted(names) == sorted(set(columns)):
             return pd.Index(columns).get_indexer(pd.Index(names))

@@ -13,7 +13,7 @@ from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import Cohort, require_columns
-from icon_stats.data.concepts.groups import read_groups
+from icon_stats.data.concepts.model import read_groups
 from icon_stats.data.ids import name_says
 from icon_stats.data.incomplete import complete_rows
 from icon_stats.data.options import TableOptions
@@ -163,9 +163,7 @@ def _refuse_copies(sample: Sample, names: list[str]) -> None:
         order, values = table[column].rank(), table[column].to_numpy(np.float64)
         copies = [name for name, own in ranks.items() if abs(order.corr(own)) > _SAME_ORDER]
         copies += [name for name in names if name not in ranks and _is_call(table[name], values)]
-        stem = (
-            column.removesuffix(sample.outcome.name) if column.endswith(sample.outcome.name) else ""
-        )
+        stem = column[: -len(label)] if column.endswith(label := sample.outcome.name) else ""
         copies += [name for name in risks if stem and name.startswith(stem)]
         if risks and np.allclose(table[risks].sum(axis=1) + values, 1, atol=0.02):
             copies += risks

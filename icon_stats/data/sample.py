@@ -15,10 +15,8 @@ from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
 from icon_stats._util.spelling import arg, position
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
-from icon_stats.data.concepts.curves import curve
 from icon_stats.data.concepts.formula import Formula
-from icon_stats.data.concepts.groups import merge_groups, read_groups
-from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.model import Concept, curve, merge_groups, read_groups
 from icon_stats.data.concepts.screening import refuse_indicators
 from icon_stats.data.follow_up import check_times, read_events
 from icon_stats.data.ids import id_text
@@ -26,8 +24,8 @@ from icon_stats.data.incomplete import complete_rows
 from icon_stats.data.joined import with_weights
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables.cells import level_names
+from icon_stats.data.tables.frames import take_rows
 from icon_stats.data.tables.missing import NaValues
-from icon_stats.data.tables.problems import take_rows
 from icon_stats.data.tables.source import as_names
 
 NO_VARIATION = "the concept does not vary"

@@ -17,8 +17,7 @@ from matplotlib.legend import Legend
 from matplotlib.transforms import Bbox, ScaledTranslation
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError
-from icon_stats._util.muting import muted
+from icon_stats._util.errors import InputError, muted
 from icon_stats.display.labels import (
     BODY,
     LINE,

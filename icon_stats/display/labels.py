@@ -13,7 +13,7 @@ from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from icon_stats._util.muting import muted
+from icon_stats._util.errors import muted
 
 SMALL, BODY, TITLE = 7.0, 8.0, 9.0
 """Font sizes, in points."""

@@ -18,8 +18,7 @@ from icon_stats._util.arguments import check_count
 from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.spelling import arg
 from icon_stats.data.ids import index_labels
-from icon_stats.data.nifti.files import NIFTI, PICTURES, is_image_name
-from icon_stats.data.nifti.scans import find_scans, given_ids, listed, named_ids
+from icon_stats.data.nifti import scans
 from icon_stats.networks._torch import same_values, tensors, torch
 from icon_stats.networks.network import Network
 from icon_stats.networks.pictures import Pictures
@@ -230,15 +229,19 @@ def as_batches(data: Any, network: Network, options: Mapping[str, Any], notes: N
     if preprocess is None and not _is_paths(data):
         batches = _source(data, size, ids)
     else:
-        files, ids = listed(data, ids, kinds=PICTURES + NIFTI * (preprocess is None))
-        if preprocess is None and any(isinstance(f, Path) and is_image_name(f) for f in files):
-            scans = find_scans(files, ids, notes, as_is)
-            batches = _Stream(scans, size or _SCAN_BATCH_SIZE, _stacked)
-            batches.ids = scans.ids
+        files, ids = scans.listed(
+            data, ids, kinds=scans.PICTURES + scans.NIFTI * (preprocess is None)
+        )
+        if preprocess is None and any(
+            isinstance(f, Path) and scans.is_image_name(f) for f in files
+        ):
+            found = scans.find_scans(files, ids, notes, as_is)
+            batches = _Stream(found, size or _SCAN_BATCH_SIZE, _stacked)
+            batches.ids = found.ids
         else:
             pictures = Pictures(files, preprocess, network.model, as_is)
             batches = _Indexed(pictures, size or _BATCH_SIZE)
-            batches.ids = named_ids(files, ids, len(files))
+            batches.ids = scans.named_ids(files, ids, len(files))
     batches.fixed = fixed is not None
     batches.ids = batches.ids or row_ids(data, ids, batches.n_rows)
     return batches
@@ -253,7 +256,7 @@ def row_ids(data: Any, ids: Any, n_rows: int) -> tuple[str, ...] | None:
     if ids is None or isinstance(ids, str):
         return None
     hint = " For a Subset, that is [ids[i] for i in subset.indices]." * hasattr(data, "dataset")
-    return given_ids(ids, n_rows, "rows of data", hint)
+    return scans.given_ids(ids, n_rows, "rows of data", hint)
 
 
 def _source(data: Any, size: int | None, ids: Any) -> Batches:
@@ -294,7 +297,7 @@ def _is_paths(data: Any) -> bool:
     items = data.values() if isinstance(data, Mapping) else data if is_list else ()
     first: Any = next(iter(items), None)
     is_text = isinstance(first, str | os.PathLike)
-    if is_text and not is_image_name(Path(first), PICTURES + NIFTI):
+    if is_text and not scans.is_image_name(Path(first), scans.PICTURES + scans.NIFTI):
         raise InputError(
             f"The data is text, such as {str(first)[:40]!r}, and only JPEG, PNG, TIFF and NIfTI "
             "files are read by name. Tokenise text first; load other files in a Dataset."

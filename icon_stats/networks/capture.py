@@ -128,10 +128,7 @@ def capture(
     """
     with warned() as notes, StoreWriter(out) as writer, ExitStack() as stack:
         if is_estimator(model):
-            refuse_torch_options(pool=pool, token_mask=token_mask, forward=forward)
-            refuse_torch_options(
-                gradients=gradients, checkpoints=checkpoints, preprocess=preprocess
-            )
+            refuse_torch_options(locals())
             rows = EstimatorRun(model, data, ids).rows(layers, batch_size)
             return _write(rows, writer, notes)
         id_key = ids if isinstance(ids, str) else None
@@ -143,7 +140,7 @@ def capture(
         if checkpoints is not None:
             loaded = checkpoints_loaded(checkpoints, network.model, as_is is True)
             weights = stack.enter_context(loaded)
-        recorder = Recorder(network, batches, requests, pool, token_mask, gradients, as_is, notes)
+        recorder = Recorder(network, batches, requests, locals(), notes)
         return _write(recorder.rows(weights, id_key), writer, notes)
 
 
@@ -205,7 +202,7 @@ def list_layers(
     output                (2,)        2
     """
     if is_estimator(model):
-        refuse_torch_options(forward=forward, preprocess=preprocess)
+        refuse_torch_options(locals())
         rows: _Listing = {
             name: (layer.kind, None if layer.values is None else layer.values.shape[1:], layer.note)
             for name, layer in EstimatorRun(model, data, ids).layers(0, _ESTIMATOR_ROWS).items()

@@ -17,7 +17,7 @@ from icon_stats._util.arguments import check_count
 from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats._util.progress import progress
 from icon_stats._util.spelling import arg, call
-from icon_stats.data.layers.arrays import as_numbers, is_instance
+from icon_stats.data.layers.layer import as_numbers, is_instance
 from icon_stats.networks.batches import row_ids
 from icon_stats.networks.recorder import Rows
 from icon_stats.networks.sites import Layers, RowsError, Site, choose, parse, readable
@@ -54,10 +54,10 @@ def is_estimator(model: object) -> bool:
     return fits and not isinstance(model, type) and not is_instance(model, "torch.nn", "Module")
 
 
-def refuse_torch_options(**options: object) -> None:
+def refuse_torch_options(options: Mapping[str, Any]) -> None:
     """Refuse an option that was given and that an estimator would ignore."""
-    for name, value in options.items():
-        if value is not None and value is not False:
+    for name in ("pool", "token_mask", "forward", "gradients", "checkpoints", "preprocess"):
+        if options.get(name) is not None and options[name] is not False:
             raise InputError(f"{arg(name)} is for PyTorch models. Leave it out for scikit-learn's.")
 
 

@@ -34,20 +34,15 @@ class Recorder:
     """Settles on a few rows what each layer is and how to read it, and expects that of all."""
 
     def __init__(
-        self,
-        network: Network,
-        batches: Batches,
-        requests: list[Request],
-        pool: pooling.Pool,
-        token_mask: pooling.TokenMask,
-        gradients: Gradients,
-        as_is: Any,
-        notes: Notes,
+        self, network: Network, batches: Batches, asked: list[Request], options: Any, notes: Notes
     ) -> None:
-        self._network, self._options, self._notes = network, CellOptions(as_is=as_is), notes
-        self._modules = {network.output, *(name for one in requests for name in one.modules)}
+        """`options` are those of `capture`."""
+        pool, token_mask, gradients = map(options.get, ("pool", "token_mask", "gradients"))
+        self._network, self._notes = network, notes
+        self._options = CellOptions(as_is=options["as_is"])
+        self._modules = {network.output, *(name for one in asked for name in one.modules)}
         self._survey = survey = Survey(network, batches, self._modules, token_mask)
-        chosen = choose(requests, list(survey.trials), survey.calls)
+        chosen = choose(asked, list(survey.trials), survey.calls)
         pools = pooling.pools_by_layer(pool, {name: site for name, (site, _) in chosen.items()})
         self._taps = readable(chosen, lambda name, site: self._tap(name, site, pools[name]))
         has_decoder = any(part.startswith("[decoder_input") for part, _ in tensors(survey.batch))

@@ -12,18 +12,15 @@ from icon_stats._util.arguments import check_count, check_flag, choose_seed
 from icon_stats._util.errors import InputError, Notes, quoted, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import with_progress
-from icon_stats._util.spelling import arg
 from icon_stats._util.threads import run_on_threads, serial_blas
 from icon_stats.core.basis import joint_basis
 from icon_stats.core.chance import Clusters, Noise
 from icon_stats.core.components import residual
-from icon_stats.core.effects import Effects, layer_effects
-from icon_stats.core.moments import Moments
+from icon_stats.core.moments import Effects, Moments, layer_effects
 from icon_stats.core.span import Span
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.layer_design import Design, prepare
-from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.one_layer import one_layer_design, row_labels
 from icon_stats.data.options import Joining, TableOptions
 from icon_stats.data.sample import prediction_columns, read_folds, sample_of
@@ -126,13 +123,11 @@ def exploration_of(
     adjust: bool = True,
 ) -> Exploration:
     """The analysis behind `explore`, for a design of one layer whose rows `ids` names."""
-    count, adjust = check_count("n_patterns", n_patterns, 1), check_flag("adjust", adjust)
-    if count > _MOST_PATTERNS:
-        raise InputError(f"{arg('n_patterns')} can be at most {_MOST_PATTERNS}; got {count:,}.")
+    count = check_count("n_patterns", n_patterns, 1, _MOST_PATTERNS)
+    adjust = check_flag("adjust", adjust)
     seed, cluster = choose_seed(seed), design.cluster
     ((name, values),) = design.layers.items()
-    units = np.arange(design.n_rows) if design.clusters is None else design.clusters
-    if units.max() + 1 < _LEAST_UNITS:
+    if (units := design.cohort.units).max() + 1 < _LEAST_UNITS:
         raise InputError(
             f"There are {units.max() + 1} {'rows' if cluster is None else 'clusters'}, too few to "
             f"compare two halves of them. Give at least {_LEAST_UNITS}."
@@ -168,7 +163,7 @@ def exploration_of(
         _strengths=strengths * [_direction(concept) for concept in design.concepts],
         _units=by_column,
         _channels=_by_channel(by_column, effects.varying, values.shape),
-        _columns=tuple(feature_names(values)),
+        _columns=tuple(values.names),
         _loadings=loadings if len(values.shape) > 2 else None,
         layer=name,
         shape=values.shape[1:],
@@ -268,7 +263,7 @@ def _links(
         targets = {"output": values.T.groupby(level=0).mean().T.to_numpy()}
     if targets["output"].shape[1] > 1:
         notes.add("The link with the output is that with the class which a pattern follows most.")
-    units, links = np.arange(len(rows)) if cohort.clusters is None else cohort.clusters, {}
+    units, links = cohort.units, {}
     for name, target in targets.items():
         links[f"{name}_r"], links[f"{name}_pvalue"] = _link(patterns, target, basis, units)
     return links

@@ -21,12 +21,12 @@ from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg, call
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text, index_labels
-from icon_stats.data.images import as_shown, read_image
-from icon_stats.data.layers.arrays import as_numbers
-from icon_stats.data.nifti.files import is_image_name
+from icon_stats.data.layers.layer import as_numbers
+from icon_stats.data.nifti.scans import is_image_name
 from icon_stats.display.canvas import GRID, Canvas, row_pitch, set_rows
 from icon_stats.display.labels import BODY, LITERAL, SMALL, fitted_label, label, labels
 from icon_stats.display.palette import COLORS, in_turn
+from icon_stats.networks.pictures import as_shown, read_image
 from icon_stats.patterns.result import End, Exploration
 
 _MOST_IMAGES, _LONGEST_SIDE = 100, 320
@@ -138,7 +138,7 @@ def leak_ratios(ratios: Floats, cutoff: float, ax: Axes | None) -> Figure:
 
 def leak_sheet(pairs: pd.DataFrame, sides: dict[str, tuple[Any, int]], n: int) -> Figure:
     """Each test image beside its training image. `sides` has each side's images and rows."""
-    if not len(pairs := pairs[: _checked(n)]):
+    if not len(pairs := pairs[: check_count("n", n, 1, _MOST_IMAGES)]):
         raise InputError("No pair was named, so there is none to show.")
     cells = []
     for side, (images, n_rows) in sides.items():
@@ -150,16 +150,13 @@ def leak_sheet(pairs: pd.DataFrame, sides: dict[str, tuple[Any, int]], n: int) -
 
 def contact_sheet(result: Exploration, name: str, images: Any, n: int, end: End) -> Figure:
     """The images in rows, the most extreme first, each with its id and score."""
-    ids, n_rows = result.top_rows(name, _checked(n), end=end), result.nobs + result.n_dropped
+    ids, n_rows = (
+        result.top_rows(name, check_count("n", n, 1, _MOST_IMAGES), end=end),
+        result.nobs + result.n_dropped,
+    )
     pictures = _thumbnails(images, list(ids), result.positions.loc[ids].tolist(), n_rows)
     cells = zip(pictures, ids, result.scores(name).loc[ids].map("{:+.2f}".format), strict=True)
     return _sheet(list(cells), 5, f"The {len(ids)} rows that score {end}est on {name}")
-
-
-def _checked(n: int) -> int:
-    if (count := check_count("n", n, 1)) > _MOST_IMAGES:
-        raise InputError(f"A sheet holds at most {_MOST_IMAGES}; got {arg('n', n)}.")
-    return count
 
 
 def _sheet(cells: list[tuple[Any, Any, str]], columns: int, title: str) -> Figure:

@@ -16,7 +16,6 @@ from icon_stats.core.blocks import block_jobs
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import as_ids
 from icon_stats.data.layers.activations import as_layers
-from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.one_layer import only_layer
 from icon_stats.data.options import TableOptions
@@ -211,7 +210,7 @@ def _shared(cluster: Any, *layers: Layer) -> tuple[tuple[Any, ...], int]:
 
 def _whitened(train: Layer, test: Layer) -> list[Floats]:
     """Both layers' rows on the white leading components of the first, each of length one."""
-    names, others = feature_names(train), feature_names(test)
+    names, others = train.names, test.names
     if train.shape[1:] != test.shape[1:] or (names and others and {*names} != {*others}):
         raise InputError(
             f"The training rows have shape {train.shape[1:]} and the test rows {test.shape[1:]}, "

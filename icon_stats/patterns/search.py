@@ -4,10 +4,10 @@ from itertools import combinations
 
 import numpy as np
 
-from icon_stats._util.muting import muted
+from icon_stats._util.errors import muted
 from icon_stats._util.threads import Runner
 from icon_stats.core.components import PrincipalScores, residual_components
-from icon_stats.core.effects import Effects, layer_effects
+from icon_stats.core.moments import Effects, layer_effects
 from icon_stats.core.types import Columns, Floats, Indices, Mask
 
 AGREEMENT = 0.8
@@ -126,8 +126,7 @@ def _agreement(
         blends.append(half @ (weights * (np.argsort(-np.abs(weights), axis=0).argsort(0) < ties)))
     pairs = combinations([scores, *blends], 2)
     found = [np.sum(_unit(a[rows]) * _unit(b[rows]), axis=0) for a, b in pairs for rows in sets]
-    weakest: Floats = np.abs(found).min(axis=0).clip(0, 1)
-    return weakest
+    return np.asarray(np.abs(found).min(axis=0).clip(0, 1))
 
 
 def _unit(values: Floats) -> Floats:

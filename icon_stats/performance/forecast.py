@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from icon_stats.reliance.effects import EffectsModel, Term
 from icon_stats.reliance.replay import FoldJudge, copies_for, phases
 
 _MOST_EXACT, _ORDERS = 4, 6
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 _BANDWIDTH = 0.25  # of the prediction's standard deviation, for a metric's slope in each value
 
 
@@ -60,11 +62,8 @@ def like_rows(
         own = own if values is None else own[np.argsort(values[own], kind="stable")]
         shares = np.cumsum(weights[own]) / weights[own].sum()
         if values is not None:
-            ends = [
-                np.searchsorted(values[own], values[rows[asking]], side)
-                for side in ("left", "right")
-            ]
-            low, high = np.r_[0, shares][ends]
+            sides = (np.searchsorted(values[own], values[rows[asking]], side) for side in _SIDES)
+            low, high = np.r_[0, shares][list(sides)]
             reach = 0.5 / np.sqrt(len(own))
             low, high = np.maximum(low - reach, 0), np.minimum(high + reach, 1)
             places = low + places * (high - low)
@@ -125,12 +124,8 @@ class Forecast:
         donors = self.donors[side].ravel()
         rows = np.tile(self.rows[side], len(self.donors[side]))
         local, other = (donors, rows) if side else (rows, donors)
-        return (
-            rows,
-            donors,
-            local,
-            [other if at in external else local for at in range(len(self.terms))],
-        )
+        sources = [other if at in external else local for at in range(len(self.terms))]
+        return rows, donors, local, sources
 
     def _fitted(self, sources: Sequence[Indices]) -> Floats:
         model = self.model
@@ -140,32 +135,24 @@ class Forecast:
         )
         for pair in model.found:
             first, second = (self.terms[at].straight[sources[at]] for at in pair)
-            grid = self.coefficients[model.places[pair]].reshape(
-                first.shape[1], second.shape[1], -1
-            )
+            grid = self.coefficients[model.places[pair]].reshape(len(first.T), len(second.T), -1)
             fitted = fitted + np.einsum("na,nb,abk->nk", first, second, grid, optimize=True)
         return np.asarray(fitted)
 
     def _values(self, local: Indices, sources: Sequence[Indices]) -> Floats:
-        return (
-            self.judge.values[local] + self._fitted(sources) - self._fitted([local] * len(sources))
-        )
+        own = self._fitted([local] * len(sources))
+        return self.judge.values[local] + self._fitted(sources) - own
 
     def _value(self, external: frozenset[int]) -> float:
         rows, _, local, sources = self._mixed(external)
-        return float(
-            self.judge.metric(self._values(local, sources), rows).value(self.weights[rows])
-        )
+        metric = self.judge.metric(self._values(local, sources), rows)
+        return float(metric.value(self.weights[rows]))
 
     def _influence(self, external: frozenset[int]) -> Floats:
         """Through the rows, the donors, and the coefficients."""
         rows, donors, local, sources = self._mixed(external)
-        values, weights, model, n = (
-            self._values(local, sources),
-            self.weights[rows],
-            self.model,
-            len(self.weights),
-        )
+        values, weights = self._values(local, sources), self.weights[rows]
+        model, n = self.model, len(self.weights)
         # A copy without weight changes nothing, and its slope is what a row of its value would do.
         steps = np.diag(_BANDWIDTH * values.std(axis=0) + 1e-12)
         probes = [values, *(values + sign * step for step in steps for sign in (1, -1))]

@@ -19,7 +19,7 @@ from icon_stats.data.options import Reading, TableOptions
 from icon_stats.data.sample import OutcomeType, Sample, column_names, read_labels, read_samples
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import Names, Prediction, Seed, TableLike
-from icon_stats.performance import curves
+from icon_stats.performance import estimates
 from icon_stats.performance.estimates import LEAST_UNITS, Estimate, Level, Range, Strata, across
 from icon_stats.performance.result import ALL, SubgroupResults
 from icon_stats.reliance.sides import quantile_bins
@@ -157,8 +157,7 @@ def subgroup_analysis(
 ) -> SubgroupResults:
     """The analysis behind `subgroups`, which describes the arguments. Each label has a scorer."""
     scorers = [scorer] if isinstance(scorer, Scorer) else scorer
-    if (bins := check_count("bins", bins, 2)) > 100:
-        raise InputError(f"{arg('bins')} can be at most 100; got {bins:,}.")
+    bins = check_count("bins", bins, 2, 100)
     alpha, correction = check_between("alpha", alpha, 0, 1), check_correction(correction)
     rows: dict[str, list[_Row]] = {name: [] for name in _COLUMNS}
     curves, places, asked = dict[Any, Any](), {}, as_names(metrics, "metrics")
@@ -309,11 +308,11 @@ class _Tables:
             if len(level.rows) < _LEAST_ROWS or np.isnan(level.boost[0]):
                 return {}
             own = x[level.rows], y[level.rows], level, self._alpha
-            found = {"calibration": curves.calibration(*own)} if is_calibrated else {}
+            found = {"calibration": estimates.calibration(*own)} if is_calibrated else {}
             known = own[1][level.boost > 0]
             if is_ranked and min(known.sum(), (1 - known).sum()) >= LEAST_UNITS:
-                found |= curves.ranking(*own)
-                found |= {"decision": curves.decision(*own, top)} if is_calibrated else {}
+                found |= estimates.ranking(*own)
+                found |= {"decision": estimates.decision(*own, top)} if is_calibrated else {}
             return found
 
         overall = of(self._everyone)

@@ -103,12 +103,12 @@ def transfer(
         cohort = read_cohort(table, options, notes, concepts=roles.columns, factors=roles.factors)
         (first,) = roles.samples(with_weights(cohort, notes), positive, [], notes)
         second, is_predicted = _external(external, first, roles, options, positive, notes)
-        unseen = pd.DataFrame(_unseen(first, second, roles), columns=["concept", "values", "share"])
-        for name, values, share in unseen.to_numpy():
+        unseen = list(_unseen(first, second, roles))
+        for name, values, share in unseen:
             notes.add(
-                f"{share:.0%} of the external rows have {name} {values}, which "
-                "development lacks. The forecast puts known values in their place, so what is "
-                "special about them counts towards the rest.",
+                f"{share:.0%} of the external rows have {name} {values}, which development lacks. "
+                "The forecast puts known values in their place, so what is special about them "
+                "counts towards the rest.",
                 warning=not is_predicted and share > _MANY,
             )
         real, known = (_stacked(first, second, roles, notes, clamped=c) for c in (False, True))
@@ -118,13 +118,11 @@ def transfer(
             steps, parts, units = _split(scorer, known, len(first.table), metric, curved, alpha)
     if not is_predicted:
         del steps["external"], parts[REST]
-    performance = _table(steps, units, alpha, "cohort")
+    most = 1 if metric in (*RANKINGS, "error") else None
     return Transfer(
-        _performance=performance.assign(
-            **performance.iloc[:, 1:].clip(0, 1 if metric in (*RANKINGS, "error") else None)
-        ),
-        _parts=_table(parts, units, alpha, "part"),
-        _unseen=unseen,
+        _performance=_table(steps, units, alpha, "cohort").clip(0, most).reset_index(),
+        _parts=_table(parts, units, alpha, "part").reset_index(),
+        _unseen=pd.DataFrame(unseen, columns=["concept", "values", "share"]),
         outcome=first.outcome.name,
         metric=METRIC_NAMES[metric],
         higher_is_better=metric in RANKINGS,
@@ -150,22 +148,13 @@ def _external(
         )
     factors = [name for name in columns if is_factor(first.table[name], name in roles.factors)]
     cohort = read_cohort(table, options, notes, concepts=columns, factors=factors)
-    folds = first.folds if is_predicted else {}
+    cohort, folds = with_weights(cohort, notes), first.folds if is_predicted else {}
     second = sample_of(
-        with_weights(cohort, notes),
-        notes,
-        label,
-        folds,
-        roles.concepts,
-        roles.event,
-        positive,
-        joint=False,
+        cohort, notes, label, folds, roles.concepts, roles.event, positive, joint=False
     )
     for name in (name for name in columns if name not in factors and not options.is_real(name)):
         _refuse_other_units(name, first.table[name].dropna(), second.table[name].dropna())
-    if first.outcome.codes is not None and (
-        new := sorted(set(second.classes) - set(first.classes))
-    ):
+    if first.outcome.codes is not None and (new := sorted({*second.classes} - {*first.classes})):
         raise InputError(
             f"The external {label!r} holds {quoted(new)}, and that of development "
             f"{quoted(sorted(set(first.classes)))}. Code the classes alike."
@@ -207,17 +196,10 @@ def _unseen(first: Sample, second: Sample, roles: Roles) -> Iterator[tuple[str, 
         share = float((rows := _is_unseen(first, name, new)).mean())
         if share and is_factor(old, name in first.cohort.factors):
             yield name, quoted(new[rows].value_counts()[lambda count: count > 0].index), share
-        elif share > max(
-            _WORTH_NAMING, 10 / (len(old) + 1)
-        ):  # Any sample has a few beyond another.
-            ends = (old.min(), old.max())
-            yield (
-                name,
-                "outside {} to {}".format(
-                    *(f"{e:.4g}" if old.dtype.kind != "M" else e for e in ends)
-                ),
-                share,
-            )
+        # Any sample has a few beyond another.
+        elif share > max(_WORTH_NAMING, 10 / (len(old) + 1)):
+            form = "" if old.dtype.kind == "M" else ".4g"
+            yield name, f"outside {old.min():{form}} to {old.max():{form}}", share
 
 
 def _stacked(first: Sample, second: Sample, roles: Roles, notes: Notes, *, clamped: bool) -> Sample:
@@ -225,11 +207,8 @@ def _stacked(first: Sample, second: Sample, roles: Roles, notes: Notes, *, clamp
     columns, n = {}, len(first.table) + len(second.table)
     for name in roles.columns:
         old = first.table[name].reset_index(drop=True)
-        usual = (
-            old.dropna().iloc[np.arange(len(second.table)) * 7919 % max(old.count(), 1)]
-            if old.count()
-            else old[:1]
-        )
+        usual = old.dropna() if old.count() else old
+        usual = usual.iloc[np.arange(len(second.table)) * 7919 % len(usual)]
         new = second.table[name].reset_index(drop=True) if name in second.table else usual
         if is_factor(old, name in first.cohort.factors):
             if clamped and name in roles.members and old.count():
@@ -239,9 +218,8 @@ def _stacked(first: Sample, second: Sample, roles: Roles, notes: Notes, *, clamp
             columns[name] = both.astype("category")
         else:
             is_bound = clamped and name not in (*roles.predicted, roles.event) and old.count()
-            columns[name] = pd.concat(
-                [old, new.clip(old.min(), old.max()) if is_bound else new], ignore_index=True
-            )
+            new = new.clip(old.min(), old.max()) if is_bound else new
+            columns[name] = pd.concat([old, new], ignore_index=True)
     units = [each.units(np.arange(len(each.table))) for each in (first, second)]
     is_clustered = first.clusters is not None or second.clusters is not None
     frame = pd.DataFrame(columns | {_UNIT: np.r_[units[0], units[1] + len(units[0])]})
@@ -251,13 +229,9 @@ def _stacked(first: Sample, second: Sample, roles: Roles, notes: Notes, *, clamp
         cohort = replace(cohort, weights=np.r_[first.cohort.weights, second.cohort.weights])
     events = None if first.events is None else np.r_[first.events, second.events]
     outcome = cohort.concept(first.outcome.name, Notes())
+    notes = Notes() if clamped else notes
     return replace(
-        first,
-        cohort=cohort,
-        outcome=outcome,
-        events=events,
-        competing=None,
-        notes=Notes() if clamped else notes,
+        first, cohort=cohort, outcome=outcome, events=events, competing=None, notes=notes
     )
 
 
@@ -267,9 +241,8 @@ def _split(
     """The three figures, and the parts of the change."""
     folds, terms = analysed_folds(scorer), terms_of(known, prognostic=False, curved=curved)
     rows, weights = (np.arange(n), np.arange(n, len(known.table))), terms.units.weights
-    units = Units(
-        weights[:n] / weights[:n].sum(), None if known.clusters is None else known.units(rows[0])
-    )
+    clusters = None if known.clusters is None else known.units(rows[0])
+    units = Units(weights[:n] / weights[:n].sum(), clusters)
     whole = [
         replace(t, columns=t.columns - units.weights @ t.columns[:n]) for t in terms.terms.values()
     ]
@@ -278,10 +251,8 @@ def _split(
     model = EffectsModel(fitted, 1, responses, units, alpha, _MARGIN)
     alone = rows[0], rows[0]
     donors, own = (_donors(known, each, weights) for each in (rows, alone))
-    found = []
-    for real, judge in zip(
-        judges_of(scorer.sample, folds, metric), judges_of(known, folds, metric), strict=True
-    ):
+    judges, found = (judges_of(each, folds, metric) for each in (scorer.sample, known)), []
+    for real, judge in zip(*judges, strict=True):
         idle = Forecast(model, whole, judge, alone, own, weights)
         parts = Forecast(model, whole, judge, rows, donors, weights).parts(idle)
         start, end = (observed(real, each, weights) for each in rows)
@@ -310,4 +281,4 @@ def _table(estimates: dict[str, Measured], units: Units, alpha: float, key: str)
         pulls = units.sums(each.influence)
         half = t_quantile(max(effective_df(pulls), 4), alpha) * np.linalg.norm(pulls)
         rows.append((name, each.value, each.value - half, each.value + half))
-    return pd.DataFrame(rows, columns=[key, "estimate", "lower", "upper"])
+    return pd.DataFrame(rows, columns=[key, "estimate", "lower", "upper"]).set_index(key)

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from icon_stats.display.text import Summary, TextTable
 from icon_stats.display.wording import confidence, count, size
 from icon_stats.results.base import Results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from icon_stats.display.text import Summary
 
 REST = "rest"
 _MOST_BARS = 12
@@ -59,10 +58,8 @@ class Transfer(Results):
         """The change that goes with the outcome, each concept and the ``rest``, which add up."""
         return self._parts.copy()
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """What changed and why, then the figures."""
-        from icon_stats.display.text import Summary, TextTable
-
         figures, parts = self.performance, self._parts.set_index("part")
         typical = figures["estimate"].iloc[0]
 
@@ -112,32 +109,22 @@ class Transfer(Results):
         figures, parts = self.performance, self._parts.set_index("part")
         named = parts.drop(REST, errors="ignore")
         small = named["estimate"].abs().nsmallest(max(len(named) - _MOST_BARS, 0)).index
-        others = pd.DataFrame(
-            {"estimate": named["estimate"][small].sum()}, [f"{len(small)} others"]
-        )
+        others = named.loc[small, ["estimate"]].sum().to_frame(f"{len(small)} others").T
         steps = [figures[:1], named.drop(small), others[: len(small)], figures[1:2]]
         table = pd.concat([*steps, parts[len(named) :], figures[2:]])
         is_level = np.repeat(
             [True, False, False, True, False, True], [*map(len, steps), *[len(figures) - 2] * 2]
         )
-        starts = np.where(is_level, 0, table["estimate"]).cumsum() - np.where(
-            is_level, 0, table["estimate"]
-        )
-        starts = np.where(is_level, 0, starts + figures["estimate"].iloc[0])
+        moves = np.where(is_level, 0, table["estimate"])
+        starts = np.where(is_level, 0, moves.cumsum() - moves + figures["estimate"].iloc[0])
         ticks = labels(table.index)
         canvas = Canvas(ax, (4.2, row_pitch(ticks) * (len(ticks) + 0.2)))
         (axes,) = canvas.axes
         rows, ends = set_rows(axes, ticks), starts + table["estimate"].to_numpy()
         fills = {"better": "#56b4e9", "worse": "#d55e00"}
-        colors = np.where((table["estimate"] > 0) == self.higher_is_better, *fills.values())
-        bars = axes.barh(
-            rows[~is_level],
-            table["estimate"][~is_level],
-            0.6,
-            starts[~is_level],
-            color=colors[~is_level],
-        )
-        for bar in bars:
+        part = ~is_level
+        colors = np.where((moves[part] > 0) == self.higher_is_better, *fills.values())
+        for bar in axes.barh(rows[part], moves[part], 0.6, starts[part], color=colors):
             bar.sticky_edges.x.clear()
         axes.vlines(ends[:-1], rows[:-1], rows[1:], color="#aaaaaa", linewidth=0.6)
         lines = axes.hlines(

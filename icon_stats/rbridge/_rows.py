@@ -21,7 +21,6 @@ from icon_stats._util.errors import InputError, Notes, quoted, warned
 from icon_stats._util.spelling import arg
 from icon_stats.data.ids import id_text
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
-from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.layers.layer import ArrayLayer, Layer
 from icon_stats.data.tables.source import CellOptions
 
@@ -276,7 +275,7 @@ class _KeptRows(Layer):
     def __init__(self, rows: Layer) -> None:
         self._rows, self.fresh_blocks = rows, rows.fresh_blocks
         self.shape, self.dtype, self.ids = rows.shape, rows.dtype, rows.ids
-        self.names, self.is_sparse = feature_names(rows), rows.is_sparse
+        self.names, self.is_sparse = rows.names, rows.is_sparse
 
     def block(self, start: int, stop: int) -> NDArray[Any]:
         return self._rows.block(start, stop)

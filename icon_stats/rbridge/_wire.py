@@ -48,8 +48,7 @@ from scipy import sparse
 
 import icon_stats
 from icon_stats._util.errors import InputError
-from icon_stats.data.layers.arrays import array_layer
-from icon_stats.data.layers.layer import ArrayLayer
+from icon_stats.data.layers.layer import ArrayLayer, array_layer
 from icon_stats.results.storage import from_bytes
 
 VERSION = "3"

@@ -15,8 +15,7 @@ from scipy.special import expit, logit
 from icon_stats._util.errors import Notes, quoted
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices
-from icon_stats.data.concepts.curves import curve, is_straight
-from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.model import Concept, curve, is_straight
 from icon_stats.data.sample import NO_VARIATION, Sample
 from icon_stats.reliance import sides
 from icon_stats.reliance.matched_sets import Limits, Matcher
@@ -103,9 +102,8 @@ def draw_sets(
     rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
     pair = Matcher(bins.take(pool), levels, limits, keep).draw(rng)
     if pair.reason:
-        reason = "; ".join(
-            filter(None, [pair.reason, sides.named_separation(sample, concept, complete)])
-        )
+        apart = sides.named_separation(sample, concept, complete)
+        reason = "; ".join(filter(None, [pair.reason, apart]))
         return Balancing(_NOT_DRAWN | pair.figures | {"reason": reason})
     sets, units = np.zeros((2, len(bins.codes))), sample.units(np.arange(len(bins.codes)))
     sets[[[0], [1]], pool[np.array(pair.sets)]] = 1 / len(pair.sets[0])
@@ -125,11 +123,8 @@ def draw_sets(
 def weigh_rows(sample: Sample, name: str, reference: Bins | None, cases: object) -> Balancing:
     """One concept's weights. `reference` gives the outcome another distribution than its own."""
     pool, concept = sample.concept(name)
-    base = (
-        sides.sampling_weights(sample)[pool]
-        if reference is None
-        else _towards(reference.take(pool))
-    )
+    base = sides.sampling_weights(sample)[pool]
+    base = base if reference is None else _towards(reference.take(pool))
     reason = _why_not_balanced(sample, concept, several=True)
     if concept is None or reason:
         return Balancing(_NOT_WEIGHTED | {"reason": reason})
@@ -235,15 +230,15 @@ def _listing(columns: dict[str, Any], rows: Indices, **more: Any) -> pd.DataFram
     return pd.DataFrame(sets | {name: column[rows] for name, column in columns.items()} | more)
 
 
-def remark_on_sets(sets: dict[str, dict[str, Any]], notes: Notes, *, is_evidence: bool) -> None:
-    """Rows that are left out earn a warning only where the test `is_evidence` by itself."""
+def remark_on_sets(sets: dict[str, dict[str, Any]], notes: Notes) -> None:
+    """Say which rows were left out, and where the sets differ in more than the link."""
     for name, facts in sets.items():
         if lost := facts.get("n_left_out"):
             notes.add(
                 f"The reweighted test of {name!r} leaves out {lost:,} rows where it and the "
                 f"outcome overlap too little: those with {facts['left_out']}. It says nothing "
                 "about them.",
-                warning=is_evidence and lost > _UNREACHED * (lost + facts["n"]),
+                warning=lost > _UNREACHED * (lost + facts["n"]),
             )
         if facts.get("mix_shift", 0) > _NOTABLE_SHIFT:
             notes.warn(

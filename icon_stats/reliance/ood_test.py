@@ -165,7 +165,6 @@ def ood_test(
             alpha=alpha,
             correction=correction,
             drawing=shared,
-            is_evidence=True,
         )
 
 
@@ -179,7 +178,6 @@ def ood_analysis(
     reference: TableLike | None = None,
     seed: Seed = None,
     drawing: Mapping[str, Any] = USUAL_DRAWING,
-    is_evidence: bool = False,
 ) -> OodResults:
     """The analysis behind `ood_test`, which describes the arguments."""
     sample = scorer.sample
@@ -225,7 +223,7 @@ def ood_analysis(
             tests.append(head | contrast.test(whole, metric, alpha))
             for label, part in whole.by_class.items():
                 tests.append(head | {"class": label} | contrast.test(part, metric, alpha))
-    remark_on_sets(sets, sample.notes, is_evidence=is_evidence)
+    remark_on_sets(sets, sample.notes)
     return OodResults(
         **shared_fields(sample, tests, alpha, correction),
         _sets=pd.DataFrame(sets.values(), list(sets)).rename_axis("concept"),

@@ -14,8 +14,7 @@ from icon_stats._util.errors import Notes, quoted, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats.core.basis import number_basis
 from icon_stats.core.types import Floats, Indices
-from icon_stats.data.concepts.curves import is_straight
-from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.model import Concept, is_straight
 from icon_stats.data.incomplete import filled_concepts
 from icon_stats.data.options import Testing
 from icon_stats.data.sample import NO_VARIATION, Sample

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, special, stats
+from scipy import special, stats
 from scipy.interpolate import BSpline
 
 from icon_stats.core.basis import block_basis
+from icon_stats.core.chance import Clusters
 from icon_stats.core.types import Floats, Indices
 
 # A residual this small, beside the values' spread, is rounding error even from float32.
@@ -198,8 +199,7 @@ def unit_sums(values: Floats, units: Indices) -> Floats:
     """The sum of each unit's rows: (n, ...) to (units, ...)."""
     if values.ndim == 1:
         return np.asarray(np.bincount(units, values), np.float64)
-    n = len(units)
-    return np.asarray(sparse.csr_array((np.ones(n), (units, np.arange(n)))) @ values)
+    return Clusters(units).sums(values)
 
 
 def effective_df(pulls: Floats) -> float:

@@ -11,9 +11,7 @@ from scipy.special import expit
 
 from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import arg
-from icon_stats.core.basis import block_basis, joint_basis, number_basis
-from icon_stats.core.gaps import fill_gaps, gap_marker
-from icon_stats.core.splines import bends
+from icon_stats.core import basis
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.sample import Sample
@@ -96,16 +94,16 @@ class NamedTerms:
 
     def contrasts(self, name: str) -> Iterator[Contrast]:
         """Each level against the commonest, and a number's upper quartile against its lower."""
+        columns = self.terms[name].columns
         for column in self.columns[name]:
             concept, step = column.concept, partial(self._step, name, column)
+            contrast = partial(Contrast, concept.name)
             if concept.codes is not None:
                 rows = column.rows_of_levels()
                 usual = np.bincount(concept.codes, self.units.weights[column.present]).argmax()
                 for at, level in enumerate(concept.levels):
                     if at != usual:
-                        yield Contrast(
-                            concept.name, level, concept.levels[usual], step(rows[at], rows[usual])
-                        )
+                        yield contrast(level, concept.levels[usual], step(rows[at], rows[usual]))
             elif concept.df:
                 rows, values = column.rows_at([0.25, 0.75])
                 if values[0] == values[1]:  # Most rows have one value: take the middle of the rest.
@@ -115,14 +113,9 @@ class NamedTerms:
                         [0.5, 1 - above / 2] if above >= below else [below / 2, 0.5]
                     )
                 low, high = map(column.text, values)
-                yield Contrast(concept.name, high, low, step(rows[1], rows[0]), True)
+                yield contrast(high, low, step(rows[1], rows[0]), True)
             if column.has_marker:
-                yield Contrast(
-                    concept.name,
-                    MISSING,
-                    "(recorded)",
-                    _marker_step(self.terms[name].columns, column),
-                )
+                yield contrast(MISSING, "(recorded)", _marker_step(columns, column))
 
     def curves(self, name: str) -> Iterator[Contrast]:
         """Points along each number, against its median."""
@@ -131,14 +124,8 @@ class NamedTerms:
                 (middle, *rows), (median, *values) = column.rows_at([0.5, *_GRID])
                 for value, row in dict(zip(values, rows, strict=True)).items():
                     step = self._step(name, column, row, middle)
-                    yield Contrast(
-                        column.concept.name,
-                        column.text(value),
-                        column.text(median),
-                        step,
-                        True,
-                        value,
-                    )
+                    texts = column.text(value), column.text(median)
+                    yield Contrast(column.concept.name, *texts, step, True, value)
 
     def _step(self, name: str, column: Column, row: int, reference: int) -> Floats:
         columns = self.terms[name].columns
@@ -170,7 +157,7 @@ def terms_of(
         blocks[fixed[0]] = _outcome_columns(sample, len(units.sizes))
     if not all(rows.all() for rows in present.values()):
         blocks = dict(
-            zip(names, fill_gaps(list(blocks.values()), list(present.values())), strict=True)
+            zip(names, basis.fill_gaps(list(blocks.values()), list(present.values())), strict=True)
         )
     complete = [blocks[name] for name in names if present[name].all()]
     bent = _afforded(concepts, blocks, units) if curved is None else set(names) if curved else set()
@@ -179,7 +166,9 @@ def terms_of(
         parts, found, straight, start = [], [], [], 0
         for member in own:
             block, rows = blocks[member], present[member]
-            marker = block[:, :0] if rows.all() or not rows.any() else gap_marker(rows, complete)
+            marker = (
+                block[:, :0] if rows.all() or not rows.any() else basis.gap_marker(rows, complete)
+            )
             parts.append(np.hstack([block, marker]))
             width = parts[-1].shape[1]
             found.append(
@@ -203,12 +192,12 @@ def terms_of(
 def _with_bends(concept: Concept) -> Floats:
     if concept.codes is not None or not concept.df:
         return concept.basis
-    return _beside(concept.basis, bends(concept.basis[:, 0]))
+    return _beside(concept.basis, basis.bends(concept.basis[:, 0]))
 
 
 def _beside(straight: Floats, more: Floats) -> Floats:
     """The `straight` columns, then a basis of what `more` adds to them."""
-    whole = joint_basis([straight, block_basis(more)])
+    whole = basis.joint_basis([straight, basis.block_basis(more)])
     return np.hstack([straight, whole @ linalg.null_space(straight.T @ whole)])
 
 
@@ -217,7 +206,7 @@ def _outcome_columns(sample: Sample, n_units: int) -> Floats:
     outcome = sample.outcome
     if sample.events is not None:
         times = np.asarray(outcome.values)
-        excess = number_basis(metrics.excess_events(times, sample.events))
+        excess = basis.number_basis(metrics.excess_events(times, sample.events))
         return _beside(excess, time_basis(times, sample.events, n_units))
     if outcome.codes is not None:
         return outcome.basis
@@ -286,25 +275,16 @@ def analysed_folds(scorer: Scorer) -> list[Analysed]:
 
 def judges_of(sample: Sample, folds: Sequence[Analysed], metric: str) -> list[FoldJudge]:
     """For each fold, the `metric` and the decisions as functions of its analysed values."""
-    ends = np.cumsum([fold.values.shape[1] for fold in folds])
-    return [
-        FoldJudge(
-            range(end - fold.values.shape[1], end),
-            fold.values,
-            partial(_metric, sample, fold, metric, _are_calls(fold)),
-            -1 if metric in RANKINGS else 1,
-            None
-            if fold.cut is None and fold.values.shape[1] == 1
-            else partial(_flips, fold, _are_calls(fold)),
-            np.asarray(sample.outcome.values if fold.truth is None else fold.truth),
-        )
-        for fold, end in zip(folds, ends, strict=True)
-    ]
-
-
-def _are_calls(fold: Analysed) -> bool:
-    """A model of predicted classes gives their chances, which count as such."""
-    return fold.truth is not None and bool(np.isin(fold.values, (0, 1)).all())
+    judges, end, sign = [], 0, -1 if metric in RANKINGS else 1
+    for fold in folds:
+        own = range(end, end := end + fold.values.shape[1])
+        # A model of predicted classes gives their chances, which count as such.
+        are_calls = fold.truth is not None and bool(np.isin(fold.values, (0, 1)).all())
+        flips = None if fold.cut is None and len(own) == 1 else partial(_flips, fold, are_calls)
+        measure = partial(_metric, sample, fold, metric, are_calls)
+        stage = np.asarray(sample.outcome.values if fold.truth is None else fold.truth)
+        judges.append(FoldJudge(own, fold.values, measure, sign, flips, stage))
+    return judges
 
 
 def _calls(fold: Analysed, values: Floats) -> Indices:

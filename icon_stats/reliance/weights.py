@@ -191,12 +191,10 @@ def _calibrated(
     offset = np.full(n, logit(1 / bound))
     # Any weights that meet the totals keep the dual above this.
     hopeless = -np.inf if give else offset[0] * n / bound
-    shares = (
-        base
-        * statistics.solve_logistic(
-            offset, features, totals, slack, counts=base, tolerance=1e-6, hopeless=hopeless
-        )[0]
+    shares, _ = statistics.solve_logistic(
+        offset, features, totals, slack, counts=base, tolerance=1e-6, hopeless=hopeless
     )
+    shares = base * shares
     return bound * shares, bool(np.abs(shares @ features - totals).max() < _MET / bound)
 
 

@@ -20,7 +20,7 @@ from icon_stats.data.concepts.columns import as_days, is_factor, refuse_infinite
 from icon_stats.data.concepts.expressions import FUNCTIONS
 from icon_stats.data.concepts.formula import Factor, Formula
 from icon_stats.data.sample import class_names
-from icon_stats.data.tables.problems import describe_row
+from icon_stats.data.tables.frames import describe_row
 
 Coding = Mapping[str, Any]
 

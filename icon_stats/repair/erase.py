@@ -16,24 +16,21 @@ from icon_stats._util.spelling import arg
 from icon_stats.core.basis import joint_basis
 from icon_stats.core.blocks import precision
 from icon_stats.core.decomposition import Decomposition
-from icon_stats.core.effects import layer_effects
+from icon_stats.core.moments import layer_effects
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import open_cohort, require_columns
 from icon_stats.data.concepts.formula import Factor
-from icon_stats.data.concepts.groups import read_groups
+from icon_stats.data.concepts.model import read_groups
 from icon_stats.data.layer_design import Design, prepare
-from icon_stats.data.layers.feature_tables import feature_names
 from icon_stats.data.one_layer import one_layer_design
 from icon_stats.data.options import Joining, TableOptions
 from icon_stats.data.tables import Table
 from icon_stats.data.tables.missing import EVERY_COLUMN, NaValues
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import Activations, MissingRule, Names, TableLike
-from icon_stats.repair.changed import Shifted, project
 from icon_stats.repair.coding import Coding, learn_coding
-from icon_stats.repair.controls import effect_error, marking
-from icon_stats.repair.decoder import MOST_ROWS, beyond, fit_erasure
-from icon_stats.repair.eraser import Eraser
+from icon_stats.repair.decoder import MOST_ROWS, beyond, effect_error, fit_erasure, marking
+from icon_stats.repair.eraser import Eraser, Shifted, project
 from icon_stats.shares.fitted_layers import fit_layers
 
 _ENTANGLED = 0.95
@@ -143,7 +140,7 @@ def erase(
             _error=error,
             _design_effect=design_effect,
             _marks=marks,
-            _columns=tuple(feature_names(values)),
+            _columns=tuple(values.names),
             _coding=coding,
             _reading={
                 "id": options.id,

@@ -22,9 +22,8 @@ from icon_stats.networks.edits import edited
 from icon_stats.networks.network import Forward
 from icon_stats.networks.pictures import Preprocess
 from icon_stats.networks.pooling import TokenMask
-from icon_stats.repair.changed import Shifted, in_memory
-from icon_stats.repair.controls import count_repeated, random_effects
-from icon_stats.repair.eraser import Eraser, settings
+from icon_stats.repair.decoder import count_repeated, random_effects
+from icon_stats.repair.eraser import Eraser, Shifted, in_memory, settings
 from icon_stats.repair.measures import UNNAMED, OutputReader, cells
 from icon_stats.repair.runs import FunctionRunner, NetworkRunner, Run, is_network
 from icon_stats.results.base import Results

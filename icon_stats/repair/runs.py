@@ -13,7 +13,7 @@ from icon_stats._util.errors import InputError, Notes
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import require_columns
-from icon_stats.data.layers.arrays import as_numbers, is_instance
+from icon_stats.data.layers.layer import as_numbers, is_instance
 from icon_stats.data.layers.stored import Store
 from icon_stats.data.sample import class_names
 from icon_stats.data.store.writer import StoreWriter
@@ -52,12 +52,11 @@ class NetworkRunner:
 
     def store(self, layers: Mapping[str, str], pool: Any = None, edit: Any = None) -> Store:
         """One pass over the data, for these layers."""
-        network, mask, as_is = self.network, self._options["token_mask"], self._options["as_is"]
+        network, options = self.network, {**self._options, "pool": pool}
         # The trial rows stay as they are, since an edit may be random or count its batches.
         batches, edited = self._edited(edit)
         with StoreWriter(None) as writer, evaluating(network.model):
-            requests = network.requests(layers)
-            recorder = Recorder(network, batches, requests, pool, mask, False, as_is, self._notes)
+            recorder = Recorder(network, batches, network.requests(layers), options, self._notes)
             for ids, values, _ in recorder.rows({}, self._key, edited):
                 writer.append(values, ids=ids)
             return writer.finish()

@@ -19,35 +19,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Note, unmarked
 from icon_stats._version import __version__
 from icon_stats.data.ids import id_text
+from icon_stats.data.types import FilePath
 from icon_stats.results.base import Results
 
 FORMAT, VERSION = "icon_stats.result", 3
 
-REGISTRY = {
-    "Audit": "auditing.result",
-    "CombinedResults": "shares.combined",
-    "Comparison": "baselines.result",
-    "ConceptRecord": "shares.record",
-    "Eraser": "repair.eraser",
-    "ErasureResults": "repair.erasure_test",
-    "Exploration": "patterns.result",
-    "FitRecord": "shares.record",
-    "IconResults": "shares.result",
-    "Inspection": "inspection.result",
-    "Intervention": "repair.intervene",
-    "LayerRecord": "shares.record",
-    "Leaks": "patterns.find_leaks",
-    "OodResults": "reliance.results",
-    "PartialR2Results": "reliance.results",
-    "RowMarks": "shares.record",
-    "SubgroupResults": "performance.result",
-    "Transfer": "performance.transfer_result",
-    "ValidationResults": "reliance.results",
-}
-"""Every class that a file may name, and its module. Files hold the name, so a class may move."""
+_PARTS_OF_A_FIT = ("ConceptRecord", "FitRecord", "LayerRecord", "RowMarks")
 
 _MANIFEST = "manifest.json"
 _DAMAGE = (
@@ -144,7 +125,8 @@ def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
             content = _frame_bytes(value.to_frame("values"))
             return {"series": member(".arrow", content), "name": value.name}
         case np.ndarray():
-            return {"array": member(".npy", _array_bytes(value))}
+            np.save(buffer := io.BytesIO(), np.asarray(value, order="C"), allow_pickle=False)
+            return {"array": member(".npy", buffer.getvalue())}
         case Mapping():
             return {"mapping": {key: _pack(item, key, members) for key, item in value.items()}}
         case list() | tuple():
@@ -157,7 +139,12 @@ def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
 
 
 def _class_of(name: str) -> Any:
-    return getattr(import_module(f"icon_stats.{REGISTRY[name]}"), name)
+    """A public result, or a part of a fit. Files hold the name alone, so a class may move."""
+    if name in _PARTS_OF_A_FIT:
+        return getattr(import_module("icon_stats.shares.record"), name)
+    if not issubclass(kind := getattr(import_module("icon_stats"), name), Results):
+        raise KeyError(name)
+    return kind
 
 
 def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
@@ -208,13 +195,6 @@ def _read_array(content: bytes) -> NDArray[Any]:
     return values.reshape(shape, order="F" if fortran else "C")
 
 
-def _array_bytes(array: NDArray[Any]) -> bytes:
-    """An array in NumPy's format."""
-    buffer = io.BytesIO()
-    np.save(buffer, np.asarray(array, order="C"), allow_pickle=False)
-    return buffer.getvalue()
-
-
 def _packed_fit(manifest: dict[str, Any]) -> dict[str, Any]:
     """A manifest of version 1, which held a fit, in today's form."""
     facts = manifest["fit"]
@@ -250,3 +230,31 @@ def _unpack_r_state(value: Any) -> Any:
         case list():
             return tuple(value)
     return value
+
+
+def load(path: FilePath) -> Results:
+    """Open a result that a result's ``save`` wrote, in this or any earlier release.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    result
+        Of the type that was saved.
+
+    Examples
+    --------
+    >>> import tempfile, icon_stats
+    >>> result = icon_stats.fit([1.0, 3.0, 2.0, 5.0], {"age": [20, 40, 35, 70]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result.save(f"{folder}/audit.icon")
+    ...     icon_stats.load(f"{folder}/audit.icon").nobs
+    4
+    """
+    try:
+        data = check_path("path", path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return from_bytes(data, str(path))

@@ -6,6 +6,7 @@ from statsmodels.stats.multitest import multipletests, multitest_alias
 
 from icon_stats._util.errors import InputError
 from icon_stats._util.spelling import phrase
+from icon_stats.core.chance import holm
 from icon_stats.core.types import Floats
 
 
@@ -27,16 +28,9 @@ def corrected(table: pd.DataFrame, column: str, method: str | None, alpha: float
     pvalues, folds = table[column].to_numpy(np.float64, copy=True), table["fold"].to_numpy()
     for fold in dict.fromkeys(folds) if method else ():
         rows = (folds == fold) & ~np.isnan(pvalues)
-        if rows.sum() > 1:
-            pvalues[rows] = _adjusted(pvalues[rows], multitest_alias[method], alpha)
+        if multitest_alias[method] == "h":
+            pvalues[rows] = holm(pvalues[rows])
+        elif rows.sum() > 1:
+            with np.errstate(divide="ignore"):
+                pvalues[rows] = multipletests(pvalues[rows], alpha, multitest_alias[method])[1]
     return pvalues
-
-
-def _adjusted(pvalues: Floats, method: str, alpha: float) -> Floats:
-    # statsmodels collects all garbage on each call for Holm's, which takes longer than a test.
-    if method == "h":
-        order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
-        adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
-        return np.minimum(adjusted, 1)
-    with np.errstate(divide="ignore"):
-        return np.asarray(multipletests(pvalues, alpha, method)[1])

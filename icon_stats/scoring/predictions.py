@@ -14,9 +14,9 @@ from scipy.special import logit
 from icon_stats._util.errors import InputError, quoted, unknown_name
 from icon_stats._util.spelling import arg
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.data.concepts.gross_values import refuse_gross_values
+from icon_stats.data.concepts.screening import refuse_gross_values
 from icon_stats.data.sample import OutcomeType, Sample, class_names
-from icon_stats.data.tables.problems import describe_row
+from icon_stats.data.tables.frames import describe_row
 from icon_stats.scoring.classes import FEW_VALUES, named_classes, positive_class, refuse_unless_real
 from icon_stats.scoring.survival import adds_up_better
 

@@ -35,7 +35,7 @@ from icon_stats.display.palette import (
     category_of,
     palette,
 )
-from icon_stats.shares.combined import CombinedResults
+from icon_stats.shares.combine import CombinedResults
 from icon_stats.shares.result import IconResults
 
 Shares = IconResults | CombinedResults
@@ -184,7 +184,8 @@ def shares(
     >>> [tick.get_text() for tick in figure.axes[0].get_yticklabels()]
     ['input', 'hidden 1', 'hidden 2', 'output']
     """
-    return _draw(fit_panels("", result, normalize), categories, top, colors, ax)
+    panels = fit_panels("", result, normalize)
+    return _draw(panels, _Key(panels, categories, top, colors), ax)
 
 
 def side_by_side(
@@ -221,7 +222,8 @@ def side_by_side(
     >>> len(plots.side_by_side({"before": before, "after": after}).axes)
     2
     """
-    return _draw(panels_of(results, normalize), categories, top, colors, ax)
+    panels = panels_of(results, normalize)
+    return _draw(panels, _Key(panels, categories, top, colors), ax)
 
 
 class _Key:
@@ -290,14 +292,7 @@ class _Key:
         return swatches, labels(name for name, _ in entries)
 
 
-def _draw(
-    panels: list[Panel],
-    categories: Mapping[str, str | Sequence[str]] | None,
-    top: int | None,
-    colors: Mapping[str, ColorType] | None,
-    ax: Axes | Sequence[Axes] | None,
-) -> Figure:
-    key = _Key(panels, categories, top, colors)
+def _draw(panels: list[Panel], key: _Key, ax: Axes | Sequence[Axes] | None) -> Figure:
     ticks = [labels(panel.lengths.columns, width=24) for panel in panels]
     rows = max(map(len, ticks))
     roomy = rows <= 8 or bool(key.within_categories)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -44,9 +45,8 @@ def prepare_imputed(
         supplied = [design]
         supplied += [prepare(activations, t, outcome, plain, Notes()) for t in tables[1:]]
         notes.add(f"The shares are means over the {len(tables)} imputations that were supplied.")
-        return design, Imputed(
-            supplied, lambda: prepare(activations, concepts, outcome, plain, Notes())
-        )
+        complete = partial(prepare, activations, concepts, outcome, plain, Notes())
+        return design, Imputed(supplied, complete)
     design = prepare(activations, concepts, outcome, options, notes)
     return design, imputed_for(design)
 
@@ -100,8 +100,7 @@ def draw_designs(
         "assumes that the other concepts and the layers account for which values are missing."
     )
     room = min(max((n - max(counts.values())) // _ROWS_PER_SCORE, 1), _MOST_SCORES)
-    unit = np.arange(n) if design.clusters is None else design.clusters
-    weights = np.ones(n) if design.weights is None else design.weights
+    unit, weights = design.cohort.units, np.ones(n) if design.weights is None else design.weights
     with serial_blas():
         scores = _leading_scores(shaped.fitted, room, np.random.default_rng([seed, 5]), runner)
         # Drawn values would lose a product, so those of the design with its gaps filled stay.

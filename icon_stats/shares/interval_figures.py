@@ -1,7 +1,7 @@
 """Shares with their uncertainty: within one layer, and from layer to layer."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
 
 from icon_stats._util.arguments import check_count
@@ -25,11 +25,6 @@ from icon_stats.shares.share_cells import Measure
 
 _RANGE_COLOR = "#d5dce6"
 _UNIQUE_COLOR = "#7b8aa0"
-_SHARE = "Share of the layer's variance"
-
-
-def has_intervals(result: Shares) -> bool:
-    return bool(result.n_boot)
 
 
 def chosen_layer(result: Shares, layer: str | None) -> str:
@@ -95,12 +90,7 @@ def intervals(
         legend = _draw_estimates(axes, model, layers[name], shown, alpha, styles)
         title = f"{name}: {layers[name]}" if name else layers[name]
         canvas.title(axes, title, _selection(len(shown), len(every)))
-    reach = max(0.01, *(axes.dataLim.x1 for axes in canvas.axes))
-    for axes in canvas.axes:
-        axes.set_xlim(-0.02 * reach, 1.04 * reach)
-        axes.xaxis.set(major_locator=_round_ticks(), major_formatter=_percent())
-        axes.grid(axis="x", **GRID)
-        axes.set_xlabel(_SHARE, fontsize=BODY)
+    _share_scale(canvas, "x", 1.04)
     return canvas.finish(list(legend.values()), list(legend))
 
 
@@ -119,7 +109,7 @@ def _draw_estimates(
         axes.vlines(start, rows - 0.18, rows + 0.18, color=_UNIQUE_COLOR, linewidth=1)
 
     def draw_interval(of: Measure, places: Any, **style: Any) -> None:
-        if has_intervals(model):
+        if model.n_boot:
             bounds = model.conf_int(alpha, of=of).xs(layer).reindex(shown)
             axes.hlines(places, bounds["lower"], bounds["upper"], **style)
             legend[f"{confidence(alpha)} interval"] = Line2D([], [], color=INK, linewidth=1.2)
@@ -180,14 +170,9 @@ def across_layers(
         name_steps(axes, list(model.importance.columns), canvas.width(axes))
         if (remark := _selection(len(styles), len(model.importance))) or name:
             canvas.title(axes, name, remark)
-    reach = max(0.01, *(axes.dataLim.y1 for axes in canvas.axes))
-    for axes in canvas.axes:
-        axes.set_ylim(-0.02 * reach, 1.05 * reach)
-        axes.yaxis.set(major_locator=_round_ticks(), major_formatter=_percent())
-        axes.grid(axis="y", **GRID)
-        axes.set_ylabel(_SHARE, fontsize=BODY)
+    _share_scale(canvas, "y", 1.05)
     names = labels(styles)
-    if has_intervals(result):
+    if result.n_boot:
         handles.append(Patch(color=INK, alpha=0.2, linewidth=0))
         names.append(f"{confidence(alpha)} interval")
     return canvas.finish(handles, names)
@@ -195,7 +180,7 @@ def across_layers(
 
 def _draw_lines(axes: Axes, model: Shares, alpha: float, styles: dict[str, Style]) -> list[Artist]:
     table = model.importance
-    bounds = model.conf_int(alpha) if has_intervals(model) else None
+    bounds = model.conf_int(alpha) if model.n_boot else None
     steps = np.arange(table.shape[1])
     axes.set_xlim(-0.5, len(steps) - 0.5)
     handles: list[Artist] = []
@@ -217,13 +202,17 @@ def _draw_lines(axes: Axes, model: Shares, alpha: float, styles: dict[str, Style
     return handles
 
 
+def _share_scale(canvas: Canvas, along: Literal["x", "y"], room: float) -> None:
+    """One scale of shares for all panels."""
+    reach = max(0.01, *(axes.dataLim.max[int(along == "y")] for axes in canvas.axes))
+    for axes in canvas.axes:
+        axes.set(**{f"{along}lim": (-0.02 * reach, room * reach)})
+        axis = axes.xaxis if along == "x" else axes.yaxis
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
+        axis.set_label_text("Share of the layer's variance", fontsize=BODY)
+        axes.grid(axis=along, **GRID)
+
+
 def _selection(shown: int, total: int) -> str:
     return f"The {shown} largest of {total:,} concepts" if shown < total else ""
-
-
-def _round_ticks() -> MaxNLocator:
-    return MaxNLocator(6, steps=[1, 2, 5, 10])
-
-
-def _percent() -> FuncFormatter:
-    return FuncFormatter(lambda share, _: f"{round(100 * share, 6):g}%")

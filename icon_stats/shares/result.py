@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_choice
 from icon_stats._util.spelling import arg
+from icon_stats.core.chance import holm
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats
 from icon_stats.results.base import Results
@@ -22,7 +22,6 @@ from icon_stats.shares.resampling.intervals import Resampled
 from icon_stats.shares.share_cells import Measure
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from icon_stats.display.text import Summary
@@ -90,7 +89,7 @@ class IconResults(Results):
     @property
     def pvalues_adj(self) -> pd.DataFrame:
         """`pvalues` after Holm's correction for the number of concepts, within each layer."""
-        return self._table(self._holm)
+        return self._table(np.apply_along_axis(holm, 0, self.pvalues.to_numpy()))
 
     @property
     def unexplained(self) -> "pd.Series[float]":
@@ -208,7 +207,8 @@ class IconResults(Results):
             ``lower`` and ``upper`` by layer and concept. Those of ``"importance"`` have
             ``"(unexplained)"`` as a concept.
         """
-        return cells.intervals(self._resampled(of), alpha, self._layers(), self._concepts())
+        bounds = cells.bounds(self._resampled(of), alpha=alpha)
+        return cells.tidy(bounds, self._layers(), self._concepts())
 
     def difference(
         self,
@@ -274,28 +274,14 @@ class IconResults(Results):
         """
         from icon_stats.shares.summary import summarise
 
-        names = (
-            list(layers)
-            if isinstance(layers, Iterable) and not isinstance(layers, str)
-            else [layers]
-        )
+        names = layers if isinstance(layers, Iterable) and not isinstance(layers, str) else [layers]
         return summarise(self, None if layers is None else list(map(str, names)), alpha)
 
-    def plot(
-        self,
-        *,
-        categories: Any = None,
-        top: int | None = None,
-        colors: Any = None,
-        normalize: bool = False,
-        ax: "Axes | None" = None,
-    ) -> "Figure":
+    def plot(self, **options: Any) -> "Figure":
         """Stacked bars of the shares, one for each layer. `plots.shares` explains the options."""
         from icon_stats.shares.bars import shares
 
-        return shares(
-            self, categories=categories, top=top, colors=colors, normalize=normalize, ax=ax
-        )
+        return shares(self, **options)
 
     def report(
         self,
@@ -331,34 +317,16 @@ class IconResults(Results):
         rows : bool
             Name rows by their ids. By default the page holds no id and no row's values.
         """
+        options = {name: value for name, value in locals().items() if name != "self"}
         from icon_stats.auditing.report import write_report
 
-        return write_report(
-            self,
-            path,
-            title=title,
-            description=description,
-            layer=layer,
-            categories=categories,
-            comparison=comparison,
-            checks=checks,
-            associations=associations,
-            alpha=alpha,
-            rows=rows,
-        )
+        return write_report(self, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Lets a result be copied, or be returned from another process.
         from icon_stats.results.storage import from_bytes, to_bytes
 
         return from_bytes, (to_bytes(self),)
-
-    @cached_property
-    def _holm(self) -> Floats:
-        # Kept, because statsmodels runs the garbage collector on every call.
-        from statsmodels.stats.multitest import multipletests
-
-        return np.array([multipletests(p, method="holm")[1] for p in self.pvalues.to_numpy().T]).T
 
     def _concepts(self) -> pd.Index:
         return pd.Index([concept.name for concept in self._record.concepts], name="concept")

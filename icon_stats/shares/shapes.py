@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from icon_stats._util.errors import Notes, quoted
 from icon_stats._util.spelling import arg
@@ -121,8 +122,6 @@ def _terms(concepts: Iterable[Concept], span: Span) -> Terms:
 
 def _plain_curves(terms: Terms, fitted: Fitted) -> list[Term]:
     """The curves that explain a notable part of some layer, beyond chance and the concepts."""
-    from scipy.special import chdtri
-
     curves, span = [(k, k) for k in terms.straight], fitted.span
     bases = [joint_basis([residual(terms.columns(term), span.basis)]) for term in curves]
     grouping, found = Grouping(np.array([basis.shape[1] for basis in bases], np.intp)), []

@@ -49,12 +49,6 @@ def bounds(shares: Resampled, prefix: str = "", alpha: float = 0.05) -> dict[str
     return {f"{prefix}lower": lower, f"{prefix}upper": upper}
 
 
-def intervals(
-    shares: Resampled, alpha: float, layers: pd.Index, concepts: pd.Index
-) -> pd.DataFrame:
-    return tidy(bounds(shares, alpha=alpha), layers, concepts)
-
-
 def locate(cell: tuple[str, str], of: str, layers: pd.Index, concepts: pd.Index) -> Cell:
     """The places of the concept and of the layer in a user's pair (layer, concept)."""
     if not isinstance(cell, tuple | list) or len(cell) != 2:

@@ -11,7 +11,7 @@ from icon_stats._util.spelling import arg, call
 from icon_stats.data.concepts.model import UNEXPLAINED
 from icon_stats.display.text import Summary, TextTable, pvalue, share
 from icon_stats.display.wording import confidence, count
-from icon_stats.shares.combined import CombinedResults
+from icon_stats.shares.combine import CombinedResults
 from icon_stats.shares.result import IconResults
 
 _MAX_ROWS = 64  # in the tables of single layers, together
@@ -204,10 +204,8 @@ def _runs(model: CombinedResults) -> str:
 
 
 def _runs_table(model: CombinedResults, name: str, layer: str, alpha: float) -> TextTable:
-    order = [
-        *model.importance[layer].sort_values(ascending=False, kind="stable").index,
-        UNEXPLAINED,
-    ]
+    ranked = model.importance[layer].sort_values(ascending=False, kind="stable").index
+    order = [*ranked, UNEXPLAINED]
     spread = model.spread().xs(layer).loc[order]
     columns: dict[str, Any] = {
         "Concept": [concept + " (outcome)" * (concept == model.outcome) for concept in order],
@@ -220,7 +218,7 @@ def _runs_table(model: CombinedResults, name: str, layer: str, alpha: float) -> 
     if len(model.runs) > 1:
         columns["SD"] = spread["sd"].map(share)
         columns["Range"] = spread["min"].map(share) + " to " + spread["max"].map(share)
-    columns["Direct"] = [*model.direct[layer][order[:-1]].map(share), ""]
+    columns["Direct"] = [*model.direct[layer][ranked].map(share), ""]
     title = f"{name}, layer {layer}" if name else f"Layer: {layer}"
     return TextTable(list(zip(*columns.values(), strict=True)), list(columns), title=title)
 

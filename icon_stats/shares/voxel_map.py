@@ -13,7 +13,7 @@ from icon_stats._util.atomic import atomic_path
 from icon_stats._util.errors import InputError, unknown_name, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import with_progress
-from icon_stats._util.threads import serial_blas
+from icon_stats._util.threads import runner_for, serial_blas
 from icon_stats.core.blocks import block_jobs, blocks, working_type
 from icon_stats.core.moments import covariances
 from icon_stats.core.types import Floats
@@ -23,8 +23,7 @@ from icon_stats.data.layers.layer import Layer
 from icon_stats.data.layers.stored import Store, open_store
 from icon_stats.data.options import Joining, TableOptions
 from icon_stats.data.types import DaskClient, FilePath, MissingRule, Names, Outcome, TableLike
-from icon_stats.shares.fitted_layers import fit_layers, naming_bad_values, runner_for
-from icon_stats.shares.layer_screening import screen_layers
+from icon_stats.shares.fitted_layers import fit_layers, naming_bad_values, screen_layers
 from icon_stats.shares.shapes import fit_shaped
 
 _NIFTI1_MAX_SIZE = 32767
@@ -94,7 +93,7 @@ def voxel_map(
         if concept not in names:
             raise unknown_name("concept", concept, names)
         ((name, layer),) = design.layers.items()
-        screen_layers(design, notes)
+        screen_layers(design)
 
         # The fit refuses what `fit` refuses, and measures how alike the rows of a cluster are.
         fit = partial(fit_layers, adjust=adjust, client=client)
@@ -103,14 +102,12 @@ def voxel_map(
         with serial_blas():
             own, grouping = span.unique
             noise = shaped.fitted.fits[name].dependence.noise(span.basis)
-            chance = (
-                float(noise.df(own[None], grouping)[0] @ credit / noise.residual_df[0]) * adjust
-            )
+            chance = float(noise.df(own[None], grouping)[0] @ credit / noise.residual_df[0])
         own = (own * np.sqrt(credit[grouping.owner]))[:, credit[grouping.owner] > 0]
         if not own.size:
             notes.warn(f"{concept!r} adds nothing to the other concepts, so its map is zero.")
 
-        work = partial(_unique_shares, layer, span.basis.astype(working_type(layer)), own, chance)
+        work = partial(_unique_shares, layer, span.basis, own, chance * adjust)
         with naming_bad_values(name, layer):
             runner = with_progress(runner_for(client), f"Mapping {concept!r}")
             shares = np.concatenate(list(runner(work, block_jobs(layer))))
@@ -126,7 +123,7 @@ def _unique_shares(
     layer: Layer, basis: NDArray[Any], own: Floats, chance: float, job: range
 ) -> NDArray[np.float32]:
     """Each column's R² on the coordinates `own`, less `chance` times what is left unexplained."""
-    parts = []
+    parts, basis = [], basis.astype(working_type(layer))
     for block in blocks(layer, job):
         covariance = covariances(block, basis)
         unique = np.minimum(np.sum((covariance @ own) ** 2, axis=1), 1.0)

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, get_task_stream
 
 import icon_stats
 from icon_stats import IconError, voxel_map
-from icon_stats._util.threads import dask_runner
+from icon_stats._util.threads import runner_for
 from icon_stats.data.layers.layer import Layer
 
 N = 32
@@ -73,12 +73,12 @@ def test_work_is_sent_once_and_results_keep_their_order(client):
             return partial, (lambda job: time.sleep(0.01 * (job[0] % 3)) or job,)
 
     jobs = [[number] for number in range(30)]
-    assert list(dask_runner(client)(Work(), jobs)) == jobs
+    assert list(runner_for(client)(Work(), jobs)) == jobs
     assert Work.sent <= 3  # Dask also pickles what it submits to name it.
 
 
 def test_few_jobs_wait_at_any_time(client):
-    results = dask_runner(client)(abs, range(1000))
+    results = runner_for(client)(abs, range(1000))
     assert next(results) == 0
     assert len(client.futures) < 12
     results.close()

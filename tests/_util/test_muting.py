@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from icon_stats._util.muting import muted
+from icon_stats._util.errors import muted
 
 
 def test_only_these_messages_in_this_thread_are_muted():

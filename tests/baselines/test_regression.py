@@ -16,7 +16,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from icon_stats import IconWarning, compare
-from icon_stats.baselines import shapley
+from icon_stats.baselines import scores as scoring
 
 METHODS = ["marginal_r2", "coefficients", "partial_r2", "shapley_r2"]
 
@@ -117,7 +117,7 @@ def test_aliased_coefficients_are_the_smallest_and_come_with_a_warning():
 def test_sampled_shapley_errs_by_its_standard_error(monkeypatch):
     layer, table = correlated(8)
     exact = scores(layer, table, "shapley_r2")
-    monkeypatch.setattr(shapley, "MAX_EXACT", 0)
+    monkeypatch.setattr(scoring, "MAX_EXACT", 0)
     errors = []
     for seed in range(40):
         result = compare(layer, table, methods="shapley_r2", n_orders=200, seed=seed)

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 import icon_stats
-from icon_stats.core.gaps import fill_gaps, gap_marker
+from icon_stats.core.basis import fill_gaps, gap_marker
 from icon_stats.data import cohort as cohorts
 from icon_stats.data.tables import frames
 

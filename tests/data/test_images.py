@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from icon_stats import IconError
-from icon_stats.data.images import read_image
+from icon_stats.networks.pictures import read_image
 
 COLOURS = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 DEEP = np.random.default_rng(0).integers(0, 2**16, (6, 9), np.uint16)

@@ -13,7 +13,7 @@ import icon_stats
 from icon_stats import IconError, IconWarning
 from icon_stats.data.layers.layer import ArrayLayer
 from icon_stats.display.canvas import page_style
-from icon_stats.repair.controls import effect_error, random_effects
+from icon_stats.repair.decoder import effect_error, random_effects
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

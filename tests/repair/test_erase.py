@@ -252,7 +252,7 @@ def test_each_form_of_layer_comes_back_in_its_form(tmp_path):
 
 
 def test_a_wide_store_takes_no_square_of_its_columns(monkeypatch):
-    monkeypatch.setattr("icon_stats.repair.changed._BATCH_VALUES", 500_000)
+    monkeypatch.setattr("icon_stats.repair.eraser._BATCH_VALUES", 500_000)
     layer, table = cohort(n=60, p=30_000)
     with StoreWriter(None) as writer:
         writer.append({"fc": layer.astype("f4")})

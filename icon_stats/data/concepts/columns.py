@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import InputError, Notes, private
-from icon_stats._util.sorting import natural_key
 from icon_stats._util.spelling import arg
 from icon_stats.core.basis import factor_basis, number_basis
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.model import Concept, Kind
-from icon_stats.data.ids import id_text
-from icon_stats.data.tables.problems import describe_row, text_problem
+from icon_stats.data.ids import id_text, natural_key
+from icon_stats.data.tables.frames import describe_row, text_problem
 
 MAX_CONCEPT_COLUMNS = 2000
 

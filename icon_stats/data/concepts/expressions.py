@@ -13,8 +13,7 @@ from formulaic.transforms import TRANSFORMS
 from scipy.interpolate import BSpline
 from scipy.linalg import null_space
 
-from icon_stats._util.errors import InputError
-from icon_stats._util.muting import muted
+from icon_stats._util.errors import InputError, muted
 from icon_stats.core.types import Floats, Mask
 from icon_stats.data.concepts.columns import as_days
 

@@ -15,9 +15,8 @@ from pandas.api.types import infer_dtype, is_list_like
 
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats._util.spelling import arg, phrase, position
-from icon_stats.data.ids import as_ids, index_labels, is_id_name
-from icon_stats.data.layers.arrays import array_layer
-from icon_stats.data.layers.layer import ArrayLayer, Layer
+from icon_stats.data.ids import as_ids, index_ids, is_id_name
+from icon_stats.data.layers.layer import ArrayLayer, Layer, array_layer
 from icon_stats.data.tables.arrow import is_list
 from icon_stats.data.tables.cells import NUMBER_OBJECTS
 from icon_stats.data.tables.formats import open_table
@@ -113,18 +112,13 @@ def as_written(frame: pd.DataFrame, id: str | None) -> Table | None:
     return replace(open_table(frame), read=read) if texts else None
 
 
-def feature_names(layer: Layer) -> Sequence[str]:
-    """The names of a layer's columns if it is a wide table, or else none."""
-    return layer.names
-
-
 def refuse_ids(name: str, layer: Layer, options: CellOptions, notes: Notes) -> None:
     """Refuse a table of features with a column that identifies rows or people."""
 
     def is_whole(place: int) -> bool:
         return np.array_equal(column := layer.block(place, place + 1) * 1.0, column.round())
 
-    if len(names := feature_names(layer)) < 2 or options.is_real(name):
+    if len(names := layer.names) < 2 or options.is_real(name):
         return
     # ID1 is a gene, and a column without a name is the index of a table that was saved.
     telling = (not column_name(n) or (is_id_name(n) and not n[-1].isdigit()) for n in names)
@@ -146,7 +140,7 @@ def refuse_ids(name: str, layer: Layer, options: CellOptions, notes: Notes) -> N
 
 def refuse_codes(name: str, layer: Layer, options: CellOptions) -> None:
     """Refuse a table of features, or a narrow matrix, that holds codes for missing values."""
-    names, is_narrow = feature_names(layer), layer.n_columns <= _NARROW
+    names, is_narrow = layer.names, layer.n_columns <= _NARROW
     is_matrix = isinstance(layer, ArrayLayer) and len(layer.shape) == 2 and is_narrow
     if options.is_real(name) or layer.is_sparse or not (names or is_matrix):
         return
@@ -179,12 +173,7 @@ def _ids(column: Any, index: pd.Index, id: str | None, where: str) -> tuple[str,
         return as_ids(column, f"column {id!r} of {where}")
     if id is not None and id in index.names:
         return as_ids(index.get_level_values(id), f"index {id!r} of {where}")
-    labels = index_labels(index)
-    return (
-        None
-        if labels is None
-        else as_ids(labels, f"the {phrase('index', r='row names')} of {where}", unique=False)
-    )
+    return index_ids(index, f"the {phrase('index', r='row names')} of {where}")
 
 
 def _refuse_repeats(names: list[str], where: str) -> None:

@@ -1,14 +1,17 @@
-"""A layer: a rows-by-columns matrix that is read one block of columns at a time."""
+"""A layer, which is read one block of columns at a time; and arrays and tensors as layers."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from icon_stats._util.errors import private
-from icon_stats._util.spelling import position
+from icon_stats._util.errors import InputError, private
+from icon_stats._util.spelling import call, phrase, position
 
 
 class Layer(ABC):
@@ -104,3 +107,139 @@ class ArrayLayer(Layer):
         places = np.unravel_index(np.arange(start, min(stop, self.n_columns)), self.shape[1:])
         index: tuple[Any, ...] = (slice(None), *places)
         return cast(NDArray[Any], self._values[index])
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` for the class of an optional library, which is never imported for this."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def array_layer(values: Any, where: str) -> Layer:
+    """Anything shaped like an array, rows first. `where` names it in messages."""
+    if is_instance(values, "torch", "Tensor"):
+        return _tensor_layer(values, where)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
+        _check_dtype(values.dtype, where)
+        return _SparseLayer(values)
+    return ArrayLayer(as_numbers(values, where))
+
+
+def as_numbers(values: Any, where: str) -> NDArray[Any]:
+    """An array of real numbers with at least one axis, in the type that it came in."""
+    if type(values).__module__.startswith("rpy2."):
+        # NumPy would silently read R's integer NA as -2147483648, and a factor as its codes.
+        raise InputError(
+            f"An R object was given as {where}. Use icon_stats.rbridge.fit, or convert it with "
+            "icon_stats.rbridge.from_r."
+        )
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        first = np.unravel_index(np.argmax(values.mask), values.shape or (1,))[0]
+        raise InputError(
+            f"There are masked values in {where}, the first in row {position(first)}. Fill them, "
+            "or leave out their rows or columns."
+        )
+    if is_instance(values, "torch", "Tensor"):
+        return np.asarray(_tensor_layer(values, where))
+    array = _stack(values, where) if isinstance(values, list | tuple) else np.asarray(values)
+    if array.ndim == 0:
+        raise InputError(
+            f"Cannot use a {type(values).__name__} as {where}. Give an array, a tensor or a table "
+            "with one row per sample, the path of a file, or a store."
+        )
+    if array.dtype == object:
+        if all(isinstance(item, Real | Decimal | np.bool_ | None) for item in array.flat):
+            array = array.astype(np.float64)
+        elif array.ndim == 1:
+            array = _stack(list(array), where)
+    _check_dtype(array.dtype, where)
+    return array
+
+
+def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
+    if rows and isinstance(rows[0], str):
+        raise InputError(
+            f"There is text in {where}, such as {rows[0]!r}, where numbers are needed. For several "
+            f"files give a {phrase('mapping', r='named list')} of name to path; for images use "
+            f"{call('read_nifti')}."
+        )
+    try:
+        arrays = [_one_row(row, number, where) for number, row in enumerate(rows)]
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"The lists in {where} differ in length. Pad or pool them.") from error
+    for number, row in enumerate(arrays):
+        if row.shape != arrays[0].shape:
+            raise InputError(
+                f"The rows of {where} differ in shape: the first is {arrays[0].shape} and row "
+                f"{position(number)} is {row.shape}. If they are bags of tiles or sequences, give "
+                "each one's mean. If these are several layers, give a "
+                f"{phrase('mapping', r='named list')} of name to layer."
+            )
+    return np.array(arrays)
+
+
+def _one_row(row: Any, number: int, where: str) -> NDArray[Any]:
+    if is_instance(row, "torch", "Tensor"):
+        return np.asarray(as_numbers(row[None], where)[0])
+    if np.ma.is_masked(row):
+        raise InputError(
+            f"There are masked values in row {position(number)} of {where}. Fill them first."
+        )
+    return np.asarray(row)
+
+
+def _check_dtype(dtype: np.dtype[Any], where: str) -> None:
+    if dtype.kind == "c":
+        raise InputError(
+            f"The values of {where} are complex. Give their magnitudes, or their real and "
+            "imaginary parts as separate columns."
+        )
+    if dtype.kind not in "biuf":
+        found = "text" if dtype.kind in "UST" else f"of type {dtype}"
+        raise InputError(f"The values of {where} are {found}. Convert them to numbers first.")
+
+
+def _tensor_layer(tensor: Any, where: str) -> Layer:
+    torch = sys.modules["torch"]
+    if tensor.is_complex():
+        _check_dtype(np.dtype(complex), where)
+    if tensor.is_meta or tensor.is_nested or tensor.ndim == 0:
+        raise InputError(
+            f"The tensor given as {where} is a scalar, nested, or on the meta device. Give a "
+            "tensor of values with one row per sample."
+        )
+    tensor = tensor.detach()
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    known = tensor.dtype in (torch.float16, torch.float32, torch.float64)
+    if tensor.device.type == "cpu" and (known or not tensor.is_floating_point()):
+        return ArrayLayer(tensor.resolve_neg().numpy())
+    return _TensorLayer(tensor)
+
+
+class _TensorLayer(ArrayLayer):
+    """A tensor that NumPy cannot view (bfloat16, or on a GPU), fetched block by block."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.shape = tuple(tensor.shape)
+        flat = tensor.ndim <= 2 or tensor.is_contiguous()
+        self._values = tensor.reshape(self.n_rows, self.n_columns) if flat else tensor
+        self.dtype = self.block(0, 0).dtype
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        part: Any = super().block(start, stop)
+        narrow = part.is_floating_point() and part.element_size() < 4
+        return np.asarray((part.float() if narrow else part).cpu())
+
+
+class _SparseLayer(Layer):
+    """A SciPy sparse matrix, made dense block by block."""
+
+    fresh_blocks = is_sparse = True
+
+    def __init__(self, matrix: Any) -> None:
+        self.shape, self.dtype = tuple(matrix.shape), matrix.dtype
+        self._matrix = matrix.reshape(self.n_rows, self.n_columns).tocsc()
+
+    def block(self, start: int, stop: int) -> NDArray[Any]:
+        return np.asarray(self._matrix[:, start:stop].toarray())

@@ -111,7 +111,7 @@ class Manifest:
 
     def to_json(self) -> str:
         fields = {"format": FORMAT, "version": self.version, **asdict(self)}
-        return json.dumps({**fields, "checksum": _fields_checksum(fields)}, indent=1) + "\n"
+        return json.dumps({**fields, "checksum": json_checksum(fields)}, indent=1) + "\n"
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -124,7 +124,7 @@ def read_manifest(folder: Path) -> Manifest:
                 f"The store {folder} has format version {fields['version']}, and this release "
                 f"reads up to version {VERSION}. Upgrade icon_stats to open it."
             )
-        if fields.pop("checksum") != _fields_checksum(fields):
+        if fields.pop("checksum") != json_checksum(fields):
             raise ValueError("its contents have changed")
         for key in ("layers", "gradients"):
             fields[key] = [Entry(**entry) for entry in fields[key]]
@@ -177,9 +177,5 @@ def _crc(data: bytes) -> str:
     return f"{zlib.crc32(data):08x}"
 
 
-def ids_checksum(ids: Sequence[str]) -> str:
-    return _crc(json.dumps(list(ids)).encode())
-
-
-def _fields_checksum(fields: dict[str, Any]) -> str:
-    return _crc(json.dumps(fields, sort_keys=True).encode())
+def json_checksum(value: Sequence[str] | dict[str, Any]) -> str:
+    return _crc(json.dumps(value, sort_keys=True).encode())

@@ -81,7 +81,7 @@ class StoredLayer(Layer):
         with self._record_batches() as (batches, _):
             column = pa.chunked_array([batch["id"] for batch in batches])
             column.validate(full=True)
-            if store_format.ids_checksum(ids := tuple(column.to_pylist())) != checksum:
+            if store_format.json_checksum(ids := tuple(column.to_pylist())) != checksum:
                 raise ValueError("its ids are not those that were written")
             return ids
 

@@ -17,8 +17,15 @@ import pandas as pd
 import pyarrow as pa
 
 from icon_stats._util.arguments import check_count, check_path
-from icon_stats._util.errors import IconError, InputError, Notes, quoted, require, unknown_name
-from icon_stats._util.muting import muted
+from icon_stats._util.errors import (
+    IconError,
+    InputError,
+    Notes,
+    muted,
+    quoted,
+    require,
+    unknown_name,
+)
 from icon_stats._util.spelling import arg
 from icon_stats.data.ids import id_text
 from icon_stats.data.tables.arrow import arrow_file, arrow_object

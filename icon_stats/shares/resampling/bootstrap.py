@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dpstrf
 
 from icon_stats._util.threads import run_on_threads
-from icon_stats.core.allocation import Components, allocate, raw_shares
 from icon_stats.core.backward_selection import select_concepts
 from icon_stats.core.blocks import Block, is_scaled, standardise_layer, working_type
 from icon_stats.core.chance import Noise, correct_for_chance, with_constant
+from icon_stats.core.decomposition import Components, allocate, raw_shares
 from icon_stats.core.regressions import Regressions, diagonal, pseudo_inverse
 from icon_stats.core.span import ALIASED_VARIANCE, whitening
 from icon_stats.core.types import Floats, Indices, Mask
@@ -304,5 +304,4 @@ class _Batch:
 
 def _blocks(matrices: Floats, columns: Indices) -> Floats:
     """The blocks on the diagonal that belong to `columns`: (b, D, D) to (b, k, size, size)."""
-    blocks: Floats = matrices[:, columns[:, :, None], columns[:, None]]
-    return blocks
+    return np.asarray(matrices[:, columns[:, :, None], columns[:, None]])

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from sklearn.linear_model import LogisticRegression
 
+from icon_stats.core.basis import bends
 from icon_stats.core.span import whitening
-from icon_stats.core.splines import bends
 from icon_stats.core.types import Floats, Indices, Mask
 
 _FIRST_CYCLE, _CYCLES = 5, 2  # of the one chain: before the first copy, and between two
@@ -88,11 +88,8 @@ def _numbers(
 
 def _encoder(seen: Floats, is_factor: bool, is_curved: bool) -> Callable[[Floats], Floats]:
     """From values like those `seen` to indicators, an orthonormal spline, or standard scores."""
-    mean, spread, (distinct, first) = (
-        seen.mean(),
-        seen.std() or 1.0,
-        np.unique(seen, return_index=True),
-    )
+    mean, spread = seen.mean(), seen.std() or 1.0
+    distinct, first = np.unique(seen, return_index=True)
     if is_factor:
         return lambda values: (values[:, None] == distinct).astype(np.float64)
     if not is_curved:

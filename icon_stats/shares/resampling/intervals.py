@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
 
 from icon_stats.core.types import Floats, Indices
 
@@ -35,8 +36,6 @@ def bootstrap_interval(
     twice any bias that is left in the estimate, so the interval is joined with its copy whose
     median is the estimate.
     """
-    from scipy.special import ndtr, ndtri, stdtrit
-
     count, ordered = len(replicates), np.sort(replicates, axis=0)
     wanted = np.sqrt(units / (units - 1)) * stdtrit(df, 1 - alpha / 2) * np.ones(ordered.shape[1:])
     reached = np.minimum(wanted, -ndtri(1 / max(count + 1, 3)))
@@ -129,8 +128,6 @@ class Resampled:
         Resampling those cannot show what other such units would have been like, so the upper limit
         of a squared correlation stands in.
         """
-        from scipy.special import stdtrit
-
         margin = stdtrit(self.df, 1 - alpha / 2) * np.sqrt(self.inflation / (self.units - 1))
         bound = (np.sqrt(self.estimate) + margin * np.maximum(1 - self.estimate, 0)) ** 2
         return np.where(self.df < FEW_DF, bound, self.estimate)
@@ -165,8 +162,6 @@ def average(runs: Sequence[Resampled], samples: Sequence[int]) -> Resampled:
 
 def between_runs(models: Sequence[Floats], alpha: float) -> Floats:
     """Welch's margin for a sum of the models' means, from each one's runs along the first axis."""
-    from scipy.special import stdtrit
-
     several = [runs for runs in models if len(runs) > 1]
     if not several:
         return np.zeros(models[0].shape[1:])

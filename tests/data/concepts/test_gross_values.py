@@ -6,8 +6,8 @@ import pytest
 
 import icon_stats
 from icon_stats import IconError
-from icon_stats.data.concepts.gross_values import gross_rows
-from icon_stats.shares.layer_screening import screen_layers
+from icon_stats.data.concepts.screening import gross_rows
+from icon_stats.shares.fitted_layers import screen_layers
 from tests.loud import Loud
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
@@ -27,7 +27,7 @@ SKEWED = {
 def screened(design):
     def screened(*inputs, **options):
         notes = Loud()
-        screen_layers(design(*inputs, **options), notes)
+        screen_layers(design(*inputs, **options))
         return notes.texts()
 
     return screened

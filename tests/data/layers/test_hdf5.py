@@ -70,7 +70,7 @@ def test_one_of_several_matrices_must_be_named(tmp_path):
 
 @pytest.mark.parametrize("form", [lambda bag: bag, lambda bag: bag[None], lambda bag: bag.mean(0)])
 def test_a_folder_gives_the_mean_of_each_slides_tiles(form, tmp_path, monkeypatch):
-    monkeypatch.setattr("icon_stats.data.layers.hdf5._TILES_AT_ONCE", 4)
+    monkeypatch.setattr("icon_stats.data.layers.activations._TILES_AT_ONCE", 4)
     for name, bag in zip(IDS, BAGS, strict=True):
         write(tmp_path / f"{name}.h5", features=form(bag), coords=np.ones((len(bag), 2), int))
     (tmp_path / "._slide 0.h5").write_bytes(b"what macOS leaves")

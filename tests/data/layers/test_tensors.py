@@ -8,7 +8,7 @@ import torch
 
 from icon_stats import IconError, fit
 from icon_stats.data.ids import as_ids
-from icon_stats.data.layers.arrays import array_layer
+from icon_stats.data.layers.layer import array_layer
 
 # Small whole numbers, which every type down to bfloat16 holds exactly.
 CUBE = np.random.default_rng(0).integers(-50, 50, (12, 2, 5)).astype(np.float32)

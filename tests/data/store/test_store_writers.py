@@ -10,7 +10,7 @@ import pytest
 
 from icon_stats import IconError, open_store
 from icon_stats.data.layers import manifest as store_format
-from icon_stats.data.store import folder as store_folder
+from icon_stats.data.store import writer as store_folder
 from icon_stats.data.store.writer import StoreWriter
 from tests.data.store.stores import FLAT, VALUES, listing, posix, write
 
@@ -139,7 +139,7 @@ def test_a_container_with_the_same_host_name_leaves_a_live_store(tmp_path, monke
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     live = write(None)
-    code = "from icon_stats.data.store.folder import TemporaryFolder; TemporaryFolder()"
+    code = "from icon_stats.data.store.writer import TemporaryFolder; TemporaryFolder()"
     subprocess.run([*container, sys.executable, "-c", code], check=True)
     np.testing.assert_array_equal(live["z/wide"], VALUES)
 
