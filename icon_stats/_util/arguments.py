@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import arg, phrase
+from icon_stats._util.errors import InputError, arg, phrase
 
 _SEEDS = 2**31 - 1
 # More would only fill the memory: the error from sampling is negligible long before.

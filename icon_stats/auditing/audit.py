@@ -9,10 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
-from icon_stats._util.errors import Notes, quoted, unknown_name, warned
+from icon_stats._util.errors import Notes, arg, quoted, unknown_name, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
 from icon_stats.auditing import judgement
 from icon_stats.auditing.rankings import gather, rank
@@ -37,8 +36,8 @@ from icon_stats.scoring.metrics import METRIC_NAMES
 from icon_stats.scoring.scorer import TESTED, Scorer
 from icon_stats.shares.fit import estimate
 from icon_stats.shares.fitted_layers import screen_layers
-from icon_stats.shares.imputed_designs import imputed_for
 from icon_stats.shares.result import IconResults
+from icon_stats.shares.shapes import imputed_for
 
 _MOST_BENT = 30
 

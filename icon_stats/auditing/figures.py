@@ -46,7 +46,7 @@ def draw(result: Audit, kind: str, concepts: Any, ax: Any) -> Figure:
 def _evidence(result: Audit, every: pd.DataFrame, ax: Any) -> Figure:
     table = every.head(_MOST_ROWS)
     ticks, fills = labels(table["concept"]), [_FILLS[status] for status in table["status"]]
-    titles = {"size": "Size", "harm": f"Harm to the {result.metric}"}
+    titles = {"size": "Size, on a square-root scale", "harm": f"Harm to the {result.metric}"}
     if table["size"].isna().all():
         titles = {"direct": "Direct share", "delta": f"Reweighted {result.metric}: worse by"}
     titles = dict(list(titles.items())[: 1 + (result.scale != "score")])
@@ -155,6 +155,7 @@ def _effects(result: Audit, table: pd.DataFrame, ax: Any) -> Figure:
 
 
 def _curve(axes: Axes, curve: pd.DataFrame) -> None:
+    curve = curve.fillna(dict.fromkeys(["estimate", "lower", "upper"], 0))  # the reference itself
     axes.fill_between(curve["value"], curve["lower"], curve["upper"], color="#cccccc", linewidth=0)
     axes.plot(curve["value"], curve["estimate"], color=INK, linewidth=1.2)
     if curve["level"].str.fullmatch(r"\d{4}-\d\d-\d\d").all():

@@ -10,8 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.errors import InputError, Notes, arg, call, quoted, unknown_name
 from icon_stats.baselines.result import Comparison
 from icon_stats.data.concepts.formula import Formula
 from icon_stats.data.concepts.model import UNEXPLAINED

@@ -10,8 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from icon_stats._util.arguments import check_between, check_flag, check_path
 from icon_stats._util.atomic import write_text
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import call
+from icon_stats._util.errors import InputError, call
 from icon_stats._version import __version__
 from icon_stats.auditing import sections
 from icon_stats.auditing import summary as audit_summary

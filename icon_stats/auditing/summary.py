@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats._util.errors import quoted
-from icon_stats._util.spelling import arg, call, phrase
+from icon_stats._util.errors import arg, call, phrase, quoted
 from icon_stats.auditing.result import Audit
 from icon_stats.display.text import Summary, TextTable
 from icon_stats.display.wording import (
@@ -189,7 +188,7 @@ def evidence_table(result: Audit) -> TextTable:
     if table["harm"].notna().any():
         typical = table["performance"].fillna(0.5)
         limits = table["harm"], table["harm_lower"], table["harm_upper"]
-        cells[f"Harm to {result.metric}"] = map(_with_limits, *limits, typical)
+        cells[f"Harm: {result.metric} worse by"] = map(_with_limits, *limits, typical)
     if table["flips"].notna().any():
         cells["Flips"] = map(share_with_interval, table["flips"])
     if has_layers(result):

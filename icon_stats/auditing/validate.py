@@ -7,9 +7,8 @@ from typing import Unpack
 import pandas as pd
 
 from icon_stats._util.arguments import check_count, check_flag, choose_seed
-from icon_stats._util.errors import InputError, warned
+from icon_stats._util.errors import InputError, arg, warned
 from icon_stats._util.keywords import with_keywords
-from icon_stats._util.spelling import arg
 from icon_stats.auditing import rankings as fitted
 from icon_stats.auditing.rankings import Ranking, gather, rank
 from icon_stats.baselines.result import Comparison

@@ -9,9 +9,17 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_count, check_flag, check_path, choose_seed
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name, warned
+from icon_stats._util.errors import (
+    InputError,
+    Notes,
+    arg,
+    call,
+    phrase,
+    quoted,
+    unknown_name,
+    warned,
+)
 from icon_stats._util.keywords import with_keywords
-from icon_stats._util.spelling import arg, call, phrase
 from icon_stats.baselines import scores as scoring
 from icon_stats.baselines.result import TITLES, Comparison
 from icon_stats.baselines.scores import CAV_METHODS, MethodScores

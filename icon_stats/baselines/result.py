@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from icon_stats._util.arguments import check_count, check_flag
-from icon_stats._util.spelling import call
+from icon_stats._util.errors import call
 from icon_stats.data.concepts.model import Kind
 from icon_stats.display.text import Summary, TextTable, share
 from icon_stats.results.base import Results

@@ -10,8 +10,7 @@ from typing import Any
 
 import typer
 
-from icon_stats._util.errors import IconError
-from icon_stats._util.spelling import Dialect, speaking
+from icon_stats._util.errors import Dialect, IconError, speaking
 from icon_stats._version import __version__
 from icon_stats.cli import analyses, writers  # noqa: F401  (they fill COMMANDS)
 from icon_stats.cli.flags import COMMANDS, SWITCHED, Flag

@@ -15,8 +15,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import typer
 
 import icon_stats
-from icon_stats._util.errors import InputError, quoted, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, quoted, unknown_name
 
 FILE_OPTIONS = ("decimal", "sheet", "encoding", "sep", "label_rows")
 SWITCHED = ("curved", "as_is")

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 import icon_stats
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg
 from icon_stats.cli.analyses import DATA, IMAGES, OUTPUT, READING, argument
 from icon_stats.cli.flags import FILE_OPTIONS, Flag, Of, command, pick, pick_groups, split_names
 

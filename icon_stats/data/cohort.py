@@ -8,8 +8,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import Notes
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import Notes, arg
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.columns import level_codes, on_rows, to_concept
 from icon_stats.data.concepts.model import Concept

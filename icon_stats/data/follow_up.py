@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, quoted
 from icon_stats.core.types import Mask
 from icon_stats.data.ids import name_says, natural_key
 from icon_stats.data.tables.frames import describe_row

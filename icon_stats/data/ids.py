@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, private, quoted
-from icon_stats._util.spelling import arg, phrase, position
+from icon_stats._util.errors import InputError, Notes, arg, phrase, position, private, quoted
 
 NUMBERED = r"(?: ?(?:id|no|nr|num|number|code))?$"
 MEASURE_NAME = re.compile(

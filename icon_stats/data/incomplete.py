@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg
 from icon_stats.core.basis import fill_gaps, gap_marker, joint_basis
 from icon_stats.core.types import Floats, Mask
 from icon_stats.data.concepts.columns import is_factor, level_codes

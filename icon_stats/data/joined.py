@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, private
-from icon_stats._util.spelling import arg, phrase
+from icon_stats._util.errors import InputError, Notes, arg, phrase, private
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort
 from icon_stats.data.ids import Labels, id_text, index_ids, index_labels, is_id_name, match

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
 from icon_stats.data.concepts.columns import (

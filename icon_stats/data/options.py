@@ -9,9 +9,8 @@ from typing import Annotated, Any, Self, TypedDict
 import numpy as np
 
 from icon_stats._util.arguments import check_choice, check_flag
-from icon_stats._util.errors import InputError
+from icon_stats._util.errors import InputError, arg
 from icon_stats._util.keywords import Keyword
-from icon_stats._util.spelling import arg
 from icon_stats.data.tables.source import CellOptions, as_names, one_name
 from icon_stats.data.types import Groups, JoinRule, MissingCodes, Names
 

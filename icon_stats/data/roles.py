@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, quoted
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import Cohort, require_columns
 from icon_stats.data.concepts.model import read_groups

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
-from icon_stats._util.spelling import arg, position
+from icon_stats._util.errors import InputError, Notes, arg, position, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
 from icon_stats.data.concepts.formula import Formula

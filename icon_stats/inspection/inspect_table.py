@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes
+from icon_stats._util.errors import InputError, Notes, arg
 from icon_stats._util.keywords import with_keywords
-from icon_stats._util.spelling import arg
 from icon_stats.core.types import Indices
 from icon_stats.data.concepts.columns import is_factor, level_codes, to_concept
 from icon_stats.data.concepts.model import Concept

@@ -15,8 +15,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_count
-from icon_stats._util.errors import InputError, Notes
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg
 from icon_stats.data.ids import index_labels
 from icon_stats.data.nifti import scans
 from icon_stats.networks._torch import same_values, tensors, torch

@@ -9,8 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import Notes, warned
-from icon_stats._util.spelling import call, position
+from icon_stats._util.errors import Notes, call, position, warned
 from icon_stats.data.layers.stored import Store
 from icon_stats.data.store.writer import StoreWriter
 from icon_stats.data.types import FilePath, Names

@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import InputError, quoted, require
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, quoted, require
 from icon_stats.data.ids import natural_key
 from icon_stats.networks._torch import same_values, torch
 from icon_stats.networks.network import set_mode

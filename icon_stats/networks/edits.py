@@ -9,8 +9,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from icon_stats._util.errors import InputError, quoted, unknown_name
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.errors import InputError, arg, call, quoted, unknown_name
 from icon_stats.core.types import Floats
 from icon_stats.networks._torch import map_tensors, same_values, tensors, torch
 from icon_stats.networks.network import ROW_AXES, Network, hooks_seen

@@ -14,9 +14,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from icon_stats._util.arguments import check_count
-from icon_stats._util.errors import InputError, quoted, unknown_name
+from icon_stats._util.errors import InputError, arg, call, quoted, unknown_name
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg, call
 from icon_stats.data.layers.layer import as_numbers, is_instance
 from icon_stats.networks.batches import row_ids
 from icon_stats.networks.recorder import Rows

@@ -18,8 +18,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import IconError, InputError, muted, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import IconError, InputError, arg, muted, quoted
 from icon_stats.networks._torch import is_packed, map_tensors, tensors, torch
 from icon_stats.networks.sites import Layers, Request, matches, parse
 

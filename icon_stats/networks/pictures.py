@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from icon_stats._util.errors import InputError, require
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, require
 from icon_stats.networks._torch import tensors, torch
 
 Preprocess = Callable[..., Any] | str | None

@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, unknown_name
 from icon_stats.networks._torch import tensors, torch
 from icon_stats.networks.sites import Site, matches
 

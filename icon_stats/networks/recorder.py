@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
+from icon_stats._util.errors import InputError, Notes, arg, quoted, unknown_name
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg
 from icon_stats.data.ids import as_ids
 from icon_stats.data.tables.source import CellOptions
 from icon_stats.networks import pooling

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from icon_stats._util.errors import InputError, quoted, unknown_name
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.errors import InputError, arg, call, quoted, unknown_name
 
 T = TypeVar("T")
 Layers = str | Iterable[str] | Mapping[str, str] | None

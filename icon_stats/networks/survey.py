@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg
 from icon_stats.data.store.writer import changed_shape
 from icon_stats.networks._torch import (
     is_packed,

@@ -17,8 +17,7 @@ from PIL import Image
 from scipy.ndimage import zoom
 
 from icon_stats._util.arguments import check_count
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.errors import InputError, arg, call
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text, index_labels
 from icon_stats.data.layers.layer import as_numbers

@@ -10,8 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.extmath import randomized_svd
 
-from icon_stats._util.errors import InputError, Notes, warned
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, warned
 from icon_stats.core.blocks import block_jobs
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import as_ids

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_choice, check_count
-from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg, phrase
+from icon_stats._util.errors import InputError, arg, phrase, unknown_name
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text
 from icon_stats.data.types import FilePath

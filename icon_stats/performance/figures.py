@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, unknown_name
 from icon_stats.display.canvas import GRID, INK, Canvas, row_pitch, set_rows
 from icon_stats.display.labels import BODY, LITERAL, SMALL, labels
 from icon_stats.display.palette import COLORS

@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
-from icon_stats._util.errors import InputError, warned
+from icon_stats._util.errors import InputError, arg, warned
 from icon_stats._util.keywords import with_keywords
-from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.columns import level_codes

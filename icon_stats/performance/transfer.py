@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_between, check_flag
-from icon_stats._util.errors import InputError, Notes, quoted, warned
+from icon_stats._util.errors import InputError, Notes, arg, quoted, warned
 from icon_stats._util.keywords import with_keywords
-from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import icon_stats
-from icon_stats._util.spelling import Dialect, speaking
+from icon_stats._util.errors import Dialect, speaking
 from icon_stats.data.ids import id_text
 from icon_stats.data.layers.layer import Layer
 from icon_stats.display.text import Summary

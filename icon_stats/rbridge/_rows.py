@@ -17,8 +17,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import icon_stats
-from icon_stats._util.errors import InputError, Notes, quoted, warned
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, quoted, warned
 from icon_stats.data.ids import id_text
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.layer import ArrayLayer, Layer

@@ -14,8 +14,7 @@ import pandas as pd
 
 import icon_stats
 from icon_stats._util import errors
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import speaking
+from icon_stats._util.errors import InputError, speaking
 from icon_stats.data.concepts.formula import Formula
 from icon_stats.rbridge import _wire
 from icon_stats.rbridge._objects import InR, for_r

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
-from icon_stats._util.errors import InputError, warned
+from icon_stats._util.errors import InputError, arg, call, warned
 from icon_stats._util.keywords import with_keywords
-from icon_stats._util.spelling import arg, call
 from icon_stats._util.threads import serial_blas
 from icon_stats.core.basis import block_basis
 from icon_stats.data.options import Reading, TableOptions

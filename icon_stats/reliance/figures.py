@@ -12,8 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import call
+from icon_stats._util.errors import InputError, call
 from icon_stats.display.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
 from icon_stats.display.labels import BODY, LITERAL, SMALL, label, labels
 from icon_stats.display.palette import OTHERS_STYLE, in_turn

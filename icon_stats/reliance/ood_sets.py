@@ -12,8 +12,7 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit, logit
 
-from icon_stats._util.errors import Notes, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import Notes, arg, quoted
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.model import Concept, curve, is_straight
 from icon_stats.data.sample import NO_VARIATION, Sample

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_between, check_count, check_flag, choose_seed
-from icon_stats._util.errors import InputError, warned
+from icon_stats._util.errors import InputError, arg, warned
 from icon_stats._util.keywords import Keyword, defaults_of, with_keywords
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg
 from icon_stats._util.threads import serial_blas
 from icon_stats.data.options import Testing
 from icon_stats.data.sample import Sample

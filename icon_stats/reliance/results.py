@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
-from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, unknown_name
 from icon_stats.results.base import Results, per_row
 from icon_stats.scoring.corrections import corrected
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from icon_stats._util.errors import quoted
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.errors import arg, call, quoted
 from icon_stats.display import text
 from icon_stats.display.text import Summary, TextTable
 from icon_stats.display.wording import confidence

@@ -9,8 +9,7 @@ import pandas as pd
 from scipy import linalg
 from scipy.special import expit
 
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg
 from icon_stats.core import basis
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.model import Concept

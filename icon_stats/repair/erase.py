@@ -9,10 +9,9 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name, warned
+from icon_stats._util.errors import InputError, Notes, arg, quoted, unknown_name, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg
 from icon_stats.core.basis import joint_basis
 from icon_stats.core.blocks import precision
 from icon_stats.core.decomposition import Decomposition

@@ -14,14 +14,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import IconError, InputError, Notes, quoted, warned
+from icon_stats._util.errors import IconError, InputError, Notes, arg, call, quoted, warned
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg, call
 from icon_stats.core.blocks import working_type
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import open_cohort
-from icon_stats.data.layers.grid import Grid
 from icon_stats.data.layers.layer import Layer, is_instance
+from icon_stats.data.layers.manifest import Grid
 from icon_stats.data.layers.stored import Store, StoredLayer, open_store
 from icon_stats.data.one_layer import column_order, read_layer, table_rows
 from icon_stats.data.options import TableOptions

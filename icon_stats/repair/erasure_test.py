@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_count, choose_seed
-from icon_stats._util.errors import InputError, Notes, quoted, warned
+from icon_stats._util.errors import InputError, Notes, arg, call, quoted, warned
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg, call
 from icon_stats.core.types import Floats
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.one_layer import read_layer

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from icon_stats._util.errors import InputError, warned
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, warned
 from icon_stats.data.tables.source import as_names
 from icon_stats.data.types import MissingCodes, Names
 from icon_stats.display.text import Summary, TextTable

@@ -10,8 +10,7 @@ from scipy.special import expit, softmax, stdtrit
 from statsmodels.stats.proportion import proportion_confint
 
 from icon_stats._util.arguments import check_between
-from icon_stats._util.errors import InputError, Notes, quoted, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import open_cohort, read_cohort
 from icon_stats.data.ids import Labels, as_ids, index_labels, match

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from icon_stats._util.errors import InputError, Notes
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import require_columns
 from icon_stats.data.layers.layer import as_numbers, is_instance

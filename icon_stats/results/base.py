@@ -11,8 +11,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_flag
 from icon_stats._util.atomic import atomic_path
-from icon_stats._util.errors import InputError, Note
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Note, arg
 
 if TYPE_CHECKING:
     from icon_stats.display.text import Summary

@@ -28,7 +28,16 @@ from icon_stats.results.base import Results
 
 FORMAT, VERSION = "icon_stats.result", 3
 
-_PARTS_OF_A_FIT = ("ConceptRecord", "FitRecord", "LayerRecord", "RowMarks")
+_RESULTS = (
+    *("Audit", "CombinedResults", "Comparison", "Eraser", "ErasureResults", "Exploration"),
+    *("IconResults", "Inspection", "Intervention", "Leaks", "OodResults", "PartialR2Results"),
+    *("SubgroupResults", "Transfer", "ValidationResults"),
+)
+_RECORDS = ("ConceptRecord", "FitRecord", "LayerRecord", "RowMarks")
+REGISTRY = dict.fromkeys(_RESULTS, "icon_stats") | dict.fromkeys(
+    _RECORDS, "icon_stats.shares.record"
+)
+"""Every class that a file may name, and where it is found. Files hold the name, so it may move."""
 
 _MANIFEST = "manifest.json"
 _DAMAGE = (
@@ -139,12 +148,7 @@ def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
 
 
 def _class_of(name: str) -> Any:
-    """A public result, or a part of a fit. Files hold the name alone, so a class may move."""
-    if name in _PARTS_OF_A_FIT:
-        return getattr(import_module("icon_stats.shares.record"), name)
-    if not issubclass(kind := getattr(import_module("icon_stats"), name), Results):
-        raise KeyError(name)
-    return kind
+    return getattr(import_module(REGISTRY[name]), name)
 
 
 def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:

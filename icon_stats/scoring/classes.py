@@ -6,8 +6,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, quoted, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, quoted, unknown_name
 from icon_stats.data.sample import Sample, class_name, class_names
 
 FEW_VALUES = 10

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.multitest import multipletests, multitest_alias
 
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import phrase
+from icon_stats._util.errors import InputError, phrase
 from icon_stats.core.chance import holm
 from icon_stats.core.types import Floats
 

@@ -11,8 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from icon_stats._util.errors import InputError, quoted, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.screening import refuse_gross_values
 from icon_stats.data.sample import OutcomeType, Sample, class_names

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from icon_stats._util.arguments import check_between, check_choice
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.sample import OutcomeType, Sample
 from icon_stats.scoring import metrics, predictions

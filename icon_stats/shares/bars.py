@@ -14,8 +14,7 @@ from matplotlib.ticker import PercentFormatter
 from matplotlib.typing import ColorType
 
 from icon_stats._util.arguments import check_flag
-from icon_stats._util.errors import InputError
-from icon_stats._util.spelling import call
+from icon_stats._util.errors import InputError, call
 from icon_stats.display.canvas import INK, Canvas
 from icon_stats.display.labels import (
     BODY,

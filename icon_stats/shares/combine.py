@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_choice
-from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.errors import InputError, arg, call, unknown_name
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats, Indices
 from icon_stats.results.base import Results
-from icon_stats.shares import share_cells as cells
+from icon_stats.shares import record as cells
+from icon_stats.shares.record import Measure
 from icon_stats.shares.resampling.intervals import Resampled, average, between_runs
 from icon_stats.shares.result import IconResults
 from icon_stats.shares.run_pairing import number_samples, require_alike, require_same_layers
-from icon_stats.shares.share_cells import Measure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

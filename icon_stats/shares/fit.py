@@ -11,10 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_count, check_flag, choose_seed
-from icon_stats._util.errors import InputError, Notes, warned
+from icon_stats._util.errors import InputError, Notes, arg, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import progress, with_progress
-from icon_stats._util.spelling import arg
 from icon_stats._util.threads import Runner, runner_for, serial_blas
 from icon_stats._version import __version__
 from icon_stats.core.chance import effective_rows
@@ -33,15 +32,20 @@ from icon_stats.data.types import (
 )
 from icon_stats.shares import remarks
 from icon_stats.shares.fitted_layers import Fitted, fit_layers, screen_layers
-from icon_stats.shares.imputed_designs import Imputed, draw_designs, prepare_imputed
 from icon_stats.shares.record import ConceptRecord, FitRecord, LayerRecord
 from icon_stats.shares.resampling.bootstrap import SaturatedReplicateError, bootstrap, draw_counts
-from icon_stats.shares.resampling.groups import GROUPS, FittedLayer
+from icon_stats.shares.resampling.groups import GROUPS, FittedLayer, permutation_pvalues
 from icon_stats.shares.resampling.intervals import variance_df
-from icon_stats.shares.resampling.permutation import permutation_pvalues
 from icon_stats.shares.result import IconResults
 from icon_stats.shares.run_pairing import mark_rows
-from icon_stats.shares.shapes import Shaped, fit_shaped, with_terms
+from icon_stats.shares.shapes import (
+    Imputed,
+    Shaped,
+    draw_designs,
+    fit_shaped,
+    prepare_imputed,
+    with_terms,
+)
 
 
 @with_keywords

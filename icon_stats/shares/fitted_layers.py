@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, arg, phrase, position, quoted
 from icon_stats._util.progress import with_progress
-from icon_stats._util.spelling import arg, phrase, position
 from icon_stats._util.threads import run_on_threads, runner_for, serial_blas
 from icon_stats.core.backward_selection import Selection, residual_dimensions
 from icon_stats.core.blocks import NonFiniteError, Rescaled, is_scaled

@@ -20,8 +20,8 @@ from icon_stats.display.labels import BODY, labels
 from icon_stats.display.palette import PLAIN_STYLE, Style, palette
 from icon_stats.display.wording import confidence
 from icon_stats.shares.bars import Shares, by_model
+from icon_stats.shares.record import Measure
 from icon_stats.shares.result import IconResults
-from icon_stats.shares.share_cells import Measure
 
 _RANGE_COLOR = "#d5dce6"
 _UNIQUE_COLOR = "#7b8aa0"

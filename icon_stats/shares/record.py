@@ -2,14 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from types import MappingProxyType
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
+from icon_stats._util.errors import InputError, unknown_name
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats
+from icon_stats.data.concepts.model import UNEXPLAINED
 from icon_stats.results.base import per_row
-from icon_stats.shares.resampling.intervals import Resampled
+from icon_stats.shares.resampling.intervals import Cell, Resampled
+
+Measure = Literal["importance", "direct", "unique", "marginal"]
 
 
 @dataclass(frozen=True)
@@ -167,6 +174,52 @@ class FitRecord:
         sizes = 1 / (1 / sizes + others.sum(axis=0) - others + 1e-12)
         leading = np.take_along_axis(sizes, arrays["importance"].argmax(axis=0)[None], 0)
         df = np.minimum(np.vstack([sizes, leading])[: len(estimates)], arrays["interval_df"])
-        return Resampled(
-            estimates, tuple(views), df, self.n_units, inflation, most, of == "importance"
-        )
+        # A file without each concept's df keeps the intervals that it was saved with.
+        has_rest = of == "importance" and "concept_df" in arrays
+        return Resampled(estimates, tuple(views), df, self.n_units, inflation, most, has_rest)
+
+
+class NotComputedError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and an editor's completion do not fail on it."""
+
+
+def checked_alpha(alpha: object) -> float:
+    if not isinstance(alpha, Real) or not 0 < float(alpha) <= 0.5:
+        raise InputError(f"alpha must be above 0 and at most 0.5, as in 0.05; got {alpha!r}.")
+    return float(alpha)
+
+
+def tidy(columns: Mapping[str, Any], layers: pd.Index, concepts: pd.Index) -> pd.DataFrame:
+    """One column from each array of concepts by layers, where a further row is the unexplained."""
+    names = [*concepts, UNEXPLAINED][: max(map(len, columns.values()))]
+    values = np.full((len(layers), len(names), len(columns)), np.nan)
+    for at, column in enumerate(columns.values()):
+        values[:, : len(column), at] = np.transpose(column)
+    # With levels in the order given, pandas looks up a layer without a warning about sorting.
+    codes = np.indices(values.shape[:2]).reshape(2, -1).tolist()
+    index = pd.MultiIndex([list(layers), names], codes, names=["layer", "concept"])
+    return pd.DataFrame(values.reshape(len(index), -1), index, list(columns))
+
+
+def stacked(tables: Mapping[str, pd.DataFrame], name: str) -> pd.DataFrame:
+    """Tables from `tidy` under one more level, whose labels stay in the order given."""
+    table = pd.concat(tables, names=[name])
+    codes, levels = zip(*(pd.factorize(c) for _, c in table.index.to_frame().items()), strict=True)
+    return table.set_axis(pd.MultiIndex(list(map(list, levels)), codes, names=table.index.names))
+
+
+def bounds(shares: Resampled, prefix: str = "", alpha: float = 0.05) -> dict[str, Any]:
+    """The intervals as two columns for `tidy`."""
+    lower, upper = shares.interval(checked_alpha(alpha))
+    return {f"{prefix}lower": lower, f"{prefix}upper": upper}
+
+
+def locate(cell: tuple[str, str], of: str, layers: pd.Index, concepts: pd.Index) -> Cell:
+    """The places of the concept and of the layer in a user's pair (layer, concept)."""
+    if not isinstance(cell, tuple | list) or len(cell) != 2:
+        raise InputError(f"Name a share as a pair (layer, concept); got {cell!r}.")
+    known = [list(layers), [*concepts, *[UNEXPLAINED] * (of == "importance")]]
+    for what, name, names in zip(("layer", "concept"), cell, known, strict=True):
+        if name not in names:
+            raise unknown_name(what, name, names)
+    return known[1].index(cell[1]), known[0].index(cell[0])

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from icon_stats._util.errors import Notes, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import Notes, arg, quoted
 from icon_stats.core.decomposition import Decomposition, closest_rival
 from icon_stats.core.types import Floats, Mask
 from icon_stats.data.layer_design import Design

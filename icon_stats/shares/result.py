@@ -11,15 +11,14 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_choice
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import arg
 from icon_stats.core.chance import holm
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats
 from icon_stats.results.base import Results
-from icon_stats.shares import share_cells as cells
-from icon_stats.shares.record import FitRecord
+from icon_stats.shares import record as cells
+from icon_stats.shares.record import FitRecord, Measure
 from icon_stats.shares.resampling.intervals import Resampled
-from icon_stats.shares.share_cells import Measure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from icon_stats._util.errors import InputError, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, quoted
 from icon_stats.data.concepts.columns import level_codes
 from icon_stats.data.ids import id_text
 from icon_stats.data.layer_design import Design

@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from icon_stats._util.errors import quoted, unknown_name
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.errors import arg, call, quoted, unknown_name
 from icon_stats.data.concepts.model import UNEXPLAINED
 from icon_stats.display.text import Summary, TextTable, pvalue, share
 from icon_stats.display.wording import confidence, count

@@ -18,8 +18,8 @@ from icon_stats.core.blocks import block_jobs, blocks, working_type
 from icon_stats.core.moments import covariances
 from icon_stats.core.types import Floats
 from icon_stats.data.layer_design import prepare
-from icon_stats.data.layers.grid import Grid
 from icon_stats.data.layers.layer import Layer
+from icon_stats.data.layers.manifest import Grid
 from icon_stats.data.layers.stored import Store, open_store
 from icon_stats.data.options import Joining, TableOptions
 from icon_stats.data.types import DaskClient, FilePath, MissingRule, Names, Outcome, TableLike

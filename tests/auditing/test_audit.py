@@ -252,7 +252,7 @@ def test_it_saves_whole_and_reports_every_part(cohort, result, tmp_path):
     assert headings[:5] == ["Findings", "Figures", "Performance", "Patterns", "Repair"]
     assert headings[-1] == "Methods,"
     text = html.unescape(page)
-    for words in ("of hidden", "Harm to AUC", "bounded calibration weights [", "LEACE"):
+    for words in ("of hidden", "Harm: AUC worse by", "bounded calibration weights [", "LEACE"):
         assert words in text
     assert "evidence of use" not in text
 

@@ -8,7 +8,7 @@ import pytest
 import typer
 
 import icon_stats
-from icon_stats._util.spelling import arg, call, position, speaking
+from icon_stats._util.errors import arg, call, position, speaking
 from icon_stats.cli import Shell, application, main
 from icon_stats.cli.flags import COMMANDS, Of
 from icon_stats.data.types import DaskClient, Names

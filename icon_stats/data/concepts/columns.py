@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, private
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, private
 from icon_stats.core.basis import factor_basis, number_basis
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.model import Concept, Kind

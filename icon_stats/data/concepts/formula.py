@@ -16,8 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.linalg import khatri_rao
 
-from icon_stats._util.errors import InputError, Notes, unknown_name
-from icon_stats._util.spelling import arg, phrase
+from icon_stats._util.errors import InputError, Notes, arg, phrase, unknown_name
 from icon_stats.core.basis import block_basis, joint_basis
 from icon_stats.data.concepts.columns import refuse_too_many, to_concept
 from icon_stats.data.concepts.expressions import FUNCTIONS, compute, refuse_huge_expansion

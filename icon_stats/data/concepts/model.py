@@ -7,8 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, unknown_name
 from icon_stats.core.basis import bends, block_basis, joint_basis
 from icon_stats.data.tables.source import as_names, column_name
 

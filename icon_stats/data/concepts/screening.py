@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, quoted
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.columns import is_factor, refuse_identifier, refuse_infinite
 from icon_stats.data.ids import MEASURE_NAME, NUMBERED, id_text, is_id_name, name_says

@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import InputError, Notes, quoted, require, unknown_name
+from icon_stats._util.errors import InputError, Notes, arg, quoted, require, unknown_name
 from icon_stats._util.memory import refuse_beyond_memory
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg
 from icon_stats.data.ids import as_ids, index_labels, natural_key
 from icon_stats.data.layers import feature_tables as features
 from icon_stats.data.layers.layer import ArrayLayer, Layer, array_layer, as_numbers

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype, is_list_like
 
-from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import arg, phrase, position
+from icon_stats._util.errors import InputError, Notes, arg, phrase, position, quoted
 from icon_stats.data.ids import as_ids, index_ids, is_id_name
 from icon_stats.data.layers.layer import ArrayLayer, Layer, array_layer
 from icon_stats.data.tables.arrow import is_list

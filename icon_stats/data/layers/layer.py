@@ -10,8 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from icon_stats._util.errors import InputError, private
-from icon_stats._util.spelling import call, phrase, position
+from icon_stats._util.errors import InputError, call, phrase, position, private
 
 
 class Layer(ABC):

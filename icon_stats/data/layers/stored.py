@@ -19,12 +19,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import InputError, unknown_name
-from icon_stats._util.spelling import arg, call
+from icon_stats._util.errors import InputError, arg, call, unknown_name
 from icon_stats.data.layers import manifest as store_format
-from icon_stats.data.layers.grid import Grid
 from icon_stats.data.layers.layer import Layer
-from icon_stats.data.layers.manifest import DRAFT_PREFIX, MANIFEST, Entry, Manifest, reading
+from icon_stats.data.layers.manifest import DRAFT_PREFIX, MANIFEST, Entry, Grid, Manifest, reading
 from icon_stats.data.types import FilePath
 
 _MOST_HELD_BYTES = 64 << 20  # A larger panel is read again for each block that divides it.

@@ -21,9 +21,8 @@ from nibabel.spatialimages import HeaderDataError, SpatialImage
 from numpy.typing import NDArray
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import IconError, InputError, Notes, quoted
-from icon_stats._util.spelling import arg
-from icon_stats.data.layers.grid import Grid
+from icon_stats._util.errors import IconError, InputError, Notes, arg, quoted
+from icon_stats.data.layers.manifest import Grid
 
 _ALIGNED = 2  # NIfTI's code for a world that has no name
 _GRID_TOLERANCE = 0.01  # of a voxel: far above the rounding of a header, far below any resampling

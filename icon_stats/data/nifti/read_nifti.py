@@ -12,11 +12,10 @@ from nibabel.spatialimages import SpatialImage
 from numpy.typing import ArrayLike, NDArray
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import InputError, Notes, quoted, warned
+from icon_stats._util.errors import InputError, Notes, arg, quoted, warned
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg
 from icon_stats._util.threads import run_on_threads
-from icon_stats.data.layers.grid import Grid
+from icon_stats.data.layers.manifest import Grid
 from icon_stats.data.layers.stored import Store
 from icon_stats.data.nifti.image import Image, align
 from icon_stats.data.nifti.scans import Scans, find_scans, listed

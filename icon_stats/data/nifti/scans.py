@@ -14,11 +14,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, arg, phrase, position, quoted
 from icon_stats._util.progress import progress
-from icon_stats._util.spelling import arg, phrase, position
 from icon_stats.data.ids import as_ids, index_labels, natural_key
-from icon_stats.data.layers.grid import Grid
+from icon_stats.data.layers.manifest import Grid
 from icon_stats.data.nifti.image import Image, align
 
 _SUFFIX = re.compile(r"\.(nii|hdr|img|jpe?g|png|tiff?)(\.gz|\.bz2)?$", re.IGNORECASE)

@@ -21,16 +21,15 @@ from filelock import SoftFileLock, Timeout
 from numpy.typing import NDArray
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import IconError, InputError
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import IconError, InputError, arg
 from icon_stats.data.ids import as_ids
-from icon_stats.data.layers.grid import Grid
 from icon_stats.data.layers.manifest import (
     CHECKSUMS,
     DRAFT_PREFIX,
     MANIFEST,
     VERSION,
     Entry,
+    Grid,
     GridEntry,
     Manifest,
     json_checksum,

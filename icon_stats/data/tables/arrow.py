@@ -10,8 +10,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats._util.spelling import phrase
+from icon_stats._util.errors import InputError, Notes, phrase, quoted
 from icon_stats.data.ids import index_labels, natural_key
 from icon_stats.data.tables.cells import from_arrow
 from icon_stats.data.tables.source import SAVED_INDEX, Column, Table, column_name

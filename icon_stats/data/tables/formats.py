@@ -21,12 +21,12 @@ from icon_stats._util.errors import (
     IconError,
     InputError,
     Notes,
+    arg,
     muted,
     quoted,
     require,
     unknown_name,
 )
-from icon_stats._util.spelling import arg
 from icon_stats.data.ids import id_text
 from icon_stats.data.tables.arrow import arrow_file, arrow_object
 from icon_stats.data.tables.delimited import open_delimited

@@ -11,8 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icon_stats._util.errors import InputError, Notes, private, quoted, unknown_name
-from icon_stats._util.spelling import arg, position
+from icon_stats._util.errors import InputError, Notes, arg, position, private, quoted, unknown_name
 from icon_stats.core.types import Indices, Mask
 from icon_stats.data.ids import as_ids, id_text, index_labels
 from icon_stats.data.tables import notation

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from icon_stats._util.errors import InputError, Notes, private, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, Notes, arg, private, quoted
 from icon_stats.data.tables.missing import PLACEHOLDER, SPELLINGS
 from icon_stats.data.tables.notation import DATE_LIKE, is_number
 from icon_stats.data.tables.source import Column, reading_with

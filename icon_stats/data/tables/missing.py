@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, quoted
-from icon_stats._util.spelling import arg
+from icon_stats._util.errors import InputError, arg, quoted
 from icon_stats.data.ids import id_text
 from icon_stats.data.tables.notation import WITH_POINT
 from icon_stats.data.tables.source import Column, column_name

@@ -11,8 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, unknown_name
-from icon_stats._util.spelling import arg, call, phrase
+from icon_stats._util.errors import InputError, Notes, arg, call, phrase, unknown_name
 from icon_stats.data.ids import id_text
 from icon_stats.data.tables.notation import Marks
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import icon_stats
 from icon_stats.core import blocks
 from icon_stats.core.chance import Clusters
-from icon_stats.shares.resampling import bootstrap, groups, permutation
+from icon_stats.shares.resampling import bootstrap, groups
 from tests.cohorts import mixed_cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
@@ -92,7 +92,7 @@ def test_blocks_slabs_rounds_and_precision_change_nothing(monkeypatch):
     monkeypatch.setattr(blocks, "_MAX_BLOCK_VALUES", 1)
     monkeypatch.setattr(groups, "_TILE_VALUES", 5000)
     monkeypatch.setattr(bootstrap, "_ROUND_VALUES", 1500)
-    monkeypatch.setattr(permutation, "_FLIPPED_COLUMNS", 3)
+    monkeypatch.setattr(groups, "_FLIPPED_COLUMNS", 3)
     parts = icon_stats.fit(layer.astype(np.float32), concepts, **options).to_frame()
     pd.testing.assert_frame_equal(parts, whole, rtol=0, atol=1e-5)
 

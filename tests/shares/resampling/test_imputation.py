@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import icon_stats
 from icon_stats import IconError, fit
-from icon_stats.shares import imputed_designs
+from icon_stats.shares import shapes
 from tests.cohorts import mixed_cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
 
 @pytest.fixture(autouse=True)
 def few_imputations(monkeypatch):
-    monkeypatch.setattr(imputed_designs, "IMPUTATIONS", 5)
+    monkeypatch.setattr(shapes, "IMPUTATIONS", 5)
 
 
 def test_a_proxy_gains_nothing_from_gaps_in_its_cause():
@@ -56,7 +56,7 @@ def test_levels_are_imputed_as_levels():
 
 
 def test_intervals_carry_the_doubt_about_the_missing_values(monkeypatch):
-    monkeypatch.setattr(imputed_designs, "IMPUTATIONS", 20)
+    monkeypatch.setattr(shapes, "IMPUTATIONS", 20)
     x, noise = np.random.default_rng(0).normal(size=(2, 2000))
     widths = [
         np.ptp(
