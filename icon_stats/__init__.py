@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from icon_stats.auditing.result import Audit as Audit
     from icon_stats.auditing.validate import validate as validate
     from icon_stats.baselines.compare import compare as compare
+    from icon_stats.baselines.compare import total_variation as total_variation
     from icon_stats.baselines.result import Comparison as Comparison
-    from icon_stats.baselines.total_variation import total_variation as total_variation
     from icon_stats.data.layers.stored import Store as Store
     from icon_stats.data.layers.stored import open_store as open_store
     from icon_stats.data.nifti.read_nifti import read_nifti as read_nifti

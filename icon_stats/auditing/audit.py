@@ -21,10 +21,18 @@ from icon_stats.data.joined import with_layers, with_weights
 from icon_stats.data.layer_design import Design, Plan, check_na_columns, design_of, plan_concepts
 from icon_stats.data.layers.activations import as_layers
 from icon_stats.data.one_layer import row_labels
-from icon_stats.data.options import Joining, TableOptions
+from icon_stats.data.options import (
+    Activations,
+    DaskClient,
+    Joining,
+    Names,
+    Prediction,
+    Seed,
+    TableLike,
+    TableOptions,
+)
 from icon_stats.data.roles import Roles
 from icon_stats.data.tables.source import as_names
-from icon_stats.data.types import Activations, DaskClient, Names, Prediction, Seed, TableLike
 from icon_stats.patterns.explore import exploration_of
 from icon_stats.performance.subgroups import subgroup_analysis
 from icon_stats.reliance.ood_test import ood_analysis
@@ -129,7 +137,7 @@ def audit(
     >>> import icon_stats
     >>> cohort = icon_stats.datasets.brain_age(n=3000)
     >>> result = icon_stats.audit(None, cohort.data, "age", prediction="predicted_age", n_boot=0)
-    >>> result.evidence["status"][["site", "grip_strength"]].tolist(), result.passed
+    >>> result.evidence["status"][["site", "education"]].tolist(), result.passed
     (['concern', 'clear'], False)
     """
     curved = None if curved is None else check_flag("curved", curved)

@@ -17,7 +17,7 @@ from icon_stats.auditing.result import Audit
 from icon_stats.data.tables.source import as_names
 from icon_stats.display.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
 from icon_stats.display.labels import BODY, LITERAL, SMALL, labels
-from icon_stats.display.wording import confidence, share_with_interval
+from icon_stats.display.text import confidence, share_with_interval
 from icon_stats.reliance.verdicts import Status
 from icon_stats.scoring.predictions import Scale
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from icon_stats._util.errors import quoted
 from icon_stats.auditing.result import Audit
 from icon_stats.auditing.summary import has_layers
-from icon_stats.display.wording import confidence, count, percent
+from icon_stats.display.text import confidence, count, percent
 from icon_stats.patterns.find_leaks import Leaks
 from icon_stats.performance.transfer_result import Transfer
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults

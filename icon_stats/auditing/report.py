@@ -9,16 +9,15 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from icon_stats._util.arguments import check_between, check_flag, check_path
-from icon_stats._util.atomic import write_text
 from icon_stats._util.errors import InputError, call
+from icon_stats._util.files import write_text
 from icon_stats._version import __version__
 from icon_stats.auditing import sections
 from icon_stats.auditing import summary as audit_summary
 from icon_stats.auditing.methods_text import Methods, left_out
 from icon_stats.auditing.result import Audit
 from icon_stats.baselines.result import Comparison
-from icon_stats.display.text import TextTable
-from icon_stats.display.wording import count, layer_name, percent
+from icon_stats.display.text import TextTable, count, layer_name, percent
 from icon_stats.patterns.find_leaks import Leaks
 from icon_stats.performance.transfer_result import Transfer
 from icon_stats.reliance.verdicts import Check, Status, judged

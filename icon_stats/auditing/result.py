@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import unknown_name
-from icon_stats.data.types import Names
+from icon_stats.data.options import Names
 from icon_stats.patterns.result import Exploration
 from icon_stats.performance.result import SubgroupResults
 from icon_stats.reliance.results import ValidationResults

@@ -14,8 +14,7 @@ from icon_stats.auditing import summary as audit_summary
 from icon_stats.auditing.result import Audit
 from icon_stats.baselines.result import Comparison
 from icon_stats.display.canvas import page_style
-from icon_stats.display.text import TextTable
-from icon_stats.display.wording import confidence, size
+from icon_stats.display.text import TextTable, confidence, size
 from icon_stats.inspection.figure import associations as association_map
 from icon_stats.patterns.find_leaks import Leaks
 from icon_stats.patterns.result import Exploration

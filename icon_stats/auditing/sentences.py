@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import arg, quoted
-from icon_stats.display.wording import percent, size
+from icon_stats.display.text import percent, size
 from icon_stats.reliance.terms import MISSING, Contrast, NamedTerms
 from icon_stats.reliance.verdicts import LEVEL_SHIFT, AuditVerdict, Rule, Signs, Status
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS

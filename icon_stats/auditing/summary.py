@@ -8,8 +8,9 @@ import pandas as pd
 
 from icon_stats._util.errors import arg, call, phrase, quoted
 from icon_stats.auditing.result import Audit
-from icon_stats.display.text import Summary, TextTable
-from icon_stats.display.wording import (
+from icon_stats.display.text import (
+    Summary,
+    TextTable,
     confidence,
     count,
     layer_name,

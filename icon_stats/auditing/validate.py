@@ -14,10 +14,9 @@ from icon_stats.auditing.rankings import Ranking, gather, rank
 from icon_stats.baselines.result import Comparison
 from icon_stats.data.cohort import open_cohort
 from icon_stats.data.concepts.model import read_groups
-from icon_stats.data.options import TableOptions
+from icon_stats.data.options import FilePath, Names, Prediction, Seed, TableLike, TableOptions
 from icon_stats.data.sample import outcome_name, prediction_columns, read_folds
 from icon_stats.data.tables.source import as_names
-from icon_stats.data.types import FilePath, Names, Prediction, Seed, TableLike
 from icon_stats.reliance import verdicts
 from icon_stats.reliance.ood_test import USUAL_DRAWING, OodKeywords, ood_analysis
 from icon_stats.reliance.partial_r2_test import partial_r2_analysis, with_curves

@@ -260,7 +260,7 @@ def explore(given: Given) -> None:
 
 
 def _write_details(result: Any, folder: Path, images: str | None) -> None:
-    from icon_stats._util.atomic import write_text
+    from icon_stats._util.files import write_text
     from icon_stats.display.canvas import page_style
     from icon_stats.display.text import to_csv
 

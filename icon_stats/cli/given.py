@@ -11,8 +11,8 @@ import typer
 
 import icon_stats
 from icon_stats._util.arguments import check_path
-from icon_stats._util.atomic import write_text
 from icon_stats._util.errors import InputError
+from icon_stats._util.files import write_text
 from icon_stats.cli.flags import FILE_OPTIONS, Flag, named, pick, pick_groups, split_names
 from icon_stats.data.layers.activations import LONE_LAYER
 from icon_stats.data.tables import Table, is_table_path, open_table

@@ -173,7 +173,7 @@ def _write_layer(values: Any, path: Path, id: str | None) -> None:
     import numpy as np
     import pandas as pd
 
-    from icon_stats._util.atomic import atomic_path, write_text
+    from icon_stats._util.files import atomic_path, write_text
     from icon_stats.display.text import to_csv
 
     ids = None
@@ -268,7 +268,7 @@ def demo(given: Given) -> None:
     The network has learned a planted shortcut. Nothing is downloaded.
     """
     from icon_stats.auditing.report import checked_target
-    from icon_stats.display.wording import percent
+    from icon_stats.display.text import percent
 
     out, seed = checked_target(given["out"] or "icon-demo.html"), given["seed"] or 0
     cohort = icon_stats.datasets.brain_age(n=6000, seed=seed)

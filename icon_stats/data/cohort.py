@@ -10,8 +10,7 @@ import pandas as pd
 
 from icon_stats._util.errors import Notes, arg
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.data.concepts.columns import level_codes, on_rows, to_concept
-from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.model import Concept, level_codes, on_rows, to_concept
 from icon_stats.data.concepts.screening import PERSON_NAME, repeated_units, screen_column
 from icon_stats.data.ids import index_labels, name_says
 from icon_stats.data.layers.layer import Layer

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from icon_stats._util.errors import InputError, Notes, arg
 from icon_stats.core.basis import fill_gaps, gap_marker, joint_basis
 from icon_stats.core.types import Floats, Mask
-from icon_stats.data.concepts.columns import is_factor, level_codes
-from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.model import Concept, is_factor, level_codes
 from icon_stats.data.tables.frames import describe_row
 
 _LISTED = 20

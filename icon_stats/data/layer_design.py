@@ -12,18 +12,16 @@ import pandas as pd
 from icon_stats._util.errors import InputError, Notes, arg, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
-from icon_stats.data.concepts.columns import (
-    is_factor,
-    refuse_infinite,
-    refuse_too_many,
-)
 from icon_stats.data.concepts.model import (
     UNEXPLAINED,
     Concept,
     Gaps,
     curve,
+    is_factor,
     merge_groups,
     read_groups,
+    refuse_infinite,
+    refuse_too_many,
 )
 from icon_stats.data.concepts.screening import LABEL_NAME, refuse_gross_values, refuse_indicators
 from icon_stats.data.ids import name_says

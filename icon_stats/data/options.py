@@ -1,18 +1,21 @@
-"""The options that say how a user's table becomes concepts on a set of rows."""
+"""What the public functions accept, and the options that turn a table into concepts."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Integral
-from typing import Annotated, Any, Self, TypedDict
+from typing import Annotated, Any, Literal, Protocol, Self, TypeAlias, TypedDict
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from icon_stats._util.arguments import check_choice, check_flag
 from icon_stats._util.errors import InputError, arg
 from icon_stats._util.keywords import Keyword
+from icon_stats.data.tables import Table
 from icon_stats.data.tables.source import CellOptions, as_names, one_name
-from icon_stats.data.types import Groups, JoinRule, MissingCodes, Names
 
 _ID = Keyword(
     None,
@@ -49,6 +52,36 @@ _CLUSTER = Keyword(
     "The column of repeated units, such as people with several scans. Chance, intervals and "
     "p-values then count units, not rows.",
 )
+
+
+class ArrowStream(Protocol):
+    """A pyarrow or polars table, or any other that offers Arrow's stream interface."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class DaskClient(Protocol):
+    """A ``dask.distributed.Client``."""
+
+    def submit(self, func: Any, *args: Any, **kwargs: Any) -> Any: ...
+
+
+FilePath: TypeAlias = str | os.PathLike[str]
+TableLike: TypeAlias = (
+    FilePath | pd.DataFrame | ArrowStream | Mapping[str, ArrayLike] | ArrayLike | Table
+)
+LayerLike: TypeAlias = FilePath | ArrayLike | pd.DataFrame | ArrowStream | Table
+Activations: TypeAlias = LayerLike | Mapping[str, LayerLike]
+Outcome: TypeAlias = str | ArrayLike | None
+Names: TypeAlias = str | Sequence[str]
+_ByClass: TypeAlias = Mapping[Any, Names]
+Prediction: TypeAlias = Names | _ByClass | Sequence[_ByClass]
+Groups: TypeAlias = Mapping[str, Sequence[str]] | None
+_Codes: TypeAlias = str | float | Sequence[str | float]
+MissingCodes: TypeAlias = _Codes | Mapping[str, _Codes] | None
+MissingRule: TypeAlias = Literal["drop", "raise", "impute"]
+JoinRule: TypeAlias = Literal["exact", "inner"]
+Seed: TypeAlias = int | np.random.Generator | None
 
 
 class Reading(TypedDict, total=False):

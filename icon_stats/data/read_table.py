@@ -7,11 +7,10 @@ import pandas as pd
 
 from icon_stats._util.errors import warned
 from icon_stats._util.keywords import with_keywords
-from icon_stats.data.options import Reading, TableOptions
+from icon_stats.data.options import FilePath, Reading, TableOptions
 from icon_stats.data.tables import requested, table_ids
 from icon_stats.data.tables.formats import open_table
 from icon_stats.data.tables.frames import load_table
-from icon_stats.data.types import FilePath
 
 
 @with_keywords

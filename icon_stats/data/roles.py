@@ -185,4 +185,5 @@ def _is_call(column: "pd.Series[Any]", prediction: Floats) -> bool:
     values = logit(values.clip(1e-12, 1 - 1e-12)) if 0 <= values[0] <= values[-1] <= 1 else values
     near = values[cuts + _FEW_SCORES] - values[cuts + 1 - _FEW_SCORES]
     spread = np.std(values - (np.bincount(codes, values) / sizes)[codes])
-    return name_says(str(column.name), _CALL_NAME) or bool((near < spread / 4).all())
+    usual = np.median(values[2 * _FEW_SCORES - 1 :] - values[: 1 - 2 * _FEW_SCORES])
+    return name_says(str(column.name), _CALL_NAME) or near.max() < max(spread / 4, 2 * usual)

@@ -12,15 +12,13 @@ import pandas as pd
 from icon_stats._util.errors import InputError, Notes, arg
 from icon_stats._util.keywords import with_keywords
 from icon_stats.core.types import Indices
-from icon_stats.data.concepts.columns import is_factor, level_codes, to_concept
-from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.model import Concept, is_factor, level_codes, to_concept
 from icon_stats.data.concepts.screening import refuse_indicators, repeated_units, screen_column
 from icon_stats.data.ids import id_text
-from icon_stats.data.options import Reading, TableOptions
+from icon_stats.data.options import Reading, TableLike, TableOptions
 from icon_stats.data.tables import open_table, requested, table_ids
 from icon_stats.data.tables.frames import load, take_rows
 from icon_stats.data.tables.source import as_names, one_name
-from icon_stats.data.types import TableLike
 from icon_stats.display.text import Summary, TextTable, share
 from icon_stats.inspection.association import associations, separation, strong_pairs
 from icon_stats.results.base import Results

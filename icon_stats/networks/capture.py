@@ -11,8 +11,8 @@ import pandas as pd
 
 from icon_stats._util.errors import Notes, call, position, warned
 from icon_stats.data.layers.stored import Store
+from icon_stats.data.options import FilePath, Names
 from icon_stats.data.store.writer import StoreWriter
-from icon_stats.data.types import FilePath, Names
 from icon_stats.networks._torch import torch
 from icon_stats.networks.batches import Batches, as_batches
 from icon_stats.networks.checkpoints import Checkpoints, checkpoints_loaded

@@ -22,9 +22,17 @@ from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.layer_design import Design, prepare
 from icon_stats.data.one_layer import one_layer_design, row_labels
-from icon_stats.data.options import Joining, TableOptions
+from icon_stats.data.options import (
+    Activations,
+    Joining,
+    MissingRule,
+    Names,
+    Outcome,
+    Seed,
+    TableLike,
+    TableOptions,
+)
 from icon_stats.data.sample import prediction_columns, read_folds, sample_of
-from icon_stats.data.types import Activations, MissingRule, Names, Outcome, Seed, TableLike
 from icon_stats.patterns.result import Exploration
 from icon_stats.patterns.search import find_patterns
 from icon_stats.scoring import predictions

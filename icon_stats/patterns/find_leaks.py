@@ -17,9 +17,8 @@ from icon_stats.data.ids import as_ids
 from icon_stats.data.layers.activations import as_layers
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.one_layer import only_layer
-from icon_stats.data.options import TableOptions
+from icon_stats.data.options import Activations, FilePath, MissingCodes, Names, TableOptions
 from icon_stats.data.tables.formats import as_column
-from icon_stats.data.types import Activations, FilePath, MissingCodes, Names
 from icon_stats.display.text import Summary, TextTable
 from icon_stats.results.base import Results, per_row
 

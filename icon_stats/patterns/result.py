@@ -10,7 +10,7 @@ from icon_stats._util.arguments import check_choice, check_count
 from icon_stats._util.errors import InputError, arg, phrase, unknown_name
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text
-from icon_stats.data.types import FilePath
+from icon_stats.data.options import FilePath
 from icon_stats.display.text import Summary, TextTable, pvalue, share
 from icon_stats.patterns.search import AGREEMENT
 from icon_stats.results.base import Results, per_row

@@ -14,7 +14,7 @@ from icon_stats._util.errors import InputError, arg, unknown_name
 from icon_stats.display.canvas import GRID, INK, Canvas, row_pitch, set_rows
 from icon_stats.display.labels import BODY, LITERAL, SMALL, labels
 from icon_stats.display.palette import COLORS
-from icon_stats.display.wording import confidence
+from icon_stats.display.text import confidence
 from icon_stats.performance.result import ALL, SubgroupResults
 from icon_stats.scoring.metrics import METRIC_NAMES
 

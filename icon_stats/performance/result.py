@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from icon_stats._util.arguments import check_choice
-from icon_stats.display.text import Summary, TextTable, effect, interval, pvalue, settings_table
-from icon_stats.display.wording import confidence, size
+from icon_stats.display.text import (
+    Summary,
+    TextTable,
+    confidence,
+    effect,
+    interval,
+    pvalue,
+    settings_table,
+    size,
+)
 from icon_stats.results.base import Results
 from icon_stats.scoring.metrics import METRIC_NAMES
 

@@ -13,11 +13,10 @@ from icon_stats._util.errors import InputError, arg, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.threads import serial_blas
 from icon_stats.core.types import Floats, Indices
-from icon_stats.data.concepts.columns import level_codes
-from icon_stats.data.options import Reading, TableOptions
+from icon_stats.data.concepts.model import level_codes
+from icon_stats.data.options import Names, Prediction, Reading, Seed, TableLike, TableOptions
 from icon_stats.data.sample import OutcomeType, Sample, column_names, read_labels, read_samples
 from icon_stats.data.tables.source import as_names
-from icon_stats.data.types import Names, Prediction, Seed, TableLike
 from icon_stats.performance import estimates
 from icon_stats.performance.estimates import LEAST_UNITS, Estimate, Level, Range, Strata, across
 from icon_stats.performance.result import ALL, SubgroupResults

@@ -13,12 +13,11 @@ from icon_stats._util.keywords import with_keywords
 from icon_stats._util.threads import serial_blas
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort
-from icon_stats.data.concepts.columns import is_factor
+from icon_stats.data.concepts.model import is_factor
 from icon_stats.data.joined import with_weights
-from icon_stats.data.options import TableOptions, Testing
+from icon_stats.data.options import Prediction, TableLike, TableOptions, Testing
 from icon_stats.data.roles import Roles
 from icon_stats.data.sample import Sample, class_names, sample_of
-from icon_stats.data.types import Prediction, TableLike
 from icon_stats.performance.forecast import Forecast, Measured, like_rows, mean_of, observed
 from icon_stats.performance.transfer_result import REST, Transfer
 from icon_stats.reliance.effects import EffectsModel

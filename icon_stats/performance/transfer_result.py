@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from icon_stats.display.text import Summary, TextTable
-from icon_stats.display.wording import confidence, count, size
+from icon_stats.display.text import Summary, TextTable, confidence, count, size
 from icon_stats.results.base import Results
 
 if TYPE_CHECKING:

@@ -10,11 +10,10 @@ from icon_stats._util.errors import InputError, arg, call, warned
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.threads import serial_blas
 from icon_stats.core.basis import block_basis
-from icon_stats.data.options import Reading, TableOptions
+from icon_stats.data.options import Names, Reading, TableLike, TableOptions
 from icon_stats.data.sample import NO_VARIATION, column_name, read_sample
 from icon_stats.data.tables import load_table
 from icon_stats.data.tables.source import as_names
-from icon_stats.data.types import Names, TableLike
 from icon_stats.reliance import sides
 from icon_stats.reliance.matched_sets import Limits, Matcher
 from icon_stats.reliance.statistics import association

@@ -16,7 +16,7 @@ from icon_stats._util.errors import InputError, call
 from icon_stats.display.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
 from icon_stats.display.labels import BODY, LITERAL, SMALL, label, labels
 from icon_stats.display.palette import OTHERS_STYLE, in_turn
-from icon_stats.display.wording import confidence
+from icon_stats.display.text import confidence
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
 
 # No colours, since those stand for concepts.

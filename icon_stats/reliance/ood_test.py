@@ -13,10 +13,9 @@ from icon_stats._util.errors import InputError, arg, warned
 from icon_stats._util.keywords import Keyword, defaults_of, with_keywords
 from icon_stats._util.progress import progress
 from icon_stats._util.threads import serial_blas
-from icon_stats.data.options import Testing
+from icon_stats.data.options import Names, Prediction, Seed, TableLike, Testing
 from icon_stats.data.sample import Sample
 from icon_stats.data.tables import load_table
-from icon_stats.data.types import Names, Prediction, Seed, TableLike
 from icon_stats.reliance.matched_sets import Limits
 from icon_stats.reliance.ood_sets import Listings, draw_sets, remark_on_sets, weigh_rows
 from icon_stats.reliance.results import OodResults, shared_fields

@@ -16,9 +16,8 @@ from icon_stats.core.basis import number_basis
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.model import Concept, is_straight
 from icon_stats.data.incomplete import filled_concepts
-from icon_stats.data.options import Testing
+from icon_stats.data.options import Names, Prediction, TableLike, Testing
 from icon_stats.data.sample import NO_VARIATION, Sample
-from icon_stats.data.types import Names, Prediction, TableLike
 from icon_stats.reliance import sides
 from icon_stats.reliance.results import PartialR2Results, shared_fields
 from icon_stats.reliance.statistics import Factorisation, FTest, Nested, evened

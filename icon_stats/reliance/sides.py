@@ -11,8 +11,7 @@ from scipy.stats import rankdata
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.core.basis import number_basis
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.data.concepts.columns import to_concept
-from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.model import Concept, to_concept
 from icon_stats.data.options import TableOptions
 from icon_stats.data.sample import Sample, class_names, column_names, read_folds, read_sample
 from icon_stats.inspection.association import separation

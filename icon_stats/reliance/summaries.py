@@ -9,8 +9,7 @@ from scipy import stats
 
 from icon_stats._util.errors import arg, call, quoted
 from icon_stats.display import text
-from icon_stats.display.text import Summary, TextTable
-from icon_stats.display.wording import confidence
+from icon_stats.display.text import Summary, TextTable, confidence
 from icon_stats.reliance.results import OodResults, PartialR2Results, ValidationResults
 from icon_stats.reliance.verdicts import MUTE, WEAK_CORRELATION, Verdict, harmed_classes, judged
 from icon_stats.scoring.metrics import METRIC_NAMES

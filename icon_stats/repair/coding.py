@@ -16,9 +16,9 @@ from scipy.linalg import khatri_rao
 
 from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.core.types import Floats
-from icon_stats.data.concepts.columns import as_days, is_factor, refuse_infinite
 from icon_stats.data.concepts.expressions import FUNCTIONS
 from icon_stats.data.concepts.formula import Factor, Formula
+from icon_stats.data.concepts.model import as_days, is_factor, refuse_infinite
 from icon_stats.data.sample import class_names
 from icon_stats.data.tables.frames import describe_row
 

@@ -22,11 +22,17 @@ from icon_stats.data.concepts.formula import Factor
 from icon_stats.data.concepts.model import read_groups
 from icon_stats.data.layer_design import Design, prepare
 from icon_stats.data.one_layer import one_layer_design
-from icon_stats.data.options import Joining, TableOptions
+from icon_stats.data.options import (
+    Activations,
+    Joining,
+    MissingRule,
+    Names,
+    TableLike,
+    TableOptions,
+)
 from icon_stats.data.tables import Table
 from icon_stats.data.tables.missing import EVERY_COLUMN, NaValues
 from icon_stats.data.tables.source import as_names
-from icon_stats.data.types import Activations, MissingRule, Names, TableLike
 from icon_stats.repair.coding import Coding, learn_coding
 from icon_stats.repair.decoder import MOST_ROWS, beyond, effect_error, fit_erasure, marking
 from icon_stats.repair.eraser import Eraser, Shifted, project

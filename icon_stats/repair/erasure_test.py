@@ -14,8 +14,7 @@ from icon_stats._util.progress import progress
 from icon_stats.core.types import Floats
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.one_layer import read_layer
-from icon_stats.data.options import TableOptions
-from icon_stats.data.types import MissingCodes, Names, Seed
+from icon_stats.data.options import MissingCodes, Names, Seed, TableOptions
 from icon_stats.display.text import Summary, TextTable, pvalue
 from icon_stats.networks.edits import edited
 from icon_stats.networks.network import Forward

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from icon_stats._util.errors import InputError, arg, warned
+from icon_stats.data.options import MissingCodes, Names
 from icon_stats.data.tables.source import as_names
-from icon_stats.data.types import MissingCodes, Names
 from icon_stats.display.text import Summary, TextTable
 from icon_stats.networks.network import Forward
 from icon_stats.networks.pictures import Preprocess

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from icon_stats._util.arguments import check_flag
-from icon_stats._util.atomic import atomic_path
 from icon_stats._util.errors import InputError, Note, arg
+from icon_stats._util.files import atomic_path
 
 if TYPE_CHECKING:
     from icon_stats.display.text import Summary

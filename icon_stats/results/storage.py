@@ -23,7 +23,7 @@ from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Note, unmarked
 from icon_stats._version import __version__
 from icon_stats.data.ids import id_text
-from icon_stats.data.types import FilePath
+from icon_stats.data.options import FilePath
 from icon_stats.results.base import Results
 
 FORMAT, VERSION = "icon_stats.result", 3

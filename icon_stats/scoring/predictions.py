@@ -93,15 +93,15 @@ def analysed(
     if sample.type is OutcomeType.NUMBER:
         return Analysed(Scale.GIVEN, measurements(sample, fold)[:, None])
     if (scored := class_scores(sample, fold, positive)) is not None:
-        return additive(scored, threshold, Scale.LOG_ODDS)
+        return _additive(scored, threshold)
     truth, called = calls(sample, fold, positive, None)
     if truth.dtype != bool:
         return None
     return Analysed(Scale.GIVEN, called[:, None] * 1.0, truth.astype(np.intp), cut=0.5)
 
 
-def additive(scored: ClassScores, threshold: float | None, scale: Scale) -> Analysed:
-    """Probabilities as log-odds, or risks by a horizon as log hazards; other scores as they are."""
+def _additive(scored: ClassScores, threshold: float | None) -> Analysed:
+    """Probabilities as log-odds, and other scores as they are."""
     scores, cut = scored.scores.reshape(len(scored.truth), -1), scored.cut(threshold)
     if cut is None or not scored.are_probabilities:
         return Analysed(Scale.GIVEN, scores, scored.truth, scored.classes, cut)
@@ -109,13 +109,7 @@ def additive(scored: ClassScores, threshold: float | None, scale: Scale) -> Anal
     # The cut must call the same rows, even where it lies between 0 and the next risk.
     above = values[scores > cut].min(initial=np.inf)
     cut = np.clip(logit(cut), values[scores <= cut].max(initial=-1e3), above - 1e-9)
-    if scale is Scale.LOG_HAZARD:
-        values, cut = _as_hazard(values), _as_hazard(cut)
-    return Analysed(scale, values, scored.truth, scored.classes, float(cut))
-
-
-def _as_hazard(log_odds: Any) -> Any:
-    return np.log(np.logaddexp(0, np.maximum(log_odds, -700)))
+    return Analysed(Scale.LOG_ODDS, values, scored.truth, scored.classes, float(cut))
 
 
 def _log_hazard(sample: Sample, fold: str) -> Floats:
@@ -124,7 +118,8 @@ def _log_hazard(sample: Sample, fold: str) -> Floats:
     if risks.min() < 0 or len(np.unique(risks)) < 3 or sample.cohort.options.is_real(fold):
         return risks
     logged = np.log(np.where(risks > 0, risks, risks[risks > 0].min() / 2))
-    logged = _as_hazard(bounded_log_odds(risks)) if risks.max() <= 1 else logged
+    if risks.max() <= 1:
+        logged = np.log(np.logaddexp(0, np.maximum(bounded_log_odds(risks), -700)))
     if not adds_up_better(logged, risks, times, np.asarray(sample.events)):
         return risks
     sample.notes.add(

@@ -17,7 +17,7 @@ from icon_stats.data.sample import OutcomeType, Sample
 from icon_stats.scoring import metrics, predictions
 from icon_stats.scoring.classes import positive_class, refuse_unless_real
 from icon_stats.scoring.metrics import METRIC_NAMES, RANKINGS, Mean, Metric, Slope, measure
-from icon_stats.scoring.predictions import Analysed, ClassScores, Scale
+from icon_stats.scoring.predictions import ClassScores
 from icon_stats.scoring.survival import Censored, Censoring, follow_up
 
 TESTED = ("mae", "error", "auc", "brier", "log_loss", "concordance")
@@ -143,13 +143,6 @@ class Scorer:
             raise InputError(f"{fold!r} reaches that sensitivity only by calling every row a case.")
         middle = values[last - 1 : last + 1].mean()
         return float((middle if middle < values[last] else values[last - 1]) * scored.unit)
-
-    def analysed(self, fold: str) -> Analysed | None:
-        """`predictions.analysed` under these options."""
-        threshold = self.threshold_of(fold)
-        if self.stages is not None and (risks := self.scores(fold)) and risks.are_probabilities:
-            return predictions.additive(risks, threshold, Scale.LOG_HAZARD)
-        return predictions.analysed(self.sample, fold, self.positive, threshold)
 
     def best(self) -> str:
         """The metric that shows most, for this outcome and these predictions."""

@@ -20,15 +20,16 @@ from icon_stats.core.chance import effective_rows
 from icon_stats.core.decomposition import MEASURES, Decomposition, decompose, pool
 from icon_stats.core.types import Floats
 from icon_stats.data.layer_design import Design
-from icon_stats.data.options import Joining, TableOptions
-from icon_stats.data.types import (
+from icon_stats.data.options import (
     Activations,
     DaskClient,
+    Joining,
     MissingRule,
     Names,
     Outcome,
     Seed,
     TableLike,
+    TableOptions,
 )
 from icon_stats.shares import remarks
 from icon_stats.shares.fitted_layers import Fitted, fit_layers, screen_layers

@@ -288,5 +288,6 @@ def _count_repeats(squares: Floats, design: Design) -> int:
         if c.values is not None
     )
     # So do a few rounded columns, such as the petals of the iris.
-    is_coarse |= len(squares) < _FEWEST_COLUMNS and not is_measured
+    if len(squares) < _FEWEST_COLUMNS and not is_measured:
+        is_coarse |= max(len(pd.unique(column)) for column in squares) < 0.9 * in_layer
     return 0 if is_coarse or (in_both == in_concepts and not is_measured) else len(rows) - in_both

@@ -18,7 +18,7 @@ from icon_stats._util.errors import unknown_name
 from icon_stats.display.canvas import GRID, INK, Canvas, name_steps, row_pitch, set_rows
 from icon_stats.display.labels import BODY, labels
 from icon_stats.display.palette import PLAIN_STYLE, Style, palette
-from icon_stats.display.wording import confidence
+from icon_stats.display.text import confidence
 from icon_stats.shares.bars import Shares, by_model
 from icon_stats.shares.record import Measure
 from icon_stats.shares.result import IconResults

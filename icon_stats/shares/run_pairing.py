@@ -8,7 +8,7 @@ import pandas as pd
 import xxhash
 
 from icon_stats._util.errors import InputError, arg, quoted
-from icon_stats.data.concepts.columns import level_codes
+from icon_stats.data.concepts.model import level_codes
 from icon_stats.data.ids import id_text
 from icon_stats.data.layer_design import Design
 from icon_stats.shares.record import RowMarks

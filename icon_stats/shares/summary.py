@@ -8,8 +8,7 @@ import pandas as pd
 
 from icon_stats._util.errors import arg, call, quoted, unknown_name
 from icon_stats.data.concepts.model import UNEXPLAINED
-from icon_stats.display.text import Summary, TextTable, pvalue, share
-from icon_stats.display.wording import confidence, count
+from icon_stats.display.text import Summary, TextTable, confidence, count, pvalue, share
 from icon_stats.shares.combine import CombinedResults
 from icon_stats.shares.result import IconResults
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icon_stats._util.arguments import check_flag
-from icon_stats._util.atomic import atomic_path
 from icon_stats._util.errors import InputError, unknown_name, warned
+from icon_stats._util.files import atomic_path
 from icon_stats._util.keywords import with_keywords
 from icon_stats._util.progress import with_progress
 from icon_stats._util.threads import runner_for, serial_blas
@@ -21,8 +21,16 @@ from icon_stats.data.layer_design import prepare
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.layers.manifest import Grid
 from icon_stats.data.layers.stored import Store, open_store
-from icon_stats.data.options import Joining, TableOptions
-from icon_stats.data.types import DaskClient, FilePath, MissingRule, Names, Outcome, TableLike
+from icon_stats.data.options import (
+    DaskClient,
+    FilePath,
+    Joining,
+    MissingRule,
+    Names,
+    Outcome,
+    TableLike,
+    TableOptions,
+)
 from icon_stats.shares.fitted_layers import fit_layers, naming_bad_values, screen_layers
 from icon_stats.shares.shapes import fit_shaped
 

@@ -11,11 +11,11 @@ import icon_stats
 from icon_stats._util.errors import arg, call, position, speaking
 from icon_stats.cli import Shell, application, main
 from icon_stats.cli.flags import COMMANDS, Of
-from icon_stats.data.types import DaskClient, Names
+from icon_stats.data.options import DaskClient, Names
 
 # What a command passes itself, and what only Python can give.
 NO_FLAG = {"client", "forward", "self", "path", "repair", "checks", "comparison", "associations"}
-NO_FLAG |= {"layer", "images", "categories", "development"}
+NO_FLAG |= {"layer", "images", "categories", "development", "transfer", "intervention", "leaks"}
 
 
 @pytest.fixture(scope="module")

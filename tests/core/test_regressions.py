@@ -50,7 +50,7 @@ def test_a_large_factor_gives_the_same_shares_on_fewer_columns(monkeypatch, othe
     """Wards lie within sites, and some are so small that a replicate lacks them."""
     layer, concepts = mixed_cohort(0, n=200, p=40)
     wards = np.random.default_rng(1).geometric(0.4, 200).astype(str)
-    table = pd.concat([concepts[others[:1]], concepts["site"] + wards], axis=1)
+    table = pd.concat([concepts[others[:1]], concepts["site"] + ", ward " + wards], axis=1)
     table = table.rename(columns={"site": "ward"}).join(concepts[others[1:]])
     fewer = icon_stats.fit(layer, table, n_boot=10, seed=0)._record.arrays
     monkeypatch.setattr(regressions, "_WORTH_CONDENSING", 1000)

@@ -194,7 +194,7 @@ def test_an_index_of_numbers_stays_one():
 
 def test_refusals():
     layer, table, _ = cohort(n=60)
-    with pytest.raises(IconError, match=r"one layer, and there are 2.*store\['a'\]"):
+    with pytest.raises(IconError, match="one layer, and there are 'a' and 'b'"):
         icon_stats.explore({"a": layer, "b": layer}, table)
     with pytest.raises(IconError, match="n_patterns must be"):
         icon_stats.explore(layer, table, n_patterns=0)

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import icon_stats
-from icon_stats._util.atomic import atomic_path
+from icon_stats._util.files import atomic_path
 from tests.cohorts import mixed_cohort
 from tests.release.snapshot import seeded_cohort, seeded_results
 
@@ -151,7 +151,7 @@ def test_a_file_names_its_format(saved):
 
 STALLED_WRITER = """
 import sys
-from icon_stats._util.atomic import atomic_path
+from icon_stats._util.files import atomic_path
 with atomic_path(sys.argv[1]) as draft:
     draft.write_text("half")
     print(flush=True)

@@ -11,8 +11,8 @@ from icon_stats import IconError, subgroups
 from icon_stats._util.errors import Notes
 from icon_stats.data.options import TableOptions
 from icon_stats.data.sample import read_folds, read_sample
+from icon_stats.scoring import predictions
 from icon_stats.scoring.predictions import Scale
-from icon_stats.scoring.scorer import Scorer
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 N = 800
@@ -29,10 +29,10 @@ def risks(rng):
     return pd.DataFrame({"y": 1 * (rng.random(N) < p), "p": p})
 
 
-def analysed(data, prediction="p", event=None, as_is=(), **options):
+def analysed(data, prediction="p", event=None, as_is=(), positive=None, threshold=None):
     roles = {"outcome": "y", "folds": read_folds(prediction), "event": event}
     sample = read_sample(data, TableOptions(as_is=as_is), Notes(), concepts=[], **roles)
-    return Scorer(sample, **options).analysed(next(iter(sample.folds)))
+    return predictions.analysed(sample, next(iter(sample.folds)), positive, threshold)
 
 
 def overall(data, prediction="p", **options):
@@ -125,9 +125,6 @@ def test_a_hazard_ratio_or_a_risk_is_analysed_as_its_linear_predictor(rng, event
     for form in (linear, linear + 5, np.exp(linear), risk):
         found = analysed(data.assign(p=form), event="died")
         assert found.scale is Scale.LOG_HAZARD and np.ptp(found.values[:, 0] - linear) < 1e-9
-    timed = analysed(data.assign(p=risk), event="died", horizon=end, threshold=0.2)
-    assert np.ptp(timed.values[:, 0] - linear) < 1e-9
-    assert timed.cut == pytest.approx(np.log(-np.log(0.8)))
     kept = analysed(data.assign(p=np.exp(linear)), event="died", as_is=["p"])
     assert_allclose(kept.values[:, 0], np.exp(linear))
 

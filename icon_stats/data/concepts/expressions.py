@@ -15,7 +15,7 @@ from scipy.linalg import null_space
 
 from icon_stats._util.errors import InputError, muted
 from icon_stats.core.types import Floats, Mask
-from icon_stats.data.concepts.columns import as_days
+from icon_stats.data.concepts.model import as_days
 
 # Repeated terms count too, so these lie well above the limit on concept columns.
 MOST_TERMS, MOST_PRODUCTS = 20_000, 300_000

@@ -18,9 +18,8 @@ from scipy.linalg import khatri_rao
 
 from icon_stats._util.errors import InputError, Notes, arg, phrase, unknown_name
 from icon_stats.core.basis import block_basis, joint_basis
-from icon_stats.data.concepts.columns import refuse_too_many, to_concept
 from icon_stats.data.concepts.expressions import FUNCTIONS, compute, refuse_huge_expansion
-from icon_stats.data.concepts.model import Concept
+from icon_stats.data.concepts.model import Concept, refuse_too_many, to_concept
 from icon_stats.data.tables.frames import describe_row
 
 _SPLINES = ("bs", "cr", "cs", "cc", "ns")

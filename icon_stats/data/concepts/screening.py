@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from icon_stats._util.errors import InputError, Notes, arg, quoted
 from icon_stats.core.types import Floats, Indices
-from icon_stats.data.concepts.columns import is_factor, refuse_identifier, refuse_infinite
+from icon_stats.data.concepts.model import is_factor, refuse_identifier, refuse_infinite
 from icon_stats.data.ids import MEASURE_NAME, NUMBERED, id_text, is_id_name, name_says
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables.frames import describe_row, take_rows

@@ -14,7 +14,7 @@ import pandas as pd
 
 from icon_stats._util.arguments import check_path
 from icon_stats._util.errors import InputError, Notes, arg, quoted, require, unknown_name
-from icon_stats._util.memory import refuse_beyond_memory
+from icon_stats._util.files import refuse_beyond_memory
 from icon_stats._util.progress import progress
 from icon_stats.data.ids import as_ids, index_labels, natural_key
 from icon_stats.data.layers import feature_tables as features

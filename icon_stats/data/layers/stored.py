@@ -23,7 +23,7 @@ from icon_stats._util.errors import InputError, arg, call, unknown_name
 from icon_stats.data.layers import manifest as store_format
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.layers.manifest import DRAFT_PREFIX, MANIFEST, Entry, Grid, Manifest, reading
-from icon_stats.data.types import FilePath
+from icon_stats.data.options import FilePath
 
 _MOST_HELD_BYTES = 64 << 20  # A larger panel is read again for each block that divides it.
 

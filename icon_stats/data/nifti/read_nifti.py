@@ -19,9 +19,9 @@ from icon_stats.data.layers.manifest import Grid
 from icon_stats.data.layers.stored import Store
 from icon_stats.data.nifti.image import Image, align
 from icon_stats.data.nifti.scans import Scans, find_scans, listed
+from icon_stats.data.options import FilePath, Names
 from icon_stats.data.store.writer import StoreWriter
 from icon_stats.data.tables.source import CellOptions
-from icon_stats.data.types import FilePath, Names
 
 T = TypeVar("T")
 NiftiLike = FilePath | SpatialImage

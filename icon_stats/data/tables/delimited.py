@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from icon_stats._util.errors import InputError
-from icon_stats._util.memory import refuse_beyond_memory
+from icon_stats._util.files import refuse_beyond_memory
 from icon_stats.data.tables.header import SAMPLE_ROWS, Row, filled, read_head, text_columns
 from icon_stats.data.tables.missing import SPELLINGS
 from icon_stats.data.tables.notation import Marks, is_number

@@ -120,9 +120,9 @@ class FittedLayer:
 
     def concept_df(self) -> Floats:
         """How many equal units each concept's evidence amounts to (Satterthwaite's number)."""
-        columns = self.span.weighted(self.span.basis @ self.span.coordinates)
-        rho = self.fit.dependence.rho
-        parts = (1 - rho) * self.units.sums(columns**2) + rho * self.units.sums(columns) ** 2
+        columns, rho = self.span.basis @ self.span.coordinates, self.fit.dependence.rho
+        weighted, sums = self.span.weighted(columns), self.units.sums
+        parts = (1 - rho) * sums(weighted * columns) + rho * np.abs(sums(weighted) * sums(columns))
         parts = self.span.grouping.total(parts) + 1e-9
         return np.asarray(np.maximum(parts.sum(axis=0) ** 2 / np.sum(parts**2, axis=0), _LEAST_DF))
 

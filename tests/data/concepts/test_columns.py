@@ -6,7 +6,7 @@ import pytest
 
 import icon_stats
 from icon_stats import IconError
-from icon_stats.data.concepts.columns import to_concept
+from icon_stats.data.concepts.model import to_concept
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 

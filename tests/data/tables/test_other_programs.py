@@ -154,7 +154,7 @@ def test_other_formats_are_refused_by_name(write, name, content, format):
 
 
 def test_files_that_unpack_to_more_than_memory(write, monkeypatch):
-    monkeypatch.setattr("icon_stats._util.memory.memory_limit", lambda: 2e6)
+    monkeypatch.setattr("icon_stats._util.files.memory_limit", lambda: 2e6)
     names, row = ",".join("abcdefghijklmnopqrstuvwxyz") + "\n", "1," * 25 + "2\n"
     path = write(gzip.compress(names.encode()) + gzip.compress(row.encode() * 2000) * 10, "t.gz")
     with pytest.raises(IconError, match=r"would unpack to .* fewer columns"):

@@ -1,7 +1,9 @@
-"""Writing a file so that it is either whole or untouched."""
+"""Files: writing one whole or not at all, and refusing one that would not fit in memory."""
 
+import math
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +12,7 @@ from pathlib import Path
 from filelock import SoftFileLock
 
 from icon_stats._util.arguments import check_path
-from icon_stats._util.errors import IconError
+from icon_stats._util.errors import IconError, InputError
 
 _DRAFT = ".icon-unfinished-"
 
@@ -52,3 +54,25 @@ def write_text(text: str, path: str | os.PathLike[str]) -> None:
     """Write UTF-8 text, leaving any earlier file whole on failure."""
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def memory_limit() -> float:
+    """The bytes of the machine, the container or the process, whichever are fewest."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def refuse_beyond_memory(path: Path, n_bytes: float, way_out: str) -> None:
+    """Refuse a file whose content would take `n_bytes`, if that is more than there is."""
+    if n_bytes > (limit := memory_limit()):
+        raise InputError(
+            f"{path} would unpack to about {n_bytes / 1e9:,.1f} GB, and the limit is the "
+            f"{limit / 1e9:,.1f} GB of memory. {way_out}"
+        )
