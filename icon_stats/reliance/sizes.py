@@ -90,7 +90,7 @@ class Measurer:
         reach = np.abs(shifts) + t_quantile(df, self.alpha) * errors
         z = special.ndtri(0.9) - special.ndtri(self.alpha / 2)
         return {
-            "whole": noise.pvalue_of(own, response),
+            "whole": noise.pvalue_of(own[:, ~part.term.is_marker], response),  # a gap is a level
             "level": pvalues.min(initial=1),
             "shifted_level": pvalues[np.abs(shifts) >= limit].min(initial=1),
             "unbounded": tuple(np.flatnonzero(reach >= limit).tolist()),

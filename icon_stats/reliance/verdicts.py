@@ -21,8 +21,8 @@ LEVEL_SHIFT = 0.5
 RANKING_GAP, CALIBRATION_GAP = 0.03, 0.3
 """What matters in a level's AUC or concordance, and in the log of its observed over predicted."""
 
-SHARES = {"whole": 0.35, "level": 0.15, "slope": 0.15, "product": 0.15, "spread": 0.1, "gap": 0.1}
-"""The part of alpha that each test of a concept gets."""
+SHARES = {"whole": 0.45, "level": 0.15, "slope": 0.15, "product": 0.15, "spread": 0.1, "gap": 0.15}
+"""The part of alpha that each test gets. A prognostic audit tests gaps in place of slopes."""
 
 
 class Verdict(StrEnum):

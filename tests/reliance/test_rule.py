@@ -21,12 +21,13 @@ def kind(signs, rule=RULE, **facts):
 
 
 def test_the_tests_share_alpha():
-    assert sum(SHARES.values()) == pytest.approx(1)
+    for untested in ("gap", "slope"):
+        assert sum(SHARES.values()) - SHARES[untested] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
     ("test", "edge"),
-    [("whole", 0.35 / 60), ("level", 0.15 / 60), ("slope", 0.15 / 60), ("product", 0.15 / 2)],
+    [("whole", 0.45 / 60), ("level", 0.15 / 60), ("slope", 0.15 / 60), ("product", 0.15 / 2)],
 )
 def test_each_test_counts_at_its_share_corrected_for_concepts_labels_and_folds(test, edge):
     assert kind(replace(LARGE, **{test: 0.99 * 0.05 * edge})) == "reaches_prediction"
@@ -64,8 +65,8 @@ def test_the_rule(signs, facts, expected):
 def test_a_prognostic_model_s_gap_counts_by_itself_after_correction():
     rule = replace(RULE, prognostic=True)
     assert kind(SMALL, rule, has_gap=True) == "uneven"
-    assert rule.is_gap(8e-5, -0.03, of_ranking=True)
-    assert not rule.is_gap(9e-5, 0.5, of_ranking=True)
+    assert rule.is_gap(1.2e-4, -0.03, of_ranking=True)
+    assert not rule.is_gap(1.3e-4, 0.5, of_ranking=True)
     assert not rule.is_gap(0, 0.029, of_ranking=True)
 
 
