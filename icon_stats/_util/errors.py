@@ -1,7 +1,6 @@
 """Errors, warnings, and the wording that they share.
 
-
-A message gives these as data, and the front end that is in use spells them.
+A message holds the options and functions that it names as data, for each front end to spell.
 """
 
 import difflib

@@ -1,8 +1,7 @@
 """Step 2 of the method: each concept's centred orthonormal basis, with its bends and gaps.
 
-
-A mean would leave a gappy cause's effect to its proxies in those rows. The regressions come from
-one covariance, found by EM, so each row is filled from just the columns that it has.
+Gaps are filled by regression, since a mean would leave a gappy cause's effect to its proxies. One
+covariance, found by EM, serves all rows, so each is filled from just the columns that it has.
 """
 
 import math

@@ -2,10 +2,8 @@
 
 Variances come from each independent unit's pull on the metric, which for the AUC is DeLong's
 method. A normal interval covers too seldom with twenty events, so each is built on the scale that
-suits the metric's range.
-
-
-Each is an array with the columns x, y, lower and upper, on a grid: it holds no row's own value.
+suits the metric's range. A curve is an array with the columns x, y, lower and upper, on a grid: it
+holds no row's own value.
 """
 
 from collections.abc import Sequence
@@ -80,6 +78,8 @@ class Estimate:
         The equal units that those are worth, and the most rows that it may count for.
     skew : float
         The third moment of the units' pulls over the second.
+    unseen : float
+        What a slope would lose by one more unit, as extreme as any but off the line.
     """
 
     range: Range
@@ -90,6 +90,7 @@ class Estimate:
     worth: float
     most: float
     skew: float = 0.0
+    unseen: float = 0.0
 
     def interval(self, alpha: float) -> tuple[float, float]:
         value = self.value
@@ -102,8 +103,9 @@ class Estimate:
         if self.range is Range.POSITIVE and value > 0:
             return value * np.exp(-margin / value), value * np.exp(margin / value)
         # Edgeworth's term for a skewed mean. One outlier can turn it, so it only ever widens.
-        shift = (self.range is Range.MEAN) * self.skew * (2 * t**2 + 1) / 6
-        return value - margin + min(shift, 0), value + margin + max(shift, 0)
+        shift = (self.range is Range.MEAN or bool(self.unseen)) * self.skew * (2 * t**2 + 1) / 6
+        down, up = np.hypot(margin, [max(self.unseen, 0), min(self.unseen, 0)])
+        return value - down + min(shift, 0), value + up + max(shift, 0)
 
     def unbounded(self, alpha: float) -> tuple[float, float]:
         """The value and its variance on the scale of a meta-analysis: logit, log or as it is."""
@@ -168,8 +170,9 @@ class Strata:
         if not is_exact:
             # A unit draws the estimate towards itself, which hides that part of its pull.
             pulls = pulls / np.sqrt(1 - np.minimum(shares.max(axis=0), 0.9))
+        leverage = np.zeros(1)
         if kind is Range.REAL and defined.all():  # So does an extreme prediction draw a line.
-            pulls /= 1 - np.minimum(self._growth[at] / self._masses[at][:, None], 0.9)
+            pulls /= 1 - (leverage := np.minimum(self._growth[at] / self._masses[at][:, None], 0.9))
         self._pulls.append(pulls)
         pulls = np.nan_to_num(mix) @ pulls
         if kind is Range.PROPORTION:
@@ -181,7 +184,9 @@ class Strata:
             df, most = effective_df(pulls), np.count_nonzero(mix) * worth * each
         value, variance = float(mix @ self._values[at]), float(pulls @ pulls)
         skew = float(pulls**2 @ pulls) / (variance or 1)
-        return Estimate(kind, value, variance, df, support, worth, most, skew)
+        return Estimate(
+            kind, value, variance, df, support, worth, most, skew, value * leverage.max()
+        )
 
     def against_rest(self, at: int, alpha: float) -> tuple[float, float]:
         """The metric in the other levels, and the two-sided p-value for a level's difference."""

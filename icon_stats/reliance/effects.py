@@ -190,13 +190,15 @@ class Part:
         inside = np.concatenate(places)
         self.columns = self.with_values(term.columns)
         is_extra = (inside < 0) & ((self.blocks > 0) | spare)
-        extra, taken = self.columns[:, is_extra], solution[inside[inside >= 0]]
-        self.added, steps = regression.beyond(extra)
-        pulls = np.zeros(self.columns.shape)
-        pulls[:, is_extra] = self.added @ steps.T
-        moved = taken @ regression.coordinates(extra)
-        pulls[:, inside >= 0] = regression.basis @ taken.T - pulls[:, is_extra] @ moved.T
-        self.pulls = model.units.weighted(pulls)
+        taken = solution[inside[inside >= 0]]
+        self.added, steps = regression.beyond(self.columns[:, is_extra])
+        moved = taken @ regression.coordinates(self.columns)[:, is_extra]
+        of_basis, of_added = (np.zeros((len(x.T), len(inside))) for x in (taken, steps))
+        of_basis[:, inside >= 0], of_added[:, inside >= 0] = taken.T, -steps.T @ moved.T
+        of_added[:, is_extra] = steps.T
+        self.pulls = regression.basis @ of_basis
+        self.pulls += self.added @ of_added
+        self.pulls *= model.units.weights[:, None]
 
     def with_values(self, columns: Floats, rows: Indices | slice = slice(None)) -> Floats:
         """The part's columns if `rows` had these `columns` of the concept."""

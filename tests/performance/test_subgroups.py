@@ -13,6 +13,7 @@ from sklearn import metrics as reference
 
 import icon_stats
 from icon_stats import IconError, subgroups
+from validation.calibration import performance
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 
@@ -187,7 +188,15 @@ def test_a_number_has_a_calibration_slope(cohort):
     line = sm.OLS(cohort.age, sm.add_constant(cohort.honest)).fit(cov_type="HC3")
     slope = run(cohort, "smoker", "honest", "age").overall.set_index("metric").iloc[-1]
     assert slope.name == "calibration_slope" and slope.estimate == pytest.approx(line.params.honest)
-    assert_allclose([slope.lower, slope.upper], line.conf_int().loc["honest"], atol=2e-4)
+    lower, upper = line.conf_int().loc["honest"]
+    unseen = slope.estimate * line.get_influence().hat_matrix_diag.max()
+    lower = slope.estimate - np.hypot(slope.estimate - lower, unseen)
+    assert_allclose([slope.lower, slope.upper], [lower, upper], atol=2e-4)
+
+
+def test_a_slope_s_interval_allows_for_a_long_tail_that_the_rows_lack():
+    design = performance.Design("number", 30, noise="skewed")
+    assert performance.coverage(design, 300).set_index("metric").coverage.min() >= 0.92
 
 
 def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(patients):

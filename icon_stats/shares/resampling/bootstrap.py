@@ -102,7 +102,7 @@ def _explained(layer: FittedLayer, parts: Floats) -> Floats:
     reading = _Reading(
         layer.groups,
         parts.astype(dtype),
-        span.weighted(with_constant(span.basis)).astype(dtype),
+        span.weighted(with_constant(span.basis)).astype(dtype, copy=False),
         layer.groups.weighted_membership(span.weights).astype(dtype),
         None if is_scaled(values) else layer.moments.total,
         10 * layer.moments.precision,

@@ -4,7 +4,6 @@ Beyond a few hundred, the units (rows or clusters) are dealt at random into grou
 independent units are independent too, so they are simply larger clusters. A draw then adds up the
 groups' cross-products, at a cost that does not grow with the number of rows.
 
-
 As in the Freedman-Lane scheme, the layer's residuals from the other concepts are set against the
 concept at random: whole groups of rows change sign. Doing that to the concept's own part instead,
 and projecting the others out again, gives the same sum of squares and lets all concepts share one
@@ -120,11 +119,13 @@ class FittedLayer:
 
     def concept_df(self) -> Floats:
         """How many equal units each concept's evidence amounts to (Satterthwaite's number)."""
-        columns, rho = self.span.basis @ self.span.coordinates, self.fit.dependence.rho
-        weighted, sums = self.span.weighted(columns), self.units.sums
-        parts = (1 - rho) * sums(weighted * columns) + rho * np.abs(sums(weighted) * sums(columns))
-        parts = self.span.grouping.total(parts) + 1e-9
-        return np.asarray(np.maximum(parts.sum(axis=0) ** 2 / np.sum(parts**2, axis=0), _LEAST_DF))
+        span, sums, rho, found = self.span, self.units.sums, self.fit.dependence.rho, []
+        for own in span.grouping.slices:
+            weighted = span.weighted(columns := span.basis @ span.coordinates[:, own])
+            shared = np.abs(sums(weighted) * sums(columns))
+            parts = np.sum((1 - rho) * sums(weighted * columns) + rho * shared, axis=1) + 1e-9
+            found.append(max(parts.sum() ** 2 / (parts @ parts), _LEAST_DF))
+        return np.array(found)
 
     def read(self, terms: Terms) -> list[Floats]:
         """Add up the `terms` of narrow blocks, each of which many draws multiply."""
