@@ -70,17 +70,19 @@ def harm(
     Each is a mean over the folds.
     """
     replays = [_replay(part, judge) for judge in judges]
-    estimate, second_order, flips = (float(x) for x in np.mean([r[:3] for r in replays], axis=0))
-    pulls = part.model.units.sums(np.mean([each[3] for each in replays], axis=0))
+    estimate, second_order, bend, flips = np.mean([each[:4] for each in replays], axis=0)
+    pulls = part.model.units.sums(np.mean([each[4] for each in replays], axis=0))
     # With few cases, the pulls miss the part that the estimate itself took from them.
     df = max(effective_df(pulls), min(len(pulls) - 1, 4))
     variance = float(pulls @ pulls) * len(pulls) / max(part.model.noise(0).df, 1) * (1 + 2 / df)
-    half = float(t_quantile(df, alpha) * np.sqrt(variance + second_order))
-    return float(estimate), float(estimate - half), float(estimate + half), float(flips)
+    half = (t := t_quantile(df, alpha)) * np.sqrt(variance + second_order)
+    # Harm grows faster than the effect, so a sample that understates it also seems too precise.
+    lower, upper = estimate - half + min(bend, 0) * t**2, estimate + half + max(bend, 0) * t**2
+    return float(estimate), float(lower), float(upper), float(flips)
 
 
-def _replay(part: Part, judge: FoldJudge) -> tuple[float, float, float, Floats]:
-    """One fold's harm, the variance that is not linear, its flips, and each row's influence."""
+def _replay(part: Part, judge: FoldJudge) -> tuple[float, float, float, float, Floats]:
+    """One fold's harm, its second-order variance and largest bend, its flips, and the influence."""
     model, weights, n = part.model, part.model.units.weights, len(judge.values)
     coefficients = part.pulls.T @ model.responses[:, judge.columns]
     fitted = part.columns @ coefficients
@@ -95,7 +97,7 @@ def _replay(part: Part, judge: FoldJudge) -> tuple[float, float, float, Floats]:
     before, after = judge.metric(judge.values, np.arange(n)), judge.metric(replayed, rows)
     level = float(after.value(stacked))
     slopes = np.bincount(rows, after.slopes(stacked)) - before.slopes(weights)
-    influence, second_order = np.nan_to_num(slopes) * weights, 0.0
+    influence, bends = np.nan_to_num(slopes) * weights, [0.0]
 
     def moved(step: Floats) -> float:
         return float(judge.metric(replayed + step, rows).value(stacked)) - level
@@ -109,7 +111,7 @@ def _replay(part: Part, judge: FoldJudge) -> tuple[float, float, float, Floats]:
                 step = np.outer(change @ axis * np.sqrt(size), only)
                 up, down = moved(step), moved(-step)
                 influence += (up - down) / 2 * (part.pulls @ axis) * noise.residuals / np.sqrt(size)
-                second_order += (up + down) ** 2 / 2
+                bends.append(judge.sign * (up + down) / 2)
     # The donors are a sample too, with a chance mean and spread, above all for a rare level.
     if (variance := float(weights @ np.square(own).mean(axis=1))) > 0:
         wider = (moved(_STEP * own[donors]) - moved(-_STEP * own[donors])) / (2 * _STEP)
@@ -118,4 +120,5 @@ def _replay(part: Part, judge: FoldJudge) -> tuple[float, float, float, Floats]:
         influence += (moved(shift) - moved(-shift)) / (2 * shift) * weights * own.mean(axis=1)
     flips = np.nan if judge.flips is None else stacked @ judge.flips(judge.values[rows], replayed)
     estimate = judge.sign * (level - float(before.value(weights)))
-    return estimate, second_order, float(flips / copies), judge.sign * influence
+    second_order, bend = 2 * sum(each**2 for each in bends), max(bends, key=abs)
+    return estimate, second_order, bend, float(flips / copies), judge.sign * influence
