@@ -183,6 +183,7 @@ def audit(
             label: terms_of(
                 each.sample,
                 [other for other in labels if other != label],
+                analysed_folds(each),
                 prognostic=rule.prognostic,
                 curved=curved,
             )

@@ -225,6 +225,8 @@ class Speaker:
                 f". If it has no effect, about {case.rows_needed:,.0f} independent rows would show "
                 "that"
             )
+            if self.terms.units.clusters is not None:
+                text += f", where there are {len(self.terms.units.sizes):,} clusters"
         return f"{text}."
 
     def _clear(self, case: Case) -> str:

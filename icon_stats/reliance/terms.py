@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
-from scipy.special import expit
+from scipy import linalg, sparse
+from scipy.special import chdtrc, expit
+from scipy.stats import rankdata
 
 from icon_stats._util.errors import InputError, arg
 from icon_stats.core import basis
@@ -25,6 +26,7 @@ from icon_stats.scoring.scorer import Scorer
 
 MISSING = "(missing)"
 _UNITS_PER_COLUMN = 10
+_MOST_STEPS, _ROWS_PER_STEP, _LEAST_ROUGHNESS = 24, 40, 0.0025
 _GRID = np.linspace(0.025, 0.975, 20)
 
 
@@ -134,9 +136,17 @@ class NamedTerms:
 
 
 def terms_of(
-    sample: Sample, labels: Sequence[str] = (), *, prognostic: bool, curved: bool | None
+    sample: Sample,
+    labels: Sequence[str] = (),
+    folds: Sequence[Analysed] = (),
+    *,
+    prognostic: bool,
+    curved: bool | None,
 ) -> NamedTerms:
-    """The concepts, after the outcome and the other `labels` unless those come later."""
+    """The concepts, after the outcome and the other `labels` unless those come later.
+
+    A number gets steps beside its spline if the `folds` need them.
+    """
     cohort, n = sample.cohort, len(sample.table)
     weights = np.ones(n) if cohort.weights is None else cohort.weights
     units = Units(weights / weights.sum(), sample.clusters)
@@ -151,9 +161,11 @@ def terms_of(
         else Concept(name, "numeric", np.empty((0, 0)))
         for name in names
     }
-    blocks = {name: _with_bends(concept) for name, concept in concepts.items()}
-    if has_outcome:
-        blocks[fixed[0]] = _outcome_columns(sample, len(units.sizes))
+    blocks = {fixed[0]: _outcome_columns(sample, len(units.sizes))} if has_outcome else {}
+    left = np.hstack([np.empty((n, 0)), *(fold.values for fold in folds)])
+    left = _less(left, blocks[fixed[0]]) if has_outcome else left
+    for name in names[has_outcome:]:
+        blocks[name] = _with_bends(concepts[name], left[present[name]], cohort.units[present[name]])
     if not all(rows.all() for rows in present.values()):
         blocks = dict(
             zip(names, basis.fill_gaps(list(blocks.values()), list(present.values())), strict=True)
@@ -188,10 +200,27 @@ def terms_of(
     )
 
 
-def _with_bends(concept: Concept) -> Floats:
+def _with_bends(concept: Concept, responses: Floats, units: Indices) -> Floats:
+    """No spline follows the seasons of a date, or the few values of a scanner's setting."""
     if concept.codes is not None or not concept.df:
         return concept.basis
-    return _beside(concept.basis, basis.bends(concept.basis[:, 0]))
+    values = concept.basis[:, 0]
+    smooth = _beside(concept.basis, basis.bends(values))
+    count = min(len(values) // _ROWS_PER_STEP + 1, _MOST_STEPS)
+    steps = np.unique((rankdata(values) - 0.5) * count // len(values), return_inverse=True)[1]
+    for left in _less(responses, smooth).T:
+        sums = sparse.csr_array((left, (units, steps)))
+        squares, sizes = np.square(sums.sum(axis=0)), np.bincount(steps)
+        statistic = np.sum(squares / (sums.power(2).sum(axis=0) + 1e-300))
+        is_large = np.sum(squares / sizes) > _LEAST_ROUGHNESS * (left @ left)
+        if is_large and chdtrc(len(sizes), statistic) < 0.001:
+            return _beside(concept.basis, np.hstack([smooth, basis.factor_basis(steps)]))
+    return smooth
+
+
+def _less(values: Floats, columns: Floats) -> Floats:
+    """The residuals from a constant and from standardised `columns` that do not correlate."""
+    return np.asarray(values - values.mean(axis=0) - columns @ (columns.T @ values) / len(values))
 
 
 def _beside(straight: Floats, more: Floats) -> Floats:

@@ -103,7 +103,7 @@ icon_audit <- function(activations, concepts, outcome = NULL, ..., formula = NUL
                        na.action, prediction = NULL, event = NULL, score = NULL, positive = NULL,
                        metric = NULL, threshold = NULL, margin = 0.01, allowed = NULL,
                        prognostic = NULL, layer = NULL, missing = "impute", curved = NULL,
-                       weights = NULL, scale = TRUE, n_boot = 1000, n_perm = 999, n_patterns = 10,
+                       weights = NULL, scale = NULL, n_boot = 1000, n_perm = 999, n_patterns = 10,
                        alpha = 0.05, seed = NULL, client = NULL, id = NULL, categorical = NULL,
                        na_values = NULL, date_format = NULL, as_is = NULL, groups = NULL,
                        cluster = NULL, join = "exact") {

@@ -27,7 +27,7 @@ icon_audit(
   missing = "impute",
   curved = NULL,
   weights = NULL,
-  scale = TRUE,
+  scale = NULL,
   n_boot = 1000,
   n_perm = 999,
   n_patterns = 10,

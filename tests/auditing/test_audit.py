@@ -182,6 +182,20 @@ def test_a_shortcut_that_parts_the_predictions_completely_is_no_copy():
     }
 
 
+def test_a_number_that_no_spline_follows_is_not_cleared():
+    rng = np.random.default_rng(0)
+    days, ill = rng.integers(1500, size=4000), rng.random(4000) < 0.3
+    table = pd.DataFrame({"ill": ill, "voltage": rng.choice(np.arange(80, 130, 5.0), 4000)})
+    table["scanned"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
+    parts = {"scanned": 0.4 * np.sin(2 * np.pi * days / 365), "voltage": table["voltage"] == 105}
+    noise = sum(parts.values()) + rng.normal(size=4000)
+    found = icon_stats.audit(None, table.assign(p=ill + noise), "ill", prediction="p", **QUICK)
+    for name, part in parts.items():
+        row = found.evidence.loc[name]
+        assert row["status"] == "concern"
+        assert row["size_lower"] < part.var() / noise.var() < row["size_upper"]
+
+
 def test_a_concept_that_tracks_a_curved_effect_is_not_blamed():
     rng = np.random.default_rng(0)
     truth, age, noise, other = rng.normal(size=(4, 20_000))
