@@ -27,7 +27,7 @@ def private(text: str) -> str:
     >>> note, note.shareable()
     ("One row is odd: 'P07'.", 'One row is odd: [withheld].')
     """
-    return f"{_OPEN}{text}{_CLOSE}"
+    return f"{_OPEN}{text.replace(_OPEN, '').replace(_CLOSE, '')}{_CLOSE}"
 
 
 class Note(str):

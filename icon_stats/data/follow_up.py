@@ -11,15 +11,20 @@ from icon_stats.core.types import Mask
 from icon_stats.data.ids import name_says, natural_key
 from icon_stats.data.tables.frames import describe_row
 
-_NO_EVENT = re.compile(r"\b(?:cens|cnsr|alive|living|survive|survivor|lost\b)|^no(?:ne)?\b|free$")
+_NO_EVENT = re.compile(
+    r"(?<!un)cens|\b(?:cnsr|alive|living|survive|survivor|lost\b)|^(?:no|none|survival)$|^no |free$"
+)
 
 
 def read_events(
     name: str, status: NDArray[np.object_], positive: str | None, notes: Notes
 ) -> tuple[Mask, Mask]:
     """Which times ended in the event, and which in a competing one."""
-    found, wanted = sorted(set(status), key=natural_key), positive or "1"
-    if positive is None and (not {"0", "1"} >= set(found) or name_says(name, _NO_EVENT)):
+    found = sorted(set(status), key=natural_key)
+    events = [code for code in found if code != "0" and not name_says(code, _NO_EVENT)]
+    is_plain = {"0", "1"} >= set(found) or (len(events) == 1 and not events[0].isdigit())
+    wanted = positive or next(iter(events), "1")
+    if positive is None and (not is_plain or name_says(name, _NO_EVENT)):
         raise InputError(
             f"{name!r} holds {quoted(found)}, and it is unclear which marks the event and which a "
             f"censored time. Name the event's value with {arg('positive')}."
@@ -27,7 +32,7 @@ def read_events(
     if wanted not in found:
         raise InputError(f"No row has the event: {name!r} holds {quoted(found)}.")
     others = [code for code in found if code != wanted]
-    censored = [code for code in others if code == "0" or name_says(code, _NO_EVENT)] or others[:1]
+    censored = [code for code in others if code not in events] or others[:1]
     if (competing := ~np.isin(status, [wanted, *censored])).any():
         notes.add(
             f"In {name!r}, {quoted(censored)} is read as censored, and "

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from icon_stats._util.errors import InputError, Notes, arg, phrase, position, private, quoted
 
-NUMBERED = r"(?: ?(?:id|no|nr|num|number|code))?$"
+NUMBERED = r"(?: ?(?:u?id|idx|no|nb?r|num|number|code|cd|barcode|key|serial))?$"
 MEASURE_NAME = re.compile(
     r"\b(?:(?:age|year|month|week|day|hour|count|score|visit|hole)s?|time|n|total|sum|scale"
     r"|severity|rating|iq|dose|size|volume|percent|rank)\b|^num"
@@ -20,7 +20,10 @@ MEASURE_NAME = re.compile(
 # A scan or a record can be a measurement too, as in "days to scan", and so can an index.
 _ID_NAME = re.compile(
     rf"\b[eifr]?id$|^(?:row )?index$|\b(?:sub|subj|subject|participant|patient|sample){NUMBERED}"
-    rf"|^(?:pt|scan|image|case|record){NUMBERED}"
+    rf"|^(?:pt|scan|image|case|record|accession|mrn|nhs){NUMBERED}|^studyid$"
+)
+_FILE = re.compile(
+    r"(?i)^(.*[/\\])?(.+)\.(?:jpe?g|png|tiff?|nii(?:\.gz)?|hdr|img|dcm|svs|ndpi|h5)$"
 )
 _PREFIX = re.compile(r"^(?:sub(?:ject|j)?[-_ ]?|[^\W\d_]+[-_]?(?=\d+$))")
 
@@ -107,8 +110,25 @@ class Labels(NamedTuple):
     where: str
 
 
+def spelt_as(ids: tuple[str, ...], known: Iterable[str]) -> tuple[str, ...]:
+    """Ids in the spelling of the `known` ones, where one side keeps a file's ending or folder.
+
+    >>> spelt_as(("scans/a.png", "b.png"), ["b", "a"]), spelt_as(("a", "c"), ["a.nii.gz"])
+    (('a', 'b'), ('a.nii.gz', 'c'))
+    """
+    known = set(known)
+    for kept in (r"\1\2", r"\2") if known.isdisjoint(ids) else ():
+        if not known.isdisjoint(short := tuple(_FILE.sub(kept, text) for text in ids)):
+            return short
+        whole = {_FILE.sub(kept, text): text for text in known}
+        if len(whole) == len(known) and whole.keys() & ids:
+            return tuple(whole.get(text, text) for text in ids)
+    return ids
+
+
 def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.intp]:
     """For each id on the left, its position on the right, or -1 under an inner join."""
+    right = Labels(spelt_as(right.ids, left.ids), right.where)
     if left.ids == right.ids:
         return np.arange(len(left.ids))
     for side in (left, right):
@@ -127,7 +147,7 @@ def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.in
         for side, only in ((left, only_left), (right, only_right))
         if only
     )
-    hint = _near_misses(only_left, only_right)
+    hint = near_misses(only_left, only_right)
     if join == "inner" and shared:
         costly = hint or 5 * len(only_right) > len(right.ids)
         used = f"Only the {shared:,} ids on both sides are used: {sides}. {hint}"
@@ -142,10 +162,10 @@ def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.in
     raise InputError(f"The ids do not match: {sides}. {hint or way_out}")
 
 
-def _near_misses(left: Sequence[str], right: Sequence[str]) -> str:
+def near_misses(left: Sequence[str], right: Sequence[str]) -> str:
     """Say so where unmatched ids differ only in their spelling.
 
-    >>> "leading zeros" in _near_misses(["0506"], ["sub-506"])
+    >>> "leading zeros" in near_misses(["0506"], ["sub-506"])
     True
     """
 

@@ -11,7 +11,15 @@ import pandas as pd
 from icon_stats._util.errors import InputError, Notes, arg, phrase, private
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort
-from icon_stats.data.ids import Labels, id_text, index_ids, index_labels, is_id_name, match
+from icon_stats.data.ids import (
+    Labels,
+    id_text,
+    index_ids,
+    index_labels,
+    is_id_name,
+    match,
+    spelt_as,
+)
 from icon_stats.data.layers.activations import as_layers
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.tables import Table, is_table_path, load_table
@@ -112,6 +120,7 @@ class Joiner:
             if layer.ids is not None:
                 labels = Labels(layer.ids, where)
                 key = self._key_for(labels, source) or borrowed
+                labels = Labels(spelt_as(layer.ids, key.ids), where) if key else labels
                 if key is None or (self.id is None and set(key.ids).isdisjoint(labels.ids)):
                     self._check_unlabelled_table(labels, has_key=key is not None)
                 if key is None:
@@ -158,9 +167,8 @@ class Joiner:
         key = self.ids if is_named else self._key_for(labels, vector)
         if key is None and layer is not None and layer.ids is not None:
             key = Labels(tuple(layer.ids[row] for row in layer_rows), "the activations")
-        if key is None and _is_shuffled(labels.ids, 0):
-            raise _other_order(what, "the concepts")
         if key is None:
+            refuse_shuffled(labels.ids, what, "the concepts", 0)
             self.notes.add(f"The concepts have no row labels, so {what} is matched by position.")
             return self._by_position(len(vector), what)
         return match(key, labels, self.join, self.notes)
@@ -210,9 +218,8 @@ class Joiner:
                 f"be matched to {where} by position. Give both an id column and pass {arg('id')}."
             )
         is_table = is_table_path(source) or isinstance(source, Table | pd.DataFrame | pd.Series)
-        # R counts its rows from 1.
-        if is_table and _is_shuffled(tuple(map(str, self.frame.index)), 0, 1):
-            raise _other_order("the concepts", where)
+        if is_table:  # R counts its rows from 1.
+            refuse_shuffled(tuple(map(str, self.frame.index)), "the concepts", where, 0, 1)
         return np.arange(n_rows)
 
     def _check_unlabelled_table(self, labels: Labels, *, has_key: bool) -> None:
@@ -220,11 +227,12 @@ class Joiner:
         if not has_key and labels.ids == _row_numbers(len(labels.ids)):
             return
         header, known = self.table.header, set(labels.ids)
-        places = [at for at, name in enumerate(header) if name and (not at or is_id_name(name))]
+        places = [at for at, name in enumerate(header) if name and (at < 30 or is_id_name(name))]
         with file_errors(self.table.where):
-            columns, _ = self.table.read(places[:10])
+            columns, _ = self.table.read(places[:60])
         for place, column in zip(places, columns, strict=False):
-            name, ids = header[place], tuple(map(id_text, np.asarray(column, object)))
+            name, cells = header[place], np.asarray(column, object)
+            ids = spelt_as(tuple(id_text(cell) or "" for cell in cells), known)
             if ids == labels.ids and not has_key:
                 return
             # Ages can overlap with row numbers by chance, so numbers need a telling name.
@@ -234,8 +242,8 @@ class Joiner:
                     f"The ids of {labels.where} are in column {name!r} of the concepts, but the "
                     f"rows differ in their order or labels. Pass {arg('id', name)} to join on them."
                 )
-        if not has_key and _is_shuffled(labels.ids, 0, 1):
-            raise _other_order(labels.where, "the concepts")
+        if not has_key:
+            refuse_shuffled(labels.ids, labels.where, "the concepts", 0, 1)
         if not has_key and len(labels.ids) == len(self.frame):
             self.notes.warn(
                 f"The rows of {labels.where} have labels ({private(repr(labels.ids[0]))}, ...) but "
@@ -245,19 +253,16 @@ class Joiner:
             )
 
 
-def _other_order(labelled: str, other: str) -> InputError:
-    drop = phrase("reset_index(drop=True)", r="rownames(x) <- NULL", shell="an editor")
-    return InputError(
-        f"The row labels of {labelled} are the row numbers of {other} in another order, so one of "
-        "the two may have been sorted on its own. If so, sort those labels, or give both an id "
-        f"column and pass {arg('id')}. If the rows do match, remove the labels with {drop}."
-    )
-
-
-def _is_shuffled(labels: tuple[str, ...], *firsts: int) -> bool:
-    """Whether these are the row numbers, from one of `firsts` on, out of order."""
+def refuse_shuffled(labels: tuple[str, ...], labelled: str, other: str, *firsts: int) -> None:
+    """Refuse labels that are the row numbers, from one of `firsts` on, out of order."""
     counts = (_row_numbers(len(labels), first) for first in firsts if str(first) in labels)
-    return any(labels != numbers and set(labels) == set(numbers) for numbers in counts)
+    if any(labels != numbers and set(labels) == set(numbers) for numbers in counts):
+        drop = phrase("reset_index(drop=True)", r="rownames(x) <- NULL", shell="an editor")
+        raise InputError(
+            f"The row labels of {labelled} are the row numbers of {other} in another order, so one "
+            "of the two may have been sorted on its own. If so, sort those labels, or give both "
+            f"the same ids. If the rows do match, remove the labels with {drop}."
+        )
 
 
 def _is_moved(rows: Indices, layer: Layer) -> bool:

@@ -246,7 +246,7 @@ def _usable_rows(cohort: Cohort, plan: Plan, notes: Notes) -> Indices:
     if len(empty := gaps.columns[gaps.all()]):
         raise InputError(f"Every value is missing in {quoted(empty)}. Leave out such columns.")
     if plan.formula is not None:
-        gaps = gaps.assign(**_undefined_terms(cohort, plan.formula, notes))
+        gaps = gaps.assign(**_undefined_terms(cohort, plan.formula))
     if options.keeps_gaps:
         # An invented outcome or person would be no harmless stand-in.
         filled = set(plan.columns) - {*plan.outcome_columns, *cluster}
@@ -332,7 +332,7 @@ def _refuse_own_columns(layers: Mapping[str, Layer], cohort: Cohort, plan: Plan)
             )
 
 
-def _undefined_terms(cohort: Cohort, formula: "Formula", notes: Notes) -> dict[str, Any]:
+def _undefined_terms(cohort: Cohort, formula: "Formula") -> dict[str, Any]:
     """The rows where a transform, such as the logarithm of a negative number, gives NaN."""
     found = {}
     for factor in (factor for factor in formula.factors if factor.code):
@@ -354,11 +354,7 @@ def _undefined_terms(cohort: Cohort, formula: "Formula", notes: Notes) -> dict[s
                 "a single NaN inside center() or scale() spreads to all rows."
             )
         if undefined.any():
-            found[factor.label] = undefined
-            notes.warn(
-                f"The term {factor.label!r} is undefined (NaN) in {undefined.sum():,} rows whose "
-                "values are not missing. They count as incomplete."
-            )
+            found[f"{factor.label} (undefined)"] = undefined
     return found
 
 

@@ -10,13 +10,20 @@ import pandas as pd
 from scipy.special import logit
 
 from icon_stats._util.errors import InputError, Notes, arg, quoted
-from icon_stats.core.types import Floats
+from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort, require_columns
 from icon_stats.data.concepts.model import read_groups
 from icon_stats.data.ids import name_says
 from icon_stats.data.incomplete import complete_rows
 from icon_stats.data.options import TableOptions
-from icon_stats.data.sample import Sample, column_name, prediction_columns, read_labels, sample_of
+from icon_stats.data.sample import (
+    OutcomeType,
+    Sample,
+    column_name,
+    prediction_columns,
+    read_labels,
+    sample_of,
+)
 from icon_stats.data.tables import Table
 
 _FEW_SCORES = 10
@@ -146,21 +153,26 @@ class Roles:
 
 
 def _refuse_copies(sample: Sample, names: list[str]) -> None:
-    """A file of predictions often holds the logit, the call or the other classes beside them."""
+    """A file of predictions often holds the logit, the call, the error or the other classes."""
     table = sample.table
     names = [name for name in names if not sample.cohort.options.is_real(name)]
-    numbers = [name for name in names if table[name].dtype.kind == "f"]
     ranks = {
-        name: table[name].rank()
+        name: table[name].rank().to_numpy(np.float64)
         for name in names
         if table[name].dtype.kind in "iuf" and table[name].nunique() > _FEW_SCORES
     }
-    risks = [name for name in numbers if name in ranks and table[name].dropna().between(0, 1).all()]
+    risks = [name for name in ranks if table[name].dropna().between(0, 1).all()]
+    truth = sample.outcome.values if sample.outcome.codes is None else sample.outcome.codes
     for column in prediction_columns(sample.folds):
         if table[column].dtype.kind not in "iuf" or table[column].nunique() <= _FEW_SCORES:
             continue
-        order, values = table[column].rank(), table[column].to_numpy(np.float64)
-        copies = [name for name, own in ranks.items() if abs(order.corr(own)) > _SAME_ORDER]
+        values = table[column].to_numpy(np.float64)
+        is_risk = values.min() >= 0 and values.max() <= 1
+        forms = [values, np.abs(values - is_risk / 2)]  # The second is the confidence.
+        if sample.type is OutcomeType.NUMBER or (is_risk and sample.type is OutcomeType.BINARY):
+            forms += [values - truth, np.abs(values - truth)]
+        orders = np.argsort(forms)
+        copies = [name for name, own in ranks.items() if _follows(own, orders)]
         copies += [name for name in names if name not in ranks and _is_call(table[name], values)]
         stem = column[: -len(label)] if column.endswith(label := sample.outcome.name) else ""
         copies += [name for name in risks if stem and name.startswith(stem)]
@@ -172,6 +184,14 @@ def _refuse_copies(sample: Sample, names: list[str]) -> None:
                 "concept it would be blamed, and would hide the real shortcuts, so leave it out of "
                 f"the table. If it really is an input of the model, pass {arg('as_is', copies)}."
             )
+
+
+def _follows(ranks: Floats, orders: Indices) -> bool:
+    """Whether the ranks only rise, or only fall, in one of these orders of the rows."""
+    rising = np.sort(ranks[~np.isnan(ranks)])
+    along = (own[~np.isnan(own)] for own in ranks[orders])
+    ways = rising, rising[::-1]
+    return any(np.corrcoef(own, way)[0, 1] > _SAME_ORDER for own in along for way in ways)
 
 
 def _is_call(column: "pd.Series[Any]", prediction: Floats) -> bool:

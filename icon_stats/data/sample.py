@@ -1,7 +1,7 @@
 """The rows of the one table that a test of predictions takes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from itertools import chain
@@ -159,6 +159,8 @@ class Sample:
         Whether `outcome` is a figure of merit for each row, such as Dice. There are then no folds.
     competing : ndarray, shape (n,), or None
         For a censored time, whether it ended in another event, after which this one cannot occur.
+    instead : mapping
+        What a message advises in place of each option that the caller lacks.
     """
 
     cohort: Cohort
@@ -171,6 +173,11 @@ class Sample:
     notes: Notes
     is_score: bool = False
     competing: Mask | None = None
+    instead: Mapping[str, str] = field(default_factory=dict)
+
+    def advice(self, option: str, value: object = ...) -> str:
+        """An option for a message, or what the caller has in its place."""
+        return self.instead.get(option) or arg(option, value)
 
     @property
     def table(self) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from icon_stats.data.concepts.screening import refuse_indicators, repeated_units
 from icon_stats.data.ids import id_text
 from icon_stats.data.options import Reading, TableLike, TableOptions
 from icon_stats.data.tables import open_table, requested, table_ids
-from icon_stats.data.tables.frames import load, take_rows
+from icon_stats.data.tables.frames import known_rows, load
 from icon_stats.data.tables.source import as_names, one_name
 from icon_stats.display.text import Summary, TextTable, share
 from icon_stats.inspection.association import associations, separation, strong_pairs
@@ -194,10 +194,12 @@ def inspect_table(
                 raise InputError(problems.pop(name).message)
             if name != id and column.count():
                 column = screen_column(name, column, options, own, name != outcome)
-                concept = to_concept(name, _known(column), categorical=name in factors, notes=own)
+                concept = to_concept(
+                    name, known_rows(column), categorical=name in factors, notes=own
+                )
         except InputError as error:
             own.add(str(error))
-        filled = _known(column)
+        filled = known_rows(column)
         notes.include(own)
         kind, df = "id" if name == id else "refused" if len(filled) else "empty", 0
         if concept:
@@ -238,10 +240,6 @@ def inspect_table(
         _associations=matrix,
         _strong=strong,
     )
-
-
-def _known(column: pd.Series) -> pd.Series:
-    return take_rows(column, np.flatnonzero(column.notna()))
 
 
 def _values(column: pd.Series, has_levels: bool) -> str:

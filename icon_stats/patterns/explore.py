@@ -37,7 +37,7 @@ from icon_stats.patterns.result import Exploration
 from icon_stats.patterns.search import find_patterns
 from icon_stats.scoring import predictions
 from icon_stats.scoring.scorer import Scorer
-from icon_stats.shares.fitted_layers import fit_layers
+from icon_stats.shares.fitted_layers import fit_layers, screen_layers
 from icon_stats.shares.shapes import fit_shaped
 
 _MOST_PATTERNS, _LEAST_UNITS = 100, 8
@@ -106,6 +106,7 @@ def explore(
         raise InputError(f"{outcome!r} is both the outcome and a prediction. Name two columns.")
     with warned() as notes:
         design = one_layer_design(prepare(layer, concepts, outcome, options, notes, predicted))
+        screen_layers(design)
         ids = row_labels(design.cohort, next(iter(design.layers.values())), concepts, layer)
         return exploration_of(
             design,

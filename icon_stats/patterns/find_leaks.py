@@ -13,7 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 from icon_stats._util.errors import InputError, Notes, arg, warned
 from icon_stats.core.blocks import block_jobs
 from icon_stats.core.types import Floats
-from icon_stats.data.ids import as_ids
+from icon_stats.data.ids import as_ids, near_misses
 from icon_stats.data.layers.activations import as_layers
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.one_layer import only_layer
@@ -152,7 +152,9 @@ def find_leaks(
     options = TableOptions(id=id, na_values=na_values, as_is=as_is)
     with warned() as notes:
         old, new = (only_layer(as_layers(each, options, notes))[1] for each in (train, test))
-        shared, n_shared_rows = ((), None) if cluster is None else _shared(cluster, old, new)
+        shared, n_shared_rows = (
+            ((), None) if cluster is None else _shared(cluster, options, old, new)
+        )
         known, asked = _whitened(old, new)
         # Copies of one training row would be each other's sixth nearest, and so hide a leak.
         rows = np.sort(np.unique(known[:, :8].round(4), axis=0, return_index=True)[1])
@@ -190,7 +192,7 @@ def find_leaks(
         )
 
 
-def _shared(cluster: Any, *layers: Layer) -> tuple[tuple[Any, ...], int]:
+def _shared(cluster: Any, options: TableOptions, *layers: Layer) -> tuple[tuple[Any, ...], int]:
     """The people on both sides, and how many test rows they have."""
     is_pair = isinstance(cluster, tuple | list) and len(cluster) == 2
     sides = [as_column(side, arg("cluster")) for side in cluster] if is_pair else []
@@ -202,6 +204,12 @@ def _shared(cluster: Any, *layers: Layer) -> tuple[tuple[Any, ...], int]:
     old, new = (pd.Series(as_ids(side, arg("cluster"), unique=False)) for side in sides)
     if any(side.dtype.kind in "iuf" for side in sides):  # One side may have lost its padding.
         old, new = old.str.lstrip("0"), new.str.lstrip("0")
+    hint = near_misses(sorted({*old} - {*new}), sorted({*new} - {*old}))
+    if hint and not options.is_real("cluster"):
+        raise InputError(
+            f"The two sides of {arg('cluster')} may spell one person differently. {hint} If they "
+            f"are different people, pass {arg('as_is', ['cluster'])}."
+        )
     leaked = sides[1][new.isin(old).to_numpy()]
     return tuple(leaked.drop_duplicates().tolist()), len(leaked)
 

@@ -19,6 +19,7 @@ from icon_stats.core.types import Floats
 from icon_stats.data.concepts.expressions import FUNCTIONS
 from icon_stats.data.concepts.formula import Factor, Formula
 from icon_stats.data.concepts.model import as_days, is_factor, refuse_infinite
+from icon_stats.data.ids import id_text
 from icon_stats.data.sample import class_names
 from icon_stats.data.tables.frames import describe_row
 
@@ -26,6 +27,7 @@ Coding = Mapping[str, Any]
 
 _CURVES = ("bs", "cr", "cs", "cc", "ns", "poly")
 _ROW_WISE = ("I", "C", "factor", "abs", "sqrt", "log", "log2", "log10", "exp", "exp2", "exp10")
+_FARTHEST = 10  # times the range of the fit, where a value is a code such as -9999
 _WAY_OUT = "Transform without labels, by leaving the concepts out"
 
 
@@ -110,6 +112,8 @@ def _column(factor: Coding, frame: pd.DataFrame) -> pd.Series:
 
 
 def _numbers(factor: Coding, column: pd.Series) -> Floats:
+    if factor["is_date"] and column.dtype.kind in "iuf":
+        column = pd.to_datetime(column.map(id_text), format="%Y%m%d", errors="coerce")
     if column.dtype.kind not in ("M" if factor["is_date"] else "iufb"):
         raise InputError(
             f"{factor['label']!r} held {'dates' if factor['is_date'] else 'numbers'} when the "
@@ -138,10 +142,15 @@ def _written_out(factor: Coding, frame: pd.DataFrame, notes: Notes) -> Floats:
             )
         return np.eye(len(factor["levels"]))[codes]
     values = _numbers(factor, column)
-    if "curve" not in factor:
-        return np.column_stack(
-            [np.ones(len(values)), (values - factor["centre"]) / factor["spread"]]
+    scaled = (values - factor["centre"]) / factor["spread"]
+    if (wild := ~(np.abs(scaled) < _FARTHEST)).any():
+        at = int(wild.argmax())
+        raise InputError(
+            f"{label!r} is {column.iloc[at]} in {describe_row(column, at)}, far from all that the "
+            "eraser was fitted on. Correct it, or make it a missing value."
         )
+    if "curve" not in factor:
+        return np.column_stack([np.ones(len(values)), scaled])
     function, arguments, keywords, known = factor["curve"]
     if count := np.sum((values < known[0]) | (values > known[-1])):
         (notes.warn if count > 0.05 * len(values) else notes.add)(

@@ -36,7 +36,7 @@ from icon_stats.data.tables.source import as_names
 from icon_stats.repair.coding import Coding, learn_coding
 from icon_stats.repair.decoder import MOST_ROWS, beyond, effect_error, fit_erasure, marking
 from icon_stats.repair.eraser import Eraser, Shifted, project
-from icon_stats.shares.fitted_layers import fit_layers
+from icon_stats.shares.fitted_layers import fit_layers, screen_layers
 
 _ENTANGLED = 0.95
 
@@ -105,6 +105,7 @@ def erase(
     with warned() as notes:
         named = _named_columns(table, [*remove, *keep], options)
         design = one_layer_design(prepare(layer, named, None, options, notes, credits=False))
+        screen_layers(design)
         ((name, values),) = design.layers.items()
         removed, kept = _bases(design, remove, keep, notes)
         before = fit_layers(design, Notes()).fits[name]

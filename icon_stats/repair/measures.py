@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from icon_stats._util.arguments import check_between
 from icon_stats._util.errors import InputError, Notes, arg, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import open_cohort, read_cohort
-from icon_stats.data.ids import Labels, as_ids, index_labels, match
+from icon_stats.data.concepts.screening import repeated_units
+from icon_stats.data.ids import Labels, as_ids, index_ids, match, spelt_as
+from icon_stats.data.joined import refuse_shuffled
 from icon_stats.data.options import TableOptions
 from icon_stats.data.sample import class_name, class_names, sample_of
 from icon_stats.data.tables.formats import as_column
@@ -50,7 +53,7 @@ class OutputReader:
             raise InputError(f"{arg('classes')} must name {max(width, 2)} classes, in order.")
         self.sample, self._has_classes = None, bool(self._classes) or self._positive is not None
         if given["outcome"] is not None:
-            outcome = _vector("outcome", given["outcome"], n, ids, notes)
+            outcome = _vector("outcome", given, n, ids, notes)
             as_classes = bool({*asked} - {"mae", "bias"}) and outcome.nunique() <= _MOST_CLASSES
             self.sample = sample = _sample(outcome, self._has_classes or as_classes, given, notes)
             self._has_classes = sample.outcome.codes is not None
@@ -102,7 +105,8 @@ class OutputReader:
             return []
         scorer = self.scorer(self._untouched)
         if asked:
-            return [scorer.checked(option, name, tuple(METRIC_NAMES)) for name in asked]
+            untimed = tuple(name for name in METRIC_NAMES if name != "concordance")
+            return [scorer.checked(option, name, untimed) for name in asked]
         offered = scorer.reported()
         if self._has_classes and self.decisions(self._untouched) is not None:
             offered += _OF_DECISIONS[: 3 if self.has_one_score else 1]
@@ -213,25 +217,28 @@ def _sample(outcome: pd.Series, as_classes: bool, given: Mapping[str, Any], note
     options = TableOptions(na_values=given["na_values"], as_is=given["as_is"])
     table = open_cohort(pd.DataFrame({name: outcome.array}), options)
     cohort = read_cohort(table, options, notes, concepts=[name], factors=[name] * as_classes)
-    return sample_of(cohort, notes, name, {}, {})
+    instead = {"categorical": arg("positive"), "prediction": arg("classes")}
+    instead |= {} if "threshold" in given else {"threshold": "the model's decisions"}
+    return replace(sample_of(cohort, notes, name, {}, {}), instead=instead)
 
 
-def _vector(option: str, given: Any, n: int, ids: Any, notes: Notes) -> pd.Series:
+def _vector(option: str, given: Mapping[str, Any], n: int, ids: Any, notes: Notes) -> pd.Series:
     """One value for each row: joined on the labels if both sides have them, or else in order."""
-    if isinstance(given, str):
+    if isinstance(given[option], str):
         raise InputError(f"{arg(option)} takes a value for each row, not a column's name.")
-    vector = as_column(given, option)
-    if ids is not None and (labels := index_labels(vector.index)) is not None:
-        own = Labels(as_ids(labels, f"the index of {option}", unique=False), option)
-        if not set(ids).isdisjoint(own.ids):
-            join = "inner" if set(ids) <= set(own.ids) else "exact"
-            return vector.iloc[match(Labels(ids, "the data"), own, join, Notes())]
-        if labels.dtype.kind != "i" or labels.name is not None:
-            raise InputError(
-                f"The index of {option} holds {quoted(own.ids, 2)}, and the data's ids are "
-                f"{quoted(ids, 2)}. Spell them alike, or give plain values in the data's order."
-            )
+    vector = as_column(given[option], option)
+    labels = index_ids(vector.index, f"the index of {option}")
+    if ids and labels:
+        labels = spelt_as(labels, ids)
+        if not set(ids).isdisjoint(labels) or vector.index.dtype.kind != "i" or vector.index.name:
+            join = "inner" if set(ids) <= set(labels) else "exact"
+            return vector.iloc[
+                match(Labels(ids, "the data"), Labels(labels, option), join, Notes())
+            ]
         notes.add(f"The index of {option} holds none of the data's ids: it is matched by position.")
+    elif all(isinstance(given[name], pd.Series | pd.DataFrame) for name in (option, "data")):
+        refuse_shuffled(labels or (), option, "the data", 0)
+        refuse_shuffled(ids or (), "the data", option, 0)
     if len(vector) != n:
         raise InputError(f"{option} has {len(vector):,} values for {n:,} rows. Give one for each.")
     return vector
@@ -239,16 +246,16 @@ def _vector(option: str, given: Any, n: int, ids: Any, notes: Notes) -> pd.Serie
 
 def _units(given: Mapping[str, Any], n: int, ids: Any, notes: Notes) -> Indices:
     """Each row's cluster, numbered from 0."""
-    cluster, index = given["cluster"], getattr(given["data"], "index", pd.RangeIndex(n))
-    # Tables that were stacked repeat their row numbers, which name nobody.
-    is_named = isinstance(index, pd.Index) and (index.name or index.dtype.kind != "i")
-    if cluster is None and is_named and not index.is_unique:
-        cluster = index.to_flat_index()
-        notes.add("The data's index has repeated labels, so those are taken as clusters.")
-    units, what = np.arange(n), "rows" if cluster is None else "clusters"
-    if cluster is not None:
-        people = as_ids(_vector("cluster", cluster, n, ids, notes), arg("cluster"), unique=False)
+    units, data = np.arange(n), given["data"]
+    if given["cluster"] is not None:
+        people = as_ids(_vector("cluster", given, n, ids, notes), arg("cluster"), unique=False)
         units = np.unique(people, return_inverse=True)[1]
+    elif isinstance(data, pd.DataFrame | pd.Series):
+        for name, labels, shared in islice(repeated_units(pd.DataFrame(data), [], []), 1):
+            if not TableOptions(as_is=given["as_is"]).is_real(name):
+                units = pd.factorize(labels)[0]
+                notes.add(f"Rows with the same {shared} are taken as clusters.")
+    what = "rows" if units.max() + 1 == n else "clusters"
     if units.max() < 1:
         raise InputError(f"An interval needs at least two {what}.")
     if units.max() + 1 < _FEW_UNITS:

@@ -165,7 +165,7 @@ def measurements(sample: Sample, fold: str) -> Floats:
     if np.isin(numbers, values).all():
         sample.notes.warn(
             f"{name!r} has {len(values)} values and is treated as a number. If they are codes for "
-            f"classes, add {arg('categorical', [name])}."
+            f"classes, add {sample.advice('categorical', [name])}."
         )
     elif are_probabilities(numbers) and not are_probabilities(values):
         text = f"{fold!r} looks like a probability, but {read_as_number(sample)}"
@@ -176,7 +176,9 @@ def measurements(sample: Sample, fold: str) -> Floats:
 def read_as_number(sample: Sample) -> str:
     """Why a numeric outcome is not one of classes, and the ways out."""
     name, values = sample.outcome.name, np.unique(np.asarray(sample.outcome.values))
-    text = f"{name!r} was read as a number. If it holds classes, add {arg('categorical', [name])}."
+    text = (
+        f"{name!r} was read as a number. For classes, add {sample.advice('categorical', [name])}."
+    )
     if len(values) > FEW_VALUES:
         return text
     codes = ", ".join(f"{value:g}" for value in values)
@@ -268,7 +270,7 @@ def calls(
         raise InputError(
             f"The prediction {fold!r} runs from {scored.scores.min():.3g} to "
             f"{scored.scores.max():.3g}, so it holds neither classes nor probabilities. Give "
-            f"{arg('threshold')}, which is 0 for logits, or a column of probabilities."
+            f"{sample.advice('threshold')} or a column of probabilities. Logits are cut at 0."
         )
     else:
         truth, called = scored.truth.astype(bool), scored.scores > cut
@@ -326,8 +328,8 @@ def _one_score(sample: Sample, fold: str, positive: object) -> ClassScores:
     if positive is None and len(classes := sorted(set(truth))) > 2:
         raise InputError(
             f"{name!r} has {len(classes)} classes ({quoted(classes)}), and {fold!r} holds scores. "
-            f"Map each class to its column in {arg('prediction')}, or name the class that is "
-            f"scored with {arg('positive')}. If one of them means unknown, list it in "
+            f"Map each class to its column in {sample.advice('prediction')}, or name the class "
+            f"that is scored with {arg('positive')}. If one of them means unknown, list it in "
             f"{arg('na_values')}."
         )
     event = positive_class(sample, positive, fold, needed=True)

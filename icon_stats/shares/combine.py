@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.arguments import check_choice
-from icon_stats._util.errors import InputError, arg, call, unknown_name
+from icon_stats._util.errors import InputError, arg, call, unknown_name, unmarked
 from icon_stats.core.decomposition import MEASURES
 from icon_stats.core.types import Floats, Indices
 from icon_stats.results.base import Results
@@ -310,5 +310,6 @@ def _gathered_notes(runs: Mapping[str, IconResults]) -> tuple[str, ...]:
     for texts in alike.values():
         (first, text), *_ = texts.items()
         where = "every run" if len(texts) == len(runs) else ", ".join(texts)
-        notes.append(f"In {where}{f' (as in {first})' * (len(set(texts.values())) > 1)}: {text}")
+        where += f" (as in {first})" * (len(set(texts.values())) > 1)
+        notes.append(unmarked(f"In {where}: {getattr(text, 'marked', text)}"))
     return tuple(notes)

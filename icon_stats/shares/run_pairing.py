@@ -137,6 +137,12 @@ def _share_rows(first: IconResults, second: IconResults, pair: str) -> bool:
                 f"agree in part. Fit every run with {arg('id')}, or on a table whose rows have "
                 "labels."
             )
+    releases = [fit.settings["versions"]["icon_stats"].split(".")[:2] for fit in (first, second)]
+    if same and releases[0] != releases[1]:
+        raise InputError(
+            f"The same rows are in {pair}, but different releases of icon_stats resampled them, "
+            "so their draws cannot be paired. Refit the older one."
+        )
     if same and (seeds := [fit.settings["seed"] for fit in (first, second)])[0] != seeds[1]:
         raise InputError(
             f"The same rows are in {pair}, but they were resampled with different seeds "

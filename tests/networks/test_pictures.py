@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from icon_stats import IconError, capture, list_layers
+from icon_stats import IconError, capture, fit, list_layers
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 8, 8, 3), np.uint8)
 NAMES = ("img1", "img2", "img3", "img10", "sub-1_é")
@@ -107,3 +107,16 @@ def test_a_hugging_face_processor_works_as_it_is(model, tmp_path, close):
     close(plain["output"], model(inputs["pixel_values"]), 1e-2)
     with pytest.raises(IconError, match="needs its processor"):
         capture(vit, colour)
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.png", "images/{}.PNG"])
+def test_a_table_joins_on_names_with_or_without_their_ending(spelling, tmp_path):
+    for name, pixels in zip(NAMES, PIXELS, strict=True):
+        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    store = capture(nn.Flatten(), tmp_path, "output")
+    table = pd.DataFrame({"file": map(spelling.format, NAMES), "x": [1, 5, 2, 9, 4]})[::-1]
+    expected = fit(PIXELS, table[::-1][["x"]].to_dict("list")).rsquared.iloc[0]
+    for joined in (fit(store, table, id="file"), fit(store, table.set_index("file"))):
+        assert joined.rsquared.iloc[0] == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(IconError, match="id='file'"):
+        fit(store, table.reset_index(drop=True), formula="x")

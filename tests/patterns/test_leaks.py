@@ -98,3 +98,12 @@ def test_refusals():
     test[3, 0] = np.nan
     with pytest.raises(IconError, match=r"test layer has NaN .* row 3"):
         icon_stats.find_leaks(train, test)
+
+
+@pytest.mark.parametrize("spelling", ["p{}", "sub-P{}", "P{:04}"])
+def test_people_spelt_in_two_ways_are_no_all_clear(spelling):
+    layer = np.random.default_rng(0).normal(size=(60, 40))
+    people = [f"P{k}" for k in range(40)], [spelling.format(k) for k in range(30, 50)]
+    with pytest.raises(IconError, match="spell one person differently"):
+        icon_stats.find_leaks(layer[:40], layer[40:], cluster=people)
+    assert not icon_stats.find_leaks(layer[:40], layer[40:], cluster=people, as_is="cluster").shared

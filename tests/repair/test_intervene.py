@@ -1,3 +1,6 @@
+import inspect
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,7 +194,46 @@ def test_refusals(edit, message, is_network):
 def test_an_outcome_that_cannot_be_matched_is_refused():
     inputs, ill = cohort()
     arguments = lambda x: x.to_numpy(), inputs, inputs + 1
-    with pytest.raises(IconError, match="Spell them alike"):
+    with pytest.raises(IconError, match="spell them alike"):
         icon_stats.intervene(*arguments, ill.rename(str.upper))
     with pytest.raises(IconError, match="output has 3 columns"):
         icon_stats.intervene(*arguments, ill)
+
+
+def test_an_outcome_or_data_that_was_sorted_alone_is_refused():
+    inputs, ill = (each.reset_index(drop=True) for each in cohort())
+    model, order = LogisticRegression().fit(inputs, ill), inputs.sort_values("a").index
+    for data, outcome in ((inputs.loc[order], ill), (inputs, ill[order])):
+        with pytest.raises(IconError, match="in another order"):
+            icon_stats.intervene(model, data, lambda x: x + 1, outcome)
+    found = measures(icon_stats.intervene(model, inputs.loc[order], lambda x: x + 1, ill[order]))
+    assert found["before"]["error"] == pytest.approx(1 - model.score(inputs, ill))
+
+
+def test_people_are_clusters_and_sites_are_not():
+    inputs, people = cohort()[0], np.arange(400) // 4
+
+    def table(data, **options):
+        return icon_stats.intervene(lambda x: x["a"], data, data.assign(a=0), **options).to_frame()
+
+    visits = inputs.set_axis(pd.MultiIndex.from_product([range(100), range(4)], names=["pid", "v"]))
+    for data in (inputs.assign(patient_id=people), visits):
+        pd.testing.assert_frame_equal(table(data), table(inputs, cluster=people))
+    sites = inputs.set_axis(pd.Index(list("abcd") * 100, name="site"))
+    pd.testing.assert_frame_equal(table(sites), table(inputs))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options"),
+    [
+        (np.arange(400) % 3, {}),
+        (list("abcd") * 100, {}),
+        (np.arange(400.0), {"metrics": "auc"}),
+        (np.arange(400.0), {"metrics": "concordance"}),
+    ],
+)
+def test_a_refusal_advises_only_options_that_there_are(outcome, options):
+    with pytest.raises(IconError) as refusal:
+        icon_stats.intervene(lambda x: expit(x["a"]), cohort()[0], np.abs, outcome, **options)
+    advised = re.findall(r"(\w+)=", str(refusal.value))
+    assert set(advised) <= set(inspect.signature(icon_stats.intervene).parameters)

@@ -141,3 +141,26 @@ def test_a_user_sees_no_mark_in_a_message(audit, rows):
     with pytest.raises(IconError, match=r"unmatched \('MRN403', ") as refusal:
         icon_stats.fit(rows[0], rows[1][["mrn", "age"]], id="mrn")
     assert all(text.isprintable() for text in (str(refusal.value), *audit.notes))
+
+
+def test_gathered_notes_and_those_on_spellings_name_nobody(rows, tmp_path):
+    people = [f"{'mrn' if row == 1 else 'MRN'}{row // 4}" for row in range(len(rows[1]))]
+    table, roles = rows[1].assign(mrn=people), {"outcome": "ill", "prediction": "risk"}
+    fit = icon_stats.fit(*rows, id="mrn", join="inner")
+    for result in (icon_stats.combine([fit]), icon_stats.subgroups(table, **roles)):
+        assert "MRN" in " ".join(result.notes)
+        result.save(tmp_path / "shared.icon")
+        assert b"MRN" not in contents(tmp_path / "shared.icon")[0]
+
+
+def test_a_report_s_further_sections_name_nobody(audit, rows, tmp_path):
+    table = rows[1].set_index("mrn")
+    layer = pd.DataFrame(np.random.default_rng(0).normal(size=(len(table), 40)), table.index)
+    sides = layer[:300], layer[290:]
+    page = audit.report(
+        tmp_path / "page.html",
+        leaks=icon_stats.find_leaks(*sides, cluster=[side.index for side in sides]),
+        intervention=icon_stats.intervene(np.sqrt, table["risk"], np.square, table["ill"]),
+        transfer=icon_stats.transfer(table, table[::2], "ill", prediction="risk"),
+    )
+    assert "MRN" not in page.read_text("utf-8")

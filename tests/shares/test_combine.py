@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -154,3 +155,11 @@ def test_a_difference_adds_welchs_margin_for_the_spread_between_runs():
     )
     gap = icon_stats.combine(runs).difference("one", "other").loc[("layer", "x")]
     assert list(gap[1:]) == pytest.approx(welch.confidence_interval(), abs=0.002)
+
+
+def test_draws_of_another_release_are_not_paired():
+    new = icon_stats.fit(LAYER, NAMED, n_boot=50, seed=0)
+    old = replace(new, _record=replace(new._record, versions={"icon_stats": "0.1.0"}))
+    with pytest.raises(IconError, match="different releases"):
+        combine([old, new])
+    assert combine([old, old]).runs["rows"].nunique() == 1

@@ -8,23 +8,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy.sparse.csgraph import connected_components
 
-from icon_stats._util.errors import InputError, Notes, arg, quoted
+from icon_stats._util.errors import InputError, Notes, arg, private, quoted
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.model import is_factor, refuse_identifier, refuse_infinite
 from icon_stats.data.ids import MEASURE_NAME, NUMBERED, id_text, is_id_name, name_says
 from icon_stats.data.options import TableOptions
-from icon_stats.data.tables.frames import describe_row, take_rows
+from icon_stats.data.tables.frames import describe_row, known_rows
+from icon_stats.data.tables.missing import codes_message
 from icon_stats.data.tables.source import CellOptions
 
 # These match a name's words, joined by spaces. The last word tells most: "patient weight" and
 # "lab glucose" are measurements.
 LABEL_NAME = re.compile(
     r"\b(?:site|scanner|[cz]ent(?:er|re|ro|rum)|batch|cohort|study|dataset|hosp(?:ital)?|[ck]lini[ck]"
-    r"|inst(?:itution)?|facility|ward|practice|location|source|lab|device|machine|manufacturer"
+    r"|inst(?:itution)?|facility|ward|practice|location|source|device|machine|manufacturer"
     r"|vendor|protocol|coil|plate|rater|reader|operator|region|country|race|ethnicity|dx|diagnosis"
-    rf"|code)(?: type| model| name)?{NUMBERED}|^(?:sex|gender)$"
+    rf"|code)(?: type| model| name)?{NUMBERED}|^(?:sex|gender|lab){NUMBERED}"
 )
 # A few classes or groups are often the steps of a scale.
 _CLASS_NAME = re.compile(rf"\b(?:group|class|label|category|type|subtype){NUMBERED}")
@@ -33,15 +35,16 @@ _SYNONYMS = (
     *("m male males man men", "f female females woman women w", "y yes true", "n no false"),
     *("l left", "r right", "hc ctrl ctl control controls", "pos positive", "neg negative"),
 )
-_TICKS = [1, "1", "yes", "Yes", "Checked"]
+_TICKS = [1, "1", "y", "Y", "yes", "Yes", "YES", "Checked"]
+_NEVER_ZERO = re.compile(r"(?:\b(?:bmi|height|weight|[sd]?bp|glucose|chol\w*)|blood pressure)$")
 _LONGEST_SCALE = 11  # steps, as from 0 to 10
 _MANY_UNITS, _MANY_LEVELS, _FEW_ROWS = 30, 100, 10
 _UNIT_FACTORS = np.log([10, 12, 100, 365, 1e3, 1e6])
 REPEATS = "(repeated rows)"
 """The name of a cluster that is no column and no named index."""
 PERSON_NAME = re.compile(
-    rf"^(?:patient|pat|pt|subject|subj|sub|participant|person|animal|donor|lesion){NUMBERED}"
-    r"|^(?:[er]|u?subj)id$"
+    r"^(?:(?:src |bcr )?(?:patient|pat|pt|subject|subj|sub|participant|person|animal|donor|lesion)"
+    rf"(?: name)?|mrn){NUMBERED}|^(?:[epr]|u?subj|case ?(?:submitter )?)id$"
 )
 _MOST_COLUMNS = 24
 _FEWEST_PEOPLE, _FINE = 5, 20
@@ -66,9 +69,14 @@ def screen_column(
     >>> screen_column("site", pd.Series([11, 40, 72] * 5), TableOptions(), Notes()).dtype.name
     'category'
     """
-    known = take_rows(column, np.flatnonzero(column.notna()))
+    known, is_declared = known_rows(column), name in options.factors
     refuse_infinite(name, known)
-    if has_levels := is_factor(column, is_declared := name in options.factors):
+    is_amount = name_says(name, _AMOUNT_NAME) and not (is_declared or options.is_real(name))
+    is_text = is_amount and infer_dtype(known) == "string" and known.nunique() > _LONGEST_SCALE
+    if is_text and known.str.isdecimal().all():
+        notes.add(f"Column {name!r} holds digits as text, and by its name is read as a number.")
+        column, known = column.astype(np.float64), known.astype(np.float64)
+    if has_levels := is_factor(column, is_declared):
         levels = [id_text(level) or "" for level in known.unique().tolist()]
         refuse_identifier(name, len(levels), len(known))
         column = column.astype("category") if is_concept and column.dtype.kind in "iuf" else column
@@ -95,6 +103,8 @@ def screen_column(
     if not is_bounded and not re.fullmatch(r"pattern_\d+", name):
         refuse_gross_values(name, values, options, partial(describe_row, known))
         _refuse_two_units(name, values[:: len(values) // 5000 + 1])
+    if is_concept:  # Follow-up times do heap, at the end of a study.
+        _refuse_heap(name, values)
     return column
 
 
@@ -102,7 +112,7 @@ def _refuse_units(name: str, n_values: int, n_rows: int, *, is_text: bool) -> No
     """Refuse the ids of rows, or of people with a few rows each."""
     is_named = is_id_name(name) and n_values > min(_MANY_UNITS, max(n_rows / 2, 12))
     is_thin = is_text and n_values > _MANY_LEVELS and n_rows < _FEW_ROWS * n_values
-    if (is_named or is_thin) and not name_says(name, LABEL_NAME):
+    if (is_named or is_thin) and (n_values > n_rows / 2 or not name_says(name, LABEL_NAME)):
         raise InputError(
             f"Column {name!r} has {n_values:,} values in {n_rows:,} rows, and looks like an "
             f"identifier. Pass {arg('id' if n_values == n_rows else 'cluster', name)}, or leave it "
@@ -163,6 +173,22 @@ def _refuse_two_units(name: str, values: Floats) -> None:
         )
 
 
+def _refuse_heap(name: str, values: Floats) -> None:
+    """Refuse an extreme value that repeats, though nothing in the others leads up to it."""
+    for end in (values.min(), values.max()):
+        if np.sum(values == end) < 3 or len(others := np.unique(values[values != end])) < 2:
+            continue
+        gap, span, middle = np.abs(others - end).min(), np.ptp(others), np.median(others)
+        if not end:  # A dose or a count is often zero, and otherwise large.
+            is_code = name_says(name, _NEVER_ZERO) and len(others) > _FINE and gap > middle / 4
+        elif len(others) > _FINE:
+            is_code = gap > span and abs(middle - others[0] - span / 2) < span / 5
+        else:
+            is_code = end == 9 and others[-1] <= 5 and (np.diff(others) == 1).all()
+        if is_code:
+            raise InputError(codes_message({name: [float(end) if end % 1 else int(end)]}))
+
+
 def _screen_levels(name: str, levels: Sequence[str], notes: Notes, is_declared: bool) -> None:
     if alike := _alike(levels):
         raise InputError(
@@ -172,8 +198,7 @@ def _screen_levels(name: str, levels: Sequence[str], notes: Notes, is_declared: 
     if len(levels) > 2 and not is_declared and all(map(str.isdigit, levels)):
         notes.add(
             f"Column {name!r} holds digits as text, and is read as a factor "
-            f"with {len(levels):,} levels. If it is a measurement, convert it to plain numbers.",
-            warning=len(levels) > _LONGEST_SCALE and name_says(name, _AMOUNT_NAME),
+            f"with {len(levels):,} levels. If it is a measurement, convert it to plain numbers."
         )
 
 
@@ -204,7 +229,10 @@ def refuse_indicators(frame: pd.DataFrame, names: Sequence[str], options: TableO
     expected = np.outer(both.diagonal(), both.diagonal()) / len(ones)
     np.fill_diagonal(expected, 0)
     _, parts = connected_components((expected >= 3) & (both <= 0.05 * expected))
-    stems = [(re.findall(r"^.+?(?=[_.:=[ ]|\d+$)", name) or [name])[0] for name in ones.columns]
+    stems = [
+        (re.findall(r"^.+?(?=[_.:=[ ]|\d+$|(?<=[a-z])[A-Z])", name) or [name])[0]
+        for name in ones.columns
+    ]
     # Columns of one stem may lack a level. Others must have one level for every row.
     for keys, least in ((np.array(stems), 0), (parts, 1)):
         for key in np.unique(keys):
@@ -226,7 +254,9 @@ def repeated_units(
 ) -> Iterator[tuple[str, Any, str]]:
     """The signs of repeats, surest first: a name, each row's unit, and what a unit's rows share."""
     used = list(dict.fromkeys([*outcomes, *concepts]))
-    named: list[Any] = [frame[n] for n in frame.columns.drop(used) if name_says(n, PERSON_NAME)]
+    named: list[Any] = [
+        frame[n] for n in frame.columns.drop(used) if name_says(str(n), PERSON_NAME)
+    ]
     named += [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     numbers = [name for name in used[:_MOST_COLUMNS] if frame[name].dtype.kind in "iufM"]
     codes = {n: pd.factorize(frame[n], sort=n in numbers)[0] for n in used[:_MOST_COLUMNS]}
@@ -331,7 +361,9 @@ def refuse_gross_values(
     rows, share = gross_rows(halves)
     # A grade of 4 among zeros and ones is the end of a short scale.
     if len(rows) and (halves.max() > _SHORT_SCALE / 2 or (values % 1).any()):
-        found = "; ".join(f"{values[row]:.10g} in {describe(int(row))}" for row in rows[:3])
+        found = "; ".join(
+            f"{private(f'{values[at]:.10g}')} in {describe(int(at))}" for at in rows[:3]
+        )
         raise InputError(
             f"Column {name!r} holds {found}{' and more' * (len(rows) > 3)}, far from all the other "
             f"rows. That is {share:.0%} of its variance, so the result would rest on it. Correct "

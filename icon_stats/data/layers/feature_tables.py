@@ -34,12 +34,14 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
     ids = _ids(frame.iloc[:, names.index(id)] if id in names else None, frame.index, id, where)
     layers: dict[str, Layer]
     if lists := [place for place in list_places(frame) if names[place] != id]:
-        if unused := [names[place] for place in places if place not in lists]:
+        if unused := {names[at]: frame.iloc[:, at] for at in places if at not in lists}:
             notes.add(
                 f"Each list column of {where} is a layer, and its other columns are not used: "
-                f"{quoted(unused)}. If one of them identifies the rows, pass it as {arg('id')}.",
-                warning=ids is None and any(map(is_id_name, unused)),
+                f"{quoted(unused)}. If one of them identifies the rows, pass it as {arg('id')}."
             )
+        # Such labels let the join notice a table that holds the same ones in another order.
+        keys = (c for name, c in unused.items() if is_id_name(name) and c.nunique() == len(c))
+        ids = ids or next((as_ids(column, where) for column in keys), None)
         _refuse_repeats([names[place] for place in lists], where)
         layers = {}
         for place in lists:

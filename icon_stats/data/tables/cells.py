@@ -12,13 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icon_stats._util.errors import InputError, Notes, quoted
+from icon_stats._util.errors import InputError, Notes, private, quoted
 from icon_stats.data.ids import id_text
 from icon_stats.data.tables.missing import PLACEHOLDER, R_GAP, SPELLINGS, Codes, has_r_gaps
 from icon_stats.data.tables.notation import Marks, all_match, written_dates, written_numbers
 from icon_stats.data.tables.source import Column
 
 _WHOLE = r"^(-?\d+)\.0+$"
+_FEW_LEVELS = 20
 NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
 
 
@@ -207,7 +208,7 @@ class CellReader:
     def _merged(self, encoded: Any) -> pd.Series:
         distinct = encoded.dictionary
         # Where most cells differ they are identifiers, in which case may matter.
-        if len(distinct) <= max(len(encoded) // 2, 20):
+        if len(distinct) <= max(len(encoded) // 2, _FEW_LEVELS):
             names = distinct.to_pylist()
             counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(names))
             distinct = pa.array(map(self._spellings(names, counts).get, names), pa.string())
@@ -229,9 +230,10 @@ class CellReader:
                 continue
             commonest = group.most_common(1)[0][0]
             spelling |= dict.fromkeys(group, commonest)
+            shown = private if len(groups) > _FEW_LEVELS else str  # Many levels may be people.
             self.notes.add(
-                f"In column {self.name!r}, {quoted(group)} differ only in case or spaces and are "
-                f"read as one level, {commonest!r}."
+                f"In column {self.name!r}, {shown(quoted(group))} differ only in case or spaces "
+                f"and are read as one level, {shown(repr(commonest))}."
             )
         return spelling
 

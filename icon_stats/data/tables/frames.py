@@ -48,6 +48,11 @@ def take_rows(table: _Rows, rows: Indices) -> _Rows:
     return (table.rename_axis(_ROW_NUMBER) if is_numbered else table).take(rows)
 
 
+def known_rows(column: pd.Series) -> pd.Series:
+    """The column without its gaps."""
+    return take_rows(column, np.flatnonzero(column.notna()))
+
+
 def describe_row(column: pd.Series, place: int) -> str:
     """Name a row for a message: by its label, or by its number if it has none."""
     index = column.index

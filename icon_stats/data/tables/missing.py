@@ -22,9 +22,9 @@ SPELLINGS = frozenset(["", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A"
 PLACEHOLDER = re.compile(
     r"'?-{1,3}|[\u2013\u2014]|\?{1,3}|\.{1,3}|\.[a-z]|\*\*+|\\N|NULL|NA_character_|#[A-Z/0]+[!?]"
     r"|(?i:[\[(<][ _]*(unknown|null|blank|empty|discrepancy|pending|na|n/a)[ _]*[\])>]"
-    r"|n\.[ad]\.?|n/[adk]|[\[(<]?(missing|no[ _](data|answer|response)|refused|do(n.?t| not) know"
-    r"|not[ _](available|applicable|reported|recorded|evaluated|collected|provided|answered)"
-    r"|prefer not to (answer|say))[\])>]?)"
+    r"|n\.[ad]\.?|n/[adk]|[\[(<]?(missing([ _]data)?|no[ _](data|answer|response)|refused"
+    r"|not[ _](available|applicable|reported|recorded|evaluated|collected|provided|answered"
+    r"|specified)|do(n.?t| not) know|prefer not to (answer|say))[\])>]?)"
 )
 
 EVERY_COLUMN = "(every column)"
@@ -45,7 +45,7 @@ _CODES = sorted(
 _ANSWER_CODES: list[float] = [*range(-13, 0), -17, -21, -23, -27, -121, -313, -818]
 _ANSWER_CODES += [code for code in _CODES if code < 0]
 # What databases and spreadsheets store for a date that nobody knows.
-_CODE_DATE = re.compile(r"(1753|1900|1901|1970)-01-01|(1899|2099|2999)-12-3[01]|9999.*")
+_CODE_DATE = re.compile(r"(...0|0001|1753|190[14])-01-01|1582-10-14|..99-12-3[01]|9999.*")
 _CODE_TEXT = re.compile(r"-9{2,}(\.0+)?|9{3,}(\.0+)?")
 
 
@@ -192,8 +192,9 @@ def codes_message(found: Mapping[str, list[Any]]) -> str:
     """What to say of the undeclared codes in some columns, or "" if there are none."""
     names = [name for name in found if found[name]]
     codes = list(dict.fromkeys(code for name in names for code in found[name]))
+    advised = found if {0, 9} & {*codes} else codes  # These are real values in other columns.
     return bool(names) * (
         f"{quoted(names, 50)} {'hold' if names[1:] else 'holds'} {repr(codes[:10])[1:-1]}, which "
-        f"looks like a code for missing values. If it is one, pass {arg('na_values', codes)}, for "
-        f"all columns or by column. If it is real, pass {arg('as_is', names[:5])}."
+        f"looks like a code for missing values. If it is one, pass {arg('na_values', advised)}, "
+        f"for all columns or by column. If it is real, pass {arg('as_is', names[:5])}."
     )

@@ -8,7 +8,7 @@ import pandas as pd
 import patsy
 import pytest
 
-from icon_stats import IconError, IconWarning
+from icon_stats import IconError
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 
@@ -96,12 +96,11 @@ def test_dotted_names_and_dates(spans, cohort):
 def test_nan_from_a_transform(design, cohort, layer, term):
     table = cohort.assign(x=cohort["age"].mask(cohort.index < 3, -0.5))
     formula = f"{term} + bs(bmi, df=5)"
-    with pytest.warns(IconWarning, match="undefined .* 3 rows"):
-        found = design(layer, table, formula=formula)
+    found = design(layer, table, formula=formula)
     expected = design(layer[3:], table[3:].reset_index(), formula=formula)
     for concept, other in zip(found.concepts, expected.concepts, strict=True):
         np.testing.assert_allclose(concept.basis, other.basis)
-    with pytest.raises(IconError, match="3 of 60 rows"):
+    with pytest.raises(IconError, match=r"3 of 60 rows.*\(undefined\)"):
         design(layer, table, formula=formula, missing="raise")
 
 
@@ -223,6 +222,5 @@ def test_splines_equal_those_of_r_where_a_knot_ties_with_an_end(design, term, ex
 
 def test_a_comparison_with_an_undefined_value_is_undefined(design):
     x = np.linspace(-0.45, 3, 70)
-    with pytest.warns(IconWarning, match="undefined .* 10 rows"):
-        (above,) = design(x, {"x": x - 0.01}, formula="I(log(x) > 0)").concepts
+    (above,) = design(x, {"x": x - 0.01}, formula="I(log(x) > 0)").concepts
     np.testing.assert_array_equal(above.codes, x[10:] > 1.01)

@@ -1,11 +1,13 @@
 """A column that would mislead is put right or refused, and an ordinary one is left alone."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from statsmodels.formula.api import ols
 
-from icon_stats import IconError, IconWarning, erase, fit, inspect_table, subgroups
+from icon_stats import IconError, audit, erase, explore, fit, inspect_table, subgroups
 
 pytestmark = pytest.mark.filterwarnings("error::icon_stats.IconWarning")
 
@@ -104,9 +106,118 @@ def test_dates_that_stand_for_missing_or_are_written_as_numbers():
         r2({"scan": days.mask(days.index < 3, pd.Timestamp("1900-01-01"))})
 
 
-def test_ages_as_text_get_a_warning():
-    with pytest.warns(IconWarning, match="digits as text"):
-        r2({"age": AGE.astype(int).astype(str)})
+def test_ages_as_text_are_numbers():
+    years = AGE.astype(int)
+    assert r2({"age": years.astype(str)}) == pytest.approx(plain_r2(years))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "code"),
+    [
+        ("BMI", (AGE / 4 + 12).round(1), 0),
+        ("BloodPressure", HEIGHT - 95, 0),
+        ("age", AGE.round(), 200),
+        ("weight", (HEIGHT / 2).round(1), 888.8),
+        ("smoker", LEVEL % 2, 9),
+        ("answer", LEVEL + 1, 9),
+    ],
+)
+def test_a_repeated_value_apart_from_the_others_is_a_code(name, values, code):
+    coded = np.where(np.arange(N) < 30, code, values)
+    with pytest.raises(IconError, match=f"holds {code}, .* code for missing"):
+        r2({name: coded})
+    expected = plain_r2(np.where(np.arange(N) < 30, np.nan, values))
+    assert r2({name: coded}, na_values={name: [code]}) == pytest.approx(expected)
+    assert r2({name: coded}, as_is=name) == pytest.approx(plain_r2(coded))
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("dose", (LEVEL > 0) * AGE.round()),
+        ("weight_loss", (LEVEL > 0) * AGE.round()),
+        ("mg", 3**LEVEL),
+        ("glucose_lab", HEIGHT - 70),
+    ],
+)
+def test_real_heaps_and_measures_stay_numbers(name, values):
+    assert r2({name: values}) == pytest.approx(plain_r2(values))
+
+
+@pytest.mark.parametrize("day", ["1960-01-01", "1904-01-01", "1800-01-01", "1582-10-14"])
+def test_the_first_day_of_a_program_s_calendar_is_a_code(day):
+    days = np.datetime64("2015-01-01") + (10 * HEIGHT).astype(int)
+    with pytest.raises(IconError, match=day):
+        r2({"scanned": [day, *map(str, days[1:])]})
+
+
+@pytest.mark.parametrize("name", ["MRN", "StudyID", "accession", "nhs_number"])
+def test_a_hospital_s_numbers_are_ids(name):
+    with pytest.raises(IconError, match="identifier"):
+        r2({name: 10_000 + 37 * np.argsort(AGE)})
+
+
+@pytest.mark.parametrize("name", ["mrn", "subjectkey", "patient_nbr", "case_submitter_id"])
+def test_people_under_other_names_are_clusters(name):
+    table = {name: [f"P{row // 4}" for row in range(N)], "y": AGE, "p": AGE + LAYER}
+    assert subgroups(table, outcome="y", prediction="p").cluster == name
+
+
+@pytest.mark.parametrize("marks", [("N", "Y"), ("NO", "YES"), (0, 1)])
+def test_indicators_as_r_names_them(marks):
+    table = {
+        f"race{name}": np.take(marks, at == LEVEL) for at, name in ((1, "Black"), (2, "Asian"))
+    }
+    with pytest.raises(IconError, match="exclude each other"):
+        r2(table)
+
+
+@pytest.mark.parametrize("form", ["gap", "error", "loss", "confidence", "rounded"])
+def test_what_is_computed_from_the_prediction_is_no_concept(form):
+    ill, risk = (LEVEL > 0) * 1, 1 / (1 + np.exp(1 - 2 * (LEVEL > 0) - 2 * LAYER))
+    outcome, prediction, column = {
+        "gap": (AGE, AGE + 4 * LAYER, (4 * LAYER).round(2)),
+        "error": (AGE, AGE + 4 * LAYER, np.abs(4 * LAYER)),
+        "loss": (ill, risk, -np.log(np.where(ill, risk, 1 - risk))),
+        "confidence": (ill, risk, np.maximum(risk, 1 - risk)),
+        "rounded": (ill, risk, risk.round(1)),
+    }[form]
+    table = {"y": outcome, "p": prediction, "height": HEIGHT, "x": column}
+    with pytest.raises(IconError, match=r"^'x' seems to be another form"):
+        audit(None, table, "y", prediction="p", n_boot=0)
+
+
+def test_an_event_is_read_by_its_words_and_its_name():
+    def concordance(name, values):
+        table = {"days": np.exp(AGE / 12 - LAYER), "p": LAYER, name: values}
+        return subgroups(table, outcome="days", event=name, prediction="p").to_frame().estimate[0]
+
+    died = LEVEL > 0
+    for words in (("Alive", "Dead"), ("0:LIVING", "1:DECEASED"), ("No", "Yes")):
+        assert concordance("status", np.take(words, died)) == concordance("died", died)
+    for name in ("iscensored", "oscens", "survival"):
+        with pytest.raises(IconError, match="positive="):
+            concordance(name, ~died)
+
+
+@pytest.mark.parametrize("function", [explore, partial(erase, remove="age")])
+def test_a_layer_is_screened_as_for_a_fit(function):
+    layer = np.random.default_rng(0).normal(size=(N, 8))
+    layer[3] *= 300
+    with pytest.raises(IconError, match="variance comes from row 3"):
+        function(layer, {"age": AGE})
+    assert function(layer, {"age": AGE}, as_is="layer").nobs == N
+
+
+def test_an_eraser_reads_new_labels_as_it_read_its_own():
+    layer = np.random.default_rng(0).normal(size=(N, 8)) + AGE[:, None] / 10
+    dates = pd.Timestamp("2015-01-01") + pd.to_timedelta((20 * AGE).round(), "D")
+    compact = {"scanned": dates.strftime("%Y%m%d").astype(int)}
+    eraser = erase(layer, compact, "scanned")
+    expected = eraser.transform(layer, {"scanned": dates})
+    np.testing.assert_allclose(eraser.transform(layer, compact), expected)
+    with pytest.raises(IconError, match="'age' is -9999"):
+        erase(layer, {"age": AGE}, "age").transform(layer, {"age": np.r_[-9999, AGE[1:]]})
 
 
 def test_half_precision():

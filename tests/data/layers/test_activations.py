@@ -16,7 +16,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import icon_stats
-from icon_stats import IconError, IconWarning
+from icon_stats import IconError
 from icon_stats.data.ids import as_ids
 from icon_stats.data.layers.activations import as_layers
 from icon_stats.data.tables.source import CellOptions
@@ -123,8 +123,7 @@ def test_each_list_column_of_a_file_is_a_layer(name, tmp_path):
     np.testing.assert_array_equal(layers["late"], CUBE)
     assert layers["early"].ids == IDS
     assert list(read({"net": tmp_path / name}, id="subject")) == ["net/late", "net/early"]
-    with pytest.warns(IconWarning, match="not used: 'subject'"):
-        assert read(tmp_path / name)["late"].ids is None
+    assert read(tmp_path / name)["late"].ids == IDS
 
 
 @pytest.mark.parametrize(("name", "separator"), [("x.csv", ","), ("x.tsv", "\t")])
