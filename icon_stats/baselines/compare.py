@@ -23,6 +23,7 @@ from icon_stats._util.keywords import with_keywords
 from icon_stats.baselines import scores as scoring
 from icon_stats.baselines.result import TITLES, Comparison
 from icon_stats.baselines.scores import CAV_METHODS, MethodScores
+from icon_stats.data.ids import Labels, match
 from icon_stats.data.layer_design import Design, prepare
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.layer import Layer, RowSubset
@@ -123,7 +124,7 @@ def compare(
             f"{arg('n_orders', n_orders)} must be even, as each order is paired with its reverse."
         )
     activations = opened(activations)
-    if gradients is None and has_gradients(activations):
+    if gradients is None and isinstance(activations, Store) and activations.gradients:
         gradients = activations
     with warned() as notes:
         chosen = _choose_methods(methods, gradients is not None, output, notes)
@@ -224,18 +225,13 @@ def opened(source: Any) -> Any:
     return open_store(source) if is_store else source
 
 
-def has_gradients(activations: Any) -> bool:
-    """Whether the activations are a store that was captured with gradients."""
-    return isinstance(activations, Store) and bool(activations.gradients)
-
-
 def choose_output(source: Any, output: int | str | None) -> tuple[Any, str | None]:
     """The gradients of one output of the model, and that output's label if it has one."""
     if isinstance(source, Store):
         if not source.gradients:
             raise InputError(f"The store given as gradients holds activations only. {how_to_get()}")
         outputs = dict(source.gradients)
-    elif isinstance(source, Mapping) and all(isinstance(v, Mapping) for v in source.values()):
+    elif isinstance(source, Mapping) and isinstance(next(iter(source.values()), None), Mapping):
         outputs = {str(label): layers for label, layers in source.items()}
     elif output is None:
         return source, None
@@ -244,8 +240,6 @@ def choose_output(source: Any, output: int | str | None) -> tuple[Any, str | Non
             f"{arg('output', output)} chooses among several outputs' gradients, but these belong "
             f"to one. Leave it out, or pass {arg('gradients', {output: {'layer': ...}})}."
         )
-    if not outputs:
-        raise InputError(f"gradients is empty. {how_to_get()}")
     if output is None and len(outputs) > 1:
         raise InputError(
             f"There are gradients for the outputs {quoted(outputs, 10)}. Choose the class to "
@@ -253,10 +247,7 @@ def choose_output(source: Any, output: int | str | None) -> tuple[Any, str | Non
         )
     label = next(iter(outputs)) if output is None else str(output)
     if label not in outputs:
-        raise InputError(
-            f"There are no gradients for output {label!r}, only for {quoted(outputs, 10)}. Choose "
-            "one of those, or capture the gradients of this one."
-        )
+        raise unknown_name("output with gradients named", label, outputs)
     return outputs[label], label
 
 
@@ -294,20 +285,8 @@ def _align(name: str, gradient: Layer, design: Design) -> Layer:
         )
     if not by_id:
         return gradient.take(design.rows[name])
-    labels, wanted = pd.Index(gradient.ids or ()), pd.Index(used.ids or ())
-    for ids in (labels, wanted):
-        if ids.has_duplicates:
-            raise InputError(
-                f"The gradient of layer {name!r} cannot be joined to it, because the id "
-                f"{quoted(ids[ids.duplicated()].unique())} is repeated. Give each row its own id."
-            )
-    rows = labels.get_indexer(wanted)
-    if (rows < 0).any():
-        raise InputError(
-            f"The gradient of layer {name!r} has no row with the id {quoted(wanted[rows < 0])}. "
-            "Give a gradient for every row of the layer."
-        )
-    return gradient.take(np.asarray(rows, dtype=np.intp))
+    wanted, own = used.ids or (), Labels(gradient.ids or (), "its gradient")
+    return gradient.take(match(Labels(wanted, f"layer {name!r}"), own, "left", Notes()))
 
 
 @overload

@@ -4,7 +4,7 @@ A model with an L2 penalty is the same model in these coordinates as in the laye
 there are at most as many of them as rows, so it costs the same however wide the layer is.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from icon_stats.core.blocks import block_jobs, standardise_layer
+from icon_stats.core.blocks import standardise_layer
 from icon_stats.core.types import Floats, Indices, Mask
-from icon_stats.data.layers.layer import Layer
+from icon_stats.data.layers.layer import Layer, column_parts
 
 # Eigenvalues of a Gram matrix are accurate to about 1e-16 of the largest.
 _RANK_TOLERANCE = 1e-12
@@ -43,20 +43,6 @@ class Coordinates:
     test: Floats
     squares: Floats
 
-    def rescaled(self) -> "Coordinates":
-        """The same coordinates, all divided by one number so that their mean variance is 1."""
-        variance = self.squares.mean() / len(self.train)
-        return Coordinates(
-            self.train / np.sqrt(variance), self.test / np.sqrt(variance), self.squares / variance
-        )
-
-
-def column_ranges(layer: Layer) -> Iterator[tuple[int, int]]:
-    """The start and stop of each block of columns."""
-    for job in block_jobs(layer):
-        for start in job:
-            yield start, min(start + job.step, job.stop)
-
 
 def centred(block: NDArray[Any], train: Indices) -> tuple[Floats, Mask]:
     """The columns that vary in the training rows, less their training mean, and which they are."""
@@ -71,9 +57,9 @@ def principal_coordinates(
     layer: Layer, train: Indices, test: Indices, *, scale: bool
 ) -> Coordinates:
     """Centre, and perhaps scale, by the training rows alone, then rotate to their axes."""
+    spans = ((part.start, part.stop) for part in column_parts(layer))
     blocks = (
-        _scaled(layer, span, train) if scale else centred(layer.block(*span), train)[0]
-        for span in column_ranges(layer)
+        _scaled(layer, s, train) if scale else centred(layer.block(*s), train)[0] for s in spans
     )
     if layer.n_columns <= len(train):
         values = np.hstack(list(blocks))

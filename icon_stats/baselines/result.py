@@ -10,7 +10,7 @@ import pandas as pd
 from icon_stats._util.arguments import check_count, check_flag
 from icon_stats._util.errors import call
 from icon_stats.data.concepts.model import Kind
-from icon_stats.display.text import Summary, TextTable, share
+from icon_stats.display.text import Summary, TextTable, settings_table, share
 from icon_stats.results.base import Results
 
 if TYPE_CHECKING:
@@ -192,21 +192,16 @@ def _leading(frame: pd.DataFrame, count: int) -> pd.DataFrame:
 
 
 def _settings(result: Comparison, n_concepts: int, n_layers: int) -> TextTable:
-    dropped = f" ({result.n_dropped:,} left out)" if result.n_dropped else ""
     se, shapley = result.shapley_se, "exact"
     if se is not None and result.n_orders:
         shapley = f"{result.n_orders:,} orders, largest standard error {se.to_numpy().max():.1e}"
     adjusted = None if result.icon is None else result.icon.settings["adjust"]
     facts = {
-        "Rows": f"{result.nobs:,}{dropped}",
         "Concepts": f"{n_concepts:,}",
         "Layers": f"{n_layers:,}",
-        "Outcome": result.outcome,
-        "Cluster": result.cluster,
         "Chance correction": {True: "ICON only", False: "none", None: None}[adjusted],
         "Output for the CAVs": result.output,
         "Shapley values": None if se is None else shapley,
         "Seed": result.seed,
     }
-    rows = [[name, value] for name, value in facts.items() if value is not None]
-    return TextTable(rows, title="Comparison of methods", align="ll")
+    return settings_table("Comparison of methods", result, facts.items())

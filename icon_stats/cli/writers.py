@@ -99,14 +99,10 @@ def _inputs(words: list[str], model: str | None) -> Any:
         return words if len(words) > 1 else words[0]
     if model is None:
         raise InputError(f"{words[0]} needs --model. Activations can go straight to fit.")
-    import numpy as np
+    from icon_stats.data.layers.activations import open_numpy
 
-    from icon_stats._util.errors import Notes
-    from icon_stats.data.layers.activations import as_layers
-    from icon_stats.data.tables.source import CellOptions
-
-    arrays = {k: np.asarray(v) for k, v in as_layers(words[0], CellOptions(), Notes()).items()}
-    return arrays if len(arrays) > 1 else next(iter(arrays.values()))
+    found = open_numpy(Path(words[0]).expanduser())
+    return found.popitem()[1] if isinstance(found, dict) and len(found) == 1 else found
 
 
 def _ids(given: Given) -> Any:

@@ -127,7 +127,10 @@ def spelt_as(ids: tuple[str, ...], known: Iterable[str]) -> tuple[str, ...]:
 
 
 def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.intp]:
-    """For each id on the left, its position on the right, or -1 under an inner join."""
+    """For each id on the left, its position on the right, or -1 under an inner join.
+
+    A left join lets only the right have other rows.
+    """
     right = Labels(spelt_as(right.ids, left.ids), right.where)
     if left.ids == right.ids:
         return np.arange(len(left.ids))
@@ -135,7 +138,7 @@ def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.in
         as_ids(side.ids, side.where)
     places = pd.Index(right.ids, dtype=object).get_indexer(pd.Index(left.ids, dtype=object))
     shared = int((places >= 0).sum())
-    if shared == len(left.ids) == len(right.ids):
+    if shared == len(left.ids) and (join == "left" or shared == len(right.ids)):
         return places
 
     left_ids, right_ids = set(left.ids), set(right.ids)
@@ -154,11 +157,11 @@ def match(left: Labels, right: Labels, join: str, notes: Notes) -> NDArray[np.in
         notes.add(used.strip(), warning=bool(costly))
         return places
     way_out = f"To use the {shared:,} rows on both sides, pass {arg('join', 'inner')}."
-    if not shared:
-        way_out = (
-            f"No id is on both sides: check what {arg('id')} or the "
-            f"{phrase('index names', r='row names give')}."
-        )
+    if join == "left":
+        way_out = "Give each row its match."
+    elif not shared:
+        index = phrase("index names", r="row names give")
+        way_out = f"No id is on both sides: check what {arg('id')} or the {index}."
     raise InputError(f"The ids do not match: {sides}. {hint or way_out}")
 
 

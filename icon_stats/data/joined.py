@@ -129,11 +129,7 @@ class Joiner:
                     rows[name] = match(key, labels, self.join, self.notes)
                 continue
             for moved in (other for other in rows if _is_moved(rows[other], layers[other])):
-                raise InputError(
-                    f"Layer {name!r} has no row labels, so it could follow the order of the "
-                    f"concepts or that of layer {moved!r}, and the two differ. Give it the same "
-                    "labels, or put all inputs in one order."
-                )
+                raise _two_orders(f"Layer {name!r}", f"layer {moved!r}")
             rows[name] = self._by_position(layer.n_rows, where, source)
             if self.id is not None or index_labels(self.frame.index) is not None:
                 is_file = is_table_path(source) or isinstance(source, Table)
@@ -150,17 +146,8 @@ class Joiner:
         labels = _index_of(vector, what)
         # A column that was taken from the concepts follows them.
         is_open = labels is None and vector.name not in self.table.header
-        if (
-            is_open
-            and layer is not None
-            and len(vector) == layer.n_rows
-            and _is_moved(layer_rows, layer)
-        ):
-            raise InputError(
-                f"{what.capitalize()} has no row labels, so it could follow the order of the "
-                "concepts or that of the activations, and the two differ. Make it a column of the "
-                "concepts."
-            )
+        if is_open and layer and len(vector) == layer.n_rows and _is_moved(layer_rows, layer):
+            raise _two_orders(what.capitalize(), "the activations")
         if labels is None or (vector.index.equals(self.frame.index) and vector.index.name is None):
             return self._by_position(len(vector), what, source if labels is None else None)
         is_named = self.id is not None and vector.index.name == self.id
@@ -263,6 +250,13 @@ def refuse_shuffled(labels: tuple[str, ...], labelled: str, other: str, *firsts:
             "of the two may have been sorted on its own. If so, sort those labels, or give both "
             f"the same ids. If the rows do match, remove the labels with {drop}."
         )
+
+
+def _two_orders(unlabelled: str, other: str) -> InputError:
+    return InputError(
+        f"{unlabelled} has no row labels, so it could follow the order of the concepts or that of "
+        f"{other}, and the two differ. Give it the same labels, or put all inputs in one order."
+    )
 
 
 def _is_moved(rows: Indices, layer: Layer) -> bool:

@@ -8,15 +8,12 @@ import numpy as np
 import pandas as pd
 
 from icon_stats._util.errors import InputError, Notes, quoted
-from icon_stats.core.types import Indices
-from icon_stats.data.cohort import Cohort, read_cohort
+from icon_stats.data.cohort import Cohort
 from icon_stats.data.ids import id_text
-from icon_stats.data.joined import Joiner
 from icon_stats.data.layer_design import Design
 from icon_stats.data.layers.activations import LONE_LAYER, as_layers
 from icon_stats.data.layers.layer import Layer, RowSubset
 from icon_stats.data.options import TableOptions
-from icon_stats.data.tables import Table
 
 
 def only_layer(layers: Any) -> tuple[str, Layer]:
@@ -45,45 +42,23 @@ def read_layer(
 
 
 def column_order(layer: Layer, shape: tuple[int, ...], columns: Sequence[str]) -> Any:
-    """Where the layer's columns stand among those of a fit on rows of this `shape`."""
+    """Where the layer's columns stand among the `columns` of training rows of this `shape`."""
     names, found = layer.names, layer.shape[1:]
     if names and columns and tuple(names) != tuple(columns):
         if sorted(names) == sorted(set(columns)):
             return pd.Index(columns).get_indexer(pd.Index(names))
         lacking, extra = sorted({*columns} - {*names}), sorted({*names} - {*columns})
         raise InputError(
-            "The layer's columns are not those that the eraser was fitted on."
+            "The layer's columns are not those of the training rows."
             + f" It lacks {quoted(lacking)}." * bool(lacking)
             + f" It also has {quoted(extra)}." * bool(extra)
         )
     if found != shape and (layer.n_columns != np.prod(shape) or min(len(found), len(shape)) > 1):
         raise InputError(
-            f"The eraser was fitted on rows of shape {shape}, and these have shape {found}. Give "
+            f"The training rows have shape {shape}, and these have shape {found}. Give "
             "the same layer, pooled in the same way and with its rows first."
         )
     return slice(None)
-
-
-def table_rows(
-    table: Table,
-    layer: Layer,
-    source: Any,
-    options: TableOptions,
-    columns: Sequence[str],
-    notes: Notes,
-) -> tuple[Cohort, Indices]:
-    """Some `columns` of the table, and its row for each row of `layer`, or -1.
-
-    `source` is what the user gave as the layer. The table may hold other rows too.
-    """
-    options = replace(options, join="inner", cluster=None)
-    factors = [name for name in columns if name in options.factors]
-    cohort = read_cohort(table, options, notes, concepts=list(columns), factors=factors)
-    joiner = Joiner(cohort, Notes() if options.id and layer.ids else notes)
-    (places,) = joiner.layers({"layer": layer}, source).values()
-    rows = np.full(layer.n_rows, -1, np.intp)
-    rows[places[places >= 0]] = np.flatnonzero(places >= 0)
-    return cohort, rows
 
 
 def row_labels(cohort: Cohort, layer: Layer, concepts: Any, source: Any) -> Any:

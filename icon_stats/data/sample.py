@@ -1,5 +1,6 @@
 """The rows of the one table that a test of predictions takes."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -11,24 +12,32 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from icon_stats._util.errors import InputError, Notes, arg, position, quoted, unknown_name
+from icon_stats._util.errors import InputError, Notes, arg, quoted, unknown_name
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort, require_columns
 from icon_stats.data.concepts.formula import Formula
-from icon_stats.data.concepts.model import Concept, curve, merge_groups, read_groups
+from icon_stats.data.concepts.model import (
+    Concept,
+    curve,
+    merge_groups,
+    read_groups,
+    refuse_infinite,
+)
 from icon_stats.data.concepts.screening import refuse_indicators
-from icon_stats.data.follow_up import check_times, read_events
-from icon_stats.data.ids import id_text
+from icon_stats.data.ids import id_text, name_says, natural_key
 from icon_stats.data.incomplete import complete_rows
 from icon_stats.data.joined import with_weights
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables.cells import level_names
-from icon_stats.data.tables.frames import take_rows
+from icon_stats.data.tables.frames import describe_row, take_rows
 from icon_stats.data.tables.missing import NaValues
 from icon_stats.data.tables.source import as_names
 
 NO_VARIATION = "the concept does not vary"
 _FEW_CLUSTERS = 30
+_NO_EVENT = re.compile(
+    r"(?<!un)cens|\b(?:cnsr|alive|living|survive|survivor|lost\b)|^(?:no|none|survival)$|^no |free$"
+)
 _TRUTH = {"false": "0", "true": "1"}
 
 
@@ -251,14 +260,8 @@ class Sample:
         column = self.table[name]
         if not pd.api.types.is_numeric_dtype(column):
             return None
-        values: Floats = column.to_numpy(np.float64)
-        if not np.isfinite(values).all():
-            row = self.cohort.positions[np.isfinite(values).argmin()]
-            raise InputError(
-                f"The prediction {name!r} is infinite in row {position(row)}. Correct it, or leave "
-                "that row out."
-            )
-        return values
+        refuse_infinite(name, column)
+        return column.to_numpy(np.float64)
 
 
 def read_sample(
@@ -296,9 +299,6 @@ def read_samples(
     bent = list(concepts) * bool(curved) if is_flag else as_names(curved, "curved")
     for name in set(bent) - {*concepts, *tested, target}:
         raise unknown_name("concept", name, concepts)
-    for name in labels.keys() & {*predicted, *status}:
-        role = "the event" if name in status else "a prediction"
-        raise InputError(f"{name!r} is both the outcome and {role}. Name two columns.")
     # A term may hold the outcome, as in sex:age.
     barred = {*predicted, *{target, *status}.intersection(chain(*plain.values()))}
     if clash := [column for column in tested if column in barred]:
@@ -335,13 +335,16 @@ def sample_of(
 ) -> Sample:
     """The cohort's rows that can be tested. If `joint`, each concept has the others held fixed."""
     options, predicted = cohort.options, prediction_columns(folds)
+    if outcome in (event, *predicted):
+        role = "the event" if outcome == event else "a prediction"
+        raise InputError(f"{outcome!r} is both the outcome and {role}. Name two columns.")
     roles = list(filter(None, [outcome, event, *predicted]))
     cohort = _with_codes(cohort, notes, roles, [positive, *chain(*folds.values())])
     wanted, events, competing = None if positive is None else class_name(positive), None, None
     if event is not None:
         known = take_rows(cohort.cells[[outcome, event]], np.flatnonzero(cohort.has([event])))
-        ended, _ = read_events(event, class_names(known[event]), wanted, Notes())
-        check_times(known[outcome], ended, options.is_real(outcome))
+        ended, _ = _read_events(event, class_names(known[event]), wanted, Notes())
+        _check_times(known[outcome], ended, options.is_real(outcome))
     needed = filter(None, [*roles, options.cluster, *required])
     gaps = cohort.frame[list(dict.fromkeys(needed))].isna()
     cohort = cohort.take(np.flatnonzero(complete_rows(gaps, notes, None)))
@@ -353,13 +356,61 @@ def sample_of(
     if not typed.df:
         raise InputError(f"The outcome {outcome!r} has one value only, so nothing can be tested.")
     if event is not None:
-        events, competing = read_events(event, class_names(cohort.frame[event]), wanted, notes)
+        events, competing = _read_events(event, class_names(cohort.frame[event]), wanted, notes)
     if cohort.clusters is not None and (count := cohort.clusters.max() + 1) < _FEW_CLUSTERS:
         notes.warn(
             f"{cohort.options.cluster!r} has only {count} clusters, so the test can detect little. "
             f"{arg('cluster')} is for repeated units such as people; test a site as a concept."
         )
     return Sample(cohort, typed, events, folds, members, {}, frozenset(), notes, False, competing)
+
+
+def _read_events(
+    name: str, status: NDArray[np.object_], positive: str | None, notes: Notes
+) -> tuple[Mask, Mask]:
+    """Which times ended in the event, and which in a competing one."""
+    found = sorted(set(status), key=natural_key)
+    events = [code for code in found if code != "0" and not name_says(code, _NO_EVENT)]
+    is_plain = {"0", "1"} >= set(found) or (len(events) == 1 and not events[0].isdigit())
+    wanted = positive or next(iter(events), "1")
+    if positive is None and (not is_plain or name_says(name, _NO_EVENT)):
+        raise InputError(
+            f"{name!r} holds {quoted(found)}, and it is unclear which marks the event and which a "
+            f"censored time. Name the event's value with {arg('positive')}."
+        )
+    if wanted not in found:
+        raise InputError(f"No row has the event: {name!r} holds {quoted(found)}.")
+    others = [code for code in found if code != wanted]
+    censored = [code for code in others if code not in events] or others[:1]
+    if (competing := ~np.isin(status, [wanted, *censored])).any():
+        notes.add(
+            f"In {name!r}, {quoted(censored)} is read as censored, and "
+            f"{quoted(sorted(set(status[competing])))} as competing events. Except at a horizon "
+            "those count as censored too, which gives the rate among people who had no other event."
+        )
+    return np.asarray(status == wanted), competing
+
+
+def _check_times(time: pd.Series, events: Mask, is_real: bool) -> None:
+    """Refuse times that are no follow-up, or that one kind of row lacks."""
+    if time.dtype.kind not in "iuf":
+        raise InputError(
+            f"With {arg('event')}, the outcome is the time until the event or the end of "
+            f"follow-up, as a number; {time.name!r} holds dates or labels."
+        )
+    way_out = f"To use the column as it is, pass {arg('as_is', [time.name])}."
+    if (negative := time < 0).any() and not is_real:
+        raise InputError(
+            f"The time {time.name!r} is negative in {negative.sum():,} rows, first in "
+            f"{describe_row(time, int(negative.argmax()))}. Look for swapped dates. {way_out}"
+        )
+    lacking = time.isna().groupby(np.where(events, "rows with the event", "censored rows")).mean()
+    if lacking.max() - lacking.min() > 0.5 and not is_real:
+        raise InputError(
+            f"{lacking.max():.0%} of the {lacking.idxmax()} lack a time in {time.name!r}, and "
+            "leaving them out would bias every result. Give each row its time to the event or, if "
+            f"it is censored, to its last follow-up. {way_out}"
+        )
 
 
 def _with_codes(cohort: Cohort, notes: Notes, roles: list[str], named: list[object]) -> Cohort:

@@ -9,7 +9,7 @@ import json
 import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
 from typing import Any
@@ -191,12 +191,12 @@ class TextTable(table.SimpleTable):  # type: ignore[misc]
         return to_csv(pd.DataFrame(rows, columns=self._headers or titled))
 
 
-def settings_table(title: str, result: Any, facts: Sequence[tuple[str, object]]) -> TextTable:
-    """The table that opens the summary of a result with an `outcome`, `nobs` and a `cluster`."""
-    rows = [("Outcome", result.outcome), ("Rows", f"{result.nobs:,}"), *facts]
-    if result.cluster is not None:
-        rows.insert(2, ("Clustered by", result.cluster))
-    return TextTable(rows, title=title, align="ll")
+def settings_table(title: str, result: Any, facts: Iterable[tuple[str, object]]) -> TextTable:
+    """The table that opens a result's summary: its outcome, rows and cluster, and any `facts`."""
+    dropped = f" ({result.n_dropped:,} left out)" if getattr(result, "n_dropped", 0) else ""
+    rows = [("Outcome", getattr(result, "outcome", None)), ("Rows", f"{result.nobs:,}{dropped}")]
+    rows += [("Clustered by", getattr(result, "cluster", None)), *facts]
+    return TextTable([row for row in rows if row[1] is not None], title=title, align="ll")
 
 
 class Summary(summary.Summary):  # type: ignore[misc]

@@ -53,11 +53,11 @@ def is_estimator(model: object) -> bool:
     return fits and not isinstance(model, type) and not is_instance(model, "torch.nn", "Module")
 
 
-def refuse_torch_options(options: Mapping[str, Any]) -> None:
+def refuse_torch_options(options: Mapping[str, Any], *more: str) -> None:
     """Refuse an option that was given and that an estimator would ignore."""
-    for name in ("pool", "token_mask", "forward", "gradients", "checkpoints", "preprocess"):
+    for name in ("pool", "token_mask", "forward", "gradients", "checkpoints", "preprocess", *more):
         if options.get(name) is not None and options[name] is not False:
-            raise InputError(f"{arg(name)} is for PyTorch models. Leave it out for scikit-learn's.")
+            raise InputError(f"{arg(name)} is for PyTorch models. Leave it out.")
 
 
 def own_columns(model: Any, data: Any, ids: list[str]) -> Any:

@@ -149,10 +149,8 @@ def leak_sheet(pairs: pd.DataFrame, sides: dict[str, tuple[Any, int]], n: int) -
 
 def contact_sheet(result: Exploration, name: str, images: Any, n: int, end: End) -> Figure:
     """The images in rows, the most extreme first, each with its id and score."""
-    ids, n_rows = (
-        result.top_rows(name, check_count("n", n, 1, _MOST_IMAGES), end=end),
-        result.nobs + result.n_dropped,
-    )
+    ids = result.top_rows(name, check_count("n", n, 1, _MOST_IMAGES), end=end)
+    n_rows = result.nobs + result.n_dropped
     pictures = _thumbnails(images, list(ids), result.positions.loc[ids].tolist(), n_rows)
     cells = zip(pictures, ids, result.scores(name).loc[ids].map("{:+.2f}".format), strict=True)
     return _sheet(list(cells), 5, f"The {len(ids)} rows that score {end}est on {name}")

@@ -1,6 +1,5 @@
 """`find_leaks`: the people and the near-duplicates that are in both training and test rows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +10,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.extmath import randomized_svd
 
 from icon_stats._util.errors import InputError, Notes, arg, warned
-from icon_stats.core.blocks import block_jobs
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import as_ids, near_misses
 from icon_stats.data.layers.activations import as_layers
-from icon_stats.data.layers.layer import Layer
-from icon_stats.data.one_layer import only_layer
+from icon_stats.data.layers.layer import Layer, column_parts, project
+from icon_stats.data.one_layer import column_order, only_layer
 from icon_stats.data.options import Activations, FilePath, MissingCodes, Names, TableOptions
 from icon_stats.data.tables.formats import as_column
 from icon_stats.display.text import Summary, TextTable
@@ -216,16 +214,12 @@ def _shared(cluster: Any, options: TableOptions, *layers: Layer) -> tuple[tuple[
 
 def _whitened(train: Layer, test: Layer) -> list[Floats]:
     """Both layers' rows on the white leading components of the first, each of length one."""
-    names, others = train.names, test.names
-    if train.shape[1:] != test.shape[1:] or (names and others and {*names} != {*others}):
-        raise InputError(
-            f"The training rows have shape {train.shape[1:]} and the test rows {test.shape[1:]}, "
-            "or their columns have other names. Give the same layer for both."
-        )
-    order = pd.Index(names).get_indexer(pd.Index(others)) if names and others else slice(None)
+    order = column_order(test, train.shape[1:], train.names)
     count = np.clip(_LEARNT_VALUES // train.n_columns, 200, _LEARNT_ROWS)
     rows = np.random.default_rng(0).permutation(train.n_rows)[:count]
-    some = np.hstack([values[rows] for _, values in _blocks(train, "training")], dtype=np.float64)
+    blocks = (train.block(part.start, part.stop)[rows] for part in column_parts(train))
+    some = np.hstack(list(blocks), dtype=np.float64)
+    some[~np.isfinite(some)] = 0  # `project` names such a row.
     scaler = StandardScaler(copy=False).fit(some)
     # With few rows, later components would describe single ones.
     count = min(_COMPONENTS, max(len(rows) // 4, 3))
@@ -233,23 +227,10 @@ def _whitened(train: Layer, test: Layer) -> list[Floats]:
     loadings = (axes.T / sizes.clip(1e-9))[:, sizes > 1e-4 * sizes[0]] / scaler.scale_[:, None]
     found = []
     for layer, side, at in ((train, "training", slice(None)), (test, "test", order)):
-        scores = np.zeros((layer.n_rows, loadings.shape[1]), np.float32)
-        mean, own = scaler.mean_[at], loadings[at].astype(np.float32)
-        for part, values in _blocks(layer, side):
-            scores += (values - mean[part]).astype(np.float32) @ own[part]
+        own = loadings[at].astype(np.float32)
+        scores = project(layer, scaler.mean_[at], own, f"The {side} layer")
         found.append(scores / np.linalg.norm(scores, axis=1, keepdims=True).clip(1e-30))
     return found
-
-
-def _blocks(layer: Layer, side: str) -> Iterator[tuple[slice, Any]]:
-    for start in range(0, layer.n_columns, width := block_jobs(layer)[0].step):
-        values = layer.block(start, min(start + width, layer.n_columns))
-        if not (finite := np.isfinite(values).all(axis=1)).all():
-            raise InputError(
-                f"The {side} layer has NaN or an infinite value in "
-                f"{layer.describe_row(int(finite.argmin()))}. Repair that row, or leave it out."
-            )
-        yield slice(start, start + width), values
 
 
 def _cutoff(ratios: Floats, notes: Notes) -> float:

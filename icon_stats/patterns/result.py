@@ -11,7 +11,7 @@ from icon_stats._util.errors import InputError, arg, phrase, unknown_name
 from icon_stats.core.types import Floats
 from icon_stats.data.ids import id_text
 from icon_stats.data.options import FilePath
-from icon_stats.display.text import Summary, TextTable, pvalue, share
+from icon_stats.display.text import Summary, TextTable, pvalue, settings_table, share
 from icon_stats.patterns.search import AGREEMENT
 from icon_stats.results.base import Results, per_row
 
@@ -169,7 +169,44 @@ class Exploration(Results):
 
     def summary(self) -> Summary:
         """The patterns with their extreme rows, and each concept's leading rows and columns."""
-        return _summarise(self)
+        table = self.to_frame()
+        links, rows = [name for name in ("output", "error") if f"{name}_r" in table], []
+        for row in table.to_dict("records"):
+            cells = [
+                share(row["share"]),
+                share(row["agreement"], 2),
+                "yes" if row["repeats"] else "no",
+            ]
+            for name in links:
+                cells += [share(row[f"{name}_r"], 2), pvalue(row[f"{name}_pvalue"])]
+            rows.append([row["pattern"], *cells, _listed(self, row["pattern"])])
+        headers = ["Pattern", "Share", "Agreement", "Repeats"]
+        headers += [*(cell for name in links for cell in (f"r {name}", "p")), "Top rows"]
+        align = "lrrl" + "rr" * len(links) + "l"
+        patterns = TextTable(rows, headers, title="Patterns that no concept names", align=align)
+
+        guide = [
+            "Share: of the whole layer's variance, on the rows in which the pattern was found. A "
+            "pattern repeats if two halves of the data each give it (agreement, a correlation, of "
+            f"{AGREEMENT} or more) and it stands out from noise. Look at its top rows to name it."
+        ]
+        if links:
+            guide.append(
+                f"r: the pattern's correlation with the model's {' and '.join(links)}, beyond the "
+                "concepts. p is corrected for the number of patterns."
+            )
+        if not self.repeating:
+            guide.append(
+                "No pattern repeats. That does not rule out a shortcut that is weak, very rare, or "
+                "nearly the same as one of the concepts."
+            )
+        facts = {
+            "Left by the concepts": share(self.unexplained),
+            "In patterns that repeat": share(self.shares[list(self.repeating)].sum()),
+            "Seed": self.seed,
+        }
+        settings = settings_table(f"Exploration of {self.layer!r}", self, facts.items())
+        return Summary([settings, patterns, _concepts(self)], self.notes, guide=guide)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Figure":
         """A bar for each pattern's share, filled if it repeats."""
@@ -228,51 +265,6 @@ class Exploration(Results):
             raise unknown_name("pattern or concept", name, names)
         at = names.index(name) - len(self._table)
         return (of_patterns if at < 0 else of_concepts)[:, at]
-
-
-def _summarise(result: Exploration) -> Summary:
-    table = result.to_frame()
-    links, rows = [name for name in ("output", "error") if f"{name}_r" in table], []
-    for row in table.to_dict("records"):
-        cells = [share(row["share"]), share(row["agreement"], 2), "yes" if row["repeats"] else "no"]
-        for name in links:
-            cells += [share(row[f"{name}_r"], 2), pvalue(row[f"{name}_pvalue"])]
-        rows.append([row["pattern"], *cells, _listed(result, row["pattern"])])
-    headers = ["Pattern", "Share", "Agreement", "Repeats"]
-    headers += [*(cell for name in links for cell in (f"r {name}", "p")), "Top rows"]
-    align = "lrrl" + "rr" * len(links) + "l"
-    patterns = TextTable(rows, headers, title="Patterns that no concept names", align=align)
-
-    guide = [
-        "Share: of the whole layer's variance, on the rows in which the pattern was found. A "
-        "pattern repeats if two halves of the data each give it (agreement, a correlation, of "
-        f"{AGREEMENT} or more) and it stands out from noise. Look at its top rows to name it."
-    ]
-    if links:
-        guide.append(
-            f"r: the pattern's correlation with the model's {' and '.join(links)}, beyond the "
-            "concepts. p is corrected for the number of patterns."
-        )
-    if not result.repeating:
-        guide.append(
-            "No pattern repeats. That does not rule out a shortcut that is weak, very rare, or "
-            "nearly the same as one of the concepts."
-        )
-    return Summary([_settings(result), patterns, _concepts(result)], result.notes, guide=guide)
-
-
-def _settings(result: Exploration) -> TextTable:
-    dropped = f" ({result.n_dropped:,} left out)" if result.n_dropped else ""
-    facts = {
-        "Rows": f"{result.nobs:,}{dropped}",
-        "Outcome": result.outcome,
-        "Cluster": result.cluster,
-        "Left by the concepts": share(result.unexplained),
-        "In patterns that repeat": share(result.shares[list(result.repeating)].sum()),
-        "Seed": result.seed,
-    }
-    rows = [[name, value] for name, value in facts.items() if value is not None]
-    return TextTable(rows, title=f"Exploration of {result.layer!r}", align="ll")
 
 
 def _concepts(result: Exploration) -> TextTable:

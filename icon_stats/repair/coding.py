@@ -18,7 +18,7 @@ from icon_stats._util.errors import InputError, Notes, quoted
 from icon_stats.core.types import Floats
 from icon_stats.data.concepts.expressions import FUNCTIONS
 from icon_stats.data.concepts.formula import Factor, Formula
-from icon_stats.data.concepts.model import as_days, is_factor, refuse_infinite
+from icon_stats.data.concepts.model import as_days, is_factor
 from icon_stats.data.ids import id_text
 from icon_stats.data.sample import class_names
 from icon_stats.data.tables.frames import describe_row
@@ -63,8 +63,6 @@ def learn_coding(
 
 def apply_coding(coding: Coding, frame: pd.DataFrame, notes: Notes) -> Floats:
     """The fit's columns for these rows."""
-    for name in coding["columns"]:
-        refuse_infinite(name, frame[name])
     plain = _plain_columns(coding["terms"], frame, notes)
     outside = np.abs(plain - plain @ coding["seen"].T @ coding["seen"]).max(axis=1)
     if (unseen := ~(outside <= 1e-6 * np.abs(plain).max(axis=1))).any():
@@ -157,14 +155,10 @@ def _written_out(factor: Coding, frame: pd.DataFrame, notes: Notes) -> Floats:
             f"In {count:,} rows {label!r} lies outside the range on which the eraser was fitted. "
             "They get the effect at the nearest end of it."
         )
-    curve = _curve(function, arguments, keywords, known, values.clip(known[0], known[-1]))
-    return np.column_stack([np.ones(len(values)), curve])
-
-
-def _curve(function: str, arguments: Any, keywords: Any, known: Floats, values: Floats) -> Any:
-    """A spline or polynomial of `values`, with the knots that the `known` ones give it."""
+    # The known values give a spline or a polynomial its knots.
     tool: Any = FUNCTIONS[_CURVES[_CURVES.index(function)]]
-    state: dict[str, Any] = {}
-    tool(known, *arguments, **keywords, _state=state)
-    found = tool(values, *arguments, **keywords, _state=state)
-    return pd.DataFrame(getattr(found, "__wrapped__", found))
+    tool(known, *arguments, **keywords, _state=(state := dict[str, Any]()))
+    curve = tool(values.clip(known[0], known[-1]), *arguments, **keywords, _state=state)
+    return np.column_stack(
+        [np.ones(len(values)), pd.DataFrame(getattr(curve, "__wrapped__", curve))]
+    )

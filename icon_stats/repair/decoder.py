@@ -12,11 +12,12 @@ from icon_stats.core.chance import Clusters
 from icon_stats.core.moments import layer_effects
 from icon_stats.core.span import span_concepts
 from icon_stats.core.types import Columns, Floats, Indices
+from icon_stats.data.layers.layer import column_parts
 
 MOST_ROWS = 6000
 """The side of the one square matrix. A wider layer's covariance comes from this many rows."""
 
-_BLOCK_VALUES, _PAIRED_VALUES = 2**22, 2**23
+_PAIRED_VALUES = 2**23
 _UNREADABLE = 1e-10  # a squared correlation that rounding alone can give
 
 Track = Callable[[Sequence[slice]], Iterable[slice]]
@@ -81,14 +82,6 @@ def fit_erasure(
     separable = np.linalg.norm(taken @ effects[:r]) <= 1e-4 * np.linalg.norm(effects) + 1e-6
     own = decoder * standard.scale[:, None], np.asarray(effects[:r] * standard.sd, np.float64)
     return Erasure(standard.mean, standard.sd, *own, shrinkage, bool(separable))
-
-
-def column_parts(layer: Columns, size: int = _BLOCK_VALUES) -> list[slice]:
-    """The layer's columns, in runs of about `size` values."""
-    width = max(size // layer.n_rows, 1)
-    width -= width % 256 if width > 256 else 0
-    starts = range(0, layer.n_columns, width)
-    return [slice(start, min(start + width, layer.n_columns)) for start in starts]
 
 
 class _Standardised:

@@ -21,6 +21,7 @@ from icon_stats.data.cohort import open_cohort, require_columns
 from icon_stats.data.concepts.formula import Factor
 from icon_stats.data.concepts.model import read_groups
 from icon_stats.data.layer_design import Design, prepare
+from icon_stats.data.layers.layer import project
 from icon_stats.data.one_layer import one_layer_design
 from icon_stats.data.options import (
     Activations,
@@ -35,7 +36,7 @@ from icon_stats.data.tables.missing import EVERY_COLUMN, NaValues
 from icon_stats.data.tables.source import as_names
 from icon_stats.repair.coding import Coding, learn_coding
 from icon_stats.repair.decoder import MOST_ROWS, beyond, effect_error, fit_erasure, marking
-from icon_stats.repair.eraser import Eraser, Shifted, project
+from icon_stats.repair.eraser import Eraser, Shifted
 from icon_stats.shares.fitted_layers import fit_layers, screen_layers
 
 _ENTANGLED = 0.95

@@ -18,20 +18,21 @@ from icon_stats._util.errors import IconError, InputError, Notes, arg, call, quo
 from icon_stats._util.progress import progress
 from icon_stats.core.blocks import working_type
 from icon_stats.core.types import Floats
-from icon_stats.data.cohort import open_cohort
-from icon_stats.data.layers.layer import Layer, is_instance
+from icon_stats.data.cohort import open_cohort, read_cohort
+from icon_stats.data.joined import Joiner
+from icon_stats.data.layers.layer import Layer, column_parts, is_instance, project
 from icon_stats.data.layers.manifest import Grid
 from icon_stats.data.layers.stored import Store, StoredLayer, open_store
-from icon_stats.data.one_layer import column_order, read_layer, table_rows
+from icon_stats.data.one_layer import column_order, read_layer
 from icon_stats.data.options import TableOptions
 from icon_stats.data.store.writer import StoreWriter
 from icon_stats.data.tables import open_table
 from icon_stats.data.tables.source import column_name
-from icon_stats.display.text import Summary, TextTable, share
+from icon_stats.display.text import Summary, TextTable, settings_table, share
 from icon_stats.networks._torch import torch
 from icon_stats.networks.edits import Edit, edited
 from icon_stats.repair.coding import apply_coding
-from icon_stats.repair.decoder import column_parts, marking
+from icon_stats.repair.decoder import marking
 from icon_stats.results.base import Results
 
 if TYPE_CHECKING:
@@ -179,9 +180,7 @@ class Eraser(Results):
 
     def summary(self) -> Summary:
         """What is removed, and what that costs the other concepts."""
-        dropped = f" ({self.n_dropped:,} left out)" if self.n_dropped else ""
         facts = {
-            "Rows": f"{self.nobs:,}{dropped}",
             "Shape of a row": " x ".join(f"{size:,}" for size in self.shape or (1,)),
             "Directions changed": self.rank,
             "Shrinkage": f"{self.shrinkage:.3g}",
@@ -220,26 +219,18 @@ class Eraser(Results):
 
     def _read(self, values: Layer) -> tuple[Floats, Floats]:
         """The removed concepts as the layer shows them, and the marks that identify its rows."""
-        self._require_readable()
-        order, directions = self._order(values), np.hstack([self._decoder, marking(self._sd)])
-        found = project(values, self._mean[order], directions[order])
-        if (bad := ~np.isfinite(found).all(axis=1)).any():
-            raise InputError(
-                f"The layer has NaN or an infinite value in "
-                f"{values.describe_row(int(bad.argmax()))}. Repair that row, or leave it out."
-            )
+        edit, order = self._edit(), self._order(values)
+        directions = np.hstack([edit.decoder, marking(self._sd)])
+        found = project(values, edit.mean[order], directions[order])
         return found[:, : len(self._effects)], found[:, len(self._effects) :]
 
     def _edit(self) -> Edit:
-        self._require_readable()
-        return Edit(self.shape, self._mean, self._decoder, self._effects)
-
-    def _require_readable(self) -> None:
         if self.needs_labels:
             raise InputError(
                 f"Layer {self.layer!r} has too few directions to tell the removed concepts from "
                 "the kept ones. Give every row's concepts, or erase a wider layer."
             )
+        return Edit(self.shape, self._mean, self._decoder, self._effects)
 
     def _labels(
         self, values: Layer, source: Any, concepts: Any, options: TableOptions, notes: Notes
@@ -254,16 +245,22 @@ class Eraser(Results):
         table = open_table(concepts)
         if values.ids is None and options.id not in (*table.header, *table.index_names):
             options = replace(options, id=None)
-        options = replace(options, categorical=[*options.factors, *self._coding["categorical"]])
+        columns = list(self._coding["columns"])
+        factors = {*options.factors, *self._coding["categorical"]}.intersection(columns)
+        options = replace(options, join="inner")  # The table may hold other rows too.
         table = open_cohort(table, options)
-        cohort, rows = table_rows(table, values, source, options, self._coding["columns"], notes)
+        cohort = read_cohort(table, options, notes, concepts=columns, factors=factors)
+        joiner = Joiner(cohort, Notes() if options.id and values.ids else notes)
+        (places,) = joiner.layers({"layer": values}, source).values()
+        rows = np.full(values.n_rows, -1, np.intp)
+        rows[places[places >= 0]] = np.flatnonzero(places >= 0)
         if (rows < 0).any():
             raise InputError(
                 f"The concepts lack {np.sum(rows < 0):,} rows of the layer, first "
                 f"{values.describe_row(int(rows.argmin()))}. Add them, or transform without "
                 "labels, by leaving the concepts out."
             )
-        frame = cohort.cells.iloc[rows][list(self._coding["columns"])]
+        frame = cohort.cells.iloc[rows][columns]
         gaps = frame.isna().any(axis=1).to_numpy()
         scores = np.empty((len(rows), len(self._effects)))
         if gaps.any():
@@ -280,9 +277,7 @@ class Eraser(Results):
 def settings(title: str, result: Any, facts: Mapping[str, object]) -> TextTable:
     """What an eraser, or the test of one, removes and keeps, and some further `facts`."""
     roles = {"Removed": ", ".join(result.removed), "Kept": ", ".join(result.kept) or "nothing"}
-    return TextTable(
-        [*roles.items(), *facts.items()], title=f"{title} {result.layer!r}", align="ll"
-    )
+    return settings_table(f"{title} {result.layer!r}", result, {**roles, **facts}.items())
 
 
 class Shifted(Layer):
@@ -297,15 +292,6 @@ class Shifted(Layer):
     def block(self, start: int, stop: int) -> NDArray[Any]:
         shift = self._scores @ self._effects[:, start:stop]
         return np.asarray(np.subtract(self.source.block(start, stop), shift, out=shift), self.dtype)
-
-
-def project(layer: Layer, mean: Floats, directions: Floats) -> Floats:
-    """``(layer - mean) @ directions``. A row that is not finite gives NaN."""
-    total = np.zeros((layer.n_rows, directions.shape[1]))
-    with np.errstate(invalid="ignore"):
-        for part in column_parts(layer):
-            total += (layer.block(part.start, part.stop) - mean[part]) @ directions[part]
-    return total
 
 
 def in_memory(changed: Shifted, source: Any, id: str | None) -> Any:

@@ -92,7 +92,6 @@ class ErasureResults(Results):
     def summary(self) -> Summary:
         """The changes, beside those along random directions."""
         facts = {
-            "Rows": f"{self.nobs:,}",
             "SD of the output": f"{self.output_sd:.3g}",
             "Random draws": self.n_random,
             "Seed": self.seed,

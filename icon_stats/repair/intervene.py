@@ -175,10 +175,8 @@ def intervene(
         arguments = model, data, given
         run = NetworkRunner(*arguments, notes) if is_network(model) else FunctionRunner(*arguments)
         untouched = run()
-        reader, sd = (
-            OutputReader(untouched, run.ids, given, asked, notes),
-            untouched.values.std(axis=0),
-        )
+        reader = OutputReader(untouched, run.ids, given, asked, notes)
+        sd = untouched.values.std(axis=0)
         names = ["output", *["mean_output"] * reader.has_one_score]
         if reader.decisions(untouched) is not None:
             names.append("flips")

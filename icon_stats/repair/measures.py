@@ -231,10 +231,8 @@ def _vector(option: str, given: Mapping[str, Any], n: int, ids: Any, notes: Note
     if ids and labels:
         labels = spelt_as(labels, ids)
         if not set(ids).isdisjoint(labels) or vector.index.dtype.kind != "i" or vector.index.name:
-            join = "inner" if set(ids) <= set(labels) else "exact"
-            return vector.iloc[
-                match(Labels(ids, "the data"), Labels(labels, option), join, Notes())
-            ]
+            places = match(Labels(ids, "the data"), Labels(labels, option), "left", Notes())
+            return vector.iloc[places]
         notes.add(f"The index of {option} holds none of the data's ids: it is matched by position.")
     elif all(isinstance(given[name], pd.Series | pd.DataFrame) for name in (option, "data")):
         refuse_shuffled(labels or (), option, "the data", 0)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from icon_stats._util.errors import InputError, Notes, arg
+from icon_stats._util.errors import InputError, Notes
 from icon_stats.core.types import Floats
 from icon_stats.data.cohort import require_columns
 from icon_stats.data.layers.layer import as_numbers, is_instance
@@ -18,11 +18,9 @@ from icon_stats.data.sample import class_names
 from icon_stats.data.store.writer import StoreWriter
 from icon_stats.networks._torch import map_tensors, same_values, tensors, torch
 from icon_stats.networks.batches import Batches, as_batches, row_ids
-from icon_stats.networks.estimators import own_columns
+from icon_stats.networks.estimators import own_columns, refuse_torch_options
 from icon_stats.networks.network import Network, evaluating
 from icon_stats.networks.recorder import Recorder
-
-_FOR_NETWORKS = ("layer", "pool", "output", "batch_size", "token_mask", "forward", "preprocess")
 
 
 class Run(NamedTuple):
@@ -96,8 +94,7 @@ class FunctionRunner:
     """An estimator or a function, which gets all rows at once, and never the user's own copy."""
 
     def __init__(self, model: Any, data: Any, options: Mapping[str, Any]) -> None:
-        for name in (name for name in _FOR_NETWORKS if options.get(name) is not None):
-            raise InputError(f"{arg(name)} is for PyTorch models. Leave it out.")
+        refuse_torch_options(options, "layer", "output", "batch_size")
         if not (callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba")):
             raise InputError(
                 "The model must be a PyTorch model, an estimator or a function; got a "

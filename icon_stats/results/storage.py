@@ -10,7 +10,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -87,8 +87,8 @@ def from_bytes(data: bytes, source: str = "The saved result") -> Results:
     Pickled fits refer to this function by its module and name.
     """
     try:
-        if data.startswith(b"{"):
-            result: Results = _unpack_r_state(json.loads(data)["result"])
+        if data.startswith(b"{"):  # R kept results as JSON, beside files of version 1.
+            result: Results = _unpack(json.loads(data)["result"], base64.b64decode)
             return result
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
@@ -99,7 +99,7 @@ def from_bytes(data: bytes, source: str = "The saved result") -> Results:
                 raise ValueError(f"its format is {manifest['format']!r}")
             if manifest["version"] <= VERSION:
                 packed = _packed_fit(manifest) if "fit" in manifest else manifest["result"]
-                if not isinstance(result := _unpack(packed, archive), Results):
+                if not isinstance(result := _unpack(packed, archive.read), Results):
                     raise ValueError("it holds no result")
                 return result
     except _DAMAGE as error:
@@ -147,36 +147,36 @@ def _pack(value: Any, name: str, members: dict[str, bytes]) -> Any:
     return value
 
 
-def _class_of(name: str) -> Any:
-    return getattr(import_module(REGISTRY[name]), name)
-
-
-def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
-    # Reading a member whole checks its checksum.
+def _unpack(value: Any, read: Callable[[str], bytes]) -> Any:
     match value:
-        case {"class": name, "fields": fields}:
-            return _class_of(name)(**{key: _unpack(item, archive) for key, item in fields.items()})
+        case {"class": name, "fields": packed}:
+            fields = _unpack(packed if "mapping" in packed else {"mapping": packed}, read)
+            if name == "ValidationResults" and "kind" not in (table := fields["_table"]):
+                cases = {kind: table["verdict"].str.contains(word) for word, kind in _KINDS.items()}
+                table["kind"] = pd.DataFrame(cases).idxmax(axis=1)
+            return getattr(import_module(REGISTRY[name]), name)(**fields)
+        case {"fit": member}:
+            return from_bytes(read(member))
         case {"table": member}:
-            return _read_frame(archive.read(member))
+            return _read_frame(read(member))
         case {"series": member, "name": name}:
-            return _read_frame(archive.read(member))["values"].rename(name)
+            return _read_frame(read(member))["values"].rename(name)
         case {"note": text}:
             return unmarked(text)
         case {"array": member}:
-            return _read_array(archive.read(member))
+            return _read_array(read(member))
         case {"mapping": items}:
-            return {key: _unpack(item, archive) for key, item in items.items()}
+            return {key: _unpack(item, read) for key, item in items.items()}
         case list():
-            return tuple(_unpack(item, archive) for item in value)
+            return tuple(_unpack(item, read) for item in value)
     return value
 
 
-def _read_frame(content: bytes) -> pd.DataFrame:
+def _read_frame(content: bytes) -> Any:
     """A pandas table from Arrow's stream format."""
     table = pa.ipc.open_stream(content).read_all()
     table.validate(full=True)
-    frame: pd.DataFrame = table.to_pandas()
-    return frame
+    return table.to_pandas()
 
 
 def _frame_bytes(frame: pd.DataFrame) -> bytes:
@@ -213,27 +213,6 @@ def _packed_fit(manifest: dict[str, Any]) -> dict[str, Any]:
     }
     record = {"class": "FitRecord", "fields": fields}
     return {"class": "IconResults", "fields": {"_record": record}}
-
-
-def _unpack_r_state(value: Any) -> Any:
-    """The JSON in which R kept results beside files of version 1."""
-    match value:
-        case {"fit": text}:
-            return from_bytes(base64.b64decode(text))
-        case {"class": name, "fields": packed}:
-            fields = _unpack_r_state(packed)
-            if name == "ValidationResults":
-                verdicts = fields["_table"]["verdict"]
-                cases = {kind: verdicts.str.contains(words) for words, kind in _KINDS.items()}
-                fields["_table"]["kind"] = pd.DataFrame(cases).idxmax(axis=1)
-            return _class_of(name)(**fields)
-        case {"table": text}:
-            return _read_frame(base64.b64decode(text))
-        case {"mapping": items}:
-            return {key: _unpack_r_state(item) for key, item in items.items()}
-        case list():
-            return tuple(value)
-    return value
 
 
 def load(path: FilePath) -> Results:

@@ -271,8 +271,10 @@ def combine(
     else:
         models = {"": _named(results, "")}
     runs = {name: fit for own in models.values() for name, fit in own.items()}
-    if not runs:
-        raise InputError(f"There is nothing to combine. Give a list of what {call('fit')} returns.")
+    if not runs or not all(models.values()):
+        raise InputError(
+            f"There is nothing to combine. Give each model what {call('fit')} returns."
+        )
     require_alike(runs)
     for own in models.values():
         require_same_layers(own)
@@ -288,8 +290,6 @@ def combine(
 
 def _named(fits: Any, owner: str) -> dict[str, IconResults]:
     listed = list(fits) if isinstance(fits, Iterable) and not isinstance(fits, str) else [fits]
-    if owner and not listed:
-        raise InputError(f"The list of runs{owner} is empty.")
     named = {f"run {at}{owner}": fit for at, fit in enumerate(listed, 1)}
     for name, fit in named.items():
         if not isinstance(fit, IconResults):

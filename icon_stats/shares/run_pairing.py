@@ -131,7 +131,8 @@ def _share_rows(first: IconResults, second: IconResults, pair: str) -> bool:
             )
     else:
         same = one.columns == other.columns
-        if not same and _may_share_values(one, other):
+        alike = _overlap(one.value_sketch, other.value_sketch) > _CHANCE_OVERLAP
+        if not same and (alike or not set(one.columns).isdisjoint(other.columns)):
             raise InputError(
                 f"Cannot tell whether {pair} share rows: they have no ids, and their concepts "
                 f"agree in part. Fit every run with {arg('id')}, or on a table whose rows have "
@@ -150,11 +151,6 @@ def _share_rows(first: IconResults, second: IconResults, pair: str) -> bool:
             "every fit."
         )
     return same
-
-
-def _may_share_values(one: RowMarks, other: RowMarks) -> bool:
-    same_column = not set(one.columns).isdisjoint(other.columns)
-    return same_column or _overlap(one.value_sketch, other.value_sketch) > _CHANCE_OVERLAP
 
 
 def _overlap(one: tuple[int, ...], other: tuple[int, ...]) -> float:

@@ -136,12 +136,12 @@ def test_refusals(data):
         (layer.reshape(90, 3, 4), gradient.reshape(90, 4, 3), {}, r"shape \(90, 4, 3\)"),
         (layer, {"fc": gradient}, {}, "gradients are of 'fc', but the layers are 'layer'"),
         (layer, gap, {}, r"gradient.*row 4"),
-        (layer, {}, {}, "gradients is empty"),
+        (layer, {}, {}, "In the gradients: There are no layers"),
         (layer, "absent.npy", {}, "In the gradients: There is no file"),
         (layer, several, {}, "outputs '0' and '1'. Choose"),
-        (layer, several, {"output": 2}, "no gradients for output '2'"),
+        (layer, several, {"output": 2}, "no output with gradients named '2'"),
         (layer, gradient, {"output": 1}, "these belong to one"),
-        (pd.DataFrame(layer, ids), pd.DataFrame(gradient, ids)[1:], {}, "no row with the id 'r0'"),
+        (pd.DataFrame(layer, ids), pd.DataFrame(gradient, ids)[1:], {}, r"unmatched \('r0'\)"),
     ]
     for activations, gradients, options, message in cases:
         with pytest.raises(IconError, match=message):

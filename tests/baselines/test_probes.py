@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from icon_stats import IconWarning, compare
 from icon_stats.baselines.linear_models import PENALTIES, principal_coordinates, tune
-from icon_stats.baselines.probes import kappa, make_folds
+from icon_stats.baselines.scores import kappa, make_folds
 from icon_stats.data.layers.layer import ArrayLayer
 
 

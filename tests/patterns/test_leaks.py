@@ -90,7 +90,7 @@ def test_refusals():
     train, test = split()
     with pytest.raises(IconError, match="two vectors"):
         icon_stats.find_leaks(train, test, cluster=(range(100), range(400)))
-    with pytest.raises(IconError, match="same layer for both"):
+    with pytest.raises(IconError, match="training rows"):
         icon_stats.find_leaks(train, test[:, 1:])
     for few in (train[:1], train[:5], 0 * train):
         with pytest.raises(IconError, match="search needs"):

@@ -90,8 +90,9 @@ class _Reader:
         with file_errors(where):
             if arrow := source if isinstance(source, ArrowSource) else arrow_object(source):
                 table, index = self._whole(arrow, where)
-                if features.is_plain(table, self.id) and not self._has_codes(table.column_names):
-                    return {"": features.arrow_layer(table, index, self.id, where)}
+                plain = features.arrow_layer(table, index, self.id, where)
+                if plain is not None and not self._has_codes(table.column_names):
+                    return {"": plain}
                 source = features.as_frame(table, index)
         if not isinstance(source, pd.DataFrame | pd.Series):
             return {"": array_layer(source, where)}
@@ -136,7 +137,7 @@ class _Reader:
         if not path.exists():
             raise InputError(f"There is no file or store {path}. Check the path.")
         if path.suffix.lower() in (".npy", ".npz") and path.is_file():
-            return _open_numpy(path)
+            return open_numpy(path)
         with file_errors(path):
             arrow = None if (path / MANIFEST).exists() else arrow_file(path)
         if path.is_dir() and not arrow:
@@ -146,7 +147,8 @@ class _Reader:
         return arrow or self._load_table(replace(open_table(path), value_labels={}), self.id)
 
 
-def _open_numpy(path: Path) -> Any:
+def open_numpy(path: Path) -> Any:
+    """The array in an .npy file, or those in an .npz file by name."""
     try:
         with np.errstate(over="ignore"):
             values = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -160,8 +162,9 @@ def _open_numpy(path: Path) -> Any:
         raise
     except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"Cannot read {path}: it is cut short, damaged, claims more values than memory holds, "
-            "or holds Python objects, which are never loaded. Save numbers with numpy.save."
+            f"Cannot read {path}: it is missing, cut short or damaged, claims more values than "
+            "memory holds, or holds Python objects, which are never loaded. Save numbers with "
+            "numpy.save."
         ) from error
 
 

@@ -61,17 +61,12 @@ def frame_layers(frame: pd.DataFrame, id: str | None, where: str, notes: Notes) 
     return layers
 
 
-def is_plain(table: pa.Table, id: str | None) -> bool:
-    """Whether an Arrow table holds nothing but numbers and the id."""
-    return all(
-        pa.types.is_floating(kind) or pa.types.is_integer(kind) or column_name(name) == id
-        for name, kind in zip(table.column_names, table.schema.types, strict=True)
-    )
-
-
-def arrow_layer(table: pa.Table, index: pd.Index, id: str | None, where: str) -> Layer:
-    """A plain Arrow table as a layer. pandas would copy it, or be slow over its many columns."""
+def arrow_layer(table: pa.Table, index: pd.Index, id: str | None, where: str) -> Layer | None:
+    """A table of only numbers and the id. pandas would copy it, or be slow over many columns."""
     names, places = _features(table.column_names, id, where)
+    types = table.schema.types
+    if not all(pa.types.is_floating(types[at]) or pa.types.is_integer(types[at]) for at in places):
+        return None
     ids = _ids(table.column(names.index(id)) if id in names else None, index, id, where)
     wide = _ArrowLayer([table.column(place) for place in places], table.num_rows)
     wide.names, wide.ids = [names[place] for place in places], ids

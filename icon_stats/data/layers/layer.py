@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from icon_stats._util.errors import InputError, call, phrase, position, private
+from icon_stats.core.types import Columns, Floats
 
 
 class Layer(ABC):
@@ -73,6 +74,29 @@ class Layer(ABC):
         return np.array(values, dtype=dtype, copy=None if self.fresh_blocks else copy)
 
 
+def column_parts(layer: Columns, size: int = 2**22) -> list[slice]:
+    """The layer's columns, in runs of about `size` values."""
+    width = max(size // layer.n_rows, 1)
+    width -= width % 256 if width > 256 else 0
+    starts = range(0, layer.n_columns, width)
+    return [slice(start, min(start + width, layer.n_columns)) for start in starts]
+
+
+def project(layer: Layer, mean: Floats, directions: NDArray[Any], what: str = "The layer") -> Any:
+    """``(layer - mean) @ directions``, in the type of those. A row must be finite."""
+    total = np.zeros((layer.n_rows, directions.shape[1]), directions.dtype)
+    with np.errstate(invalid="ignore"):
+        for part in column_parts(layer):
+            centred = layer.block(part.start, part.stop) - mean[part]
+            total += centred.astype(total.dtype, copy=False) @ directions[part]
+    if (bad := ~np.isfinite(total).all(axis=1)).any():
+        raise InputError(
+            f"{what} has an infinite value or NaN in {layer.describe_row(int(bad.argmax()))}. "
+            "Repair that row, or leave it out."
+        )
+    return total
+
+
 class RowSubset(Layer):
     """Some rows of another layer, gathered block by block."""
 
@@ -131,15 +155,16 @@ def as_numbers(values: Any, where: str) -> NDArray[Any]:
             f"An R object was given as {where}. Use icon_stats.rbridge.fit, or convert it with "
             "icon_stats.rbridge.from_r."
         )
+    if is_instance(values, "torch", "Tensor"):
+        return np.asarray(_tensor_layer(values, where))
+    values = _stack(values, where) if isinstance(values, list | tuple) else values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         first = np.unravel_index(np.argmax(values.mask), values.shape or (1,))[0]
         raise InputError(
             f"There are masked values in {where}, the first in row {position(first)}. Fill them, "
             "or leave out their rows or columns."
         )
-    if is_instance(values, "torch", "Tensor"):
-        return np.asarray(_tensor_layer(values, where))
-    array = _stack(values, where) if isinstance(values, list | tuple) else np.asarray(values)
+    array = np.asarray(values)
     if array.ndim == 0:
         raise InputError(
             f"Cannot use a {type(values).__name__} as {where}. Give an array, a tensor or a table "
@@ -148,8 +173,8 @@ def as_numbers(values: Any, where: str) -> NDArray[Any]:
     if array.dtype == object:
         if all(isinstance(item, Real | Decimal | np.bool_ | None) for item in array.flat):
             array = array.astype(np.float64)
-        elif array.ndim == 1:
-            array = _stack(list(array), where)
+        elif array.ndim == 1 and (stacked := _stack(list(array), where)).ndim > 1:
+            return as_numbers(stacked, where)
     _check_dtype(array.dtype, where)
     return array
 
@@ -161,10 +186,9 @@ def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
             f"files give a {phrase('mapping', r='named list')} of name to path; for images use "
             f"{call('read_nifti')}."
         )
+    rows = [as_numbers(r[None], where)[0] if is_instance(r, "torch", "Tensor") else r for r in rows]
     try:
-        arrays = [_one_row(row, number, where) for number, row in enumerate(rows)]
-    except InputError:
-        raise
+        arrays = list(map(np.asanyarray, rows))
     except ValueError as error:
         raise InputError(f"The lists in {where} differ in length. Pad or pool them.") from error
     for number, row in enumerate(arrays):
@@ -175,38 +199,21 @@ def _stack(rows: Sequence[Any], where: str) -> NDArray[Any]:
                 "each one's mean. If these are several layers, give a "
                 f"{phrase('mapping', r='named list')} of name to layer."
             )
-    return np.array(arrays)
-
-
-def _one_row(row: Any, number: int, where: str) -> NDArray[Any]:
-    if is_instance(row, "torch", "Tensor"):
-        return np.asarray(as_numbers(row[None], where)[0])
-    if np.ma.is_masked(row):
-        raise InputError(
-            f"There are masked values in row {position(number)} of {where}. Fill them first."
-        )
-    return np.asarray(row)
+    return np.ma.array(arrays) if any(map(np.ma.is_masked, arrays)) else np.array(arrays)
 
 
 def _check_dtype(dtype: np.dtype[Any], where: str) -> None:
-    if dtype.kind == "c":
-        raise InputError(
-            f"The values of {where} are complex. Give their magnitudes, or their real and "
-            "imaginary parts as separate columns."
-        )
     if dtype.kind not in "biuf":
         found = "text" if dtype.kind in "UST" else f"of type {dtype}"
-        raise InputError(f"The values of {where} are {found}. Convert them to numbers first.")
+        raise InputError(f"The values of {where} are {found}. Convert them to real numbers first.")
 
 
 def _tensor_layer(tensor: Any, where: str) -> Layer:
     torch = sys.modules["torch"]
-    if tensor.is_complex():
-        _check_dtype(np.dtype(complex), where)
-    if tensor.is_meta or tensor.is_nested or tensor.ndim == 0:
+    if tensor.is_complex() or tensor.is_meta or tensor.is_nested or tensor.ndim == 0:
         raise InputError(
-            f"The tensor given as {where} is a scalar, nested, or on the meta device. Give a "
-            "tensor of values with one row per sample."
+            f"The tensor given as {where} is complex, a scalar, nested, or on the meta device. "
+            "Give a tensor of real values with one row per sample."
         )
     tensor = tensor.detach()
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()

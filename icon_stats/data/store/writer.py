@@ -90,17 +90,26 @@ def _clear_abandoned(parent: str) -> None:
                 _delete_own(folder, lock, os.getpid())
 
 
-class Destination:
-    """A store's folder while it is written.
+class StoreWriter:
+    """A context in which a store is written. Leaving it without `finish` discards the rows.
 
-    Files grow in a hidden draft folder. They then move in beside those of the old store, under
-    other names, and the manifest is swapped in one rename: no crash can leave a mixture.
+    With ``out=None`` the store is temporary. Files grow in a hidden draft folder. They then move
+    in beside those of any old store, under other names, and the manifest is swapped in one
+    rename: no crash can leave a mixture.
+
+    >>> with StoreWriter(None) as writer:
+    ...     writer.append({"fc": np.ones((2, 3))}, ids=["a", "b"])
+    ...     store = writer.finish()
+    >>> store.ids, store["fc"].shape
+    (('a', 'b'), (2, 3))
     """
 
-    def __init__(self, out: str | os.PathLike[str] | None) -> None:
-        self._out, self._token = out, uuid.uuid4().hex
-        self._created = False
+    def __init__(self, out: str | os.PathLike[str] | None, *, grid: Grid | None = None) -> None:
+        self._out, self._grid, self._token = out, grid, uuid.uuid4().hex
+        self._created, self.n_rows = False, 0
         self._lock: SoftFileLock | None = None
+        self._files: dict[Key, _LayerFile] = {}
+        self._ids: list[str] = []
 
     def __enter__(self) -> Self:
         with self._writing(), ExitStack() as undo:
@@ -199,26 +208,6 @@ class Destination:
                 f"Cannot write a store to {self._out or 'a temporary folder'}: {cause}. Whatever "
                 f"was there is unchanged. Make room, or name another folder as {arg('out')}."
             ) from error
-
-
-class StoreWriter(Destination):
-    """A context in which a store is written. Leaving it without `finish` discards the rows.
-
-    With ``out=None`` the store is temporary. A store already at `out` stays whole until the new
-    one replaces it.
-
-    >>> with StoreWriter(None) as writer:
-    ...     writer.append({"fc": np.ones((2, 3))}, ids=["a", "b"])
-    ...     store = writer.finish()
-    >>> store.ids, store["fc"].shape
-    (('a', 'b'), (2, 3))
-    """
-
-    def __init__(self, out: str | os.PathLike[str] | None, *, grid: Grid | None = None) -> None:
-        super().__init__(out)
-        self._grid, self.n_rows = grid, 0
-        self._files: dict[Key, _LayerFile] = {}
-        self._ids: list[str] = []
 
     def append(
         self,

@@ -212,7 +212,7 @@ def test_na_values_apply_to_feature_tables():
         (FRAME[:0], "empty"),
         (pa.table({"a": lists(FLAT)})[:0], "empty"),
         (pa.table({"a": pa.array([[], []], pa.list_(pa.int8()))}), "empty"),
-        ({"fc": FLAT * 1j}, "layer 'fc' are complex"),
+        ({"fc": FLAT * 1j}, "layer 'fc' are of type complex"),
         (FLAT.astype(str), "text"),
         (["a.npy", "b.npy"], "mapping of name to path"),
         (np.arange(3).astype("datetime64[D]"), "datetime64"),
