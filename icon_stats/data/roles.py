@@ -157,7 +157,7 @@ def _refuse_copies(sample: Sample, names: list[str]) -> None:
     table = sample.table
     names = [name for name in names if not sample.cohort.options.is_real(name)]
     ranks = {
-        name: table[name].rank().to_numpy(np.float64)
+        name: table[name].rank(method="dense").to_numpy(np.float64)
         for name in names
         if table[name].dtype.kind in "iuf" and table[name].nunique() > _FEW_SCORES
     }

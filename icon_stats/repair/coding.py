@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy.linalg import khatri_rao
 
 from icon_stats._util.errors import InputError, Notes, quoted
@@ -112,6 +113,8 @@ def _column(factor: Coding, frame: pd.DataFrame) -> pd.Series:
 def _numbers(factor: Coding, column: pd.Series) -> Floats:
     if factor["is_date"] and column.dtype.kind in "iuf":
         column = pd.to_datetime(column.map(id_text), format="%Y%m%d", errors="coerce")
+    elif infer_dtype(column) == "string" and column.str.isdecimal().all():
+        column = column.astype(np.float64)
     if column.dtype.kind not in ("M" if factor["is_date"] else "iufb"):
         raise InputError(
             f"{factor['label']!r} held {'dates' if factor['is_date'] else 'numbers'} when the "

@@ -59,9 +59,9 @@ class NetworkRunner:
             return writer.finish()
 
     def __call__(self, edit: Any = None) -> Run:
-        found = self.store({"out": self._options["output"] or self.network.output}, edit=edit)
+        found = self.store({"output": self._options["output"] or self.network.output}, edit=edit)
         self.ids = _same_rows(self.ids, found.ids)
-        return Run(_rows(found["out"], self._batches.n_rows))
+        return Run(_rows(found["output"], self._batches.n_rows))
 
     def is_idle(self, edit: Any) -> bool:
         """Whether the edit leaves every input as it was."""

@@ -93,7 +93,8 @@ class _Reader:
                 plain = features.arrow_layer(table, index, self.id, where)
                 if plain is not None and not self._has_codes(table.column_names):
                     return {"": plain}
-                source = features.as_frame(table, index)
+                source = table.to_pandas(ignore_metadata=True, types_mapper=features.list_dtype)
+                source.index = index
         if not isinstance(source, pd.DataFrame | pd.Series):
             return {"": array_layer(source, where)}
         frame = source.to_frame() if isinstance(source, pd.Series) else source

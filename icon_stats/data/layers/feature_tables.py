@@ -73,14 +73,9 @@ def arrow_layer(table: pa.Table, index: pd.Index, id: str | None, where: str) ->
     return wide
 
 
-def as_frame(table: pa.Table, index: pd.Index) -> pd.DataFrame:
-    """Any other Arrow table in pandas, with its lists left where they are."""
-    frame: pd.DataFrame = table.to_pandas(
-        ignore_metadata=True,
-        types_mapper=lambda kind: pd.ArrowDtype(kind) if is_list(kind) else None,
-    )
-    frame.index = index
-    return frame
+def list_dtype(kind: Any) -> pd.ArrowDtype | None:
+    """The type under which pandas leaves Arrow's lists where they are."""
+    return pd.ArrowDtype(kind) if is_list(kind) else None
 
 
 def list_places(frame: pd.DataFrame) -> list[int]:

@@ -91,7 +91,7 @@ def project(layer: Layer, mean: Floats, directions: NDArray[Any], what: str = "T
             total += centred.astype(total.dtype, copy=False) @ directions[part]
     if (bad := ~np.isfinite(total).all(axis=1)).any():
         raise InputError(
-            f"{what} has an infinite value or NaN in {layer.describe_row(int(bad.argmax()))}. "
+            f"{what} has NaN or an infinite value in {layer.describe_row(int(bad.argmax()))}. "
             "Repair that row, or leave it out."
         )
     return total

@@ -187,6 +187,13 @@ def test_what_is_computed_from_the_prediction_is_no_concept(form):
         audit(None, table, "y", prediction="p", n_boot=0)
 
 
+def test_a_rare_artefact_that_decides_the_prediction_is_a_concept():
+    size = (np.arange(N) < 15) * HEIGHT * AGE / 9000
+    table = {"y": AGE, "p": AGE + LAYER + 100 * (size > 0), "artefact": size}
+    found = audit(None, table, "y", prediction="p", n_boot=0, as_is="p").evidence
+    assert found["status"]["artefact"] == "concern"
+
+
 def test_an_event_is_read_by_its_words_and_its_name():
     def concordance(name, values):
         table = {"days": np.exp(AGE / 12 - LAYER), "p": LAYER, name: values}
@@ -216,6 +223,10 @@ def test_an_eraser_reads_new_labels_as_it_read_its_own():
     eraser = erase(layer, compact, "scanned")
     expected = eraser.transform(layer, {"scanned": dates})
     np.testing.assert_allclose(eraser.transform(layer, compact), expected)
+    texts = {"age": AGE.astype(int).astype(str)}
+    eraser = erase(layer, texts, "age")
+    expected = eraser.transform(layer, {"age": AGE.astype(int)})
+    np.testing.assert_allclose(eraser.transform(layer, texts), expected)
     with pytest.raises(IconError, match="'age' is -9999"):
         erase(layer, {"age": AGE}, "age").transform(layer, {"age": np.r_[-9999, AGE[1:]]})
 
