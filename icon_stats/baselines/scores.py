@@ -336,18 +336,10 @@ def directional_derivatives(layer: Layer, gradient: Layer, weights: Floats) -> F
     return derivatives
 
 
-def sensitivity(derivatives: Floats) -> Floats:
-    """|q - 0.5| / 0.5, where q is the share of rows with a positive derivative.
-
-    A zero counts as half. Counted as negative, a concept that cannot move the output scores 1.
-    """
-    return np.asarray(np.abs(np.sign(derivatives).mean(axis=0)))
-
-
 def cav_scores(
     layer: Layer, gradient: Layer, splits: Sequence[Mask], units: Indices, method: str
 ) -> Floats:
-    """Each concept's sensitivity; for a factor, the mean over its levels, weighted by rows."""
+    """|2q - 1| for the share q of positive derivatives; of a factor, its levels' weighted mean."""
     scores = np.full(len(splits), np.nan)
     members = np.hstack(splits)
     if members.size:
@@ -355,7 +347,8 @@ def cav_scores(
             weights = classic_direction(layer, members, units)
         else:  # The mean activation with the concept less the mean without it.
             weights = members / members.sum(axis=0) - ~members / (~members).sum(axis=0)
-        by_split = sensitivity(directional_derivatives(layer, gradient, weights))
+        # A zero counts as half, or a concept that cannot move the output would score 1.
+        by_split = np.abs(np.sign(directional_derivatives(layer, gradient, weights)).mean(axis=0))
         owners = np.repeat(np.arange(len(splits)), [split.shape[1] for split in splits])
         for k in np.unique(owners):
             scores[k] = np.average(by_split[owners == k], weights=splits[k].sum(axis=0))

@@ -113,7 +113,7 @@ class Labels(NamedTuple):
 def spelt_as(ids: tuple[str, ...], known: Iterable[str]) -> tuple[str, ...]:
     """Ids in the spelling of the `known` ones, where one side keeps a file's ending or folder.
 
-    >>> spelt_as(("scans/a.png", "b.png"), ["b", "a"]), spelt_as(("a", "c"), ["a.nii.gz"])
+    >>> spelt_as(("x/a.png", "x/b.png"), ["b", "a"]), spelt_as(("a", "c"), ["a.nii.gz"])
     (('a', 'b'), ('a.nii.gz', 'c'))
     """
     known = set(known)

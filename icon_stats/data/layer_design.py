@@ -353,8 +353,7 @@ def _undefined_terms(cohort: Cohort, formula: "Formula") -> dict[str, Any]:
                 f"The term {factor.label!r} is undefined (NaN) in every row. Check its arguments: "
                 "a single NaN inside center() or scale() spreads to all rows."
             )
-        if undefined.any():
-            found[f"{factor.label} (undefined)"] = undefined
+        found[f"{factor.label} (undefined)"] = undefined
     return found
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import logit
 
 from icon_stats._util.errors import InputError, Notes, arg, quoted
@@ -186,7 +187,7 @@ def _refuse_copies(sample: Sample, names: list[str]) -> None:
             )
 
 
-def _follows(ranks: Floats, orders: Indices) -> bool:
+def _follows(ranks: NDArray[Any], orders: Indices) -> bool:
     """Whether the ranks only rise, or only fall, in one of these orders of the rows."""
     rising = np.sort(ranks[~np.isnan(ranks)])
     along = (own[~np.isnan(own)] for own in ranks[orders])

@@ -165,5 +165,5 @@ def test_a_nan_activation_is_named_by_the_users_row(data, method):
     layers, table, gradients = data
     layer = layers["fc"].copy()
     layer[20, 3] = np.nan
-    with pytest.raises(IconError, match="NaN .*in row 20"):
+    with pytest.raises(IconError, match=r"NaN .*in row 20"):
         compare(layer, table, methods=method, gradients=gradients["fc"])

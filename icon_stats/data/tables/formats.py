@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
@@ -27,7 +28,6 @@ from icon_stats._util.errors import (
     unknown_name,
 )
 from icon_stats.data.ids import id_text
-from icon_stats.data.layers.layer import as_numbers, is_instance
 from icon_stats.data.tables.arrow import arrow_file, arrow_object
 from icon_stats.data.tables.delimited import open_delimited
 from icon_stats.data.tables.header import SAMPLE_ROWS, Row, filled, read_head, text_columns
@@ -197,8 +197,10 @@ def as_column(values: Any, what: str) -> pd.Series:
 
 
 def _as_numpy(values: Any) -> Any:
-    if is_instance(values, "torch", "Tensor"):
-        return as_numbers(values, "a column or a table")
+    if "torch" in sys.modules and sys.modules["torch"].is_tensor(values):
+        values = values.detach().cpu()
+        narrow = values.is_floating_point() and values.element_size() < 4
+        return (values.float() if narrow else values).numpy()
     if isinstance(values, np.ndarray) and not values.dtype.isnative:
         return values.astype(values.dtype.newbyteorder("="))
     return values
