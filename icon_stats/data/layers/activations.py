@@ -163,8 +163,9 @@ def open_numpy(path: Path) -> Any:
         raise
     except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"Cannot read {path}: it is missing, cut short, damaged or too large for memory, or "
-            "holds Python objects, which are never loaded. Save numbers with numpy.save."
+            f"Cannot read {path}: it is missing, cut short or damaged, claims more values than "
+            "memory holds, or holds Python objects, which are never loaded. Save numbers with "
+            "numpy.save."
         ) from error
 
 
