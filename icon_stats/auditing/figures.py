@@ -66,13 +66,10 @@ def _evidence(result: Audit, every: pd.DataFrame, ax: Any) -> Figure:
             axes, title, f"The first {len(table)} of {len(every)}" * (len(table) < len(every))
         )
     # On a root scale the margin stays visible beside a size of one half.
-    sizes = canvas.axes[0]
-    top = float(
-        np.nanmax(
-            [*table[f"{next(iter(titles))}_upper"], *table[next(iter(titles))], 2 * result.margin]
-        )
-    )
+    sizes, key = canvas.axes[0], next(iter(titles))
+    top = float(np.nanmax([*table[f"{key}_upper"], *table[key], 2 * result.margin]))
     sizes.set_xlim(0, top * 1.05)
+    sizes.tick_params(axis="y", pad=7)
     sizes.set_xscale(
         "function", functions=(lambda x: np.sign(x) * np.abs(x) ** 0.5, lambda x: x * np.abs(x))
     )

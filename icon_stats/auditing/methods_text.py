@@ -27,12 +27,13 @@ _REFERENCES = {
     "leace": "Belrose N et al. (2023). LEACE: perfect linear concept erasure in closed form. "
     "arXiv:2306.03819.",
 }
-
+_SCALED = {
+    None: "standardised, unless they were principal components",
+    True: "standardised",
+    False: "not standardised",
+}
 _FURTHER = {
-    Leaks: (
-        "We searched the test rows for near-duplicates of training rows, by whitened cosine "
-        "distance."
-    ),
+    Leaks: "We searched the test rows for near-duplicates of training rows, after whitening.",
     Intervention: "We compared the model's output for each row with and without an edit of it.",
     Transfer: (
         "From the same kind of regression we forecast performance in the external cohort, and "
@@ -58,13 +59,15 @@ class Methods:
         for test in tests:
             parts = (test.ood, test.partial_r2) if isinstance(test, ValidationResults) else (test,)
             self.sentences += [self._test(part) for part in parts if part is not None]
-        if audit is not None:
-            self.sentences += self._audit(audit)
-        self.sentences += [
-            text
-            for kind, text in _FURTHER.items()
-            if any(isinstance(item, kind) for item in further)
-        ]
+        if audit is not None and audit.subgroups is not None:
+            self.sentences += ["We measured performance in each concept's levels or quartiles."]
+        if audit is not None and (found := audit.exploration) is not None:
+            self.sentences.append(
+                f"We searched what the concepts leave of {found.layer!r} for patterns by "
+                f"independent component analysis {self._cite('ica')}, and kept those that two "
+                "halves of the data both gave."
+            )
+        self.sentences += filter(None, dict.fromkeys(_FURTHER.get(type(x)) for x in further))
         self.sentences += dict.fromkeys(
             f"We removed {quoted(item.removed)} from the layer {item.layer!r} with a linear eraser "
             f"based on LEACE {self._cite('leace')}"
@@ -105,7 +108,7 @@ class Methods:
             f"{quoted(splines, 12)} entered as splines": len(splines),
             f"{quoted(settings.get('given') or ())} were credited first": settings.get("given"),
             "Concepts were selected backwards in each layer": settings.get("select"),
-            "The layers' columns were not standardised": not settings.get("scale", True),
+            f"The layers' columns were {_SCALED[settings['scale']]}": True,
             "Rows carried sampling weights": settings.get("weights"),
             f"Missing concepts were imputed {fit.n_imputations} times": fit.n_imputations,
             "Any gaps were filled by regression": settings.get("missing") == "impute",
@@ -120,6 +123,8 @@ class Methods:
 
     def _inference(self, fit: IconResults, alpha: float) -> list[str]:
         units, sentences = "whole units" if fit.settings["cluster"] else "rows", []
+        if groups := fit.settings.get("boot_groups"):
+            units = f"{groups} random groups of {units}"
         if fit.n_boot:
             sentences.append(
                 f"The {confidence(alpha)} intervals of the shares come from {fit.n_boot:,} "
@@ -184,18 +189,6 @@ class Methods:
             "replaced by that for another row's value."
         )
         return sentences + [harm] * (audit.scale != "score")
-
-    def _audit(self, audit: Audit) -> list[str]:
-        sentences = []
-        if audit.subgroups is not None:
-            sentences.append("Performance was measured in each level or quartile of each concept.")
-        if (found := audit.exploration) is not None:
-            sentences.append(
-                f"We searched what the concepts leave of {found.layer!r} for patterns by "
-                f"independent component analysis {self._cite('ica')}, and kept those that two "
-                "halves of the data both gave."
-            )
-        return sentences
 
 
 def left_out(fit: IconResults) -> str:

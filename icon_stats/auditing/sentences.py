@@ -32,6 +32,7 @@ _RATIOS = {
     Scale.LOG_ODDS: "the predicted odds{} are",
     Scale.LOG_HAZARD: "the predicted hazard{} is",
 }
+_FORMS = ("#.2g", "#.3g", ".1f", ",.0f", "#.2g")  # of a ratio, from the smallest
 
 
 @dataclass(frozen=True)
@@ -152,15 +153,7 @@ class Speaker:
         value = sign * effect.estimate
         if self.scale in _RATIOS:
             ratios = np.exp(np.clip(value + np.array([0, -1, 1]) * effect.half, -700, 700))
-            form = (
-                ",.0f"
-                if 10 <= ratios[0] < 1e6
-                else ".1f"
-                if 2 <= ratios[0] < 10
-                else "#.3g"
-                if 1 <= ratios[0] < 2
-                else "#.2g"
-            )
+            form = _FORMS[np.searchsorted([1, 2, 10, 1e6], ratios[0], "right")]
             texts, words = [f"{ratio:{form}}" for ratio in ratios], "times as high"
         else:
             typical = 10 * max(abs(value), effect.half)

@@ -80,9 +80,10 @@ class Transfer(Results):
         changes = [(name, cell(row, "+")) for name, row in parts.iterrows()]
         guide = (
             f"The part of {self.outcome} comes from its distribution, and a concept's from its "
-            f"distribution among rows with the same {self.outcome}. The rest is what like people "
-            "get otherwise, as from another scanner or a concept that was not supplied. No "
-            f"forecast can see that. Brackets hold {confidence(self.alpha)} intervals."
+            f"distribution among rows with the same {self.outcome}. The rest is a change in the "
+            "predictions for similar people, as from another scanner or a concept that was not "
+            f"supplied. No forecast can see that."
+            f" Brackets hold {confidence(self.alpha)} intervals."
         )
         return Summary(
             [TextTable(changes, ["Part", f"Change in the {self.metric}"], align="ll")],
@@ -93,10 +94,10 @@ class Transfer(Results):
 
     def _cause(self, part: str) -> str:
         if part == REST:
-            return "Like people get other predictions"
+            return "Similar people get different predictions"
         if part == self.outcome:
             return f"The mix of {part} differs"
-        return f"At the same {self.outcome}, {part} is distributed otherwise"
+        return f"The mix of {part} differs among rows with the same {self.outcome}"
 
     def plot(self, *, ax: Any = None) -> "Figure":
         """A waterfall from the development figure, through each part, to the external one."""
