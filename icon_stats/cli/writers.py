@@ -267,7 +267,7 @@ def demo(given: Given) -> None:
     from icon_stats.display.text import percent
 
     out, seed = checked_target(given["out"] or "icon-demo.html"), given["seed"] or 0
-    cohort = icon_stats.datasets.brain_age(n=6000, seed=seed)
+    cohort = icon_stats.datasets.brain_age(n=10_000, seed=seed)
     story = (
         "These data are simulated. A small network predicts age from brain measures. It can use "
         "site as a shortcut, while grip_strength only goes with age."

@@ -174,7 +174,8 @@ def _refuse_copies(sample: Sample, names: list[str]) -> None:
             forms += [values - truth, np.abs(values - truth)]
         orders = np.argsort(forms)
         copies = [name for name, own in ranks.items() if _follows(own, orders)]
-        copies += [name for name in names if name not in ranks and _is_call(table[name], values)]
+        for form in (values, forms[-1]):  # A cut in the error says whether the call was right.
+            copies += [name for name in names if name not in ranks and _is_call(table[name], form)]
         stem = column[: -len(label)] if column.endswith(label := sample.outcome.name) else ""
         copies += [name for name in risks if stem and name.startswith(stem)]
         if risks and np.allclose(table[risks].sum(axis=1) + values, 1, atol=0.02):

@@ -367,8 +367,8 @@ def sample_of(
 
 def _read_events(
     name: str, status: NDArray[np.object_], positive: str | None, notes: Notes
-) -> tuple[Mask, Mask]:
-    """Which times ended in the event, and which in a competing one."""
+) -> tuple[Mask, Mask | None]:
+    """Which times ended in the event; and which in a competing one, if the codes tell."""
     found = sorted(set(status), key=natural_key)
     events = [code for code in found if code != "0" and not name_says(code, _NO_EVENT)]
     is_plain = {"0", "1"} >= set(found) or (len(events) == 1 and not events[0].isdigit())
@@ -382,6 +382,8 @@ def _read_events(
         raise InputError(f"No row has the event: {name!r} holds {quoted(found)}.")
     others = [code for code in found if code != wanted]
     censored = [code for code in others if code not in events] or others[:1]
+    if len(others) > 1 and censored[0] in events and not censored[0].isdigit():
+        return np.asarray(status == wanted), None
     if (competing := ~np.isin(status, [wanted, *censored])).any():
         notes.add(
             f"In {name!r}, {quoted(censored)} is read as censored, and "

@@ -105,8 +105,12 @@ class Scorer:
                 f"{sample.outcome.name!r}, the first event is at {first:g} and the last time is "
                 f"{times.max():g}."
             )
-        ended = sample.events if sample.competing is None else sample.events | sample.competing
-        return follow_up(times, ended, self.horizon)
+        if sample.competing is None:
+            raise InputError(
+                "The event's column does not tell a censored time from a competing event, and at a "
+                "horizon they differ. Write 0 or 'censored' for the first."
+            )
+        return follow_up(times, sample.events | sample.competing, self.horizon)
 
     @property
     def has_classes(self) -> bool:

@@ -174,9 +174,8 @@ class FitRecord:
         sizes = 1 / (1 / sizes + others.sum(axis=0) - others + 1e-12)
         leading = np.take_along_axis(sizes, arrays["importance"].argmax(axis=0)[None], 0)
         df = np.minimum(np.vstack([sizes, leading])[: len(estimates)], arrays["interval_df"])
-        # A file without each concept's df keeps the intervals that it was saved with.
-        has_rest = of == "importance" and "concept_df" in arrays
-        return Resampled(estimates, tuple(views), df, self.n_units, inflation, most, has_rest)
+        rest, far = of == "importance", "concept_df" in arrays
+        return Resampled(estimates, tuple(views), df, self.n_units, inflation, most, rest, far)
 
 
 class NotComputedError(InputError, AttributeError):

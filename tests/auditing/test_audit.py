@@ -174,6 +174,12 @@ def test_another_form_of_the_output_among_the_concepts_is_refused(cohort, form):
     assert kinds(table.assign(copy=form(table["p"])), as_is="copy")["copy"] in SERIOUS
 
 
+def test_whether_the_call_was_right_is_no_concept(cohort):
+    table = cohort[1][["ill", "p", "sex"]][:600]
+    with pytest.raises(IconError, match="'right' seems to be another form"):
+        kinds(table.assign(right=(table["p"] > 0.5) == table["ill"]))
+
+
 def test_a_shortcut_that_parts_the_predictions_completely_is_no_copy():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"ill": rng.random(500) < 0.3, "ruler": rng.random(500) < 0.2})

@@ -74,3 +74,13 @@ def test_value_labels_do_not_cost_an_outcome_its_codes(tmp_path, plain, labelled
     expected = subgroups(table, by="sex", n_boot=0, **plain)
     found = subgroups(path, by="sex", n_boot=0, **plain | labelled)
     pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
+
+
+def test_a_horizon_needs_to_know_which_code_is_censored():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"t": rng.exponential(size=200), "p": rng.random(200)})
+    data["end"] = rng.choice(["relapse", "death", "study end"], 200)
+    roles = {"outcome": "t", "prediction": "p", "event": "end", "positive": "relapse"}
+    assert subgroups(data, **roles).nobs == 200
+    with pytest.raises(IconError, match="censored time from a competing event"):
+        subgroups(data, **roles, horizon=1)

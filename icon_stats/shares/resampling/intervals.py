@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -27,12 +28,12 @@ def variance_df(energy: Floats) -> float:
 
 
 def bootstrap_interval(
-    replicates: Floats, estimate: Floats, alpha: float, units: int, df: Floats
+    replicates: Floats, estimate: Floats, alpha: float, units: int, df: Floats, far: bool = True
 ) -> tuple[Floats, Floats]:
     """A percentile interval along the first axis, widened for its two known faults.
 
     Plain percentiles act like a z interval with the variance divided by n, so the tails are moved
-    to where a t interval would put them, if need be beyond the last replicate. They also count
+    to where a t interval would put them, and if `far` beyond the last replicate. They also count
     twice any bias that is left in the estimate, so the interval is joined with its copy whose
     median is the estimate.
     """
@@ -46,10 +47,8 @@ def bootstrap_interval(
         np.take_along_axis(ordered, end(places).astype(np.intp), 0) for end in (np.floor, np.ceil)
     )
     lower, median, upper = below + places % 1 * (above - below)
-    return (
-        np.minimum(median, estimate) - (median - lower) * wanted / reached,
-        np.maximum(median, estimate) + (upper - median) * wanted / reached,
-    )
+    down, up = np.array([median - lower, upper - median]) * (wanted / reached) ** far
+    return np.minimum(median, estimate) - down, np.maximum(median, estimate) + up
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,8 @@ class Resampled:
         The largest value that the share can take.
     has_rest : bool
         Whether the last row is the unexplained share.
+    far : bool
+        False for a file of format 1 or 2, which opens with the limits that it was saved with.
     """
 
     estimate: Floats
@@ -79,12 +80,13 @@ class Resampled:
     inflation: Floats
     most: float
     has_rest: bool
+    far: bool
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """The lower and upper limits, each (k, L)."""
-        lower, upper = _hull(self._shown(), self.estimate, alpha, self.units, self.df)
+        lower, upper = _hull(self._shown(), self.estimate, alpha, self.units, self.df, self.far)
         upper = np.maximum(upper, floors := self._upper_floors(alpha))
-        if self.has_rest:  # what the largest share may gain, it may lose
+        if self.has_rest and self.far:  # what the largest share may gain, it may lose
             gain = np.take_along_axis(floors - self.estimate, self.estimate[:-1].argmax(0)[None], 0)
             lower[-1] = np.minimum(lower[-1], self.estimate[-1] - gain[0])
         return np.clip(lower, 0, self.most), np.clip(upper, 0, self.most)
@@ -95,7 +97,7 @@ class Resampled:
         pairs = zip(self._shown(one), other._shown(two), strict=True)
         gaps = [(a[0] - b[0], a[1] - b[1]) for a, b in pairs]
         units, df = min(self.units, other.units), np.minimum(self.df[one], other.df[two])
-        lower, upper = _hull(gaps, first - second, alpha, units, df)
+        lower, upper = _hull(gaps, first - second, alpha, units, df, self.far)
         if other is not self or one != two:
             lower = np.minimum(lower, first - other._upper_floors(alpha)[two])
             upper = np.maximum(upper, self._upper_floors(alpha)[one] - second)
@@ -129,7 +131,7 @@ class Resampled:
         of a squared correlation stands in.
         """
         margin = stdtrit(self.df, 1 - alpha / 2) * np.sqrt(self.inflation / (self.units - 1))
-        bound = (np.sqrt(self.estimate) + margin * np.maximum(1 - self.estimate, 0)) ** 2
+        bound = (np.sqrt(self.estimate) + margin * np.maximum(1 - self.estimate * self.far, 0)) ** 2
         return np.where(self.df < FEW_DF, bound, self.estimate)
 
 
@@ -157,6 +159,7 @@ def average(runs: Sequence[Resampled], samples: Sequence[int]) -> Resampled:
         np.mean([run.inflation for run in runs], axis=0),
         runs[0].most,
         runs[0].has_rest,
+        any(run.far for run in runs),
     )
 
 
@@ -173,9 +176,9 @@ def between_runs(models: Sequence[Floats], alpha: float) -> Floats:
 
 
 def _hull(
-    views: Sequence[tuple[Floats, Floats]], estimate: Floats, alpha: float, units: int, df: Floats
+    views: Sequence[tuple[Floats, Floats]], estimate: Floats, alpha: float, *how: Any
 ) -> tuple[Floats, Floats]:
-    """The interval that holds the estimate and each view's own.
+    """The interval that holds the estimate and each view's own `bootstrap_interval`.
 
     A direct share is NaN in a replicate that aliases it. A few such replicates count as extreme
     on either side, and more than a tail of them leave no interval.
@@ -185,10 +188,10 @@ def _hull(
         lost = np.isnan(drawn)
         if lost.any():
             least, most = np.fmin.reduce(drawn), np.fmax.reduce(drawn)
-            low = bootstrap_interval(np.where(lost, least, drawn), centre, alpha, units, df)[0]
-            high = bootstrap_interval(np.where(lost, most, drawn), centre, alpha, units, df)[1]
+            low = bootstrap_interval(np.where(lost, least, drawn), centre, alpha, *how)[0]
+            high = bootstrap_interval(np.where(lost, most, drawn), centre, alpha, *how)[1]
             low, high = np.where(lost.mean(axis=0) > alpha / 2, np.nan, [low, high])
         else:
-            low, high = bootstrap_interval(drawn, centre, alpha, units, df)
+            low, high = bootstrap_interval(drawn, centre, alpha, *how)
         lower, upper = np.minimum(lower, low), np.maximum(upper, high)
     return lower, upper
