@@ -15,6 +15,7 @@ from icon_stats.display.text import (
     count,
     layer_name,
     percent,
+    settings_table,
     share_with_interval,
     size,
 )
@@ -35,8 +36,9 @@ def summarise(result: Audit) -> Summary:
             *([f"{title}: {sentences[0]}"] if len(sentences) == 1 else [title, *sentences]),
         ]
     table = label_table(result) if result.labels else evidence_table(result)
+    facts = {"Clustered by": result.fit.settings["cluster"], "Seed": result.seed}
     return Summary(
-        [table],
+        [settings_table("Audit", result, facts.items()), table],
         result.notes,
         guide=table_guide(result),
         lead=lead,
@@ -232,9 +234,7 @@ def table_guide(result: Audit) -> list[str]:
         )
         text += " Flips: the decisions that change then." * bool(table["flips"].notna().any())
         text += " Largest share: of any layer's variance." * has_layers(result)
-    return [
-        f"{text} Brackets hold {confidence(result.alpha)} intervals. The seed was {result.seed}."
-    ]
+    return [f"{text} Brackets hold {confidence(result.alpha)} intervals."]
 
 
 def reasons_table(result: Audit) -> TextTable:

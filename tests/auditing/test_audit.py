@@ -314,7 +314,8 @@ def test_the_summary_opens_with_the_concerns_and_ends_with_the_next_step(result)
     said = " ".join(str(result).split())
     order = ["Not passed: 2 concerns, 3 clear", "1. scanner.", "2. sex.", "Clear:", "AUC", "Next:"]
     assert [said.index(words) for words in order[:4]] == sorted(said.index(w) for w in order[:4])
-    assert said.rindex("Next:") > said.index("The seed was") and "prognostic=False" in said
+    assert said.rindex("Next:") > said.index("Seed") and "prognostic=False" in said
+    assert "scanner & concern" in result.summary().tables[1].as_latex_tabular()
     row = result.effects.query("concept == 'sex'").iloc[0]
     assert f"odds are {np.exp(abs(row['estimate'])):.2f} times as high with sex 'm' as" in said
 

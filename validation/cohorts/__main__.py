@@ -25,10 +25,13 @@ def main() -> None:
         space.write_table("chexnet", "CheXNet", audit.evidence[[*columns, "harm_upper", "finding"]])
         space.write_figure("chexnet", audit.plot())
     if "forecast" in parts:
-        table = chest.forecasts(films, findings)
+        table = pd.concat(chest.forecasts(films, findings, k) for k in range(1 if quick else 4))
+        table = table.rename_axis(["split", "finding", "change"])
         space.write_table("forecasts", "CheXNet's forecasts", table)
         errors = table[["development", "expected"]].sub(table["external"], axis=0).abs()
-        space.write_table("errors", "Their mean errors", errors.groupby(level=1, sort=False).mean())
+        space.write_table(
+            "errors", "Their mean errors", errors.groupby("change", sort=False).mean()
+        )
     # A forecast for a new site always rests on a level that development lacks.
     warnings.simplefilter("ignore", icon_stats.IconWarning)
     tables = {"FCON 1000": left_out.brain_sites(quick)} if "brain" in parts else {}

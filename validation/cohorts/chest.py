@@ -26,7 +26,7 @@ def audit(films: pd.DataFrame, findings: list[str], n_boot: int) -> icon_stats.A
 
 
 def tilted(films: pd.DataFrame, finding: str, change: str, random: np.random.Generator):
-    """Some of the films, in which the view has another odds ratio with the finding."""
+    """As many films, resampled so that the view has another odds ratio with the finding."""
     is_case, is_ap = films[finding] == 1, films["view"] == "AP"
     counts = pd.crosstab(is_case, is_ap).to_numpy() + 0.5
     link = np.log(counts[0, 0] * counts[1, 1] / (counts[0, 1] * counts[1, 0]))
@@ -38,12 +38,16 @@ def tilted(films: pd.DataFrame, finding: str, change: str, random: np.random.Gen
         "unchanged": 0,
     }[change]
     chances = np.exp(step / 2 * (is_case == is_ap))
-    return films[random.random(len(films)) < chances / chances.max()]
+    # Systematic resampling, within cases and within controls, adds the least noise of its own.
+    copies = chances / chances.groupby(is_case).transform("mean")
+    films, copies = (each.loc[is_case.sort_values(kind="stable").index] for each in (films, copies))
+    copies = np.diff(np.floor(np.r_[0, copies.cumsum()] + random.random())).astype(int)
+    return films.loc[films.index.repeat(copies)].reset_index(drop=True)
 
 
-def forecasts(films: pd.DataFrame, findings: list[str]) -> pd.DataFrame:
+def forecasts(films: pd.DataFrame, findings: list[str], split: int) -> pd.DataFrame:
     """Half of the patients develop, and the AUC is forecast for the other half."""
-    random, rows = np.random.default_rng(0), {}
+    random, rows = np.random.default_rng(split), {}
     patients = films["patient"].unique()
     is_first = films["patient"].isin(random.choice(patients, len(patients) // 2, replace=False))
     for finding in findings:
@@ -53,7 +57,7 @@ def forecasts(films: pd.DataFrame, findings: list[str]) -> pd.DataFrame:
             external = tilted(table[~is_first], finding, change, random)
             result = icon_stats.transfer(table[is_first], external, finding, **roles)
             parts = result.to_frame().set_index("part")["estimate"]
-            rows[finding, change] = {
+            rows[split, finding, change] = {
                 "cases": external[finding].sum(),
                 **result.performance["estimate"],
                 **parts[["view", "rest"]],
