@@ -13,6 +13,7 @@ from icon_stats.core.types import Columns, Floats
 _BLOCK_VALUES = 2**21  # wide enough for long reads, small enough for the processor's cache
 _MAX_BLOCK_VALUES = 2**24
 _MAX_SPARSE_VALUES = 2**20  # each thread holds a dense block, which must not dwarf the layer
+_SPARSE_JOBS = 3
 _BLOCKS_PER_JOB = 2
 _CACHED_VALUES = 2**18  # summed and squared together, so that they come from memory once
 _NARROW = 128  # columns
@@ -97,6 +98,8 @@ def block_jobs(layer: Columns, width: int | None = None) -> list[range]:
             # No block of so many rows fits the cache, and each costs a sum over the rows.
             width, count = width * count, 1
         width = max(min(width, most) // 16 * 16, 4)
+    if layer.is_sparse:  # Each job at work holds a dense block, which may outweigh the layer.
+        count = -(-layer.n_columns // (_SPARSE_JOBS * width))
     stride = width * count
     return [
         range(start, min(start + stride, layer.n_columns), width)

@@ -104,8 +104,9 @@ def sum_over_blocks(
 
 
 def _sum_job(layer: Columns, terms: Terms, job: range) -> list[Floats]:
-    """A job's few blocks are added up in their own precision."""
-    return _add_up(map(terms, blocks(layer, job)), np.asarray)
+    """A job's few blocks are added up in their own precision; a sparse layer's are many."""
+    start = partial(np.asarray, dtype=np.float64 if layer.is_sparse else None)
+    return _add_up(map(terms, blocks(layer, job)), start)
 
 
 def _add_up(parts: Iterable[Iterable[Any]], start: Callable[[Any], NDArray[Any]]) -> list[Floats]:

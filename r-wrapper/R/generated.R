@@ -787,7 +787,7 @@ icon_balance_weights <- function(data, outcome, concepts, ..., event = NULL, pos
 #'
 #' The audit's effects model, fitted on the development rows, says what people like the external
 #'   ones would have been given. The step to that forecast is split among the mix of outcomes and
-#'   each concept's link with the outcome. The rest is where like people get other predictions.
+#'   each concept's link with the outcome. The rest is where similar people are scored differently.
 #' @param development Held-out rows of the cohort that the model was built on. Every column that no
 #'   option names is a concept.
 #' @param external The other cohort, with the same outcome and concepts. Without the prediction, the

@@ -95,7 +95,7 @@ the rest.
 
 The audit's effects model, fitted on the development rows, says what people like the external
 ones would have been given. The step to that forecast is split among the mix of outcomes and
-each concept's link with the outcome. The rest is where like people get other predictions.
+each concept's link with the outcome. The rest is where similar people are scored differently.
 }
 \examples{
 \dontshow{if (icon_available()) withAutoprint(\{ # examplesIf}
