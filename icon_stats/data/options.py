@@ -94,14 +94,14 @@ class Reading(TypedDict, total=False):
     as_is: Annotated[Names | bool, _AS_IS]
 
 
-class Testing(Reading, total=False):
+class Checking(Reading, total=False):
     """What a function that tests concepts takes."""
 
     groups: Annotated[Groups, _GROUPS]
     cluster: Annotated[str | None, _CLUSTER]
 
 
-class Joining(Testing, total=False):
+class Joining(Checking, total=False):
     """What a function that joins layers to a table takes."""
 
     join: Annotated[JoinRule, _JOIN]

@@ -15,7 +15,7 @@ from icon_stats.core.types import Floats, Indices
 from icon_stats.data.cohort import Cohort, open_cohort, read_cohort
 from icon_stats.data.concepts.model import is_factor
 from icon_stats.data.joined import with_weights
-from icon_stats.data.options import Prediction, TableLike, TableOptions, Testing
+from icon_stats.data.options import Checking, Prediction, TableLike, TableOptions
 from icon_stats.data.roles import Roles
 from icon_stats.data.sample import Sample, class_names, sample_of
 from icon_stats.performance.forecast import Forecast, Measured, like_rows, mean_of, observed
@@ -46,7 +46,7 @@ def transfer(
     curved: bool | None = None,
     weights: str | None = None,
     alpha: float = 0.05,
-    **shared: Unpack[Testing],
+    **shared: Unpack[Checking],
 ) -> Transfer:
     """Split a change in performance between two cohorts among the outcome, concepts and the rest.
 

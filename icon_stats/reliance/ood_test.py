@@ -13,7 +13,7 @@ from icon_stats._util.errors import InputError, arg, warned
 from icon_stats._util.keywords import Keyword, defaults_of, with_keywords
 from icon_stats._util.progress import progress
 from icon_stats._util.threads import serial_blas
-from icon_stats.data.options import Names, Prediction, Seed, TableLike, Testing
+from icon_stats.data.options import Checking, Names, Prediction, Seed, TableLike
 from icon_stats.data.sample import Sample
 from icon_stats.data.tables import load_table
 from icon_stats.reliance.matched_sets import Limits
@@ -59,7 +59,7 @@ class Drawing(TypedDict, total=False):
     min_size: Annotated[int, _SIZE]
 
 
-class OodKeywords(Testing, Drawing, total=False):
+class OodKeywords(Checking, Drawing, total=False):
     """What `ood_test` and `validate` share."""
 
 

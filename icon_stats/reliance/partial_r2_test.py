@@ -16,7 +16,7 @@ from icon_stats.core.basis import number_basis
 from icon_stats.core.types import Floats, Indices
 from icon_stats.data.concepts.model import Concept, is_straight
 from icon_stats.data.incomplete import filled_concepts
-from icon_stats.data.options import Names, Prediction, TableLike, Testing
+from icon_stats.data.options import Checking, Names, Prediction, TableLike
 from icon_stats.data.sample import NO_VARIATION, Sample
 from icon_stats.reliance import sides
 from icon_stats.reliance.results import PartialR2Results, shared_fields
@@ -47,7 +47,7 @@ def partial_r2_test(
     alpha: float = 0.05,
     correction: str | None = "holm",
     formula: str | None = None,
-    **shared: Unpack[Testing],
+    **shared: Unpack[Checking],
 ) -> PartialR2Results:
     """Test whether a concept explains any of the prediction that the outcome does not.
 

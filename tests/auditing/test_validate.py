@@ -102,7 +102,7 @@ def test_the_fits_missing_codes_are_not_tested_as_values(cohort, codes, tmp_path
         assert table.ood.rows("bmi").value.min() > 0
         assert any("As in the fit" in note for note in table.notes)
     with pytest.raises(InputError, match="differ in their na_values"):
-        run([scores.icon, fit(*audit, na_values=-1)], cohort)
+        run([scores.icon, fit(*audit, na_values=-1, as_is="bmi")], cohort)
 
 
 @pytest.mark.parametrize(
