@@ -32,7 +32,7 @@ _SCALED = {
     True: "standardised",
     False: "not standardised",
 }
-_FURTHER = {
+_FURTHER: dict[type, str] = {
     Leaks: "We searched the test rows for near-duplicates of training rows, after whitening.",
     Intervention: "We compared the model's output for each row with and without an edit of it.",
     Transfer: (
