@@ -131,7 +131,8 @@ def compare(
         uses_gradients = any(method in CAV_METHODS for method in chosen)
         source, label = choose_output(opened(gradients), output) if uses_gradients else (None, None)
 
-        design = prepare(activations, concepts, outcome, options, notes)
+        is_joint = not set(chosen) <= {"probe", *CAV_METHODS}
+        design = prepare(activations, concepts, outcome, options, notes, credits=is_joint)
         screen_layers(design)
         aligned = align_gradients(source, design, notes) if uses_gradients else {}
 

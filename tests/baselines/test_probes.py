@@ -10,7 +10,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict, cross_v
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from icon_stats import IconWarning, compare
+from icon_stats import IconError, IconWarning, compare
 from icon_stats.baselines.linear_models import PENALTIES, principal_coordinates, tune
 from icon_stats.baselines.scores import kappa, make_folds
 from icon_stats.data.layers.layer import ArrayLayer
@@ -164,3 +164,13 @@ def test_a_level_that_a_training_fold_lacks():
     site = np.append(0, random.integers(1, 4, size=149))
     layer = 6 * np.eye(4)[site] + random.normal(size=(150, 4))
     assert probe(layer, {"site": site}, categorical="site").iloc[0] > 0.95
+
+
+def test_a_probe_takes_a_factor_s_indicators_one_at_a_time():
+    rng = np.random.default_rng(0)
+    table = pd.get_dummies(pd.DataFrame({"site": rng.choice([*"abc"], 300)}), dtype=int)
+    layer = rng.normal(size=(300, 4)) + 4 * table[["site_a"]].to_numpy()
+    scores = compare(layer, table, methods="probe", seed=0).importance["probe"]
+    assert scores["layer"].idxmax() == "site_a"
+    with pytest.raises(IconError, match="exclude each other"):
+        compare(layer, table, methods=["icon", "probe"])
