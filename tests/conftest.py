@@ -17,6 +17,11 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 SEED = int(os.environ.get("ICON_STATS_COHORT_SEED", 0))
 
 
+def pytest_make_parametrize_id(val, argname):
+    """A file's bytes stay out of a test's name: gzip's hold the time, and workers must agree."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of real public data, which is not part of the project."""
