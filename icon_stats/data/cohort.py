@@ -121,8 +121,8 @@ class Cohort:
                 frame[name], options = units, replace(options, cluster=name)
                 said.setdefault(None, Notes()).add(
                     f"Rows with the same {shared} seem to be repeats of one person, so the "
-                    f"{len(self):,} rows count as {len(pd.unique(units)):,} clusters. Name another "
-                    f"unit with {arg('cluster')}, or if the rows are independent, pass "
+                    f"{len(self):,} rows count as {frame[name].nunique():,} clusters. Name "
+                    f"another unit with {arg('cluster')}, or if the rows are independent, pass "
                     f"{arg('as_is', [name])}."
                 )
         notes.include(said.get(None, Notes()))

@@ -24,7 +24,7 @@ from icon_stats.data.layers.activations import as_layers
 from icon_stats.data.layers.layer import Layer
 from icon_stats.data.tables import Table, is_table_path, load_table
 from icon_stats.data.tables.formats import as_column, file_errors
-from icon_stats.data.tables.frames import describe_row, text_problem
+from icon_stats.data.tables.frames import describe_row, take_rows, text_problem
 from icon_stats.data.tables.notation import is_number
 from icon_stats.data.tables.source import column_name
 
@@ -67,7 +67,7 @@ def with_weights(cohort: Cohort, notes: Notes, rows: Any = None) -> Cohort:
         column = pd.Series(vector.array.take(places, allow_fill=True), cohort.cells.index)
     else:
         column = cohort.cells[name]
-    weights = _checked(column.iloc[rows], name)
+    weights = _checked(take_rows(column, rows), name)
     if weightless := np.count_nonzero(weights == 0):
         notes.add(f"Left out {weightless:,} of {len(rows):,} rows, whose weight is zero.")
     kept = cohort.take(rows[weights > 0])

@@ -31,7 +31,7 @@ from icon_stats.data.layers.layer import Layer
 from icon_stats.data.options import TableOptions
 from icon_stats.data.tables import Table, is_table_path, open_table
 from icon_stats.data.tables.formats import as_column
-from icon_stats.data.tables.frames import describe_row, take_rows
+from icon_stats.data.tables.frames import describe_row, known_rows, take_rows
 from icon_stats.data.tables.missing import NaValues
 from icon_stats.data.tables.source import one_name
 
@@ -343,7 +343,7 @@ def _undefined_terms(cohort: Cohort, formula: "Formula") -> dict[str, Any]:
         for name in factor.columns:
             refuse_infinite(name, rows[name])
         undefined[complete] = (block := formula.run(factor, rows)).isna().any(axis=1)
-        values = block.iloc[:, 0].dropna()
+        values = known_rows(block.iloc[:, 0])
         is_real = any(map(cohort.options.is_real, factor.columns))
         if values.dtype.kind == "f" and block.shape[1] == 1 and not is_real:
             describe = partial(describe_row, values)
