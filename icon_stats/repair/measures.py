@@ -251,7 +251,7 @@ def _units(given: Mapping[str, Any], n: int, ids: Any, notes: Notes) -> Indices:
     elif isinstance(data, pd.DataFrame | pd.Series):
         for name, labels, shared in islice(repeated_units(pd.DataFrame(data), [], []), 1):
             if not TableOptions(as_is=given["as_is"]).is_real(name):
-                units = pd.factorize(labels)[0]
+                units = pd.Series(labels).factorize()[0]
                 notes.add(f"Rows with the same {shared} are taken as clusters.")
     what = "rows" if units.max() + 1 == n else "clusters"
     if units.max() < 1:
