@@ -39,7 +39,7 @@ OUTPUT = (
     Flag("out", "FILE", "Write here, not to the screen.", written=True),
     Flag("format", None, "By default the ending of --out.", Literal["text", "csv", "json"]),
     Flag("save", "FILE", "Also save the whole result, for Python or a report.", written=True),
-    Flag("rows", None, "Keep ids and single rows' values in the saved result or the report.", bool),
+    Flag("rows", None, "Keep ids and single rows' values in the files that are written.", bool),
 )
 IMAGES = Flag("images", "FOLDER", "Images named after the ids, to show each pattern's rows.")
 argument = partial(Flag, required=True, positional=True)

@@ -88,9 +88,13 @@ class Given:
     def write(self, result: Any) -> None:
         """Save a result if that was asked, and print it or write it to ``--out``."""
         from icon_stats.display.text import to_csv, to_json
+        from icon_stats.results.base import without_rows
 
         if self["save"]:
             self.call(result.save, self["save"])
+        keeps_rows = self["rows"] or inspect.signature(result.save).parameters["rows"].default
+        if not keeps_rows and (self["out"] or self._format() == "json"):
+            result = without_rows(result)
         if self._format() == "csv":
             text = to_csv(result.to_frame())
         elif self._format() == "json":

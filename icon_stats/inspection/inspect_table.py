@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from icon_stats._util.errors import InputError, Notes, arg
+from icon_stats._util.errors import InputError, Notes, arg, private, unmarked
 from icon_stats._util.keywords import with_keywords
 from icon_stats.core.types import Indices
+from icon_stats.data.concepts import screening
 from icon_stats.data.concepts.model import Concept, is_factor, level_codes, to_concept
-from icon_stats.data.concepts.screening import refuse_indicators, repeated_units, screen_column
-from icon_stats.data.ids import id_text
+from icon_stats.data.ids import id_text, name_says
 from icon_stats.data.options import Reading, TableLike, TableOptions
 from icon_stats.data.tables import open_table, requested, table_ids
 from icon_stats.data.tables.frames import known_rows, load
@@ -54,7 +54,7 @@ class Inspection(Results):
     nobs: int
     n_complete: int
     notes: tuple[str, ...]
-    _columns: pd.DataFrame
+    _columns: Sequence[tuple[Any, ...]] | pd.DataFrame  # a table in files of version 2
     _associations: pd.DataFrame
     _strong: pd.DataFrame
 
@@ -73,7 +73,7 @@ class Inspection(Results):
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each column: its type, df, missing and distinct values, and any remark."""
-        return self._columns.copy()
+        return pd.DataFrame(self._columns, columns=_FACTS, copy=True)
 
     def summary(self) -> Summary:
         """The columns, the strongest associations, and the notes."""
@@ -184,7 +184,7 @@ def inspect_table(
         except InputError as error:
             if id not in (*frame.columns, *frame.index.names):
                 raise
-            notes.add(str(error))
+            notes.add(error.args[0])
 
     described, usable = [], {}
     for name in frame.columns:
@@ -193,12 +193,12 @@ def inspect_table(
             if name in problems:
                 raise InputError(problems.pop(name).message)
             if name != id and column.count():
-                column = screen_column(name, column, options, own, name != outcome)
+                column = screening.screen_column(name, column, options, own, name != outcome)
                 concept = to_concept(
                     name, known_rows(column), categorical=name in factors, notes=own
                 )
         except InputError as error:
-            own.add(str(error))
+            own.add(error.args[0])
         filled = known_rows(column)
         notes.include(own)
         kind, df = "id" if name == id else "refused" if len(filled) else "empty", 0
@@ -210,15 +210,18 @@ def inspect_table(
             usable[name] = replace(concept, basis=basis, present=present)
         counts = df, len(column) - len(filled), filled.nunique()
         values = _values(filled, is_factor(column, name in factors) or kind == "binary")
-        described.append((name, kind, *counts, values, " ".join(own.texts())))
+        values = private(values) if name == id or name_says(name, screening.PERSON_NAME) else values
+        remark = " ".join(getattr(text, "marked", text) for text in own.texts())
+        described.append((name, kind, *counts, unmarked(values), unmarked(remark)))
     for problem in problems.values():
         notes.add(problem.message)
     concepts = [name for name in usable if name != outcome]
     try:
-        refuse_indicators(frame, concepts, options)
+        screening.refuse_indicators(frame, concepts, options)
     except InputError as error:
-        notes.add(str(error))
-    for _, _, shared_by in islice(repeated_units(frame, concepts, as_names(outcome, "outcome")), 1):
+        notes.add(error.args[0])
+    signs = screening.repeated_units(frame, concepts, as_names(outcome, "outcome"))
+    for _, _, shared_by in islice(signs, 1):
         notes.add(f"Rows with the same {shared_by} seem to be repeats, and count as one cluster.")
     rows = np.unique(np.linspace(0, len(frame) - 1, _MOST_ROWS).round().astype(np.intp))
     if len(rows) < len(frame):
@@ -236,14 +239,14 @@ def inspect_table(
         nobs=len(frame),
         n_complete=int(frame.notna().all(axis=1).sum()),
         notes=notes.texts(),
-        _columns=pd.DataFrame(described, columns=_FACTS),
+        _columns=tuple(described),
         _associations=matrix,
         _strong=strong,
     )
 
 
 def _values(column: pd.Series, has_levels: bool) -> str:
-    """The levels with their counts, or the range."""
+    """The levels with their counts, or the range. Many or lone levels may be people's names."""
     if not len(column):
         return ""
     if not has_levels:
@@ -254,7 +257,8 @@ def _values(column: pd.Series, has_levels: bool) -> str:
     counts = np.bincount(codes)
     shown = [f"{level} ({counts[at]:,})" for at, level in enumerate(levels[:_SHOWN_LEVELS])]
     more = f" and {len(levels) - len(shown):,} more" if len(shown) < len(levels) else ""
-    return ", ".join(levels[: len(shown)] if counts.max() == 1 else shown) + more
+    text = ", ".join(levels[: len(shown)] if counts.max() == 1 else shown) + more
+    return private(text) if more or counts.max() == 1 else text
 
 
 def _associated(concepts: Sequence[Concept], rows: Indices) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -106,7 +106,7 @@ def test_fail_on_sets_the_exit_status_once_all_is_written(statuses, codes, monke
 
     @functools.wraps(icon_stats.audit)
     def audit(*_, **__):
-        return SimpleNamespace(evidence=table, to_frame=lambda: table)
+        return SimpleNamespace(evidence=table, to_frame=lambda: table, save=icon_stats.Audit.save)
 
     monkeypatch.setattr(icon_stats, "audit", audit, raising=False)
     assert run(f"table.csv {ROLES} --format csv") == 0

@@ -13,6 +13,7 @@ import pytest
 
 import icon_stats
 from icon_stats import IconError
+from icon_stats.cli import main
 from icon_stats.rbridge._objects import for_r
 
 pytestmark = pytest.mark.filterwarnings("ignore::icon_stats.IconWarning")
@@ -164,3 +165,41 @@ def test_a_report_s_further_sections_name_nobody(audit, rows, tmp_path):
         transfer=icon_stats.transfer(table, table[::2], "ill", prediction="risk"),
     )
     assert "MRN" not in page.read_text("utf-8")
+
+
+@pytest.mark.parametrize("id", [None, "mrn"])
+def test_a_saved_inspection_names_nobody(rows, id, tmp_path):
+    table = rows[1].assign(
+        mother=[f"MRN{row // 4}" for row in range(len(rows[1]))],
+        patient=[f"MRN{row % 20}" for row in range(len(rows[1]))],
+        age=rows[1]["age"].mask(rows[1].index == 7, 41209.0),
+    )
+    found = icon_stats.inspect_table(table.set_axis(table["mrn"].to_list()), id=id)
+    described = found.to_frame().set_index("column")
+    assert "MRN7" in described.loc["age", "remark"] and "MRN0" in described.loc["mother", "values"]
+    found.save(tmp_path / "whole.icon", rows=True)
+    assert icon_stats.load(tmp_path / "whole.icon").to_frame().equals(found.to_frame())
+    found.save(tmp_path / "shared.icon")
+    assert b"MRN" not in contents(tmp_path / "shared.icon")[0]
+    shared = icon_stats.load(tmp_path / "shared.icon").to_frame().set_index("column")
+    assert shared.loc[["ward", "risk"]].equals(described.loc[["ward", "risk"]])
+
+
+@pytest.mark.parametrize("ending", ["json", "txt"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "inspect table.csv",
+        "fit -a layer.csv -c table.csv --id mrn --join inner",
+        "audit -a layer.csv -c table.csv --id mrn --join inner --outcome ill --prediction risk "
+        "--n-boot 0 --n-perm 0 --n-patterns 2",
+    ],
+)
+def test_a_command_s_file_names_rows_only_when_asked(rows, words, ending, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows[0].to_csv("layer.csv", index=False)
+    rows[1].to_csv("table.csv", index=False)
+    for asked in (False, True):
+        with pytest.raises(SystemExit, match="0"):
+            main([*words.split(), "--out", f"found.{ending}", *["--rows"] * asked])
+        assert ("MRN" in Path(f"found.{ending}").read_text("utf-8")) == asked
