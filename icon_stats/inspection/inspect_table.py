@@ -26,7 +26,6 @@ from icon_stats.results.base import Results
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
 _SHOWN_PAIRS = 20
 # The associations take time in proportion to the rows and to the square of the columns.
 _MOST_ASSOCIATED = 300

@@ -192,8 +192,8 @@ def _refuse_heap(name: str, values: Floats) -> None:
 def _screen_levels(name: str, levels: Sequence[str], notes: Notes, is_declared: bool) -> None:
     if alike := _alike(levels):
         raise InputError(
-            f"In column {name!r}, {'; '.join(map(quoted, alike[:5]))} seem to mean the same. Spell "
-            f"them alike, or if they are separate levels, pass {arg('as_is', [name])}."
+            f"In column {name!r}, levels seem to mean the same: {'; '.join(map(quoted, alike[:5]))}"
+            f". Spell them alike, or if they are separate levels, pass {arg('as_is', [name])}."
         )
     if len(levels) > 2 and not is_declared and all(map(str.isdigit, levels)):
         notes.add(
@@ -212,8 +212,10 @@ def _alike(levels: Sequence[str]) -> list[list[str]]:
     for level in levels:
         plain = re.sub(r"(?<![\d.])0+(?=\d)", "", unicodedata.normalize("NFKC", level).casefold())
         plain = re.sub(r"(?<=[^\W\d_])[ _.-]+(?=\w)|\.$", "", plain)
-        key = next((words for words in _SYNONYMS if plain in words.split()), plain)
+        key = next((same for same in _SYNONYMS if plain in same.split()), plain)
         groups.setdefault(key, []).append(level)
+    if len(words := groups.keys() - {"0", "1", "2"}) == 2 < len(groups) and words <= {*_SYNONYMS}:
+        return [list(levels)]  # Two labels, and their codes from another source.
     return [group for group in groups.values() if len({text.casefold() for text in group}) > 1]
 
 

@@ -77,12 +77,20 @@ def test_counts_and_scales_stay_numbers(name, values):
     assert r2({name: values}) == pytest.approx(plain_r2(values))
 
 
+@pytest.mark.parametrize("levels", [["1", "2", "X", "Y"], ["0", "1", "A", "B"]])
+def test_digits_may_stand_beside_other_labels(levels):
+    values = np.resize(levels, N)
+    assert r2({"v": values}) == pytest.approx(plain_r2(values))
+
+
 @pytest.mark.parametrize(
     ("name", "values", "message"),
     [
         ("iq", np.r_[[-9999] * 9, HEIGHT[9:]], "-9999.*na_values="),
         ("stage", np.resize(["I", "II", "[Not Available]"], N), r"\[Not Available\]"),
         ("sex", np.resize(["M", "male", "F"], N), "'M' and 'male'"),
+        ("sex", np.resize(["M", "F", "1", "2"], N), "mean the same: 'M', 'F', '1' and '2'"),
+        ("smoker", np.resize(["Yes", "No", "1"], N), "mean the same"),
         ("site", np.resize(["site 1", "Site_01", "site 2"], N), "mean the same"),
         ("height", np.where(LEVEL == 2, HEIGHT / 100, HEIGHT), "two units"),
         ("eid", np.arange(N) * 7 + 100_000, "id='eid'"),
