@@ -139,6 +139,19 @@ autoplot.icon_erasure_test <- function(object, ...) {
 
 #' @rdname icon_plots
 #' @exportS3Method ggplot2::autoplot
+autoplot.icon_intervention <- function(object, ...) {
+  check_no_dots(...)
+  rows <- tidy(object)
+  rows[c("measure", "term", "status")] <- list(in_order(rows$term), rows$edit, "edited")
+  zero <- ggplot2::geom_vline(xintercept = 0, colour = "grey60")
+  forest_plot(rows, zero, c(edited = concept_colours[1])) +
+    ggplot2::facet_wrap("measure", scales = "free_x") +
+    ggplot2::labs(x = "Change with the edit") +
+    ggplot2::theme(legend.position = "none")
+}
+
+#' @rdname icon_plots
+#' @exportS3Method ggplot2::autoplot
 autoplot.icon_audit <- function(object, type = "evidence", ...) {
   if (!type[1] %in% c("evidence", "effects") || ...length()) {
     return(NextMethod())

@@ -124,6 +124,13 @@ NULL
 #' tidy(icon_erasure_test(eraser, function(layer) layer$Petal.Length, iris[!odd, 1:4]))
 NULL
 
+#' @name icon_intervene
+#' @examplesIf icon_available()
+#' fitted <- glm(case ~ spontaneous + induced, binomial, infert)
+#' risk <- function(x) predict(fitted, x, type = "response")
+#' tidy(icon_intervene(risk, infert, function(x) transform(x, induced = 0), infert$case))
+NULL
+
 #' @name icon_save
 #' @details Python reads the file too. Within R, [saveRDS()] works as well, and keeps the call.
 #' @return `path`, invisibly.

@@ -913,6 +913,40 @@ icon_erasure_test <- function(eraser, model, data, outcome = NULL, ..., metric =
   run_erasure_test(invocation("erasure_test"))
 }
 
+#' @title Run a model with and without an edit of its inputs, and measure what changes
+#' @description Run a model with and without an edit of its inputs, and measure what changes.
+#' @param model A function from the data to the model's output, such as `function(x) predict(fitted,
+#'   x, type = "response")`.
+#' @param data The model's inputs: a data frame, a matrix, an array or a vector.
+#' @param edit A function that returns the edited data, the edited data themselves, or a named list
+#'   of either. Every row must keep its place.
+#' @param outcome Each row's true value or class.
+#' @param ... Not used. The arguments after it need their full names, and a misspelt one is an
+#'   error. `NULL` means the default.
+#' @param metrics As in [icon_subgroups()]. By default the MAE and bias, or the AUC, error rate,
+#'   sensitivity and specificity.
+#' @param threshold Where a single output, or the positive class's probability, becomes a decision.
+#'   By default a classifier's own rule, the likeliest class, 0.5 for a probability or 0 for a
+#'   logit.
+#' @param cluster Each row's repeated unit, such as the person, for the intervals.
+#' @param classes The class of each column of the output, unless the outcome counts them from 0.
+#' @param positive One class to measure against the rest, or the class that a single output stands
+#'   for.
+#' @param ids One id for each row, or the column that holds them.
+#' @param na_values,as_is As in [icon_fit()], for the outcome.
+#' @return An `icon_intervention`: a list of plain R data, with the methods in [icon_results],
+#'   [icon_tidiers] and [icon_plots].
+#' - `output_sd`: The untouched output's standard deviation, averaged over its columns.
+#' - `nobs`: The rows.
+#' - `notes`: Every remark and warning about the data.
+#' - `finding`: A sentence for each edit: the output, the decisions and the first metric.
+#' @export
+icon_intervene <- function(model, data, edit, outcome = NULL, ..., metrics = NULL, threshold = NULL,
+                           cluster = NULL, classes = NULL, positive = NULL, ids = NULL,
+                           na_values = NULL, as_is = NULL) {
+  run_intervene(invocation("intervene"))
+}
+
 #' @title Name the people, and the near-duplicate rows, that are in both training and test data
 #' @description Name the people, and the near-duplicate rows, that are in both training and test
 #'   data.
@@ -1088,8 +1122,9 @@ icon_save <- function(fit, path, ..., rows = FALSE) {
 #' @param images For an audit: an array of images, their paths, or their folder. The page then
 #'   shows, and so holds, the most extreme images of each pattern that repeats.
 #' @param repair An `icon_eraser`, the test of one, or the `icon_audit` of a repaired model.
-#' @param intervention,transfer,leaks What `intervene`, [icon_transfer()] and [icon_find_leaks()]
-#'   return. An edit that is named after a concept is set beside that concept's verdict.
+#' @param intervention,transfer,leaks What [icon_intervene()], [icon_transfer()] and
+#'   [icon_find_leaks()] return. An edit that is named after a concept is set beside that concept's
+#'   verdict.
 #' @param categories Colours the bars by groups of concepts, as in `plots.shares`.
 #' @param comparison A result of [icon_compare()].
 #' @param rows Name rows by their ids. By default the page holds no id and no row's values.

@@ -134,6 +134,61 @@ run_erasure_test <- function(asked) {
   call_python("erasure_test", arguments, random = TRUE, call = asked$call)
 }
 
+# The model runs on R's own objects, since a trip through Python could change a column's class.
+# Python gets each version's plain columns, to find ids and people, and its number.
+run_intervene <- function(asked) {
+  arguments <- supplied(asked)
+  model <- arguments[["model"]]
+  data <- arguments[["data"]]
+  if (!is.function(model)) {
+    refuse("`model` must be a function of the data, such as function(x) predict(fitted, x).")
+  }
+  versions <- c(list(data), edited_versions(data, arguments[["edit"]]))
+  outputs <- lapply(versions, model)
+  sent <- Map(function(version, number) {
+    rows <- data.frame(.version = rep(if (identical(version, data)) 1 else number, NROW(version)))
+    if (is.data.frame(version)) {
+      plain <- Filter(function(x) is.atomic(x) && is.null(dim(x)), as.list(version))
+      rows[names(plain)] <- plain
+    }
+    rows
+  }, versions, seq_along(versions))
+  arguments$model <- function(rows) unname(outputs[[rows$.version[1]]])
+  arguments[c("data", "edit")] <- list(sent[[1]], sent[-1])
+  call_python("intervene", with_classes(arguments, outputs[[1]]), call = asked$call)
+}
+
+# A named list with the data after each edit.
+edited_versions <- function(data, edits) {
+  if (!is.list(edits) || is.data.frame(edits)) {
+    edits <- list(edit = edits)
+  }
+  if (!length(edits) || length(setdiff(names(edits), "")) != length(edits)) {
+    refuse("Each edit in the list needs a name of its own.")
+  }
+  lapply(edits, function(edit) {
+    # A data.table may be changed in place, so a function gets a real copy.
+    edited <- if (is.function(edit)) edit(unserialize(serialize(data, NULL))) else edit
+    if (is.null(edited) || is.null(dim(edited)) != is.null(dim(data))) {
+      refuse("An edit must give all the edited data, in the form of `data`.")
+    }
+    labels <- lapply(list(data, edited), function(x) c(rownames(x), if (is.null(dim(x))) names(x)))
+    if (setequal(labels[[1]], labels[[2]]) && !identical(labels[[1]], labels[[2]])) {
+      refuse("The edited rows are in another order. Keep every row in its place.")
+    }
+    edited
+  })
+}
+
+# An output's columns follow the factor's levels, which need not be sorted.
+with_classes <- function(arguments, output) {
+  found <- as.character(stats::na.omit(arguments[["outcome"]]))
+  if (is.null(arguments[["classes"]]) && length(found) && all(found %in% colnames(output))) {
+    arguments$classes <- colnames(output)
+  }
+  arguments
+}
+
 run_transform <- function(asked) {
   arguments <- with_paths(supplied(asked))
   eraser <- arguments$object

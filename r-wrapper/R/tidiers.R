@@ -17,6 +17,7 @@
 #' | [icon_explore()] | a pattern | its share of the layer |
 #' | [icon_erase()] | a concept, with its shares before and after | |
 #' | [icon_erasure_test()] | the output, or the metric | its change |
+#' | [icon_intervene()] | an `edit`, and the output, the flips or a metric | its change |
 #' | [icon_transfer()] | the outcome, a concept or `"rest"` | its part of the metric's change |
 #' | [icon_find_leaks()] | a `test` row and a `train` row, with their `ratio` | |
 #' | [icon_audit()] | a concept, with its `status` and `verdict` | its size |
@@ -49,14 +50,14 @@ generics::glance
 estimate_columns <- c(
   icon_fit = "importance", icon_combined = "importance", icon_comparison = "importance",
   icon_ood_test = "delta", icon_partial_r2_test = "partial_r2", icon_validation = "effect",
-  icon_exploration = "share", icon_erasure_test = "change"
+  icon_exploration = "share", icon_erasure_test = "change", icon_intervention = "change"
 )
 
 # Python's columns under broom's names, in broom's order.
 broom_names <- c(
-  label = "label", model = "model", method = "method", layer = "layer", term = "concept",
-  term = "pattern", term = "by", term = "measure", term = "part", column = "column",
-  level = "level", class = "class", metric = "metric", fold = "fold",
+  label = "label", model = "model", method = "method", layer = "layer", edit = "edit",
+  term = "concept", term = "pattern", term = "by", term = "measure", term = "part",
+  column = "column", level = "level", class = "class", metric = "metric", fold = "fold",
   estimate = "estimate", std.error = "se", num.df = "df_num", den.df = "df_den",
   statistic = "statistic", conf.low = "lower", conf.high = "upper", p.value = "pvalue",
   adj.p.value = "pvalue_adj"
@@ -98,6 +99,7 @@ glance.icon_result <- function(x, ...) {
       ),
       icon_eraser = list(n.removed = length(x$removed), rank = x$rank, shrinkage = x$shrinkage),
       icon_erasure_test = list(output.sd = x$output_sd, n.random = x$n_random),
+      icon_intervention = list(output.sd = x$output_sd, n.edits = length(unique(x$frame$edit))),
       icon_audit = audit_glance(x),
       if (is.null(x[["significant"]])) single_values(x) else list(
         n.concepts = length(x$significant), n.significant = sum(x$significant), alpha = x$alpha

@@ -8,6 +8,7 @@
 \alias{autoplot.icon_subgroups}
 \alias{autoplot.icon_eraser}
 \alias{autoplot.icon_erasure_test}
+\alias{autoplot.icon_intervention}
 \alias{autoplot.icon_audit}
 \alias{icon_plots}
 \alias{plot.icon_result}
@@ -30,6 +31,8 @@
 \method{autoplot}{icon_eraser}(object, ...)
 
 \method{autoplot}{icon_erasure_test}(object, ...)
+
+\method{autoplot}{icon_intervention}(object, ...)
 
 \method{autoplot}{icon_audit}(object, type = "evidence", ...)
 

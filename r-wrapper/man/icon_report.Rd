@@ -38,8 +38,9 @@ shows, and so holds, the most extreme images of each pattern that repeats.}
 
 \item{repair}{An \code{icon_eraser}, the test of one, or the \code{icon_audit} of a repaired model.}
 
-\item{intervention, transfer, leaks}{What \code{intervene}, \code{\link[=icon_transfer]{icon_transfer()}} and \code{\link[=icon_find_leaks]{icon_find_leaks()}}
-return. An edit that is named after a concept is set beside that concept's verdict.}
+\item{intervention, transfer, leaks}{What \code{\link[=icon_intervene]{icon_intervene()}}, \code{\link[=icon_transfer]{icon_transfer()}} and
+\code{\link[=icon_find_leaks]{icon_find_leaks()}} return. An edit that is named after a concept is set beside that concept's
+verdict.}
 
 \item{categories}{Colours the bars by groups of concepts, as in \code{plots.shares}.}
 

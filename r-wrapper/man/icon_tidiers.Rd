@@ -45,6 +45,7 @@ has them, \code{std.error}, \code{statistic}, \code{p.value}, \code{adj.p.value}
    \code{\link[=icon_explore]{icon_explore()}} \tab a pattern \tab its share of the layer \cr
    \code{\link[=icon_erase]{icon_erase()}} \tab a concept, with its shares before and after \tab  \cr
    \code{\link[=icon_erasure_test]{icon_erasure_test()}} \tab the output, or the metric \tab its change \cr
+   \code{\link[=icon_intervene]{icon_intervene()}} \tab an \code{edit}, and the output, the flips or a metric \tab its change \cr
    \code{\link[=icon_transfer]{icon_transfer()}} \tab the outcome, a concept or \code{"rest"} \tab its part of the metric's change \cr
    \code{\link[=icon_find_leaks]{icon_find_leaks()}} \tab a \code{test} row and a \code{train} row, with their \code{ratio} \tab  \cr
    \code{\link[=icon_audit]{icon_audit()}} \tab a concept, with its \code{status} and \code{verdict} \tab its size \cr

@@ -55,6 +55,9 @@ FUNCTIONS = {
     "icon_erasure_test": Function(
         "run_erasure_test", left_out="layer output pool ids batch_size token_mask forward"
     ),
+    "icon_intervene": Function(
+        "run_intervene", left_out="output batch_size preprocess token_mask forward"
+    ),
     "icon_find_leaks": Function("run_plain"),
     "icon_map": Function("run_method", sources="Exploration.map", renamed={"self": "x"}),
     "icon_of_label": Function("run_method", sources="Audit.of_label", renamed={"self": "x"}),
@@ -119,6 +122,15 @@ HELP = {
     "client": "A `dask.distributed` client made with reticulate. {}",
     "icon_erasure_test.model": "A function from the layer's values to the model's output.",
     "icon_erasure_test.data": "Rows of the layer.",
+    "icon_intervene.model": "A function from the data to the model's output, such as "
+    '`function(x) predict(fitted, x, type = "response")`.',
+    "icon_intervene.data": "The model's inputs: a data frame, a matrix, an array or a vector.",
+    "icon_intervene.edit": "A function that returns the edited data, the edited data themselves, "
+    "or a named list of either. Every row must keep its place.",
+    "icon_intervene.metrics": "As in [icon_subgroups()]. By default the MAE and bias, or the AUC, "
+    "error rate, sensitivity and specificity.",
+    "icon_intervene.ids": "One id for each row, or the column that holds them.",
+    "icon_intervene.outcome": "Each row's true value or class.",
     "icon_read_nifti.out": "The folder to write. The default is deleted when R ends.",
     "path": "A file.",
     "icon_read_table.path": "{}",

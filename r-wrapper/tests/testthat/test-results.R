@@ -8,7 +8,10 @@ with_intervals <- list(
   fits$first, icon_combine(fits), icon_combine(unname(fits)),
   icon_ood_test(patients, "ill", "risk", c("site", "age"), reweight = TRUE, metric = "auc"),
   icon_subgroups(patients, "ill", "risk", c("site", "age"), n_boot = 50, alpha = 0.1),
-  icon_erasure_test(eraser, rowSums, study$layers$hidden[151:300, ], n_random = 2)
+  icon_erasure_test(eraser, rowSums, study$layers$hidden[151:300, ], n_random = 2),
+  icon_intervene(function(x) x$risk, patients, list(
+    site = function(x) transform(x, risk = risk^2), other = function(x) transform(x, risk = risk^3)
+  ), patients$ill)
 )
 
 test_that("every result prints, tidies, plots and is saved", {
