@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 
 from icon_stats._util.errors import InputError, arg
 from icon_stats.core import basis
+from icon_stats.core.components import residual
 from icon_stats.core.types import Floats, Indices, Mask
 from icon_stats.data.concepts.model import Concept
 from icon_stats.data.sample import Sample
@@ -163,7 +164,7 @@ def terms_of(
     }
     blocks = {fixed[0]: _outcome_columns(sample, len(units.sizes))} if has_outcome else {}
     left = np.hstack([np.empty((n, 0)), *(fold.values for fold in folds)])
-    left = _less(left, blocks[fixed[0]]) if has_outcome else left
+    left = residual(left, blocks[fixed[0]]) if has_outcome else left
     for name in names[has_outcome:]:
         blocks[name] = _with_bends(concepts[name], left[present[name]], cohort.units[present[name]])
     if not all(rows.all() for rows in present.values()):
@@ -208,7 +209,7 @@ def _with_bends(concept: Concept, responses: Floats, units: Indices) -> Floats:
     smooth = _beside(concept.basis, basis.bends(values))
     count = min(len(values) // _ROWS_PER_STEP + 1, _MOST_STEPS)
     steps = np.unique((rankdata(values) - 0.5) * count // len(values), return_inverse=True)[1]
-    for left in _less(responses, smooth).T:
+    for left in residual(responses, smooth).T:
         sums = sparse.csr_array((left, (units, steps)))
         squares, sizes = np.square(sums.sum(axis=0)), np.bincount(steps)
         statistic = np.sum(squares / (sums.power(2).sum(axis=0) + 1e-300))
@@ -216,11 +217,6 @@ def _with_bends(concept: Concept, responses: Floats, units: Indices) -> Floats:
         if is_large and chdtrc(len(sizes), statistic) < 0.001:
             return _beside(concept.basis, np.hstack([smooth, basis.factor_basis(steps)]))
     return smooth
-
-
-def _less(values: Floats, columns: Floats) -> Floats:
-    """The residuals from a constant and from standardised `columns` that do not correlate."""
-    return np.asarray(values - values.mean(axis=0) - columns @ (columns.T @ values) / len(values))
 
 
 def _beside(straight: Floats, more: Floats) -> Floats:
